@@ -1,0 +1,15 @@
+package message
+
+import "errors"
+
+const (
+	// MaxPayloadBytes limits a payload or a result, as JSON.
+	MaxPayloadBytes = 1 << 20
+	// MaxNameBytes limits a type, key, consumer name or correlation id.
+	MaxNameBytes = 255
+)
+
+// ErrInvalid is wrapped by every refusal of a name or payload that is empty,
+// past its limit or not text. Such a refusal comes before any SQL is run, so
+// the caller's transaction is still usable.
+var ErrInvalid = errors.New("invalid")

@@ -1,0 +1,59 @@
+package message
+
+import "context"
+
+// A Transport moves frames between services. It is trusted with nothing:
+// losing, repeating or reordering a frame costs only time.
+//
+// Implementations must be safe for concurrent use.
+type Transport interface {
+	// Publish hands frames to whoever listens on ch. A nil error is no
+	// acknowledgement, and after an error some frames may still arrive.
+	Publish(ctx context.Context, ch Channel, frames [][]byte) error
+
+	// Subscribe listens on ch until ctx ends, when it returns nil, or until
+	// the subscription breaks or goes quiet, when it returns the cause and
+	// the caller subscribes again. It calls l's functions one at a time, and
+	// never after it has returned.
+	Subscribe(ctx context.Context, ch Channel, l Listener) error
+}
+
+// A Listener is told what happens on a subscription.
+type Listener struct {
+	// Ready is called once, when frames published from then on will arrive.
+	Ready func()
+	// Frame is called for each frame, and may keep the slice.
+	Frame func(frame []byte)
+}
+
+// A Channel is a named path for frames in one direction.
+type Channel struct {
+	Name string
+	Mode Mode
+	// Group names the listeners that share the frames of a [Streams] channel.
+	// Every group receives every frame.
+	Group string
+}
+
+// Mode says how a channel's frames reach its listeners.
+type Mode string
+
+const (
+	// PubSub gives every frame to every listener. It is the default.
+	PubSub Mode = "pubsub"
+	// Streams gives each frame to one listener of each group.
+	Streams Mode = "streams"
+)
+
+// Format says how messages and replies are written in frames.
+type Format string
+
+const (
+	// CloudEvents writes a message as a CloudEvents 1.0 JSON event. It is the
+	// default.
+	CloudEvents Format = "cloudevents"
+	// Bare writes the payload's own fields plus ID and UpdateTime, for
+	// hand-written peers. It carries one type from one source, and can
+	// neither reject nor revoke.
+	Bare Format = "bare"
+)
