@@ -1,0 +1,52 @@
+package testenv
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/amends/amends/internal/servers"
+)
+
+const module = "github.com/amends/amends"
+
+var binDir = sync.OnceValues(func() (*servers.Dir, error) {
+	dir, err := servers.TempDir("bin")
+	if err == nil {
+		afterAllTests(dir.Remove)
+	}
+	return dir, err
+})
+
+var builds = struct {
+	sync.Mutex
+	paths map[string]string
+}{paths: map[string]string{}}
+
+// Build compiles a main package, once for all tests, and returns the program's
+// path. pkg is an import path, or a path from the module's root such as
+// "cmd/sell". All programs land in one directory, and have the race detector
+// if the tests do.
+func Build(t testing.TB, pkg string) (path string) {
+	t.Helper()
+	requireMain(t)
+	dir, err := binDir()
+	check(t, err)
+	pkg = module + "/" + strings.TrimPrefix(strings.TrimPrefix(pkg, "./"), module+"/")
+
+	builds.Lock()
+	defer builds.Unlock()
+	if path, ok := builds.paths[pkg]; ok {
+		return path
+	}
+	path = filepath.Join(dir.Path, filepath.Base(pkg))
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-o", path, pkg)
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build %s: %v\n%s", pkg, err, out)
+	}
+	builds.paths[pkg] = path
+	return path
+}

@@ -1,0 +1,123 @@
+// Package testenv gives tests real servers, and cleans up after them.
+//
+// A package that uses [Database] or [Build] must call [Main] from its TestMain.
+package testenv
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/internal/servers"
+)
+
+// shared is what the tests of one binary have in common.
+var shared struct {
+	inMain    bool
+	databases atomic.Int64
+
+	mu       sync.Mutex
+	cleanups []func() error
+}
+
+// Main runs the tests, removes what they shared, and exits.
+func Main(m *testing.M) {
+	servers.ClearPostgresEnv()
+	shared.inMain = true
+	status := m.Run()
+	for _, cleanup := range shared.cleanups {
+		if err := cleanup(); err != nil {
+			fmt.Fprintln(os.Stderr, "testenv:", err)
+			status = 1
+		}
+	}
+	os.Exit(status)
+}
+
+func afterAllTests(cleanup func() error) {
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	shared.cleanups = append(shared.cleanups, cleanup)
+}
+
+func requireMain(t testing.TB) {
+	t.Helper()
+	if !shared.inMain {
+		t.Fatal("this package needs: func TestMain(m *testing.M) { testenv.Main(m) }")
+	}
+}
+
+var sharedPostgres = sync.OnceValues(func() (*servers.Postgres, error) {
+	pg, err := servers.StartPostgres(servers.PostgresOptions{Settings: []string{"max_connections=500"}})
+	if err == nil {
+		afterAllTests(pg.Close)
+	}
+	return pg, err
+})
+
+// Database returns a new, empty database on the server that the package's tests
+// share. It is closed and dropped when the test ends.
+func Database(t testing.TB) (db *sql.DB, url string) {
+	t.Helper()
+	requireMain(t)
+	pg, err := sharedPostgres()
+	check(t, err)
+	name := fmt.Sprintf("test_%d", shared.databases.Add(1))
+	// Not t.Context: it has ended by the time that cleanups run.
+	ctx := context.Background()
+	url, err = pg.CreateDatabase(ctx, name)
+	check(t, err)
+	t.Cleanup(func() { check(t, pg.DropDatabase(ctx, name)) })
+	db, err = sql.Open("postgres", url)
+	check(t, err)
+	t.Cleanup(func() { check(t, db.Close()) })
+	return db, url
+}
+
+// Postgres returns a server of the test's own, which it may break.
+func Postgres(t testing.TB) *servers.Postgres {
+	t.Helper()
+	pg, err := servers.StartPostgres(servers.PostgresOptions{Settings: []string{"max_connections=200"}})
+	check(t, err)
+	t.Cleanup(func() { check(t, pg.Close()) })
+	return pg
+}
+
+// Redis returns a server of the test's own, which it may break.
+func Redis(t testing.TB) *servers.Redis {
+	t.Helper()
+	redis, err := servers.StartRedis()
+	check(t, err)
+	t.Cleanup(func() { check(t, redis.Close()) })
+	return redis
+}
+
+// Eventually waits for cond to hold, and fails the test after a minute.
+func Eventually(t testing.TB, what string, cond func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for pause := time.Millisecond; !cond(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting: %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Logger returns a logger whose lines, of every level, go to the test's output.
+func Logger(t testing.TB) *slog.Logger {
+	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
