@@ -1,0 +1,92 @@
+// Package loop holds the small parts that the engine's long-lived goroutines
+// are made of.
+package loop
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/message"
+)
+
+const (
+	// Pause is the wait before trying a server again.
+	Pause = 250 * time.Millisecond
+	// grace is how long work in hand may go on after a shutdown begins.
+	grace = 5 * time.Second
+)
+
+// A Signal wakes one goroutine. Wakes that come while it is busy add up to one.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that is not yet woken.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Wake never blocks.
+func (s Signal) Wake() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// Wait waits for a wake or for d to pass, and reports whether ctx is still
+// live. A nil Signal is never woken.
+func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-s:
+	case <-timer.C:
+	}
+	return ctx.Err() == nil
+}
+
+// Sleep waits for d, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }
+
+// Linger returns the context for work in hand, which ends five seconds after
+// ctx does.
+func Linger(ctx context.Context) (context.Context, context.CancelFunc) {
+	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		Sleep(work, grace)
+		cancel()
+	})
+	return work, func() {
+		stop()
+		cancel()
+	}
+}
+
+// Backoff is the wait after the given number of failures: first, doubling up
+// to limit, plus up to a quarter more so that a crowd of retries spreads out.
+func Backoff(first, limit time.Duration, failures int) time.Duration {
+	wait := max(first, time.Microsecond)
+	for ; failures > 1 && wait < limit; failures-- {
+		wait = min(2*wait, limit)
+	}
+	return wait + rand.N(wait/4) //nolint:gosec // Jitter needs no secrecy.
+}
+
+// Listen keeps a subscription up until ctx ends, and tells outage how it is.
+func Listen(ctx context.Context, t message.Transport, ch message.Channel, outage *report.Outage, l message.Listener) {
+	ready := l.Ready
+	l.Ready = func() {
+		outage.Set(nil)
+		if ready != nil {
+			ready()
+		}
+	}
+	for {
+		if err := t.Subscribe(ctx, ch, l); err != nil && ctx.Err() == nil {
+			outage.Set(err)
+		}
+		if !Sleep(ctx, Pause) {
+			return
+		}
+	}
+}

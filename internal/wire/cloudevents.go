@@ -1,0 +1,142 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/message"
+)
+
+const specVersion = "1.0"
+
+// cloudEvents is the default format.
+type cloudEvents struct{}
+
+type jsonHeader struct {
+	ID       uuid.UUID `json:"id"`
+	Source   urn       `json:"source"`
+	Consumer string    `json:"consumer"`
+	Sequence string    `json:"sequence"`
+	Attempt  int32     `json:"attempt"`
+}
+
+type jsonFrame struct {
+	SpecVersion string `json:"specversion"`
+	jsonHeader
+	Type          string          `json:"type"`
+	Time          time.Time       `json:"time"`
+	Key           string          `json:"partitionkey,omitempty"`
+	CorrelationID string          `json:"correlationid,omitempty"`
+	Traceparent   string          `json:"traceparent,omitempty"`
+	Deadline      time.Time       `json:"expirytime,omitzero"`
+	Revoked       bool            `json:"revoked,omitempty"`
+	Oldest        time.Time       `json:"oldest,omitzero"`
+	Data          json.RawMessage `json:"data"`
+}
+
+type jsonReply struct {
+	jsonHeader
+	Verdict message.Verdict `json:"verdict,omitempty"`
+	Result  json.RawMessage `json:"result,omitempty"`
+	Reason  string          `json:"reason,omitempty"`
+	Error   *string         `json:"error,omitempty"`
+	Dead    bool            `json:"dead,omitempty"`
+}
+
+// urn is a UUID that is written as urn:uuid:….
+type urn struct{ uuid.UUID }
+
+func (u urn) MarshalText() ([]byte, error) { return []byte(u.URN()), nil }
+
+func (cloudEvents) EncodeFrame(f Frame) ([]byte, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	return marshal(jsonFrame{
+		SpecVersion: specVersion, jsonHeader: f.json(),
+		Type: f.Type, Time: f.Time.UTC(), Key: f.Key, CorrelationID: f.CorrelationID, Traceparent: f.Traceparent,
+		Deadline: storable(f.Deadline), Revoked: f.Revoked, Oldest: storable(f.Oldest), Data: f.Data,
+	})
+}
+
+func (cloudEvents) DecodeFrame(frame []byte) (Frame, error) {
+	var j jsonFrame
+	if err := unmarshal(frame, &j); err != nil {
+		return Frame{}, err
+	}
+	if j.SpecVersion != specVersion {
+		return Frame{}, errors.New(`its specversion is not "1.0"`)
+	}
+	f := Frame{
+		Header: j.header(),
+		Type:   j.Type, Time: storable(j.Time), Key: j.Key, CorrelationID: j.CorrelationID, Traceparent: j.Traceparent,
+		Deadline: storable(j.Deadline), Revoked: j.Revoked, Oldest: storable(j.Oldest), Data: j.Data,
+	}
+	if f.Data == nil {
+		f.Data = json.RawMessage("null")
+	}
+	return f, f.check()
+}
+
+func (cloudEvents) EncodeReply(r Reply) ([]byte, error) {
+	j := jsonReply{jsonHeader: r.json(), Verdict: r.Verdict, Result: r.Result, Reason: r.Reason, Dead: r.Dead}
+	if r.Verdict == "" {
+		j.Error = &r.Error
+	}
+	return marshal(j)
+}
+
+func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
+	var j jsonReply
+	if err := unmarshal(frame, &j); err != nil {
+		return Reply{}, err
+	}
+	r := Reply{Header: j.header(), Outcome: Outcome{Verdict: j.Verdict}}
+	switch {
+	case j.Verdict == message.Applied:
+		if string(j.Result) != "null" {
+			r.Result = j.Result
+		}
+	case j.Verdict == message.Rejected:
+		r.Reason = Clean(j.Reason)
+	case j.Verdict == "" && j.Error != nil:
+		r.Error, r.Dead = Clean(*j.Error), j.Dead
+	default:
+		return Reply{}, errors.New("it has neither a known verdict nor an error")
+	}
+	return r, cmp.Or(r.check(), checkJSON("result", r.Result))
+}
+
+func (h Header) json() jsonHeader {
+	return jsonHeader{h.ID, urn{h.Source}, h.Consumer, h.Sequence, int32(h.Attempt)} //nolint:gosec // An attempt comes from an integer column or an int32 field.
+}
+
+func (j jsonHeader) header() Header {
+	return Header{j.ID, j.Source.UUID, j.Consumer, j.Sequence, int(j.Attempt)}
+}
+
+func (h Header) check() error {
+	if h.ID == uuid.Nil || h.Source == uuid.Nil {
+		return fmt.Errorf("%w id or source: it is missing or the nil UUID", message.ErrInvalid)
+	}
+	return cmp.Or(CheckName("consumer", h.Consumer), CheckOptionalName("sequence", h.Sequence))
+}
+
+func (f Frame) check() error {
+	if storable(f.Time).IsZero() {
+		return fmt.Errorf("%w time: it is missing or out of range", message.ErrInvalid)
+	}
+	return cmp.Or(
+		f.Header.check(),
+		CheckName("type", f.Type),
+		CheckOptionalName("key", f.Key),
+		CheckOptionalName("correlation id", f.CorrelationID),
+		CheckOptionalName("traceparent", f.Traceparent),
+		checkJSON("payload", f.Data),
+	)
+}

@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/amends/amends/message"
+)
+
+// maxTextBytes limits a stored reason or error.
+const maxTextBytes = 4096
+
+// CheckName refuses a name that is empty, too long, or not text that
+// PostgreSQL can store. what says which name it is.
+func CheckName(what, name string) error {
+	if name == "" {
+		return fmt.Errorf("%w %s: it is empty", message.ErrInvalid, what)
+	}
+	return CheckOptionalName(what, name)
+}
+
+// CheckOptionalName is CheckName for a name that may be empty.
+func CheckOptionalName(what, name string) error {
+	switch {
+	case len(name) > message.MaxNameBytes:
+		return fmt.Errorf("%w %s: it has %d bytes, and the limit is %d", message.ErrInvalid, what, len(name), message.MaxNameBytes)
+	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
+		return fmt.Errorf("%w %s %q: it must be UTF-8 with no NUL", message.ErrInvalid, what, name)
+	}
+	return nil
+}
+
+// Marshal returns a payload or result as JSON that is within the limit.
+func Marshal(what string, value any) (json.RawMessage, error) {
+	data, err := marshal(value)
+	if err != nil {
+		return nil, fmt.Errorf("%w %s: %w", message.ErrInvalid, what, err)
+	}
+	return data, checkJSON(what, data)
+}
+
+// checkJSON adds to what encoding/json checks, which lets invalid UTF-8 by.
+func checkJSON(what string, data json.RawMessage) error {
+	switch {
+	case len(data) > message.MaxPayloadBytes:
+		return TooLarge(what, len(data))
+	case !utf8.Valid(data):
+		return fmt.Errorf("%w %s: it is not UTF-8", message.ErrInvalid, what)
+	}
+	return nil
+}
+
+// TooLarge is the refusal of a payload or result of the given size.
+func TooLarge(what string, size int) error {
+	return fmt.Errorf("%w %s: it has %d bytes, and the limit is %d (1 MiB)", message.ErrInvalid, what, size, message.MaxPayloadBytes)
+}
+
+// marshal leaves <, > and & alone: escaping would grow a payload sixfold
+// after its size was checked.
+func marshal(value any) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(value); err != nil {
+		return nil, err
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
+}
+
+// Clean turns any bytes into bounded text that PostgreSQL can store. Cleaning
+// twice changes nothing, so both sides keep the same reason.
+func Clean(text string) string {
+	const replacement, cut = "\uFFFD", "…"
+	text = text[:min(len(text), 2*maxTextBytes)]
+	text = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", replacement), replacement)
+	if len(text) > maxTextBytes {
+		text = strings.ToValidUTF8(text[:maxTextBytes-len(cut)], "") + cut
+	}
+	return text
+}

@@ -1,0 +1,108 @@
+// Package wire reads and writes frames and replies, as docs/protocol.md
+// describes them. Whatever a reader accepts can be stored in PostgreSQL, so
+// one bad frame cannot fail the batch that it shares with others.
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/message"
+)
+
+// maxFrameBytes leaves room for every attribute beside the largest payload.
+const maxFrameBytes = message.MaxPayloadBytes + 64<<10
+
+// Header identifies one send of a message. A reply echoes it.
+type Header struct {
+	ID       uuid.UUID
+	Source   uuid.UUID
+	Consumer string
+	Sequence string
+	Attempt  int
+}
+
+// A Frame is one send of a message.
+type Frame struct {
+	Header
+	Type          string
+	Time          time.Time
+	Key           string
+	CorrelationID string
+	Traceparent   string
+	Deadline      time.Time
+	Revoked       bool
+	// Oldest promises that the source holds no earlier message for the consumer.
+	Oldest time.Time
+	Data   json.RawMessage
+}
+
+// An Outcome is what became of an attempt: a verdict, or else an error.
+type Outcome struct {
+	Verdict message.Verdict
+	Result  json.RawMessage
+	Reason  string
+	Error   string
+	// Dead marks an error that no further attempt can mend.
+	Dead bool
+}
+
+// A Reply answers a Frame.
+type Reply struct {
+	Header
+	Outcome
+}
+
+// A Codec is one format.
+type Codec interface {
+	EncodeFrame(Frame) ([]byte, error)
+	DecodeFrame([]byte) (Frame, error)
+	// EncodeReply returns nil for a reply that the format cannot carry.
+	EncodeReply(Reply) ([]byte, error)
+	DecodeReply([]byte) (Reply, error)
+}
+
+// For returns the codec of a format. Bare frames name neither their consumer
+// nor their type, so its reader is told both.
+func For(format message.Format, consumer, bareType string) (Codec, error) {
+	switch format {
+	case message.CloudEvents, "":
+		return cloudEvents{}, nil
+	case message.Bare:
+		return bare{consumer: consumer, messageType: bareType}, nil
+	}
+	return nil, fmt.Errorf("%w format %q: use %s or %s", message.ErrInvalid, format, message.CloudEvents, message.Bare)
+}
+
+// CheckMode refuses a transport mode that is neither empty nor known.
+func CheckMode(mode message.Mode) error {
+	if mode != "" && mode != message.PubSub && mode != message.Streams {
+		return fmt.Errorf("%w transport %q: use %s or %s", message.ErrInvalid, mode, message.PubSub, message.Streams)
+	}
+	return nil
+}
+
+// SendChannel is the default name of a consumer's channel for frames.
+func SendChannel(consumer string) string { return "amends." + consumer + ".send" }
+
+// ReplyChannel is the default name of a consumer's channel for replies.
+func ReplyChannel(consumer string) string { return "amends." + consumer + ".success" }
+
+func unmarshal(frame []byte, into any) error {
+	if len(frame) > maxFrameBytes {
+		return fmt.Errorf("it has %d bytes, and the limit is %d", len(frame), maxFrameBytes)
+	}
+	return json.Unmarshal(frame, into)
+}
+
+// storable returns t as PostgreSQL would keep it, or the zero time if it is
+// out of the range that both PostgreSQL and RFC 3339 have.
+func storable(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t.Truncate(time.Microsecond)
+}
