@@ -1,0 +1,175 @@
+package redispub_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/redispub"
+)
+
+// TestConformance holds every mode to the contract of message.Transport.
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	modes := []message.Mode{message.PubSub}
+	scenarios := map[string]func(*rig){
+		"frames arrive unchanged":                 framesArriveUnchanged,
+		"every group hears only its channel":      everyGroupHearsOnlyItsChannel,
+		"publishing needs no listener":            publishingNeedsNoListener,
+		"a blocked listener loses nothing":        blockedListenerLosesNothing,
+		"an idle subscription stays up":           idleSubscriptionStaysUp,
+		"a restart is reported and survived":      restartIsReportedAndSurvived,
+		"a frozen server is noticed":              frozenServerIsNoticed,
+		"cancelling frees calls on a frozen one":  cancellingFreesCallsOnAFrozenServer,
+		"a listener is never called after return": listenerIsNeverCalledAfterReturn,
+		"closing ends calls":                      closingEndsCalls,
+	}
+	for _, mode := range modes {
+		for name, scenario := range scenarios {
+			t.Run(string(mode)+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				scenario(newRig(t, mode))
+			})
+		}
+	}
+}
+
+func numbered(n int) [][]byte {
+	frames := make([][]byte, n)
+	for i := range frames {
+		frames[i] = fmt.Appendf(nil, "frame %d", i)
+	}
+	return frames
+}
+
+func framesArriveUnchanged(r *rig) {
+	transport := r.open()
+	sub := r.listen(transport, r.channel)
+	frames := append(numbered(2500), []byte{}, []byte("\x00\xff\r\n*1\r\n"), bytes.Repeat([]byte("大"), 1<<20), []byte("last"))
+	r.must(transport.Publish(r.Context(), r.channel, frames))
+	sub.expect(frames...)
+}
+
+func everyGroupHearsOnlyItsChannel(r *rig) {
+	transport := r.open()
+	otherGroup, otherChannel := r.channel, r.channel
+	otherGroup.Group, otherChannel.Name = "audit", "channel.*"
+	first, second := r.listen(transport, r.channel), r.listen(transport, otherGroup)
+	elsewhere := r.listen(transport, otherChannel)
+
+	r.must(transport.Publish(r.Context(), r.channel, numbered(3)))
+	r.must(transport.Publish(r.Context(), otherChannel, [][]byte{[]byte("other")}))
+	first.expect(numbered(3)...)
+	second.expect(numbered(3)...)
+	elsewhere.expect([]byte("other"))
+}
+
+func publishingNeedsNoListener(r *rig) {
+	transport := r.open()
+	r.must(transport.Publish(r.Context(), r.channel, numbered(3)))
+	r.must(transport.Publish(r.Context(), r.channel, nil))
+}
+
+func blockedListenerLosesNothing(r *rig) {
+	sub := r.listen(r.open(redispub.Timeout(shortTimeout)), r.channel)
+	r.must(r.open().Publish(r.Context(), r.channel, numbered(1000)))
+	time.Sleep(shortTimeout * 3 / 2) // The listener blocks until expect takes its frame.
+	sub.expect(numbered(1000)...)
+}
+
+func idleSubscriptionStaysUp(r *rig) {
+	sub := r.listen(r.open(redispub.Timeout(shortTimeout)), r.channel)
+	time.Sleep(shortTimeout * 3 / 2)
+	r.must(r.open().Publish(r.Context(), r.channel, numbered(1)))
+	sub.expect(numbered(1)...)
+}
+
+func restartIsReportedAndSurvived(r *rig) {
+	transport := r.open()
+	sub := r.listen(transport, r.channel)
+	r.must(transport.Publish(r.Context(), r.channel, numbered(1)))
+	sub.expect(numbered(1)...)
+
+	r.redis.Kill()
+	r.mustFail(sub.result(), "channel.Send")
+	r.mustFail(transport.Publish(r.Context(), r.channel, numbered(1)), "channel.Send")
+	r.mustFail(r.subscribe(transport, r.channel).result(), "refused")
+
+	r.must(r.redis.Start())
+	sub = r.listen(transport, r.channel)
+	r.must(transport.Publish(r.Context(), r.channel, numbered(2)))
+	sub.expect(numbered(2)...)
+}
+
+func frozenServerIsNoticed(r *rig) {
+	transport := r.open(redispub.Timeout(shortTimeout))
+	established := r.listen(transport, r.channel)
+	r.must(r.redis.Freeze())
+	connecting := r.subscribe(transport, r.channel)
+
+	r.mustFail(transport.Publish(r.Context(), r.channel, [][]byte{[]byte("lost")}), "no answer")
+	r.mustFail(established.result(), "no answer")
+	r.mustFail(connecting.result(), "no answer")
+
+	r.must(r.redis.Thaw())
+	r.channel.Name = "after"
+	sub := r.listen(transport, r.channel)
+	r.must(transport.Publish(r.Context(), r.channel, numbered(1)))
+	sub.expect(numbered(1)...)
+}
+
+func cancellingFreesCallsOnAFrozenServer(r *rig) {
+	transport := r.open(redispub.Timeout(time.Hour))
+	established := r.listen(transport, r.channel)
+	r.must(r.redis.Freeze())
+	defer r.redis.Kill()
+	connecting := r.subscribe(transport, r.channel)
+
+	ctx, cancel := context.WithCancel(r.Context())
+	time.AfterFunc(100*time.Millisecond, cancel)
+	if err := transport.Publish(ctx, r.channel, numbered(1)); !errors.Is(err, context.Canceled) {
+		r.Errorf("Publish returned %v, want the context's error", err)
+	}
+	for _, sub := range []*subscription{established, connecting} {
+		sub.cancel()
+		r.must(sub.result())
+	}
+}
+
+func listenerIsNeverCalledAfterReturn(r *rig) {
+	transport := r.open()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	var returned, late atomic.Bool
+	r.must(transport.Subscribe(ctx, r.channel, message.Listener{
+		Ready: func() {
+			if err := transport.Publish(ctx, r.channel, numbered(1000)); err != nil {
+				r.Error(err)
+				cancel()
+			}
+		},
+		Frame: func([]byte) {
+			cancel()
+			time.Sleep(time.Millisecond) // Room for Subscribe to return too soon.
+			late.Store(returned.Load())
+		},
+	}))
+	returned.Store(true)
+	r.must(transport.Close())
+	if late.Load() {
+		r.Error("the listener ran after Subscribe had returned")
+	}
+}
+
+func closingEndsCalls(r *rig) {
+	transport := r.open()
+	sub := r.listen(transport, r.channel)
+	r.must(transport.Close())
+	r.mustFail(sub.result(), "closed")
+	r.mustFail(transport.Publish(r.Context(), r.channel, numbered(1)), "closed")
+}
