@@ -1,0 +1,18 @@
+// Package sell creates and upgrades the tables of the demo's sell database.
+package sell
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+
+	"github.com/amends/amends/internal/migrate"
+)
+
+//go:embed *.sql
+var files embed.FS
+
+// Migrate brings the tables up to date. The engine's must be so already.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	return migrate.Up(ctx, db, "sell", files)
+}
