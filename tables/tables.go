@@ -33,7 +33,7 @@ func list[Row any](ctx context.Context, q Querier, table, query string) ([]Row, 
 	var all []Row
 	rows, err := q.QueryContext(ctx, query)
 	if err == nil {
-		defer func() { _ = rows.Close() }()
+		defer rows.Close()
 		err = sqlx.StructScan(rows, &all)
 	}
 	if err != nil {
