@@ -1,0 +1,116 @@
+package program
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/amends/amends/cmd/internal/postgres"
+	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/redispub"
+	"github.com/amends/amends/sql/schema"
+)
+
+// How long the database may stay silent before a statement is given up.
+const (
+	patience          = 10 * time.Second
+	migrationPatience = 10 * time.Minute
+)
+
+// A Migration brings a database's tables up to date.
+type Migration func(context.Context, *sql.DB) error
+
+// Env is what a command works with. Nothing in it has connected yet.
+type Env struct {
+	Settings settings.Settings
+	Log      *slog.Logger
+	Stdout   io.Writer
+	DB       *sql.DB
+
+	program Program
+	redis   *redispub.Transport
+}
+
+func newEnv(p Program) (*Env, error) {
+	s, err := settings.Load()
+	if err != nil {
+		return nil, err
+	}
+	e := &Env{
+		Settings: s,
+		Log:      slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(s.LogLevel)})),
+		Stdout:   os.Stdout,
+		program:  p,
+	}
+	if e.DB, err = e.openDB(patience); err != nil {
+		return nil, err
+	}
+	if s.RedisURL != "" {
+		if e.redis, err = redispub.Open(string(s.RedisURL)); err != nil {
+			return nil, &settings.Error{Name: "AMENDS_REDIS_URL", Err: err}
+		}
+	}
+	return e, nil
+}
+
+func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
+	db, err := postgres.Open(string(e.Settings.DatabaseURL), e.program.Name, patience)
+	if err != nil {
+		return nil, &settings.Error{Name: "AMENDS_DATABASE_URL", Err: err}
+	}
+	return db, nil
+}
+
+func (e *Env) close() {
+	_ = e.DB.Close()
+	if e.redis != nil {
+		_ = e.redis.Close()
+	}
+}
+
+// Transport returns the way to Redis, or an error if it is not set.
+func (e *Env) Transport() (message.Transport, error) {
+	if err := e.Settings.RequireRedis(); err != nil {
+		return nil, err
+	}
+	return e.redis, nil
+}
+
+// Connect reaches the database and, unless AMENDS_MIGRATE is false, migrates it.
+func (e *Env) Connect(ctx context.Context) error {
+	if err := e.DB.PingContext(ctx); err != nil {
+		return fmt.Errorf("connecting to the database of AMENDS_DATABASE_URL: %w", err)
+	}
+	if !e.Settings.Migrate {
+		// Otherwise a service without its tables would stay up, doing nothing.
+		_, err := e.DB.ExecContext(ctx, `SELECT FROM amends.consumers LIMIT 0`)
+		return err
+	}
+	db, err := e.openDB(migrationPatience)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := schema.Migrate(ctx, db); err != nil || e.program.Migrate == nil {
+		return err
+	}
+	return e.program.Migrate(ctx, db)
+}
+
+// MigrateCommand is every program's migrate command.
+type MigrateCommand struct{}
+
+// Run migrates, whatever AMENDS_MIGRATE says.
+func (MigrateCommand) Run(ctx context.Context, env *Env) error {
+	env.Settings.Migrate = true
+	if err := env.Connect(ctx); err != nil {
+		return err
+	}
+	env.Log.Info("the database is up to date")
+	return nil
+}

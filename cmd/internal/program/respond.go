@@ -1,0 +1,30 @@
+package program
+
+import (
+	"encoding/json"
+	"net/http"
+)
+
+// Respond answers a request with body as JSON.
+func Respond[T any](w http.ResponseWriter, status int, body T) {
+	respond(w, status, "application/json", body)
+}
+
+// Problem answers a request with an RFC 9457 problem.
+func Problem(w http.ResponseWriter, status int, detail string) {
+	if status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", "1")
+	}
+	respond(w, status, "application/problem+json", struct {
+		Title  string `json:"title"`
+		Status int    `json:"status"`
+		Detail string `json:"detail"`
+	}{http.StatusText(status), status, detail})
+}
+
+func respond[T any](w http.ResponseWriter, status int, contentType string, body T) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only when the client has left.
+}

@@ -1,0 +1,161 @@
+package program
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
+)
+
+// startInterval is the pause between tries while the database is away at start.
+const startInterval = 250 * time.Millisecond
+
+// A Task runs until its context ends, and finishes the work in hand.
+type Task func(context.Context) error
+
+// A Service is the work of a long-running command.
+type Service struct {
+	// Tasks run side by side. An error from one stops them all.
+	Tasks []Task
+	// Ready says why the service cannot do its work at the moment, or nil.
+	Ready func() error
+	// Routes, if set, answers all but the health checks.
+	Routes http.Handler
+}
+
+// A Starter builds a Service on a migrated database. It is called again if it
+// fails because of an outage.
+type Starter func(context.Context, message.Transport) (*Service, error)
+
+// Serve runs a service until ctx ends, then finishes the requests and the work
+// in hand. It answers health checks from the first moment, and waits for as
+// long as the database is away.
+func (e *Env) Serve(ctx context.Context, start Starter) error {
+	transport, err := e.Transport()
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(string(e.Settings.Listen), e.program.Listen))
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with AMENDS_LISTEN", err)
+	}
+	settings.WarnUnknown(e.Log)
+	e.Log.Info("listening", "address", listener.Addr().String(), "version", version())
+
+	var service atomic.Pointer[Service]
+	group, ctx := errgroup.WithContext(ctx)
+	// The tasks outlive the last request, whose message they still relay.
+	taskCtx, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error {
+		defer stopTasks()
+		return serveHTTP(ctx, listener, frontDoor(&service), e.Log)
+	})
+	group.Go(func() error {
+		s, err := e.startWhenUp(ctx, transport, start)
+		if s == nil {
+			return err
+		}
+		for _, task := range s.Tasks {
+			group.Go(func() error { return task(taskCtx) })
+		}
+		service.Store(s)
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	e.Log.Info("stopped")
+	return nil
+}
+
+// startWhenUp returns no service and no error if ctx ends first.
+func (e *Env) startWhenUp(ctx context.Context, t message.Transport, start Starter) (*Service, error) {
+	for waited := false; ; waited = true {
+		var s *Service
+		err := e.Connect(ctx)
+		if err == nil {
+			s, err = start(ctx, t)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil, nil
+		case err == nil:
+			e.Log.Info("started")
+			return s, nil
+		case !store.Transient(err):
+			return nil, err
+		case !waited:
+			e.Log.Warn("waiting for the database", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil
+		case <-time.After(startInterval):
+		}
+	}
+}
+
+// frontDoor answers the health checks, and hands the rest to the service once
+// it has started.
+func frontDoor(service *atomic.Pointer[Service]) http.Handler {
+	const starting = "still waiting for the database"
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "alive", http.StatusOK)
+	})
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		err := errors.New(starting)
+		if s := service.Load(); s != nil {
+			err = s.Ready()
+		}
+		if err != nil {
+			Problem(w, http.StatusServiceUnavailable, err.Error())
+			return
+		}
+		http.Error(w, "ready", http.StatusOK)
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		switch s := service.Load(); {
+		case s == nil:
+			Problem(w, http.StatusServiceUnavailable, starting)
+		case s.Routes == nil:
+			http.NotFound(w, r)
+		default:
+			s.Routes.ServeHTTP(w, r)
+		}
+	})
+	return mux
+}
+
+func serveHTTP(ctx context.Context, l net.Listener, h http.Handler, log *slog.Logger) error {
+	server := &http.Server{
+		Handler: h,
+		// Shorter than grace, so that a stalled client cannot spoil a shutdown.
+		ReadTimeout:    5 * time.Second,
+		WriteTimeout:   time.Minute,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serving HTTP: %w", err)
+	case <-ctx.Done():
+		log.Info("stopping")
+		defer func() { <-failed }()
+		return server.Shutdown(context.WithoutCancel(ctx))
+	}
+}

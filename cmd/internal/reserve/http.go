@@ -1,0 +1,146 @@
+package reserve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+const (
+	maxBodyBytes      = 64 << 10
+	correlationHeader = "X-Correlation-Id"
+	keyHeader         = "Idempotency-Key"
+)
+
+type serveCommand struct{}
+
+func (serveCommand) Run(ctx context.Context, env *program.Env) error {
+	return env.Serve(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
+		s, err := newShop(ctx, env, t)
+		if err != nil {
+			return nil, err
+		}
+		return &program.Service{
+			Tasks:  []program.Task{s.out.Run, s.forgetKeys},
+			Ready:  s.out.Ready,
+			Routes: s.routes(),
+		}, nil
+	})
+}
+
+func (s *shop) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /orders", s.postOrder)
+	mux.HandleFunc("GET /orders/{id}", s.getOrder)
+	return correlate(mux)
+}
+
+// correlate accepts a request's correlation id or draws one, and echoes it.
+func correlate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id := cmp.Or(r.Header.Get(correlationHeader), uuid.NewString())
+		if err := checkText(correlationHeader, id, message.MaxNameBytes); err != nil {
+			program.Problem(w, http.StatusBadRequest, err.Error())
+			return
+		}
+		w.Header().Set(correlationHeader, id)
+		next.ServeHTTP(w, r.WithContext(message.WithCorrelationID(r.Context(), id)))
+	})
+}
+
+var refusalStatus = map[outcome]int{
+	unknownProduct: http.StatusNotFound,
+	tooLittleStock: http.StatusConflict,
+	keyReused:      http.StatusUnprocessableEntity,
+}
+
+type orderBody struct {
+	ID     uuid.UUID `json:"id"`
+	Status string    `json:"status,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+}
+
+func (s *shop) postOrder(w http.ResponseWriter, r *http.Request) {
+	req, err := readRequest(w, r)
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		program.Problem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("body is over the limit of %d KiB", maxBodyBytes>>10))
+		return
+	}
+	if err != nil {
+		program.Problem(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	switch a, err := s.place(r.Context(), req); {
+	case err != nil:
+		s.fail(w, r, err)
+	case a.outcome != placed:
+		program.Problem(w, refusalStatus[a.outcome], a.refusal(req.order))
+	default:
+		w.Header().Set("Location", "/orders/"+a.id.String())
+		program.Respond(w, http.StatusAccepted, orderBody{ID: a.id})
+	}
+}
+
+func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
+	req := request{correlationID: message.CorrelationID(r.Context()), key: r.Header.Get(keyHeader)}
+	if keys := r.Header.Values(keyHeader); len(keys) > 1 || len(keys) == 1 && req.key == "" {
+		return req, errors.New(keyHeader + " must have one value, and not an empty one")
+	}
+	if err := checkText(keyHeader, req.key, message.MaxNameBytes); err != nil {
+		return req, err
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if err != nil {
+		return req, fmt.Errorf("body could not be read: %w", err)
+	}
+	req.order, err = parseOrder(body)
+	return req, err
+}
+
+func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
+	id, err := uuid.Parse(r.PathValue("id"))
+	if err != nil {
+		program.Problem(w, http.StatusNotFound, "id is not a UUID; use the one that POST /orders answered with")
+		return
+	}
+	switch status, err := s.out.Lookup(r.Context(), sale.Consumer, id); {
+	case errors.Is(err, outbox.ErrNotFound):
+		program.Problem(w, http.StatusNotFound, fmt.Sprintf("no order has the id %s", id))
+	case err != nil:
+		s.fail(w, r, err)
+	case !status.Settled:
+		// Also with a verdict in hand, so that "rejected" always means restocked.
+		program.Respond(w, http.StatusOK, orderBody{ID: id, Status: "pending"})
+	case status.Verdict == message.Applied:
+		program.Respond(w, http.StatusOK, orderBody{ID: id, Status: "sold"})
+	default:
+		program.Respond(w, http.StatusOK, orderBody{ID: id, Status: "rejected", Reason: status.Reason})
+	}
+}
+
+// fail answers a request that the database did not. The outbox reports an
+// outage once, so one is not logged again for each request.
+func (s *shop) fail(w http.ResponseWriter, r *http.Request, err error) {
+	log := s.log.With("correlation_id", message.CorrelationID(r.Context()), "error", err)
+	switch {
+	case errors.Is(err, errInDoubt):
+		log.Warn("a commit got no answer")
+		program.Problem(w, http.StatusServiceUnavailable, errInDoubt.Error()+"; only a request with an "+keyHeader+" is safe to repeat")
+	case store.Transient(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
+		program.Problem(w, http.StatusServiceUnavailable, "the database is away or busy; nothing was written, so try again")
+	default:
+		log.Error("a request failed")
+		program.Problem(w, http.StatusInternalServerError, "the request failed and nothing was written; the log has the cause, under its correlation id")
+	}
+}

@@ -1,0 +1,101 @@
+// Package reserve is the demo's sender. It deducts an order's stock and writes
+// its message in one transaction, and puts the stock back if sell rejects it.
+// Stock never goes negative, however many orders race.
+package reserve
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"time"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	reservesql "github.com/amends/amends/sql/reserve"
+	"github.com/amends/amends/tables"
+)
+
+// Program returns the reserve binary.
+func Program() program.Program {
+	return program.Program{
+		Name:    "reserve",
+		Summary: "Takes orders, deducts their stock, and restocks those that sell rejects.",
+		Listen:  "127.0.0.1:8470",
+		Migrate: reservesql.Migrate,
+		Commands: &struct {
+			Serve serveCommand `cmd:"" help:"Take orders over HTTP, relay them and settle them."`
+			Order orderCommand `cmd:"" help:"Place an order, or many."`
+			Stock struct {
+				Set setStockCommand `cmd:"" help:"Say how much of a product there is."`
+			} `cmd:"" help:"Manage the stock."`
+			Migrate program.MigrateCommand `cmd:"" help:"Create or update the tables."`
+		}{},
+	}
+}
+
+// A shop is the reserve database with its outbox.
+type shop struct {
+	db    *sql.DB
+	stock *tables.Stock
+	out   *outbox.Outbox
+	log   *slog.Logger
+	// keyRetention is how long an idempotency key gives its first answer.
+	keyRetention time.Duration
+}
+
+// newShop declares sell as a consumer, in a database that is migrated.
+func newShop(ctx context.Context, env *program.Env, t message.Transport) (*shop, error) {
+	stock, err := tables.PrepareStock(ctx, env.DB)
+	if err != nil {
+		return nil, err
+	}
+	s := &shop{
+		db:           env.DB,
+		stock:        stock,
+		out:          outbox.New(env.DB, t, outbox.Config{Logger: env.Log}),
+		log:          env.Log,
+		keyRetention: time.Duration(env.Settings.HistoryRetention),
+	}
+	if err := outbox.OnRejected(s.out, sale.Message, s.restock); err != nil {
+		return nil, err
+	}
+	return s, s.out.Declare(ctx, outbox.Consumer{
+		Name:         sale.Consumer,
+		SendChannel:  sale.SendChannel,
+		ReplyChannel: sale.ReplyChannel,
+		BareType:     sale.Message.Name(),
+		Mode:         message.Mode(env.Settings.Transport),
+		Format:       message.Format(env.Settings.Format),
+		ResendAfter:  time.Duration(env.Settings.ResendAfter),
+		RetryAfter:   time.Duration(env.Settings.RetryAfter),
+		MaxFailures:  int(env.Settings.MaxFailures),
+	})
+}
+
+// openShop is newShop for a one-off command, which does not wait for a
+// database that is away.
+func openShop(ctx context.Context, env *program.Env) (*shop, error) {
+	t, err := env.Transport()
+	if err != nil {
+		return nil, err
+	}
+	if err := env.Connect(ctx); err != nil {
+		return nil, err
+	}
+	return newShop(ctx, env, t)
+}
+
+// restock runs in the transaction that deletes a rejected order's message.
+func (s *shop) restock(ctx context.Context, tx message.Tx, m outbox.Rejected[sale.Order]) error {
+	order := m.Payload
+	if order.Amount <= 0 {
+		return nil // Only a row put in by hand looks like this, and it took no stock.
+	}
+	if err := tables.Restock(ctx, tx, order.Product, order.Amount); err != nil {
+		return err
+	}
+	s.log.InfoContext(ctx, "restocking", append(order.LogArgs(ctx, m.ID), "reason", m.Reason)...)
+	return nil
+}

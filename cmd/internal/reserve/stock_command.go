@@ -1,0 +1,47 @@
+package reserve
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/tables"
+)
+
+type setStockCommand struct {
+	Product string `arg:"" help:"The product's name."`
+	Amount  string `arg:"" help:"How much of it can be ordered."`
+
+	amount int64
+}
+
+// AfterApply checks the arguments, once kong has found them all.
+func (c *setStockCommand) AfterApply() (err error) {
+	if err := checkProduct(c.Product); err != nil {
+		return err
+	}
+	c.amount, err = parseAmount(c.Amount, 0)
+	return err
+}
+
+func (c *setStockCommand) Run(ctx context.Context, env *program.Env) error {
+	s, err := openShop(ctx, env)
+	if err != nil {
+		return err
+	}
+	// In a transaction, because database/sql may rerun a lone statement, and
+	// so undo an order placed between the two runs.
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return fmt.Errorf("starting a transaction: %w", err)
+	}
+	defer tx.Rollback()
+	if err := tables.SetStock(ctx, tx, c.Product, c.amount); err != nil {
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("the stock may or may not have been set: %w", err)
+	}
+	_, err = fmt.Fprintf(env.Stdout, "%s: %d in stock\n", program.Printable(c.Product), c.amount)
+	return err
+}

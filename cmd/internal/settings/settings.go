@@ -1,0 +1,102 @@
+// Package settings reads the AMENDS_ environment variables that the commands
+// share. A bad setting is reported in one line that names it, and no error
+// repeats a URL, which may hold a password.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/kelseyhightower/envconfig"
+)
+
+const prefix = "AMENDS"
+
+// Settings holds every setting. A zero value means that it was not given.
+//
+// The names come from split_words, as an envconfig tag would also read the
+// variable without its prefix.
+type Settings struct {
+	DatabaseURL DatabaseURL `split_words:"true"`
+	RedisURL    RedisURL    `split_words:"true"`
+	Migrate     Switch      `default:"true"`
+	Listen      Address
+	LogLevel    Level `split_words:"true"`
+
+	ResendSchedule   Schedule `split_words:"true" default:"1s"`
+	HistoryRetention Duration `split_words:"true" default:"168h"`
+
+	// These are stored with the consumer, so they have no defaults here: what
+	// is not given stays as it was.
+	ResendAfter Duration `split_words:"true"`
+	RetryAfter  Duration `split_words:"true"`
+	MaxFailures Count    `split_words:"true"`
+	Format      Format
+	Transport   Mode
+}
+
+// An Error is a setting that is missing or malformed.
+type Error struct {
+	Name string
+	Err  error
+}
+
+func (e *Error) Error() string { return e.Name + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Load reads the settings from the environment. Its error is an [*Error].
+func Load() (Settings, error) {
+	if err := tidyEnvironment(); err != nil {
+		return Settings{}, err
+	}
+	var s Settings
+	err := envconfig.Process(prefix, &s)
+	if bad, ok := errors.AsType[*envconfig.ParseError](err); ok {
+		// A ParseError's own text repeats the value.
+		return s, &Error{bad.KeyName, bad.Err}
+	}
+	if err == nil && s.DatabaseURL == "" {
+		err = &Error{"AMENDS_DATABASE_URL", errors.New("not set; want a URL such as " + databaseExample)}
+	}
+	return s, err
+}
+
+// RequireRedis reports a missing AMENDS_REDIS_URL, for commands that need it.
+func (s Settings) RequireRedis() error {
+	if s.RedisURL == "" {
+		return &Error{"AMENDS_REDIS_URL", errors.New("not set; want a URL such as " + redisExample)}
+	}
+	return nil
+}
+
+// WarnUnknown points out a variable that looks like a misspelt setting. It is
+// no error, because Kubernetes makes such names for a service called amends.
+func WarnUnknown(log *slog.Logger) {
+	if err := envconfig.CheckDisallowed(prefix, &Settings{}); err != nil {
+		log.Warn("ignoring " + err.Error())
+	}
+}
+
+// tidyEnvironment trims the settings and unsets the empty ones, as left by
+// env files with Windows line ends and by templates such as ${VALUE:-}.
+func tidyEnvironment() error {
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(name, prefix+"_") {
+			continue
+		}
+		var err error
+		if value = strings.TrimSpace(value); value == "" {
+			err = os.Unsetenv(name)
+		} else {
+			err = os.Setenv(name, value)
+		}
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", name, err)
+		}
+	}
+	return nil
+}

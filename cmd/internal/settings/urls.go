@@ -1,0 +1,56 @@
+package settings
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const (
+	databaseExample = "postgres://user@host:5432/database"
+	redisExample    = "redis://host:6379"
+)
+
+// A DatabaseURL names a PostgreSQL database. It may hold a password.
+type DatabaseURL string
+
+// Decode implements envconfig.Decoder.
+func (u *DatabaseURL) Decode(text string) error {
+	*u = DatabaseURL(text)
+	return checkURL(text, databaseExample, "postgres", "postgresql")
+}
+
+// A RedisURL names a Redis server. It may hold a password.
+type RedisURL string
+
+// Decode implements envconfig.Decoder.
+func (u *RedisURL) Decode(text string) error {
+	*u = RedisURL(text)
+	return checkURL(text, redisExample, "redis", "rediss", "unix")
+}
+
+// checkURL lets through only URLs whose password the drivers will recognise
+// as one, and so keep out of their errors.
+func checkURL(text, example string, schemes ...string) error {
+	if scheme, _, ok := strings.Cut(text, "://"); !ok || !slices.Contains(schemes, scheme) {
+		return errors.New("want a URL such as " + example)
+	}
+	u, err := url.Parse(text)
+	if err != nil || spilled(u) {
+		return errors.New("not a valid URL; check the port, and percent-encode any of / ? # @ % in the user or password")
+	}
+	return nil
+}
+
+// spilled reports whether a password's unescaped / ? or # ended the host
+// early. Such a URL can parse, with the password as its port or database.
+func spilled(u *url.URL) bool {
+	for field := range strings.SplitSeq(u.RawQuery, "&") {
+		if name, _, _ := strings.Cut(field, "="); strings.Contains(name, "@") {
+			return true
+		}
+	}
+	return strings.Contains(u.EscapedPath()+u.Fragment, "@") ||
+		u.Path == "" && u.Host != "" && strings.Contains(u.RawQuery, "@")
+}

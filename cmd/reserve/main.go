@@ -1,0 +1,7 @@
+// Reserve is the demo sender: it takes orders, deducts their stock, and puts
+// the stock back when sell rejects one.
+package main
+
+import "github.com/amends/amends/cmd/internal/reserve"
+
+func main() { reserve.Program().Main() }

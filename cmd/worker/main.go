@@ -1,0 +1,7 @@
+// Worker relays and resends the messages of one sending database, and has the
+// commands that an operator needs. It knows no business code.
+package main
+
+import "github.com/amends/amends/cmd/internal/worker"
+
+func main() { worker.Program().Main() }
