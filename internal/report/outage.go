@@ -76,3 +76,10 @@ func (o *Outage) Err() error {
 	}
 	return nil
 }
+
+// Reset forgets what is known, for a new run.
+func (o *Outage) Reset() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.checked, o.err = false, nil
+}

@@ -19,8 +19,8 @@ import (
 // and UpdateTime go out, and the integer comes back.
 type bare struct{ consumer, messageType string }
 
-// CheckBare refuses a payload that the bare format cannot carry.
-func CheckBare(payload json.RawMessage) error {
+// checkBare refuses a payload that the bare format cannot carry.
+func checkBare(payload json.RawMessage) error {
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(payload, &fields); err != nil || fields == nil {
 		return fmt.Errorf("%w payload: the bare format takes only a JSON object", message.ErrInvalid)
@@ -42,7 +42,7 @@ func (b bare) EncodeFrame(f Frame) ([]byte, error) {
 	case f.Type != b.messageType:
 		return nil, fmt.Errorf("the bare format carries only %q to this consumer", b.messageType)
 	}
-	if err := errors.Join(f.check(), CheckBare(f.Data)); err != nil {
+	if err := errors.Join(f.check(), checkBare(f.Data)); err != nil {
 		return nil, err
 	}
 	object := bytes.TrimSpace(f.Data)
@@ -85,7 +85,7 @@ func (b bare) DecodeReply(frame []byte) (Reply, error) {
 		return Reply{}, errors.New("it is not an integer")
 	}
 	return Reply{
-		Header{Consumer: b.consumer, Sequence: strconv.FormatInt(id, 10)},
+		Header{ID: bareID(id), Consumer: b.consumer, Sequence: strconv.FormatInt(id, 10)},
 		Outcome{Verdict: message.Applied},
 	}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/amends/amends/message"
@@ -29,6 +30,14 @@ func CheckOptionalName(what, name string) error {
 		return fmt.Errorf("%w %s: it has %d bytes, and the limit is %d", message.ErrInvalid, what, len(name), message.MaxNameBytes)
 	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
 		return fmt.Errorf("%w %s %q: it must be UTF-8 with no NUL", message.ErrInvalid, what, name)
+	}
+	return nil
+}
+
+// CheckTime refuses a time, other than the zero one, that a frame cannot carry.
+func CheckTime(what string, t time.Time) error {
+	if !t.IsZero() && storable(t).IsZero() {
+		return fmt.Errorf("%w %s: the year must be from 1 to 9999", message.ErrInvalid, what)
 	}
 	return nil
 }
@@ -80,4 +89,15 @@ func Clean(text string) string {
 		text = strings.ToValidUTF8(text[:maxTextBytes-len(cut)], "") + cut
 	}
 	return text
+}
+
+// Unmarshal decodes a payload or result. An absent one leaves into as it is.
+func Unmarshal[T any](what string, data json.RawMessage, into *T) error {
+	if len(data) == 0 {
+		return nil
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("the %s does not decode: %w", what, err)
+	}
+	return nil
 }

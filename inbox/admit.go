@@ -1,0 +1,75 @@
+package inbox
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// An admission sorts a batch's frames by what the inbox table says of them. A
+// frame in none of its parts lost its row to a purge just now, and is tried again.
+type admission struct {
+	// fresh are new, and their rows are this transaction's.
+	fresh []*wire.Frame
+	// outcomes need no handler: duplicates, revokes, and messages too old to judge.
+	outcomes map[uuid.UUID]wire.Outcome
+	// begun have a row with no verdict, from a call.
+	begun map[uuid.UUID]bool
+}
+
+// admit inserts the frames' inbox rows, before any handler runs. The unique
+// index then lets only one transaction at a time have each message.
+func admit(ctx context.Context, tx *store.Tx, inlet store.Inlet, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
+	a := admission{outcomes: make(map[uuid.UUID]wire.Outcome, len(frames)), begun: map[uuid.UUID]bool{}}
+	inserted, err := tx.Admit(ctx, inlet, frames, presumed)
+	if err != nil {
+		return a, err
+	}
+	var horizon time.Time
+	if len(inserted) > 0 {
+		if horizon, err = tx.Horizon(ctx, inlet); err != nil {
+			return a, err
+		}
+	}
+
+	var duplicates, tooOld []uuid.UUID
+	for _, f := range frames {
+		switch row, isNew := inserted[f.ID]; {
+		case !isNew:
+			duplicates = append(duplicates, f.ID)
+		case f.Time.Before(horizon):
+			tooOld, a.outcomes[f.ID] = append(tooOld, f.ID), belowHorizon(f, horizon)
+		case row.Verdict == message.Rejected:
+			a.outcomes[f.ID] = row
+		default:
+			a.fresh = append(a.fresh, f)
+		}
+	}
+	if err := tx.Forget(ctx, inlet, tooOld); err != nil {
+		return a, err
+	}
+	known, err := tx.Verdicts(ctx, inlet, duplicates)
+	for id, row := range known {
+		if row.Verdict == "" {
+			a.begun[id] = true
+		} else {
+			a.outcomes[id] = row
+		}
+	}
+	return a, err
+}
+
+// belowHorizon answers a message that may have had a verdict which is now
+// purged. Either verdict would be a guess.
+func belowHorizon(f *wire.Frame, horizon time.Time) wire.Outcome {
+	return wire.Outcome{Dead: true, Error: fmt.Sprintf(
+		"the message's time %s is below the consumer's purge horizon %s, so whether it was applied is no longer known: "+
+			"find out, and record it with `worker messages resolve`",
+		f.Time.UTC().Format(time.RFC3339Nano), horizon.UTC().Format(time.RFC3339Nano))}
+}

@@ -1,0 +1,172 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+const (
+	defaultConcurrency = 4
+	// maxSteps bounds the savepoints that one transaction keeps. Past 64, every
+	// other session's visibility checks get slow, and handlers may add their own.
+	maxSteps = 48
+	// defaultSetSize is the most that a batch handler is given at once.
+	defaultSetSize = 1024
+)
+
+// A handler is the code for one type of message, with its types erased.
+type handler struct {
+	settings
+	// Exactly one of step and call is set. A step works in a transaction on up
+	// to stepSize messages, and returns an outcome for each or else an error.
+	step     func(context.Context, message.Tx, []*wire.Frame) ([]wire.Outcome, error)
+	stepSize int
+	call     func(context.Context, *wire.Frame) (wire.Outcome, error)
+	// decodes tells whether a call could begin.
+	decodes func(*wire.Frame) error
+}
+
+// An Option adjusts one handler.
+type Option func(*settings)
+
+type settings struct {
+	timeout     time.Duration
+	concurrency int
+	batchSize   int
+}
+
+// Timeout limits each run of the handler. When it is up, the handler's context
+// ends and the attempt is a failure. The default is 30s.
+func Timeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
+
+// Concurrency limits how many transactions or calls of the handler run at once
+// in this process. The default is 4. Each type has its own, so a slow type holds
+// up no other while the pool has connections.
+func Concurrency(n int) Option { return func(s *settings) { s.concurrency = n } }
+
+// BatchSize limits how many messages share a transaction. Below the limit the
+// size follows the handler's speed, so that a transaction takes about 100ms at
+// most. Set 1 for a handler that is quick as a rule but now and then slow, since
+// messages that share a transaction commit together.
+func BatchSize(n int) Option { return func(s *settings) { s.batchSize = n } }
+
+// Handle registers the handler for messages of type t.
+//
+// A nil error applies the message: the handler's writes are committed, and its
+// result goes to the sender. An error from [Reject] rejects it. Any other error,
+// a panic or a timeout is a failure, and the sender tries again with backoff.
+// Only an applied message keeps its writes.
+//
+// The handler may run again after a rollback, so it should act only through tx;
+// [HandleCall] is for other work. Registering twice, or after Run, is an error.
+func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, Message[P]) (R, error), options ...Option) error {
+	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
+		m, err := decode[P](in, frames[0])
+		if err != nil {
+			return nil, err
+		}
+		result, err := handle(message.WithCorrelationID(ctx, m.CorrelationID), tx, m)
+		return []wire.Outcome{outcome(result, nil)}, err
+	}
+	return in.register(t.Name(), handle != nil, &handler{step: step, stepSize: 1}, maxSteps, options)
+}
+
+// An Outcome is what a batch handler says of one message: what the handler of
+// [Handle] would return for it.
+type Outcome[R any] struct {
+	Result R
+	Err    error
+}
+
+// HandleBatch registers a handler that takes all the waiting messages of type t
+// at once, for set-based SQL. It returns an Outcome for each, in order, or nil
+// to apply them all with no result.
+//
+// If it rejects or fails some, its writes are undone and it runs again with the
+// others, so it need not take care to write nothing for those. If it returns an
+// error, it runs again on halves of the batch until the bad message is alone.
+//
+// The context has no correlation id, since each message has its own.
+func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, []Message[P]) ([]Outcome[R], error), options ...Option) error {
+	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
+		messages, outcomes, whole := make([]Message[P], len(frames)), make([]wire.Outcome, len(frames)), true
+		for i, f := range frames {
+			var err error
+			outcomes[i].Verdict = message.Applied
+			if messages[i], err = decode[P](in, f); err != nil {
+				outcomes[i], whole = refusal(err), false
+			}
+		}
+		if !whole {
+			return outcomes, nil
+		}
+		said, err := handle(ctx, tx, messages)
+		if err == nil && said != nil && len(said) != len(frames) {
+			err = fmt.Errorf("the handler gave %d outcomes for %d messages", len(said), len(frames))
+		}
+		for i := 0; err == nil && i < len(said); i++ {
+			if outcomes[i] = outcome(said[i].Result, said[i].Err); store.Contended(said[i].Err) || store.Unavailable(said[i].Err) {
+				err = said[i].Err
+			}
+		}
+		return outcomes, err
+	}
+	return in.register(t.Name(), handle != nil, &handler{step: step, stepSize: defaultSetSize}, defaultSetSize, options)
+}
+
+// HandleCall registers a handler for work outside the database, such as a call
+// to a payment gateway. No transaction is open while it runs. It returns what
+// the handler of [Handle] does, and its verdict is recorded afterwards.
+//
+// It runs at least once, and again after a failure or a crash, so pass on
+// [Message.IdempotencyKey]. Once a call may have begun, a revoke cannot reject
+// the message: the handler is run to its verdict instead.
+func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, Message[P]) (R, error), options ...Option) error {
+	call := func(ctx context.Context, f *wire.Frame) (wire.Outcome, error) {
+		m, err := decode[P](in, f)
+		if err != nil {
+			return wire.Outcome{}, err
+		}
+		result, err := handle(message.WithCorrelationID(ctx, m.CorrelationID), m)
+		return outcome(result, nil), err
+	}
+	decodes := func(f *wire.Frame) error {
+		_, err := decode[P](in, f)
+		return err
+	}
+	return in.register(t.Name(), handle != nil, &handler{call: call, decodes: decodes}, 1, options)
+}
+
+func (in *Inbox) register(name string, given bool, h *handler, maxBatch int, options []Option) error {
+	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: defaultConcurrency, batchSize: maxBatch}
+	for _, option := range options {
+		option(&h.settings)
+	}
+	h.batchSize = min(h.batchSize, maxBatch)
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	err := wire.CheckName("type", name)
+	switch {
+	case !given:
+		err = errors.New("it is nil")
+	case h.timeout <= 0 || h.concurrency <= 0 || h.batchSize <= 0:
+		err = errors.New("its timeout, concurrency and batch size must be positive")
+	case in.sealed:
+		err = errors.New("register it before Run")
+	case in.handlers[name] != nil:
+		err = errors.New("there is one already")
+	}
+	if err != nil {
+		return fmt.Errorf("register a handler for %.255q: %w", name, err)
+	}
+	in.handlers[name] = h
+	return nil
+}

@@ -1,0 +1,153 @@
+// Package inbox receives messages, and gives each exactly one verdict.
+//
+// A handler runs in the transaction that records its message in the inbox table.
+// So however often a message arrives, at however many replicas, its writes are
+// committed once, and every copy is answered with the same verdict.
+package inbox
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// pingGap is how often the database is checked, for Ready and the log.
+const pingGap = time.Second
+
+// Config describes a consumer. Only its name is required.
+type Config struct {
+	// Consumer is the name that senders declare. All replicas share it.
+	Consumer string
+	// SendChannel and ReplyChannel default to amends.NAME.send and
+	// amends.NAME.success. These, Mode and Format must match the senders'.
+	SendChannel  string
+	ReplyChannel string
+	Mode         message.Mode
+	// Format message.Bare takes exactly one handler, whose type the frames get.
+	Format message.Format
+
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+	// Unprepared stops the use of prepared statements. Set it behind a pooler
+	// in transaction mode, such as PgBouncer.
+	Unprepared bool
+}
+
+// An Inbox is one replica of a consumer.
+type Inbox struct {
+	config    Config
+	db        *store.DB
+	transport message.Transport
+	log       *slog.Logger
+	repeats   *report.Repeats
+	database  *report.Outage
+	listening *report.Outage
+
+	mu       sync.Mutex
+	handlers map[string]*handler // by type
+	sealed   bool                // Run has been called, so handlers no longer changes
+	running  bool
+}
+
+// New returns an Inbox on db, whose tables package schema has made. It does no
+// I/O, and Run reports a fault in config.
+func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
+	config.SendChannel = cmp.Or(config.SendChannel, wire.SendChannel(config.Consumer))
+	config.ReplyChannel = cmp.Or(config.ReplyChannel, wire.ReplyChannel(config.Consumer))
+	config.Mode = cmp.Or(config.Mode, message.PubSub)
+	log := cmp.Or(config.Logger, slog.Default()).With("consumer", config.Consumer)
+	return &Inbox{
+		config: config, transport: transport, log: log,
+		db:        store.New(db, store.Options{Unprepared: config.Unprepared}),
+		repeats:   report.NewRepeats(log),
+		database:  report.NewOutage(log, "PostgreSQL"),
+		listening: report.NewOutage(log, "Redis"),
+		handlers:  map[string]*handler{},
+	}
+}
+
+// Run handles messages until ctx ends. It rides out outages of either server. At
+// the end it finishes the messages that it has received, for five seconds at
+// most, and returns nil.
+func (in *Inbox) Run(ctx context.Context) error {
+	codec, err := in.begin()
+	if err != nil {
+		return fmt.Errorf("run the inbox of %.255q: %w", in.config.Consumer, err)
+	}
+	defer in.end()
+	work, cancel := loop.Linger(ctx)
+	defer cancel()
+
+	r := newReceiver(in, codec)
+	var group sync.WaitGroup
+	group.Go(func() { r.marks.run(ctx, work) })
+	group.Go(func() {
+		for live := true; live; live = loop.Sleep(ctx, pingGap) {
+			in.database.Check(ctx, in.db.Ping)
+		}
+	})
+	for _, l := range r.allLanes() {
+		group.Go(func() { l.run(ctx, work) })
+	}
+	frames := message.Channel{Name: in.config.SendChannel, Mode: in.config.Mode, Group: in.config.Consumer}
+	loop.Listen(ctx, in.transport, frames, in.listening, message.Listener{Frame: r.receive})
+	group.Wait()
+	return nil
+}
+
+// Ready returns nil while Run can reach the database and listens for messages,
+// and otherwise what is amiss.
+func (in *Inbox) Ready() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.running {
+		return errors.New("the inbox is not running")
+	}
+	return errors.Join(in.database.Err(), in.listening.Err())
+}
+
+func (in *Inbox) begin() (wire.Codec, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var onlyType string
+	for onlyType = range in.handlers {
+		break
+	}
+	codec, err := wire.For(in.config.Format, in.config.Consumer, onlyType)
+	switch err = cmp.Or(err, wire.CheckName("consumer", in.config.Consumer), wire.CheckMode(in.config.Mode)); {
+	case err != nil:
+		return nil, err
+	case in.running:
+		return nil, errors.New("it is already running")
+	case in.config.SendChannel == in.config.ReplyChannel:
+		return nil, errors.New("frames and replies need a channel each")
+	case in.config.Format == message.Bare && len(in.handlers) != 1:
+		return nil, fmt.Errorf("the bare format takes exactly one handler, and there are %d", len(in.handlers))
+	}
+	in.sealed, in.running = true, true
+	in.database.Reset()
+	in.listening.Reset()
+	return codec, nil
+}
+
+func (in *Inbox) end() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.running = false
+}
+
+func (in *Inbox) runner(h *handler) attempt.Runner {
+	return attempt.Runner{DB: in.db, Log: in.log, Timeout: h.timeout}
+}

@@ -1,0 +1,93 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// A Message is what a handler is given.
+type Message[P any] struct {
+	ID uuid.UUID
+	// Source names the database that sent it.
+	Source uuid.UUID
+	// Time is when it was sent, by that database's clock.
+	Time          time.Time
+	Key           string
+	CorrelationID string
+	// Attempt rises each time that the message is sent, for whatever reason.
+	Attempt int
+	Payload P
+
+	in *Inbox
+}
+
+func decode[P any](in *Inbox, f *wire.Frame) (Message[P], error) {
+	m := Message[P]{ID: f.ID, Source: f.Source, Time: f.Time, Key: f.Key, CorrelationID: f.CorrelationID, Attempt: f.Attempt, in: in}
+	err := wire.Unmarshal("payload", f.Data, &m.Payload)
+	return m, err
+}
+
+// IdempotencyKey is the same for every attempt at this message by this consumer,
+// and for nothing else. Give it to the system that a [HandleCall] handler calls.
+func (m Message[P]) IdempotencyKey() string {
+	name := m.Source.String()
+	if m.in != nil {
+		name += m.in.config.Consumer
+	}
+	return uuid.NewSHA1(m.ID, []byte(name)).String()
+}
+
+// Claim claims a business key, such as "payment:42", for this consumer, and
+// reports whether it is the first to. That catches one request sent as two
+// messages. The claim is one of the handler's writes: it is kept, for good, only
+// if the message is applied. A rival claim waits for that outcome.
+func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first bool, err error) {
+	if m.in == nil {
+		return false, errors.New("claim a business key: the message did not come from an inbox")
+	}
+	if err = wire.CheckName("business key", key); err == nil {
+		first, err = m.in.db.ClaimKey(ctx, tx, m.in.config.Consumer, key, m.ID)
+	}
+	if err != nil {
+		return false, fmt.Errorf("claim the business key %.255q: %w", key, err)
+	}
+	return first, nil
+}
+
+// Reject returns the error with which a handler refuses a message for good. The
+// handler's writes are undone, and the sender hears the reason. It may be wrapped.
+func Reject(reason string) error { return &rejection{reason} }
+
+type rejection struct{ reason string }
+
+func (r *rejection) Error() string { return "rejected: " + r.reason }
+
+// outcome is what a handler's return means.
+func outcome[R any](result R, err error) wire.Outcome {
+	if err != nil {
+		return refusal(err)
+	}
+	data, err := wire.Marshal("result", result)
+	if err != nil {
+		return refusal(err)
+	}
+	if string(data) == "null" {
+		data = nil
+	}
+	return wire.Outcome{Verdict: message.Applied, Result: data}
+}
+
+// refusal is what a handler's error means: a rejection or a failure.
+func refusal(err error) wire.Outcome {
+	if r, ok := errors.AsType[*rejection](err); ok {
+		return wire.Outcome{Verdict: message.Rejected, Reason: wire.Clean(r.reason)}
+	}
+	return wire.Outcome{Error: wire.Clean(err.Error())}
+}

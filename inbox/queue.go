@@ -1,0 +1,111 @@
+package inbox
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+)
+
+const (
+	// queueBytes bounds what one lane holds. A frame that does not fit is
+	// dropped, and its sender sends it again.
+	queueBytes = 24 << 20
+	// batchBytes bounds the payloads of one transaction.
+	batchBytes = 4 << 20
+	// maxCopies bounds the copies of a message in hand that will each be answered.
+	maxCopies = 256
+)
+
+// A delivery is a message that a lane has in hand.
+type delivery struct {
+	frame *wire.Frame
+	// copies are the attempts of the frames that repeated it meanwhile.
+	copies []int
+	// company bounds its next batch, after trouble in a larger one.
+	company  int
+	setbacks int
+}
+
+func (d *delivery) size() int { return len(d.frame.Data) + store.FrameOverhead }
+
+type identity struct{ source, id uuid.UUID }
+
+func (d *delivery) identity() identity { return identity{d.frame.Source, d.frame.ID} }
+
+// A queue holds a lane's deliveries from their arrival to their replies, once
+// each. So a resend does not start a slow handler a second time.
+type queue struct {
+	waiting []*delivery
+	held    map[identity]*delivery
+	bytes   int
+}
+
+// add reports false if there is no room for f.
+func (q *queue) add(f *wire.Frame) bool {
+	d := &delivery{frame: f, company: defaultSetSize}
+	if first := q.held[d.identity()]; first != nil {
+		if len(first.copies) < maxCopies {
+			first.copies = append(first.copies, f.Attempt)
+		}
+		return true
+	}
+	if q.bytes+d.size() > queueBytes {
+		return false
+	}
+	q.held[d.identity()], q.bytes = d, q.bytes+d.size()
+	q.waiting = append(q.waiting, d)
+	return true
+}
+
+// take removes the first waiting delivery and up to limit-1 others of its source,
+// and returns them sorted by id.
+func (q *queue) take(limit int) []*delivery {
+	first := q.waiting[0]
+	limit = min(limit, first.company)
+	var batch, passed []*delivery
+	size, seen := 0, 0
+	for _, d := range q.waiting[:min(len(q.waiting), 8*limit)] {
+		if len(batch) == limit || size >= batchBytes {
+			break
+		}
+		if seen++; d.frame.Source == first.frame.Source && d.company >= limit {
+			batch, size = append(batch, d), size+d.size()
+		} else {
+			passed = append(passed, d)
+		}
+	}
+	clear(q.waiting[:len(batch)])
+	copy(q.waiting[len(batch):seen], passed)
+	q.waiting = q.waiting[len(batch):]
+
+	slices.SortFunc(batch, func(a, b *delivery) int { return bytes.Compare(a.frame.ID[:], b.frame.ID[:]) })
+	return batch
+}
+
+// putBack has a delivery that was taken wait again.
+func (q *queue) putBack(d *delivery) { q.waiting = append(q.waiting, d) }
+
+// release lets go of a delivery that was taken.
+func (q *queue) release(d *delivery) {
+	delete(q.held, d.identity())
+	q.bytes -= d.size()
+}
+
+// replies answers a delivery. A verdict goes to every copy. A failure is one
+// run's, so it is told once, for the latest attempt.
+func (d *delivery) replies(o wire.Outcome) []wire.Reply {
+	reply := wire.Reply{Header: d.frame.Header, Outcome: o}
+	if o.Verdict == "" {
+		reply.Attempt = slices.Max(append(d.copies, reply.Attempt))
+		return []wire.Reply{reply}
+	}
+	replies := []wire.Reply{reply}
+	for _, reply.Attempt = range d.copies {
+		replies = append(replies, reply)
+	}
+	return replies
+}

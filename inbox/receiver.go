@@ -1,0 +1,86 @@
+package inbox
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// A receiver is one run of an Inbox. It sorts frames into lanes, and publishes
+// their replies.
+type receiver struct {
+	*Inbox
+	codec wire.Codec
+	marks *marks
+	lanes map[string]*lane // by type
+	// revokes has a lane of its own: a revoke needs no handler, and waits for none.
+	revokes *lane
+}
+
+func newReceiver(in *Inbox, codec wire.Codec) *receiver {
+	r := &receiver{Inbox: in, codec: codec, marks: newMarks(in), lanes: map[string]*lane{}}
+	for name, h := range in.handlers {
+		r.lanes[name] = newLane(r, h)
+	}
+	r.revokes = newLane(r, &handler{settings: settings{attempt.DefaultTimeout, defaultConcurrency, defaultSetSize}})
+	return r
+}
+
+func (r *receiver) allLanes() []*lane {
+	return append(slices.Collect(maps.Values(r.lanes)), r.revokes)
+}
+
+func (r *receiver) inlet(f *wire.Frame) store.Inlet {
+	return store.Inlet{Consumer: r.config.Consumer, Source: f.Source}
+}
+
+// receive never blocks, so the subscription keeps up however slow a handler is.
+func (r *receiver) receive(frame []byte) {
+	f, err := r.codec.DecodeFrame(frame)
+	if err != nil {
+		r.repeats.Warn("ignoring garbage on the send channel", "error", wire.Clean(err.Error()))
+		return
+	}
+	if f.Consumer != r.config.Consumer {
+		return
+	}
+	r.marks.see(&f)
+	switch l := r.lanes[f.Type]; {
+	case f.Revoked:
+		r.revokes.offer(&f)
+	case l != nil:
+		l.offer(&f)
+	default:
+		// Silence costs the message nothing, and a newer replica may know it.
+		r.repeats.Warn("leaving a message unanswered: there is no handler for its type", "type", f.Type, "message", f.ID)
+	}
+}
+
+// reply publishes replies. One that is lost is given again for the resend.
+func (r *receiver) reply(ctx context.Context, replies []wire.Reply) {
+	frames := make([][]byte, 0, len(replies))
+	for i := range replies {
+		frame, err := r.codec.EncodeReply(replies[i])
+		switch {
+		case err != nil:
+			r.repeats.Warn("cannot encode a reply", "message", replies[i].ID, "error", err)
+		case frame != nil:
+			frames = append(frames, frame)
+		case replies[i].Verdict == message.Rejected:
+			r.repeats.Warn("a message is rejected, which the bare format cannot tell its sender",
+				"id", replies[i].Sequence, "reason", replies[i].Reason)
+		}
+	}
+	if len(frames) == 0 {
+		return
+	}
+	err := r.transport.Publish(ctx, message.Channel{Name: r.config.ReplyChannel, Mode: r.config.Mode}, frames)
+	if err != nil && ctx.Err() == nil && r.listening.Err() == nil {
+		r.repeats.Warn("cannot publish replies; the messages will come again", "error", err)
+	}
+}

@@ -1,0 +1,190 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// claimLockClass is "amnd" in ASCII, the first half of each claim lock's key.
+const claimLockClass = 0x616d6e64
+
+// FrameOverhead is what a frame's attributes are taken to add to its payload.
+const FrameOverhead = 512
+
+// Load is an amount of frames.
+type Load struct{ Frames, Bytes int }
+
+// A Window is what a flow's consumer has not answered, over all processes.
+type Window struct {
+	// Own and All are the frames in flight: of the flow, and of its consumer.
+	Own, All Load
+	Paused   bool
+	// Silent means that a frame sent since the flow's last reply has waited
+	// for longer than the patience.
+	Silent bool
+	// Unanswered counts a silent flow's unanswered rows, up to 100.
+	Unanswered int
+	// ProbeDue means that the last probe was answered, or is old.
+	ProbeDue bool
+}
+
+// OpenWindow starts a claim, and returns the flow's window. A frame counts as in
+// flight for the patience. Claims for one consumer take turns from here to
+// their commits, or two processes would each fill the same room.
+func (tx *Tx) OpenWindow(ctx context.Context, flow Flow, patience, probeGap time.Duration) (Window, error) {
+	tx.expendable()
+	// The lock has its own statement, so that the next one sees what the
+	// previous holder sent.
+	tx.queue(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, %d)`, claimLockClass, crc32.ChecksumIEEE([]byte(flow.Consumer))>>1))
+	return one(ctx, tx, func(w *Window) []any {
+		return []any{&w.Own.Frames, &w.Own.Bytes, &w.All.Frames, &w.All.Bytes, &w.Paused, &w.Silent, &w.Unanswered, &w.ProbeDue}
+	}, `
+		WITH flow AS (
+			SELECT coalesce(max(reply_time), '-infinity') AS reply_time, coalesce(max(probe_time), '-infinity') AS probe_time
+			FROM amends.flows WHERE consumer = $1 AND type = $2
+		), silence AS MATERIALIZED (
+			SELECT (SELECT true FROM amends.outbox
+			        WHERE `+unanswered+` AND consumer = $1 AND type = $2
+			          AND send_time > flow.reply_time AND send_time <= statement_timestamp() - $3::interval
+			        ORDER BY send_time LIMIT 1) IS NOT NULL AS silent,
+			       probe_time <= greatest(reply_time, statement_timestamp() - $4::interval) AS probe_due
+			FROM flow)
+		SELECT flight.*, coalesce((SELECT paused FROM amends.consumers WHERE name = $1), true), silent,
+		       (SELECT count(*) FROM (
+		            SELECT FROM amends.outbox WHERE silent AND `+unanswered+` AND consumer = $1 AND type = $2
+		            ORDER BY send_time LIMIT 100) few),
+		       probe_due
+		FROM silence, (
+			SELECT count(*) FILTER (WHERE type = $2), coalesce(sum(size + $5) FILTER (WHERE type = $2), 0),
+			       count(*), coalesce(sum(size + $5), 0)
+			FROM (SELECT type, size FROM amends.outbox
+			      WHERE `+unanswered+` AND consumer = $1 AND send_time > statement_timestamp() - $3::interval
+			      ORDER BY send_time) recent) flight`,
+		flow.Consumer, flow.Type, interval(patience), interval(probeGap), FrameOverhead)
+}
+
+// NoteProbe records that a silent flow was sent a frame.
+func (tx *Tx) NoteProbe(ctx context.Context, flow Flow) error {
+	_, err := tx.exec(ctx, `
+		INSERT INTO amends.flows (consumer, type, probe_time) VALUES ($1, $2, statement_timestamp())
+		ON CONFLICT (consumer, type) DO UPDATE SET probe_time = excluded.probe_time`, flow.Consumer, flow.Type)
+	return err
+}
+
+// A Candidate is a locked row that may be sent.
+type Candidate struct {
+	ID   uuid.UUID
+	Size int
+	// Behind is the nearest earlier message of its key that has no verdict.
+	Behind uuid.NullUUID
+}
+
+func (c *Candidate) fields() []any { return []any{&c.ID, &c.Size, &c.Behind} }
+
+// payloadSize allows for a row that was put in by hand.
+const payloadSize = `coalesce(size, octet_length(payload::text))`
+
+// LockDue locks a flow's longest-due rows that are not in flight.
+func (tx *Tx) LockDue(ctx context.Context, flow Flow, floor Floor, limit int) ([]Candidate, error) {
+	return collect(ctx, tx, (*Candidate).fields, `
+		SELECT message_id, `+payloadSize+`, CASE WHEN key IS NOT NULL AND NOT revoked THEN (
+			SELECT p.message_id FROM amends.outbox p
+			WHERE p.consumer = $1 AND p.key = o.key AND p.id < o.id AND p.state IN ('pending', 'dead')
+			ORDER BY p.id DESC LIMIT 1) END
+		FROM amends.outbox o
+		WHERE `+ready+` AND consumer = $1 AND type = $2 AND due_time BETWEEN $3 AND statement_timestamp()
+		ORDER BY due_time LIMIT $4 FOR UPDATE SKIP LOCKED`, flow.Consumer, flow.Type, floor, limit)
+}
+
+// LockMarked locks a flow's longest-unanswered rows that the resend job has marked.
+func (tx *Tx) LockMarked(ctx context.Context, flow Flow, limit int) ([]Candidate, error) {
+	return collect(ctx, tx, (*Candidate).fields, `
+		SELECT message_id, `+payloadSize+`, NULL::uuid FROM amends.outbox
+		WHERE `+unanswered+` AND consumer = $1 AND type = $2
+		  AND send_time <= (SELECT resend_before FROM amends.consumers WHERE name = $1)
+		ORDER BY send_time LIMIT $3 FOR UPDATE SKIP LOCKED`, flow.Consumer, flow.Type, limit)
+}
+
+// Park takes locked rows out of the due index until the messages that they map
+// to have verdicts, and returns how many it parked.
+//
+// A row is parked only while its predecessor is locked and has no verdict.
+// Whoever records that verdict must wait for the lock, and then sees the
+// parking and undoes it. Otherwise the row stays due, for the next claim.
+func (tx *Tx) Park(ctx context.Context, consumer string, behind map[uuid.UUID]uuid.UUID) (int, error) {
+	if len(behind) == 0 {
+		return 0, nil
+	}
+	predecessors := make([]uuid.UUID, 0, len(behind))
+	for _, id := range behind {
+		predecessors = append(predecessors, id)
+	}
+	locked, err := tx.LockUndecided(ctx, consumer, predecessors)
+	if err != nil {
+		return 0, err
+	}
+	parked := perRow[uuid.UUID]{}
+	for id, predecessor := range behind {
+		if _, ok := locked[predecessor]; ok {
+			parked[id] = predecessor
+		}
+	}
+	return tx.exec(ctx, `
+		UPDATE amends.outbox SET parked_behind = ($3::jsonb ->> message_id::text)::uuid
+		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, parked.ids(), parked)
+}
+
+// An Outgoing is a row's frame, less what the relay knows: its source, its
+// consumer and the oldest message.
+type Outgoing struct {
+	wire.Frame
+	// Size is the payload's length. A payload past the limit is not read.
+	Size int
+}
+
+// MarkSent records a new attempt on locked rows, and returns their frames. A
+// row past its deadline is sent as it is: the consumer rejects it.
+func (tx *Tx) MarkSent(ctx context.Context, consumer string, ids []uuid.UUID) ([]Outgoing, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return collect(ctx, tx, func(o *Outgoing) []any {
+		return []any{
+			&o.ID, &o.Sequence, &o.Attempt, &o.Type, orZero(&o.Time), orZero(&o.Key), orZero(&o.CorrelationID),
+			orZero(&o.Traceparent), orZero(&o.Deadline), &o.Revoked, &o.Size, rawJSON(&o.Data),
+		}
+	}, `
+		UPDATE amends.outbox
+		SET attempt = attempt % 2147483647 + 1, send_time = statement_timestamp(), update_time = statement_timestamp(),
+		    size = least(`+payloadSize+`, 1e9::integer)
+		WHERE consumer = $1 AND message_id = ANY ($2)
+		RETURNING message_id, id, attempt, type, CASE WHEN isfinite(create_time) THEN create_time END, key, correlation_id,
+		          traceparent, CASE WHEN isfinite(deadline) THEN deadline END, revoked, size,
+		          CASE WHEN size <= $3 THEN payload END`, consumer, idArray(ids), message.MaxPayloadBytes)
+}
+
+// Release makes rows due again whose frames could not be published.
+func (tx *Tx) Release(ctx context.Context, consumer string, ids []uuid.UUID) error {
+	tx.expendable()
+	_, err := tx.exec(ctx, `
+		UPDATE amends.outbox SET send_time = NULL WHERE consumer = $1 AND message_id = ANY (ARRAY(
+			SELECT message_id FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) FOR UPDATE SKIP LOCKED))`,
+		consumer, idArray(ids))
+	return err
+}
+
+// Bury marks locked rows dead, each with the reason why it cannot be sent.
+func (tx *Tx) Bury(ctx context.Context, consumer string, causes map[uuid.UUID]string) error {
+	failures := make(map[uuid.UUID]Failure, len(causes))
+	for id, cause := range causes {
+		failures[id] = Failure{Error: wire.Clean("cannot be sent: " + cause), Dead: true}
+	}
+	return tx.Fail(ctx, consumer, failures)
+}

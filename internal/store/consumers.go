@@ -1,0 +1,158 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// A Path is how frames reach a consumer, and how its replies come back.
+type Path struct {
+	SendChannel  string
+	ReplyChannel string
+	Mode         message.Mode
+	Format       message.Format
+	BareType     string
+}
+
+// A Consumer is a row of amends.consumers.
+type Consumer struct {
+	Name string
+	Path
+	ResendAfter time.Duration
+	RetryAfter  time.Duration
+	MaxFailures int
+	Paused      bool
+}
+
+func (c *Consumer) fields() []any {
+	return []any{
+		&c.Name, &c.SendChannel, &c.ReplyChannel, &c.Mode, &c.Format, orZero(&c.BareType),
+		&c.ResendAfter, &c.RetryAfter, &c.MaxFailures, &c.Paused,
+	}
+}
+
+var consumerColumns = `name, send_channel, reply_channel, transport, format, bare_type, ` +
+	nanoseconds("resend_after") + `, ` + nanoseconds("retry_after") + `, max_failures, paused`
+
+// Source returns the id that names this database as a sender.
+func (tx *Tx) Source(ctx context.Context) (uuid.UUID, error) {
+	return one(ctx, tx, scalar[uuid.UUID], `SELECT source FROM amends.identity WHERE single`)
+}
+
+// Consumers returns the declared consumers, by name.
+func (tx *Tx) Consumers(ctx context.Context) ([]Consumer, error) {
+	return collect(ctx, tx, (*Consumer).fields, `SELECT `+consumerColumns+` FROM amends.consumers ORDER BY name`)
+}
+
+// Declare adds a consumer, or changes the settings of it that c does not leave
+// zero. It never changes whether the consumer is paused.
+func (tx *Tx) Declare(ctx context.Context, c Consumer) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	if _, err := tx.exec(ctx, `
+		INSERT INTO amends.consumers (name, send_channel, reply_channel) VALUES ($1, $2, $3)
+		ON CONFLICT DO NOTHING`, c.Name, wire.SendChannel(c.Name), wire.ReplyChannel(c.Name)); err != nil {
+		return err
+	}
+	was, err := one(ctx, tx, (*Consumer).fields,
+		`SELECT `+consumerColumns+` FROM amends.consumers WHERE name = $1 FOR NO KEY UPDATE`, c.Name)
+	if err != nil {
+		return err
+	}
+	now := c.over(was)
+	if now == was {
+		return nil
+	}
+	if err := tx.checkChange(ctx, was, now); err != nil {
+		return err
+	}
+	_, err = tx.exec(ctx, `
+		UPDATE amends.consumers
+		SET send_channel = $2, reply_channel = $3, transport = $4, format = $5, bare_type = nullif($6, ''),
+		    resend_after = $7, retry_after = $8, max_failures = $9
+		WHERE name = $1`,
+		now.Name, now.SendChannel, now.ReplyChannel, now.Mode, now.Format, now.BareType,
+		interval(now.ResendAfter), interval(now.RetryAfter), now.MaxFailures)
+	return err
+}
+
+// over returns was with the settings that c names.
+func (c Consumer) over(was Consumer) Consumer {
+	return Consumer{
+		Name: was.Name,
+		Path: Path{
+			SendChannel:  cmp.Or(c.SendChannel, was.SendChannel),
+			ReplyChannel: cmp.Or(c.ReplyChannel, was.ReplyChannel),
+			Mode:         cmp.Or(c.Mode, was.Mode),
+			Format:       cmp.Or(c.Format, was.Format),
+			BareType:     cmp.Or(c.BareType, was.BareType),
+		},
+		ResendAfter: cmp.Or(c.ResendAfter, was.ResendAfter),
+		RetryAfter:  cmp.Or(c.RetryAfter, was.RetryAfter),
+		MaxFailures: cmp.Or(c.MaxFailures, was.MaxFailures),
+		Paused:      was.Paused,
+	}
+}
+
+func (c Consumer) check() error {
+	for _, wait := range []time.Duration{c.ResendAfter, c.RetryAfter} {
+		if wait != 0 && wait < time.Millisecond {
+			return fmt.Errorf("%w wait %s: it must be at least 1ms", message.ErrInvalid, wait)
+		}
+	}
+	if c.MaxFailures < 0 || c.MaxFailures > 1<<31-1 {
+		return fmt.Errorf("%w limit of %d failures: it must be a positive 32-bit number", message.ErrInvalid, c.MaxFailures)
+	}
+	_, unknownFormat := wire.For(c.Format, c.Name, c.BareType)
+	return cmp.Or(
+		wire.CheckName("consumer", c.Name), unknownFormat, wire.CheckMode(c.Mode),
+		wire.CheckOptionalName("bare type", c.BareType),
+		wire.CheckOptionalName("send channel", c.SendChannel),
+		wire.CheckOptionalName("reply channel", c.ReplyChannel),
+	)
+}
+
+func (tx *Tx) checkChange(ctx context.Context, was, now Consumer) error {
+	switch {
+	case now.SendChannel == now.ReplyChannel:
+		return errors.New("frames and replies need a channel each")
+	case now.Format == message.Bare && now.BareType == "":
+		return errors.New("the bare format carries one type: name it")
+	case now.Format == was.Format && (now.Format != message.Bare || now.BareType == was.BareType):
+		return nil
+	}
+	// The formats deduplicate by different ids, so a message that was sent in
+	// both would be applied twice.
+	remain, err := survey[bool](ctx, tx, `SELECT EXISTS (SELECT FROM amends.outbox WHERE consumer = $1)`, was.Name)
+	if err == nil && remain[0] {
+		return fmt.Errorf("its format cannot change from %s while messages remain: let them settle first", was.Format)
+	}
+	return err
+}
+
+// Route has events of a type go to a declared consumer from now on.
+func (tx *Tx) Route(ctx context.Context, messageType, consumer string) error {
+	if err := cmp.Or(wire.CheckName("type", messageType), wire.CheckName("consumer", consumer)); err != nil {
+		return err
+	}
+	if err := refusal(ctx, tx.raw, Draft{Consumer: consumer, Type: messageType}); err != nil {
+		return err
+	}
+	_, err := tx.exec(ctx, `INSERT INTO amends.routes (type, consumer) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+		messageType, consumer)
+	return err
+}
+
+// Routes returns each type of event with each consumer that it goes to.
+func (tx *Tx) Routes(ctx context.Context) ([]Flow, error) {
+	return collect(ctx, tx, (*Flow).fields, `SELECT consumer, type FROM amends.routes ORDER BY type, consumer`)
+}

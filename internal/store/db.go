@@ -1,0 +1,102 @@
+// Package store holds all of the engine's SQL. It decides nothing: the packages
+// above it choose what to run, and when.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"sync"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// Options adjust a DB.
+type Options struct {
+	// Unprepared stops the use of named prepared statements, which a pooler in
+	// transaction mode would mix up between its clients.
+	Unprepared bool
+}
+
+// DB is one service's database.
+type DB struct {
+	pool    *sqlx.DB
+	options Options
+
+	mu       sync.Mutex
+	prepared map[string]*sql.Stmt // nil while a query waits to be prepared
+	waiting  []string
+}
+
+// New returns a DB that uses pool, and does no I/O.
+func New(pool *sql.DB, options Options) *DB {
+	return &DB{pool: sqlx.NewDb(pool, "postgres"), options: options, prepared: map[string]*sql.Stmt{}}
+}
+
+// Ping reports whether the database answers.
+func (db *DB) Ping(ctx context.Context) error { return db.pool.PingContext(ctx) }
+
+// InTx runs work in a READ COMMITTED transaction, and commits it unless work
+// fails. After an error from the commit itself, the outcome is unknown.
+func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
+	if err := db.prepareWaiting(ctx); err != nil {
+		return err
+	}
+	raw, err := db.pool.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	defer func() { _ = raw.Rollback() }()
+	tx := &Tx{db: db, raw: raw}
+	tx.AllowIdle(0)
+	if err := work(tx); err != nil {
+		return err
+	}
+	return raw.Commit()
+}
+
+// Get is InTx for work that returns a value.
+func Get[T any](ctx context.Context, db *DB, work func(*Tx) (T, error)) (T, error) {
+	var value T
+	err := db.InTx(ctx, func(tx *Tx) (err error) {
+		value, err = work(tx)
+		return err
+	})
+	return value, err
+}
+
+// statement returns query prepared, or nil if it is not yet. It never prepares
+// it here: that needs a second connection, and transactions that each wait for
+// one would exhaust a bounded pool for good.
+func (db *DB) statement(query string) *sql.Stmt {
+	if db.options.Unprepared {
+		return nil
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	stmt, known := db.prepared[query]
+	if !known {
+		db.prepared[query] = nil
+		db.waiting = append(db.waiting, query)
+	}
+	return stmt
+}
+
+// prepareWaiting prepares the queries that were first used since the last call.
+func (db *DB) prepareWaiting(ctx context.Context) error {
+	db.mu.Lock()
+	waiting := db.waiting
+	db.waiting = nil
+	db.mu.Unlock()
+
+	for _, query := range waiting {
+		stmt, err := db.pool.PrepareContext(ctx, query) //nolint:sqlclosecheck // It lives as long as the pool.
+		db.mu.Lock()
+		if db.prepared[query] = stmt; err != nil {
+			// Its next use meets the cause, and asks again.
+			delete(db.prepared, query)
+		}
+		db.mu.Unlock()
+	}
+	return ctx.Err()
+}

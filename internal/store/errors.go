@@ -1,0 +1,53 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"io"
+	"net"
+	"slices"
+)
+
+// ErrUnreachable marks a transaction that could not begin.
+var ErrUnreachable = errors.New("cannot reach the database")
+
+// Transient reports whether an error from the database comes from an outage or
+// from contention, and so says nothing about the work that met it.
+func Transient(err error) bool { return Contended(err) || Unavailable(err) || Disconnected(err) }
+
+// Contended reports a deadlock, a serialization failure or a lock that was not
+// granted in time.
+func Contended(err error) bool {
+	code := sqlState(err)
+	return code == "40001" || code == "40P01" || code == "55P03"
+}
+
+// Unavailable reports a server that is away, stopping, read-only or out of room.
+func Unavailable(err error) bool {
+	if code := sqlState(err); len(code) == 5 {
+		return slices.Contains([]string{"08", "53", "58"}, code[:2]) && code != "08P01" ||
+			code[:3] == "57P" || code == "25006" || code == "25P03"
+	}
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+}
+
+// Disconnected reports a network error, which could be any connection's.
+func Disconnected(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// serverError is an error from PostgreSQL, whichever driver reports it.
+type serverError interface {
+	error
+	SQLState() string
+}
+
+func sqlState(err error) string {
+	if server, ok := errors.AsType[serverError](err); ok {
+		return server.SQLState()
+	}
+	return ""
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// An Inlet is one source's messages to one consumer.
+type Inlet struct {
+	Consumer string
+	Source   uuid.UUID
+}
+
+// inletRows keeps to an inlet's inbox rows with the ids in $3.
+const inletRows = `consumer = $1 AND source = $2 AND message_id = ANY ($3)`
+
+type inboxRow struct {
+	id uuid.UUID
+	wire.Outcome
+}
+
+func (r *inboxRow) fields() []any {
+	return []any{&r.id, orZero(&r.Verdict), rawJSON(&r.Result), orZero(&r.Reason)}
+}
+
+func outcomes(rows []inboxRow, err error) (map[uuid.UUID]wire.Outcome, error) {
+	byID := make(map[uuid.UUID]wire.Outcome, len(rows))
+	for _, row := range rows {
+		byID[row.id] = row.Outcome
+	}
+	return byID, err
+}
+
+// Admit inserts an inbox row for each frame that has none, and returns the rows
+// that it inserted. A revoked or expired message is rejected there and then.
+// The others get the presumed verdict, which is Applied where a handler is to
+// run in this transaction, so that its success needs no second write.
+//
+// The insert waits for any other transaction that has one of the messages in
+// hand. The frames must be sorted by id, so that two such waits cannot deadlock.
+func (tx *Tx) Admit(ctx context.Context, in Inlet, frames []*wire.Frame, presumed message.Verdict) (map[uuid.UUID]wire.Outcome, error) {
+	text := func(field func(*wire.Frame) string) any {
+		return column(frames, func(f **wire.Frame) string { return field(*f) })
+	}
+	return outcomes(collect(ctx, tx, (*inboxRow).fields, `
+		INSERT INTO amends.inbox (consumer, source, message_id, type, message_time, correlation_id, reason, verdict)
+		SELECT $1, $2, id, type, time, nullif(correlation_id, ''), reason,
+		       CASE WHEN reason IS NULL THEN nullif($3, '') ELSE 'rejected' END
+		FROM unnest($4::uuid[], $5::text[], $6::timestamptz[], $7::text[], $8::text[], $9::boolean[])
+		     AS f (id, type, time, correlation_id, deadline, revoked),
+		     LATERAL (SELECT CASE WHEN nullif(deadline, '')::timestamptz <= statement_timestamp() THEN 'deadline passed'
+		                          WHEN revoked THEN 'revoked by the sender' END) AS r (reason)
+		ON CONFLICT DO NOTHING
+		RETURNING message_id, verdict, result, reason`,
+		in.Consumer, in.Source, presumed,
+		text(func(f *wire.Frame) string { return f.ID.String() }),
+		text(func(f *wire.Frame) string { return f.Type }),
+		text(func(f *wire.Frame) string { return timeText(f.Time) }),
+		text(func(f *wire.Frame) string { return f.CorrelationID }),
+		text(func(f *wire.Frame) string { return timeText(f.Deadline) }),
+		text(func(f *wire.Frame) string { return strconv.FormatBool(f.Revoked) })))
+}
+
+// Horizon returns the time below which an inlet's rows may have been purged, or
+// the zero time.
+//
+// It must be a statement of its own, after Admit. Purge commits a horizon
+// before it deletes, so an insert that succeeded because of a purge is followed
+// by a read that sees why.
+func (tx *Tx) Horizon(ctx context.Context, in Inlet) (time.Time, error) {
+	horizon, err := one(ctx, tx, func(t *time.Time) []any { return []any{orZero(t)} },
+		`SELECT horizon FROM amends.sources WHERE consumer = $1 AND source = $2`, in.Consumer, in.Source)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return horizon, err
+}
+
+// Verdicts returns what the inbox says of these messages. A call that may have
+// begun has an entry with no verdict.
+func (tx *Tx) Verdicts(ctx context.Context, in Inlet, ids []uuid.UUID) (map[uuid.UUID]wire.Outcome, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return outcomes(collect(ctx, tx, (*inboxRow).fields,
+		`SELECT message_id, verdict, result, reason FROM amends.inbox WHERE `+inletRows, in.Consumer, in.Source, idArray(ids)))
+}
+
+// setVerdicts takes each row's verdict from $4.
+const setVerdicts = `
+	UPDATE amends.inbox SET lease_time = NULL, (verdict, result, reason) = (
+		SELECT verdict, result::json, reason
+		FROM jsonb_to_record($4::jsonb -> message_id::text) AS v (verdict text, result text, reason text))
+	WHERE ` + inletRows
+
+// Amend replaces the presumed verdicts of rows that this transaction admitted.
+func (tx *Tx) Amend(ctx context.Context, in Inlet, verdicts map[uuid.UUID]wire.Outcome) error {
+	if len(verdicts) == 0 {
+		return nil
+	}
+	rows := verdictRows(verdicts)
+	_, err := tx.exec(ctx, setVerdicts, in.Consumer, in.Source, rows.ids(), rows)
+	return err
+}
+
+// Forget removes rows that this transaction admitted, but has no verdict for.
+func (tx *Tx) Forget(ctx context.Context, in Inlet, ids []uuid.UUID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err := tx.exec(ctx, `DELETE FROM amends.inbox WHERE `+inletRows, in.Consumer, in.Source, idArray(ids))
+	return err
+}
+
+// Lease gives this process a started call to itself for d, and returns when the
+// lease ends. It returns the zero time if the call has a verdict or is leased.
+func (tx *Tx) Lease(ctx context.Context, in Inlet, id uuid.UUID, d time.Duration) (time.Time, error) {
+	until, err := one(ctx, tx, scalar[time.Time], `
+		UPDATE amends.inbox SET lease_time = clock_timestamp() + $4::interval
+		WHERE `+inletRows+` AND verdict IS NULL AND coalesce(lease_time, '-infinity') < clock_timestamp()
+		RETURNING lease_time`, in.Consumer, in.Source, idArray([]uuid.UUID{id}), interval(d))
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return until, err
+}
+
+// EndCall records a call's verdict, or with none frees it to be tried again.
+// It reports false, and changes nothing, if another process has taken the call
+// over since the lease was given: that one may be in the middle of it.
+func (tx *Tx) EndCall(ctx context.Context, in Inlet, id uuid.UUID, lease time.Time, o wire.Outcome) (bool, error) {
+	rows := verdictRows(map[uuid.UUID]wire.Outcome{id: o})
+	n, err := tx.exec(ctx, setVerdicts+` AND lease_time = $5`, in.Consumer, in.Source, rows.ids(), rows, lease)
+	return n > 0, err
+}
+
+// NoteOldest records a source's word that it holds no message before oldest.
+func (tx *Tx) NoteOldest(ctx context.Context, in Inlet, oldest time.Time) error {
+	tx.expendable()
+	_, err := tx.exec(ctx, `
+		INSERT INTO amends.sources (consumer, source, oldest) VALUES ($1, $2, $3)
+		ON CONFLICT (consumer, source) DO UPDATE SET oldest = excluded.oldest`, in.Consumer, in.Source, oldest)
+	return err
+}
+
+// ClaimKey reports whether a message is the first to claim a business key. It
+// waits for a rival claim to commit or roll back.
+func (db *DB) ClaimKey(ctx context.Context, tx CallerTx, consumer, key string, id uuid.UUID) (bool, error) {
+	n, err := db.exec(ctx, tx, `
+		INSERT INTO amends.business_keys (consumer, key, message_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		consumer, key, id)
+	return n > 0, err
+}

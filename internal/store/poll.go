@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// A Flow is the messages of one type to one consumer.
+type Flow struct {
+	Consumer string
+	Type     string
+}
+
+func (f *Flow) fields() []any { return []any{&f.Consumer, &f.Type} }
+
+// A Floor is a database time before which a flow had no due row at the last
+// poll. A claim starts there, and so steps over the index entries of all the
+// rows that were settled since the last vacuum. It is a hint and not a cursor:
+// every poll looks from the very start, and finds a row that committed late.
+type Floor string
+
+// NoFloor makes a claim look from the very start.
+const NoFloor Floor = "-infinity"
+
+// A Head is a flow that has a due row.
+type Head struct {
+	Flow
+	Floor Floor
+}
+
+// ready is the predicate of the index outbox_ready.
+const ready = `state = 'pending' AND send_time IS NULL AND parked_behind IS NULL`
+
+// unanswered is the predicate of the index outbox_unanswered.
+const unanswered = `state = 'pending' AND send_time IS NOT NULL`
+
+// Heads returns the flows that have a row to send, and the floor of all others.
+// It costs one index lookup for each flow, whatever the backlog.
+func (tx *Tx) Heads(ctx context.Context) (heads []Head, others Floor, err error) {
+	heads, err = collect(ctx, tx, func(h *Head) []any { return []any{&h.Consumer, &h.Type, &h.Floor} }, `
+		WITH RECURSIVE head AS (
+			(SELECT consumer, type, due_time FROM amends.outbox WHERE `+ready+`
+			 ORDER BY consumer, type, due_time LIMIT 1)
+			UNION ALL
+			SELECT next.* FROM head, LATERAL (
+				SELECT consumer, type, due_time FROM amends.outbox
+				WHERE `+ready+` AND (consumer, type) > (head.consumer, head.type)
+				ORDER BY consumer, type, due_time LIMIT 1) next
+		), recent AS (SELECT statement_timestamp() - interval '250 milliseconds' AS time)
+		SELECT '', '', time::text FROM recent
+		UNION ALL
+		SELECT consumer, type, least(due_time, (SELECT time FROM recent))::text
+		FROM head WHERE due_time <= statement_timestamp()`)
+	if err != nil {
+		return nil, "", err
+	}
+	return heads[1:], heads[0].Floor, nil
+}
+
+// Marked returns the flows that have rows which the resend job has marked.
+func (tx *Tx) Marked(ctx context.Context) ([]Flow, error) {
+	return collect(ctx, tx, (*Flow).fields, `
+		SELECT c.name, marked.type FROM (SELECT * FROM amends.consumers ORDER BY name) c, LATERAL (
+			SELECT DISTINCT type FROM (
+				SELECT type FROM amends.outbox
+				WHERE `+unanswered+` AND consumer = c.name AND send_time <= c.resend_before
+				ORDER BY send_time LIMIT 10000) oldest) marked`)
+}
+
+// Oldest returns a time before which the consumer has no message here, and
+// will get none.
+func (tx *Tx) Oldest(ctx context.Context, consumer string) (time.Time, error) {
+	// Open transactions may hold messages that cannot be seen yet. They are
+	// read first, so that one which commits in between is in the second answer.
+	open, err := survey[time.Time](ctx, tx, `
+		SELECT least(min(xact_start), transaction_timestamp()) FROM pg_stat_get_activity(NULL)
+		WHERE backend_xid IS NOT NULL AND datid = (SELECT oid FROM pg_database WHERE datname = current_database())`)
+	if err != nil {
+		return time.Time{}, err
+	}
+	oldest, err := survey[time.Time](ctx, tx, `
+		SELECT least(min(create_time), $2) FROM amends.outbox WHERE consumer = $1 AND isfinite(create_time)`,
+		consumer, open[0])
+	if err != nil {
+		return time.Time{}, err
+	}
+	return oldest[0], nil
+}
+
+// Strand marks dead up to limit due rows of a flow that has no way to travel,
+// and returns how many. Only a row put in by hand can be one.
+func (tx *Tx) Strand(ctx context.Context, flow Flow, cause string, limit int) (int, error) {
+	due, err := tx.LockDue(ctx, flow, NoFloor, limit)
+	if err != nil {
+		return 0, err
+	}
+	causes := make(map[uuid.UUID]string, len(due))
+	for _, row := range due {
+		causes[row.ID] = cause
+	}
+	return len(due), tx.Bury(ctx, flow.Consumer, causes)
+}

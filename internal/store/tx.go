@@ -1,0 +1,200 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// A queue goes from empty to a million rows faster than its statistics follow,
+// and a prepared plan outlives the size that it was made for. So each of the
+// engine's statements reads one table at a time, in the order of the index
+// that it means, and these settings leave the planner no other way.
+const (
+	pinPlans = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
+		SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan`
+	unpinPlans = `SET LOCAL enable_seqscan = DEFAULT; SET LOCAL enable_bitmapscan = DEFAULT; SET LOCAL enable_sort = DEFAULT;
+		SET LOCAL jit = DEFAULT; SET LOCAL plan_cache_mode = DEFAULT`
+)
+
+// idleMargin is how long a frozen process can keep its locks.
+const idleMargin = 10 * time.Second
+
+// Tx is one of the engine's transactions.
+type Tx struct {
+	db     *DB
+	raw    *sqlx.Tx
+	pinned bool
+	// queued holds commands that share the next round trip.
+	queued []string
+}
+
+// AllowIdle lets the transaction sit idle for d, such as while a handler thinks,
+// plus a margin. After that the server ends it and frees its locks.
+func (tx *Tx) AllowIdle(d time.Duration) {
+	tx.queue(fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d`, milliseconds(d+idleMargin)))
+}
+
+// LimitLockWait makes a statement fail as contended once it has waited d for a lock.
+func (tx *Tx) LimitLockWait(d time.Duration) {
+	tx.queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, milliseconds(d)))
+}
+
+func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1) }
+
+// expendable lets the commit return before it is on disk. It is for bookkeeping
+// whose loss in a crash costs only a repeated frame.
+func (tx *Tx) expendable() { tx.queue(`SET LOCAL synchronous_commit = off`) }
+
+// Lend returns the transaction for a handler's use, with the planner's settings
+// as the user had them.
+func (tx *Tx) Lend(ctx context.Context) (*sqlx.Tx, error) {
+	tx.pin(false)
+	return tx.raw, tx.flush(ctx)
+}
+
+// Savepoint starts a step: writes that Keep or Undo will end.
+func (tx *Tx) Savepoint(ctx context.Context) error {
+	tx.pin(false)
+	return tx.command(ctx, `SAVEPOINT amends_step`)
+}
+
+// Keep keeps the step's writes, and starts another. It fails if one of the
+// step's statements did.
+func (tx *Tx) Keep(ctx context.Context) error {
+	return tx.command(ctx, `RELEASE SAVEPOINT amends_step; SAVEPOINT amends_step`)
+}
+
+// Undo discards the step's writes, and starts another.
+func (tx *Tx) Undo(ctx context.Context) error {
+	return tx.command(ctx, `ROLLBACK TO SAVEPOINT amends_step`)
+}
+
+// Check returns an error if the transaction has failed or lost its connection.
+func (tx *Tx) Check(ctx context.Context) error { return tx.command(ctx, `SELECT`) }
+
+func (tx *Tx) pin(pinned bool) {
+	switch {
+	case pinned && !tx.pinned:
+		tx.queue(pinPlans)
+	case !pinned && tx.pinned:
+		tx.queue(unpinPlans)
+	}
+	tx.pinned = pinned
+}
+
+func (tx *Tx) queue(command string) { tx.queued = append(tx.queued, command) }
+
+func (tx *Tx) command(ctx context.Context, command string) error {
+	tx.queue(command)
+	return tx.flush(ctx)
+}
+
+func (tx *Tx) flush(ctx context.Context) error {
+	if len(tx.queued) == 0 {
+		return nil
+	}
+	commands := strings.Join(tx.queued, "; ")
+	tx.queued = tx.queued[:0]
+	_, err := tx.raw.ExecContext(ctx, commands)
+	return err
+}
+
+// exec runs a hot statement, and returns how many rows it changed.
+func (tx *Tx) exec(ctx context.Context, query string, args ...any) (int, error) {
+	tx.pin(true)
+	if err := tx.flush(ctx); err != nil {
+		return 0, err
+	}
+	return tx.db.exec(ctx, tx.raw, query, args...)
+}
+
+// rows runs a hot query.
+func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	tx.pin(true)
+	if err := tx.flush(ctx); err != nil {
+		return nil, err
+	}
+	if stmt := tx.db.statement(query); stmt != nil {
+		return tx.raw.StmtContext(ctx, stmt).QueryContext(ctx, args...) //nolint:sqlclosecheck // The transaction closes it.
+	}
+	return tx.raw.QueryContext(ctx, query, args...)
+}
+
+// collect runs a hot query, and scans each row into the fields of a new T.
+func collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := tx.rows(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		all = append(all, *new(T))
+		if err := rows.Scan(fields(&all[len(all)-1])...); err != nil {
+			return nil, err
+		}
+	}
+	return all, rows.Err()
+}
+
+// one is collect for a query of at most one row. With none it returns sql.ErrNoRows.
+func one[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) (T, error) {
+	all, err := collect(ctx, tx, fields, query, args...)
+	if len(all) > 0 {
+		return all[0], nil
+	}
+	if err == nil {
+		err = sql.ErrNoRows
+	}
+	return *new(T), err
+}
+
+// scalar is the fields of a row that has one column.
+func scalar[T any](value *T) []any { return []any{value} }
+
+// survey runs a query that reads whole tables, planned afresh for their size,
+// and scans its rows by column name.
+func survey[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T, error) {
+	raw, err := tx.Lend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []T
+	err = raw.SelectContext(ctx, &all, query, args...)
+	return all, err
+}
+
+// CallerTx is a transaction that the engine writes in but does not own.
+type CallerTx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+	StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt
+}
+
+// foreignStatement is how database/sql, which has no value for it, refuses a
+// statement in a transaction of another pool. Nothing was sent by then.
+const foreignStatement = "sql: Tx.Stmt: statement from different database used"
+
+// exec runs query in tx, prepared if it can be, and returns how many rows it changed.
+func (db *DB) exec(ctx context.Context, tx CallerTx, query string, args ...any) (int, error) {
+	if stmt := db.statement(query); stmt != nil {
+		n, err := affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...)) //nolint:sqlclosecheck // The transaction closes it.
+		if err == nil || err.Error() != foreignStatement {
+			return n, err
+		}
+	}
+	return affected(tx.ExecContext(ctx, query, args...))
+}
+
+func affected(result sql.Result, err error) (int, error) {
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}

@@ -1,0 +1,115 @@
+// Package jobs runs the engine's scheduled work: resending the messages that are
+// still unanswered, and purging what is old.
+//
+// The worker runs it, and so can any service. Every job is safe to run from many
+// processes at once, so there is no leader to elect.
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/go-co-op/gocron/v2"
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/store"
+)
+
+// stopTimeout is how long Run waits for a job after ending its context.
+const stopTimeout = 5 * time.Second
+
+// Config says which jobs to run, and when. A schedule is a duration such as "1s",
+// or a cron expression, in UTC unless it starts with TZ=. An empty one turns its
+// job off.
+type Config struct {
+	// Resend schedules the job that has overdue messages sent again, by any
+	// Outbox that is running on the database. "1s" suits most services.
+	Resend string
+
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+	// Unprepared stops the use of prepared statements. Set it behind a pooler
+	// in transaction mode, such as PgBouncer.
+	Unprepared bool
+}
+
+// A Scheduler runs jobs on one database.
+type Scheduler struct {
+	db      *store.DB
+	repeats *report.Repeats
+	jobs    []job
+}
+
+type job struct {
+	name     string
+	schedule schedule
+	run      func(context.Context) error
+}
+
+// New returns a Scheduler, or the fault in config. It does no I/O.
+func New(db *sql.DB, config Config) (*Scheduler, error) {
+	s := &Scheduler{
+		db:      store.New(db, store.Options{Unprepared: config.Unprepared}),
+		repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
+	}
+	if err := s.add(store.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Scheduler) add(name, text string, run func(context.Context) error) error {
+	if text == "" {
+		return nil
+	}
+	when, err := parseSchedule(text)
+	if err != nil {
+		return fmt.Errorf("schedule the %s job: %w", name, err)
+	}
+	s.jobs = append(s.jobs, job{name, when, run})
+	return nil
+}
+
+// Run runs the jobs until ctx ends. One that fails is logged, and runs again at
+// its next time.
+func (s *Scheduler) Run(ctx context.Context) error {
+	cron, err := gocron.NewScheduler(gocron.WithLocation(time.UTC), gocron.WithStopTimeout(stopTimeout))
+	if err != nil {
+		return fmt.Errorf("start the scheduler: %w", err)
+	}
+	for _, j := range s.jobs {
+		options := append(j.schedule.options(),
+			gocron.WithName(j.name),
+			gocron.WithSingletonMode(gocron.LimitModeReschedule),
+			gocron.WithEventListeners(gocron.AfterJobRunsWithPanic(func(_ uuid.UUID, name string, cause any) {
+				s.repeats.Warn("a job panicked", "job", name, "cause", cause)
+			})))
+		if _, err := cron.NewJob(j.schedule.definition(), gocron.NewTask(func() { s.perform(ctx, j) }), options...); err != nil {
+			return errors.Join(fmt.Errorf("schedule the %s job: %w", j.name, err), cron.Shutdown())
+		}
+	}
+	cron.Start()
+	<-ctx.Done()
+	if err := cron.Shutdown(); err != nil {
+		return fmt.Errorf("stop the scheduler: %w", err)
+	}
+	return nil
+}
+
+func (s *Scheduler) perform(ctx context.Context, j job) {
+	// An outage is not logged here, as the service's outbox or inbox tells of it.
+	if err := record(ctx, s.db, j.name, j.run(ctx)); err != nil && ctx.Err() == nil && !store.Transient(err) {
+		s.repeats.Warn("a job failed", "job", j.name, "error", err)
+	}
+}
+
+// record notes a job's run in the database, and returns its failure or the note's.
+func record(ctx context.Context, db *store.DB, name string, failure error) error {
+	return cmp.Or(failure, db.InTx(ctx, func(tx *store.Tx) error { return tx.NoteRun(ctx, name, failure) }))
+}

@@ -1,0 +1,108 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/outbox"
+)
+
+// drainGap is how often Drain looks at its progress.
+const drainGap = 100 * time.Millisecond
+
+func resend(ctx context.Context, db *store.DB) error {
+	return db.InTx(ctx, func(tx *store.Tx) error { return tx.MarkOverdue(ctx) })
+}
+
+// DrainConfig adjusts a Drain.
+type DrainConfig struct {
+	// Now sends every pending message again, however recently it was sent and
+	// whatever its backoff. Delays, keys and pauses still hold.
+	Now bool
+	// Silence is how long to wait for a consumer's next answer. The default is a minute.
+	Silence time.Duration
+}
+
+// Drain is the resend job as one pass, for crontab. It runs out, which must not
+// be running already, and returns nil once no message from before its start is
+// due or unanswered. It fails if some are, and their consumers stay silent.
+func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConfig) error {
+	d := drain{
+		db: store.New(db, store.Options{Unprepared: true}), out: out,
+		silence: cmp.Or(config.Silence, time.Minute), heard: map[store.Awaited]time.Time{},
+	}
+	start, err := store.Get(ctx, d.db, func(tx *store.Tx) (time.Time, error) {
+		if config.Now {
+			if err := tx.MakeDue(ctx); err != nil {
+				return time.Time{}, err
+			}
+		}
+		return tx.Now(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("resend: %w", err)
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	running, stop := context.WithCancel(ctx)
+	group.Go(func() error { return out.Run(running) })
+	group.Go(func() error {
+		defer stop()
+		return d.watch(ctx, start)
+	})
+	return group.Wait()
+}
+
+type drain struct {
+	db      *store.DB
+	out     *outbox.Outbox
+	silence time.Duration
+	// heard is when each awaited consumer's latest reply was first seen.
+	heard map[store.Awaited]time.Time
+}
+
+func (d *drain) watch(ctx context.Context, start time.Time) error {
+	for reached := time.Now(); ; {
+		awaited, err := d.pass(ctx, start)
+		switch {
+		case err == nil && len(awaited) == 0:
+			return nil
+		case err == nil:
+			if reached = time.Now(); d.allSilent(awaited) {
+				return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
+					awaited[0].Consumer, d.silence), d.out.Ready())
+			}
+		case !store.Transient(err) || time.Since(reached) > d.silence:
+			return fmt.Errorf("resend: %w", err)
+		}
+		if !loop.Sleep(ctx, drainGap) {
+			return fmt.Errorf("resend: %w", ctx.Err())
+		}
+	}
+}
+
+func (d *drain) pass(ctx context.Context, start time.Time) ([]store.Awaited, error) {
+	if err := record(ctx, d.db, store.ResendJob, resend(ctx, d.db)); err != nil {
+		return nil, err
+	}
+	return store.Get(ctx, d.db, func(tx *store.Tx) ([]store.Awaited, error) { return tx.Awaiting(ctx, start) })
+}
+
+func (d *drain) allSilent(awaited []store.Awaited) bool {
+	heard, silent := make(map[store.Awaited]time.Time, len(awaited)), true
+	for _, a := range awaited {
+		a.ReplyTime = a.ReplyTime.UTC()
+		heard[a] = cmp.Or(d.heard[a], time.Now())
+		silent = silent && time.Since(heard[a]) >= d.silence
+	}
+	d.heard = heard
+	return silent
+}

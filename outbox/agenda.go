@@ -1,0 +1,163 @@
+package outbox
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+)
+
+// firstLook is how soon after a Send the relay looks for its row. Nobody tells
+// it of the commit, so it looks again at doubling gaps until the poll takes over.
+const firstLook = time.Millisecond
+
+// A task is a reason to claim from one flow.
+type task struct {
+	messageType string
+	floor       store.Floor
+	// marked means that the resend job has marked some of its rows.
+	marked bool
+}
+
+// progress is what a claim leaves behind.
+type progress int
+
+const (
+	drained progress = iota // nothing more is due
+	more                    // claim again at once
+	blocked                 // claim again when a reply makes room
+)
+
+// An agenda says when a link should claim, and from which of its flows. It only
+// saves time: whatever it misses, the next poll puts back.
+type agenda struct {
+	changed loop.Signal
+
+	mu    sync.Mutex
+	items map[string]*item // by type
+	floor store.Floor      // of the types that the last poll did not name
+}
+
+type item struct {
+	task
+	next progress
+	// look is when to look for a row that a Send wrote, and gap the wait after.
+	look time.Time
+	gap  time.Duration
+	// replied means that a reply came since the task was last taken.
+	replied bool
+}
+
+func newAgenda() *agenda {
+	return &agenda{changed: loop.NewSignal(), items: map[string]*item{}, floor: store.NoFloor}
+}
+
+func (a *agenda) item(messageType string) *item {
+	it := a.items[messageType]
+	if it == nil {
+		it = &item{task: task{messageType: messageType}}
+		a.items[messageType] = it
+	}
+	return it
+}
+
+// expect notes a Send.
+func (a *agenda) expect(messageType string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	it := a.item(messageType)
+	it.gap = firstLook
+	if soon := time.Now().Add(firstLook); it.look.IsZero() || it.look.After(soon) {
+		it.look = soon
+		a.changed.Wake()
+	}
+}
+
+// sighted notes what a poll found for the consumer.
+func (a *agenda) sighted(consumer string, seen sighting) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.floor = seen.floor
+	for _, it := range a.items {
+		it.floor, it.marked = "", false
+	}
+	for _, head := range seen.heads {
+		if head.Consumer == consumer {
+			it := a.item(head.Type)
+			it.floor, it.next = head.Floor, more
+			a.changed.Wake()
+		}
+	}
+	for _, flow := range seen.marked {
+		if flow.Consumer == consumer {
+			it := a.item(flow.Type)
+			it.marked, it.next = true, more
+			a.changed.Wake()
+		}
+	}
+}
+
+// unparked notes that rows of these types have become due.
+func (a *agenda) unparked(types []string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, messageType := range types {
+		a.item(messageType).next = more
+		a.changed.Wake()
+	}
+}
+
+// resume notes that blocked flows may move again.
+func (a *agenda) resume() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, it := range a.items {
+		it.replied = true
+		if it.next == blocked {
+			it.next = more
+			a.changed.Wake()
+		}
+	}
+}
+
+// take returns the tasks to do now, and how long until the next look.
+func (a *agenda) take() (tasks []task, idle time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now, idle := time.Now(), time.Hour
+	for messageType, it := range a.items {
+		if !it.look.IsZero() && !it.look.After(now) {
+			it.look = time.Time{}
+			if it.gap < pollGap {
+				it.look, it.gap = now.Add(it.gap), 2*it.gap
+			}
+			// One more row changes nothing for a flow that has no room.
+			if it.next != blocked {
+				it.next = more
+			}
+		}
+		switch {
+		case it.next == more:
+			tasks = append(tasks, task{messageType, cmp.Or(it.floor, a.floor), it.marked})
+			it.next, it.replied = drained, false
+		case !it.look.IsZero():
+			idle = min(idle, it.look.Sub(now))
+		case it.next == drained:
+			delete(a.items, messageType)
+		}
+	}
+	return tasks, idle
+}
+
+// report notes how a task went.
+func (a *agenda) report(t task, next progress) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	it := a.item(t.messageType)
+	if it.next == more || next == blocked && it.replied {
+		next = more
+	}
+	it.next = next
+}

@@ -1,0 +1,70 @@
+package outbox
+
+import (
+	"context"
+	"sync"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
+)
+
+// A link is a running Outbox's traffic with one consumer: frames go out through
+// its relay when its agenda says, and replies come in through its recorder.
+type link struct {
+	*relay
+	agenda    *agenda
+	recorder  *recorder
+	transport *report.Outage
+	stop      context.CancelFunc
+}
+
+func newLink(r *relay) *link {
+	agenda := newAgenda()
+	return &link{
+		relay: r, agenda: agenda, recorder: newRecorder(r, agenda),
+		transport: report.NewOutage(r.out.log.With("consumer", r.name), "Redis"),
+	}
+}
+
+// start runs the link in group until ctx ends or stop is called. What it has in
+// hand by then goes on under work.
+func (l *link) start(ctx, work context.Context, group *sync.WaitGroup) {
+	ctx, l.stop = context.WithCancel(ctx)
+	path := l.consumer().Path
+	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode, Group: l.source.String() + "." + l.name}
+	group.Go(func() {
+		loop.Listen(ctx, l.out.transport, replies, l.transport, message.Listener{Ready: l.agenda.resume, Frame: l.recorder.hear})
+	})
+	group.Go(func() { l.recorder.run(ctx, work) })
+	group.Go(func() { l.run(ctx, work) })
+}
+
+func (l *link) run(ctx, work context.Context) {
+	for ctx.Err() == nil {
+		tasks, idle := l.agenda.take()
+		if len(tasks) == 0 {
+			l.agenda.changed.Wait(ctx, idle)
+		}
+		for _, t := range tasks {
+			l.agenda.report(t, l.perform(ctx, work, t))
+		}
+	}
+}
+
+func (l *link) perform(ctx, work context.Context, t task) progress {
+	// A frame sent while nobody here listens would only lose its reply.
+	if l.transport.Err() != nil || ctx.Err() != nil {
+		return blocked
+	}
+	next, err := l.send(work, t)
+	if err != nil {
+		if ctx.Err() == nil && !store.Transient(err) && l.transport.Err() == nil {
+			l.out.repeats.Warn("cannot publish messages; retrying", "consumer", l.name, "error", err)
+		}
+		loop.Sleep(ctx, loop.Pause)
+		return blocked
+	}
+	return next
+}

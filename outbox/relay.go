@@ -1,0 +1,176 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// Finding the oldest message reads all of a consumer's rows, so it is redone
+// only after many times its own cost. An old answer is safe: it only keeps the
+// consumer from purging as far as it could.
+const (
+	oldestMinAge   = 250 * time.Millisecond
+	oldestAgeRatio = 200
+)
+
+// A relay claims one consumer's rows and publishes their frames.
+type relay struct {
+	out    *Outbox
+	source uuid.UUID
+	name   string
+	codec  wire.Codec
+	policy atomic.Pointer[store.Consumer]
+
+	oldest      time.Time
+	oldestUntil time.Time
+}
+
+func newRelay(o *Outbox, source uuid.UUID, c store.Consumer) (*relay, error) {
+	codec, err := wire.For(c.Format, c.Name, c.BareType)
+	r := &relay{out: o, source: source, name: c.Name, codec: codec}
+	r.policy.Store(&c)
+	return r, err
+}
+
+func (r *relay) consumer() *store.Consumer { return r.policy.Load() }
+
+// A claim is frames that are recorded as sent, and ready to publish.
+type claim struct {
+	ids    []uuid.UUID
+	frames [][]byte
+	next   progress
+}
+
+// send claims one batch and publishes it. The claim commits first, so no lock is
+// held while Redis is slow, and a crash in between is one more lost frame.
+func (r *relay) send(ctx context.Context, t task) (progress, error) {
+	if err := r.refreshOldest(ctx); err != nil {
+		return blocked, err
+	}
+	c, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (claim, error) { return r.claim(ctx, tx, t) })
+	if err != nil || len(c.frames) == 0 {
+		return c.next, err
+	}
+	path := r.consumer().Path
+	if err := r.out.transport.Publish(ctx, message.Channel{Name: path.SendChannel, Mode: path.Mode}, c.frames); err != nil {
+		// The rows need not wait to become overdue.
+		unreleased := r.out.db.InTx(ctx, func(tx *store.Tx) error { return tx.Release(ctx, r.name, c.ids) })
+		return blocked, errors.Join(fmt.Errorf("publish on %q: %w", path.SendChannel, err), unreleased)
+	}
+	return c.next, nil
+}
+
+func (r *relay) refreshOldest(ctx context.Context) error {
+	start := time.Now()
+	if start.Before(r.oldestUntil) {
+		return nil
+	}
+	oldest, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (time.Time, error) { return tx.Oldest(ctx, r.name) })
+	if err == nil {
+		r.oldest = oldest
+		r.oldestUntil = time.Now().Add(min(max(oldestMinAge, oldestAgeRatio*time.Since(start)), time.Minute))
+	}
+	return err
+}
+
+func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) {
+	flow, resendAfter := store.Flow{Consumer: r.name, Type: t.messageType}, r.consumer().ResendAfter
+	window, err := tx.OpenWindow(ctx, flow, min(resendAfter, maxPatience), min(resendAfter, maxProbeGap))
+	room := allow(window)
+	if err != nil || room.Frames == 0 {
+		return claim{next: blocked}, err
+	}
+	candidates, full, err := lockCandidates(ctx, tx, flow, t, room)
+	if err != nil {
+		return claim{}, err
+	}
+
+	chosen, behind := choose(candidates, room.Bytes)
+	parked, err := tx.Park(ctx, r.name, behind)
+	if err != nil {
+		return claim{}, err
+	}
+	c, err := r.markSent(ctx, tx, chosen)
+	if err == nil && room.probe && len(c.frames) > 0 {
+		err = tx.NoteProbe(ctx, flow)
+	}
+	switch moved := len(chosen) + parked; {
+	case full && moved > 0:
+		c.next = more
+	case moved < len(candidates):
+		c.next = blocked
+	}
+	return c, err
+}
+
+// lockCandidates locks rows to fill the allowance, and reports whether there may
+// be more. Due and marked rows share it, so that neither kind starves the other.
+// A probe prefers a due row, since marked ones may never be answered.
+func lockCandidates(ctx context.Context, tx *store.Tx, flow store.Flow, t task, room allowance) ([]store.Candidate, bool, error) {
+	resend, dueLimit := t.marked && room.resend, room.Frames
+	if resend {
+		dueLimit = (room.Frames + 1) / 2
+	}
+	due, err := tx.LockDue(ctx, flow, t.floor, dueLimit)
+	if err != nil || !resend || len(due) == room.Frames {
+		return due, len(due) == dueLimit, err
+	}
+	marked, err := tx.LockMarked(ctx, flow, room.Frames-len(due))
+	return append(due, marked...), len(due) == dueLimit || len(due)+len(marked) == room.Frames, err
+}
+
+// choose returns the candidates to send within the bytes, and those that must
+// wait behind another message of their key.
+func choose(candidates []store.Candidate, bytes int) (chosen []uuid.UUID, behind map[uuid.UUID]uuid.UUID) {
+	behind = map[uuid.UUID]uuid.UUID{}
+	for _, c := range candidates {
+		switch {
+		case c.Behind.Valid:
+			behind[c.ID] = c.Behind.UUID
+		case bytes > 0:
+			chosen = append(chosen, c.ID)
+			bytes -= c.Size + store.FrameOverhead
+		}
+	}
+	return chosen, behind
+}
+
+// markSent turns locked rows into frames. One that cannot be a frame goes dead.
+func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID) (claim, error) {
+	rows, err := tx.MarkSent(ctx, r.name, ids)
+	if err != nil {
+		return claim{}, err
+	}
+	var c claim
+	unsendable := map[uuid.UUID]string{}
+	for i := range rows {
+		frame, err := r.encode(&rows[i])
+		if err != nil {
+			unsendable[rows[i].ID] = err.Error()
+			r.out.repeats.Warn("a message cannot be sent, and is dead", "consumer", r.name, "message", rows[i].ID, "error", err)
+			continue
+		}
+		c.ids, c.frames = append(c.ids, rows[i].ID), append(c.frames, frame)
+	}
+	return c, tx.Bury(ctx, r.name, unsendable)
+}
+
+func (r *relay) encode(row *store.Outgoing) ([]byte, error) {
+	if row.Size > message.MaxPayloadBytes {
+		return nil, wire.TooLarge("payload", row.Size)
+	}
+	row.Source, row.Consumer, row.Oldest = r.source, r.name, r.oldest
+	if row.Time.Before(row.Oldest) {
+		row.Oldest = row.Time
+	}
+	return r.codec.EncodeFrame(row.Frame)
+}

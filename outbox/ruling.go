@@ -1,0 +1,77 @@
+package outbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+const (
+	// maxRetryWait caps the backoff of a failing message.
+	maxRetryWait = time.Hour
+	// unparkLockWait is how long a verdict waits for a follower that a caller's
+	// transaction is revoking. It gives way before a deadlock could end that.
+	unparkLockWait = 500 * time.Millisecond
+)
+
+// A ruling is what a batch of replies means for the rows that they answer.
+type ruling struct {
+	// settle is applied messages that need no handler, with their results.
+	settle  []uuid.UUID
+	results map[uuid.UUID]string
+	// hold is verdicts that do need one.
+	hold     map[uuid.UUID]wire.Outcome
+	failures map[uuid.UUID]store.Failure
+	// keyed is those of settle and hold that may have a follower.
+	keyed []uuid.UUID
+}
+
+func rule(c *store.Consumer, rows map[uuid.UUID]store.Undecided, batch replies) ruling {
+	r := ruling{results: map[uuid.UUID]string{}, hold: map[uuid.UUID]wire.Outcome{}, failures: map[uuid.UUID]store.Failure{}}
+	for id, row := range rows {
+		reply := batch[id]
+		switch {
+		case reply.Verdict == "":
+			// Every replica may report a failure, and any frame may be repeated.
+			if !row.Dead && row.FailedAttempt < reply.Attempt && reply.Attempt <= row.Attempt {
+				r.failures[id] = store.Failure{
+					Attempt: reply.Attempt, Error: reply.Error,
+					Wait: loop.Backoff(c.RetryAfter, maxRetryWait, row.Failures+1),
+					Dead: reply.Dead || row.Failures+1 >= c.MaxFailures,
+				}
+			}
+			continue
+		case reply.Verdict == message.Rejected || row.AppliedHandler:
+			r.hold[id] = reply.Outcome
+		default:
+			r.settle = append(r.settle, id)
+			if reply.Result != nil {
+				r.results[id] = string(reply.Result)
+			}
+		}
+		if row.Keyed {
+			r.keyed = append(r.keyed, id)
+		}
+	}
+	return r
+}
+
+// write carries the ruling out, and returns the types of the rows that it unparked.
+func (r ruling) write(ctx context.Context, tx *store.Tx, consumer string) ([]string, error) {
+	if err := tx.Settle(ctx, consumer, r.settle, r.results); err != nil {
+		return nil, err
+	}
+	if err := tx.Hold(ctx, consumer, r.hold); err != nil {
+		return nil, err
+	}
+	if err := tx.Fail(ctx, consumer, r.failures); err != nil {
+		return nil, err
+	}
+	return tx.Unpark(ctx, consumer, r.keyed)
+}

@@ -1,0 +1,221 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+)
+
+const (
+	// pollGap bounds the wait of a row that this process was not told of.
+	pollGap = 90 * time.Millisecond
+	// rosterAge is how long a change to a consumer by another process can go unseen.
+	rosterAge = time.Second
+	// sweepLimit bounds the rows that one poll expires or strands.
+	sweepLimit = 2000
+	// neglectGrace is how long a row may be overdue before the resend job is missed.
+	neglectGrace = 2 * time.Second
+)
+
+// A roster is the part of the database's state that seldom changes.
+type roster struct {
+	read      time.Time
+	source    uuid.UUID
+	consumers []store.Consumer
+	routes    []store.Flow
+}
+
+func (r *roster) has(consumer string) bool {
+	return slices.ContainsFunc(r.consumers, func(c store.Consumer) bool { return c.Name == consumer })
+}
+
+// A sighting is the work that one poll found.
+type sighting struct {
+	heads  []store.Head
+	floor  store.Floor
+	marked []store.Flow
+}
+
+// Run publishes committed messages, hears replies and settles, until ctx ends.
+// It rides out outages of either server. At the end it finishes the work in
+// hand, for five seconds at most, and returns nil.
+func (o *Outbox) Run(ctx context.Context) error {
+	o.mu.Lock()
+	running := o.links != nil
+	if !running {
+		o.sealed, o.links = true, map[string]*link{}
+	}
+	o.mu.Unlock()
+	if running {
+		return errors.New("the outbox is already running")
+	}
+
+	o.database.Reset()
+	work, cancel := loop.Linger(ctx)
+	defer cancel()
+	var group sync.WaitGroup
+	if len(o.handlers) > 0 {
+		group.Go(func() { newSettler(o).run(ctx, work) })
+	}
+	var r roster
+	for ctx.Err() == nil {
+		o.database.Check(ctx, func(ctx context.Context) error {
+			seen, err := o.poll(ctx, &r)
+			if err == nil {
+				o.relink(&r, func(l *link) { l.start(ctx, work, &group) })
+				o.assign(seen)
+			}
+			return err
+		})
+		select {
+		case <-o.declared:
+			r.read = time.Time{}
+		case <-time.After(pollGap):
+		case <-ctx.Done():
+		}
+	}
+	group.Wait()
+
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.links = nil
+	return nil
+}
+
+// Ready returns nil while Run can reach the database and listens for every
+// consumer's replies, and otherwise what is amiss.
+func (o *Outbox) Ready() error {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	if o.links == nil {
+		return errors.New("the outbox is not running")
+	}
+	problems := []error{o.database.Err()}
+	for _, l := range o.links {
+		problems = append(problems, l.transport.Err())
+	}
+	return errors.Join(problems...)
+}
+
+// Flush publishes the messages that are due, as far as their consumers have room
+// for them, and returns. It is for a short-lived process that does not Run. It
+// hears no replies: a running Outbox does, or else the resend job has the
+// messages sent again.
+func (o *Outbox) Flush(ctx context.Context) error {
+	var r roster
+	seen, err := o.poll(ctx, &r)
+	if err != nil {
+		return fmt.Errorf("flush the outbox: %w", err)
+	}
+	var problems []error
+	for _, c := range r.consumers {
+		relay, err := newRelay(o, r.source, c)
+		for _, head := range seen.heads {
+			for next := more; err == nil && head.Consumer == c.Name && next == more; {
+				next, err = relay.send(ctx, task{messageType: head.Type, floor: head.Floor})
+			}
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("flush the messages for %q: %w", c.Name, err))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// poll looks for work from the very start of the outbox, and refreshes r if it
+// is old.
+func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error) {
+	err = o.db.InTx(ctx, func(tx *store.Tx) (err error) {
+		if _, err = tx.Expire(ctx, sweepLimit); err != nil {
+			return err
+		}
+		if seen.heads, seen.floor, err = tx.Heads(ctx); err != nil {
+			return err
+		}
+		if seen.marked, err = tx.Marked(ctx); err != nil {
+			return err
+		}
+		// The roster is read after the heads, so a consumer that it lacks was
+		// not merely declared a moment ago.
+		stranger := func(h store.Head) bool { return !r.has(h.Consumer) }
+		if time.Since(r.read) < rosterAge && !slices.ContainsFunc(seen.heads, stranger) {
+			return nil
+		}
+		if err = o.readRoster(ctx, tx, r); err != nil {
+			return err
+		}
+		for _, head := range seen.heads {
+			if err == nil && stranger(head) {
+				_, err = tx.Strand(ctx, head.Flow, "its consumer is not declared", sweepLimit)
+			}
+		}
+		return err
+	})
+	return seen, err
+}
+
+func (o *Outbox) readRoster(ctx context.Context, tx *store.Tx, r *roster) (err error) {
+	fresh := roster{read: time.Now()}
+	if fresh.source, err = tx.Source(ctx); err != nil {
+		return err
+	}
+	if fresh.consumers, err = tx.Consumers(ctx); err != nil {
+		return err
+	}
+	if fresh.routes, err = tx.Routes(ctx); err != nil {
+		return err
+	}
+	*r = fresh
+
+	neglected, err := tx.Neglected(ctx, neglectGrace)
+	if len(neglected) > 0 {
+		o.repeats.Warn("messages are overdue and no resend job has run: start `worker run`, or schedule `worker resend`",
+			"consumers", neglected)
+	}
+	return err
+}
+
+// relink makes the links match the roster, and calls start for each new one.
+func (o *Outbox) relink(r *roster, start func(*link)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.routes = r.routes
+	old := o.links
+	o.links = make(map[string]*link, len(r.consumers))
+	for _, c := range r.consumers {
+		l := old[c.Name]
+		if l != nil && l.source == r.source && l.consumer().Path == c.Path {
+			l.policy.Store(&c)
+			delete(old, c.Name)
+		} else {
+			relay, err := newRelay(o, r.source, c)
+			if err != nil {
+				o.repeats.Warn("a consumer's messages cannot be sent", "consumer", c.Name, "error", err)
+				continue
+			}
+			l = newLink(relay)
+			start(l)
+		}
+		o.links[c.Name] = l
+	}
+	for _, l := range old {
+		l.stop()
+	}
+}
+
+// assign hands what a poll found to the links.
+func (o *Outbox) assign(seen sighting) {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	for name, l := range o.links {
+		l.agenda.sighted(name, seen)
+	}
+}

@@ -1,0 +1,164 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// Tx is the caller's own transaction, at any isolation level and from any
+// database/sql driver: a *sql.Tx, a *sqlx.Tx or a handler's [message.Tx]. A
+// *sql.DB, *sqlx.DB or *sql.Conn does not compile here, since a message written
+// through one would not be atomic with the caller's writes.
+type Tx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+	StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt
+}
+
+// An Option adjusts one message.
+type Option func(*draft)
+
+type draft struct{ store.Draft }
+
+// Key puts the message in line: it is not sent until each earlier message with
+// the same key and consumer has its verdict. Earlier means sent before it in the
+// same transaction, or committed before this Send.
+func Key(key string) Option { return func(d *draft) { d.Key = key } }
+
+// Deadline revokes the message if it has no verdict at t.
+func Deadline(t time.Time) Option { return func(d *draft) { d.Deadline = t } }
+
+// NotBefore keeps the message back until t.
+func NotBefore(t time.Time) Option { return func(d *draft) { d.NotBefore = t } }
+
+// CorrelationID gives the message a correlation id other than its context's.
+func CorrelationID(id string) Option { return func(d *draft) { d.CorrelationID = id } }
+
+// ReplyTo gives the message's verdict to the [Listen] handler of that name, in
+// place of its type's handlers. The reference comes back with the verdict.
+func ReplyTo(listener, reference string) Option {
+	return func(d *draft) { d.Listener, d.Reference = listenerPrefix+listener, reference }
+}
+
+// Send writes a command for a consumer in tx, and returns its id. That one
+// INSERT is all that it does: the message goes out by itself once tx commits,
+// and never if tx rolls back.
+//
+// An error that wraps [message.ErrInvalid] or [ErrUndeclared] leaves tx usable.
+func (o *Outbox) Send(ctx context.Context, tx Tx, consumer string, m message.Message, options ...Option) (uuid.UUID, error) {
+	ids, err := o.SendMany(ctx, tx, []Envelope{{Consumer: consumer, Message: m, Options: options}})
+	if err != nil {
+		return uuid.Nil, err
+	}
+	return ids[0], nil
+}
+
+// An Envelope is the arguments of one Send.
+type Envelope struct {
+	Consumer string
+	Message  message.Message
+	Options  []Option
+}
+
+// SendMany is Send for many commands, in one statement. It writes all of them or
+// none, and returns their ids in order.
+func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]uuid.UUID, error) {
+	if len(envelopes) == 0 {
+		return nil, nil
+	}
+	drafts, ids := make([]store.Draft, len(envelopes)), make([]uuid.UUID, len(envelopes))
+	for i, e := range envelopes {
+		d, err := o.draft(ctx, e.Message, e.Options)
+		if err = cmp.Or(err, wire.CheckName("consumer", e.Consumer)); err != nil {
+			return nil, fmt.Errorf("send %.255q: %w", e.Message.Type, err)
+		}
+		d.Consumer = e.Consumer
+		drafts[i], ids[i] = d, d.ID
+	}
+	if err := o.db.Enqueue(ctx, tx, drafts); err != nil {
+		return nil, fmt.Errorf("send: %w", err)
+	}
+
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	for i := range drafts {
+		o.expect(store.Flow{Consumer: drafts[i].Consumer, Type: drafts[i].Type})
+	}
+	return ids, nil
+}
+
+// Publish writes an event in tx: one message, under one id, for each consumer
+// that its type is routed to. Each of them gives its own verdict. An event that
+// is routed to nobody is counted, and is no error.
+func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options ...Option) (uuid.UUID, error) {
+	d, err := o.draft(ctx, m, options)
+	if err == nil {
+		err = o.db.Publish(ctx, tx, d)
+	}
+	if err != nil {
+		return uuid.Nil, fmt.Errorf("publish %.255q: %w", m.Type, err)
+	}
+
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	for _, route := range o.routes {
+		if route.Type == d.Type {
+			o.expect(route)
+		}
+	}
+	return d.ID, nil
+}
+
+// Revoke asks, in tx, that a message be rejected unless its consumer has already
+// decided it. The verdict that comes back may still be applied, so act on that
+// and not on this call. An event is revoked for each consumer yet to decide it.
+//
+// An error that wraps [ErrDecided] or [ErrNotFound] leaves tx usable.
+func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
+	if err := store.Revoke(ctx, tx, id); err != nil {
+		return fmt.Errorf("revoke message %s: %w", id, err)
+	}
+	return nil
+}
+
+// expect has the relay look for a row that is about to be committed. The caller
+// holds o.mu.
+func (o *Outbox) expect(flow store.Flow) {
+	if l := o.links[flow.Consumer]; l != nil {
+		l.agenda.expect(flow.Type)
+	}
+}
+
+func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option) (store.Draft, error) {
+	d := draft{store.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx)}}
+	for _, option := range options {
+		option(&d)
+	}
+	o.mu.RLock()
+	_, hearsApplied := o.handlers[store.Hearer{Name: d.Type, Verdict: message.Applied}]
+	o.mu.RUnlock()
+	d.AppliedHandler = hearsApplied || d.Listener != ""
+
+	var badID, badPayload error
+	d.ID, badID = uuid.NewV7()
+	d.Payload, badPayload = wire.Marshal("payload", m.Payload)
+	return d.Draft, cmp.Or(
+		badID, badPayload,
+		wire.CheckName("type", d.Type),
+		wire.CheckOptionalName("key", d.Key),
+		wire.CheckOptionalName("correlation id", d.CorrelationID),
+		wire.CheckOptionalName("listener", d.Listener),
+		wire.CheckOptionalName("reference", d.Reference),
+		wire.CheckTime("deadline", d.Deadline),
+		wire.CheckTime("not-before time", d.NotBefore),
+	)
+}
