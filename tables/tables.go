@@ -31,7 +31,7 @@ type Tx interface {
 
 func list[Row any](ctx context.Context, q Querier, table, query string) ([]Row, error) {
 	var all []Row
-	rows, err := q.QueryContext(ctx, query)
+	rows, err := q.QueryContext(ctx, query) //nolint:rowserrcheck // StructScan checks it.
 	if err == nil {
 		defer rows.Close()
 		err = sqlx.StructScan(rows, &all)

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	_ "time/tzdata" // A schedule may name a zone that the machine lacks.
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 	"github.com/lib/pq"
@@ -66,6 +66,12 @@ func (p Program) Main() {
 }
 
 func (p Program) parse(args []string) (*kong.Context, error) {
+	for _, arg := range args {
+		// kong would replace the stray bytes, and so change a name in silence.
+		if !utf8.ValidString(arg) {
+			return nil, fmt.Errorf("the argument %q is not UTF-8", arg)
+		}
+	}
 	var flags struct {
 		Version kong.VersionFlag `help:"Print the version."`
 	}

@@ -155,7 +155,8 @@ func serveHTTP(ctx context.Context, l net.Listener, h http.Handler, log *slog.Lo
 		return fmt.Errorf("serving HTTP: %w", err)
 	case <-ctx.Done():
 		log.Info("stopping")
-		defer func() { <-failed }()
-		return server.Shutdown(context.WithoutCancel(ctx))
+		err := server.Shutdown(context.WithoutCancel(ctx))
+		<-failed
+		return err
 	}
 }
