@@ -94,7 +94,9 @@ func (in *Inbox) Run(ctx context.Context) error {
 	var group sync.WaitGroup
 	group.Go(func() { r.marks.run(ctx, work) })
 	group.Go(func() {
+		pool := report.Pool{Log: in.log, Stats: in.db.Stats}
 		for live := true; live; live = loop.Sleep(ctx, pingGap) {
+			pool.Check()
 			in.database.Check(ctx, in.db.Ping)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
 )
 
@@ -66,7 +67,9 @@ func (o *Outbox) Run(ctx context.Context) error {
 		group.Go(func() { newSettler(o).run(ctx, work) })
 	}
 	var r roster
+	pool := report.Pool{Log: o.log, Stats: o.db.Stats}
 	for ctx.Err() == nil {
+		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {
 			seen, err := o.poll(ctx, &r)
 			if err == nil {

@@ -36,6 +36,9 @@ func New(pool *sql.DB, options Options) *DB {
 // Ping reports whether the database answers.
 func (db *DB) Ping(ctx context.Context) error { return db.pool.PingContext(ctx) }
 
+// Stats returns those of the connection pool.
+func (db *DB) Stats() sql.DBStats { return db.pool.Stats() }
+
 // InTx runs work in a READ COMMITTED transaction, and commits it unless work
 // fails. After an error from the commit itself, the outcome is unknown.
 func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {

@@ -1,0 +1,236 @@
+package scenario
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lib/pq"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/servers"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/sql/schema"
+)
+
+func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *testing.T) {
+	t.Parallel()
+	exec := func(ctx context.Context, tx message.Tx, query string) error {
+		_, err := tx.ExecContext(ctx, query)
+		return err
+	}
+	faults := map[string]func(context.Context, message.Tx) error{
+		"bad \uFFFD\uFFFD bytes": func(context.Context, message.Tx) error {
+			return errors.New("bad \x00\xff bytes" + strings.Repeat("é", 1<<20))
+		},
+		"panicked: boom":   func(context.Context, message.Tx) error { panic("boom") },
+		"division by zero": func(ctx context.Context, tx message.Tx) error { return exec(ctx, tx, `SELECT 1/0`) },
+		"ignored a failed statement": func(ctx context.Context, tx message.Tx) error {
+			_ = exec(ctx, tx, `SELECT 1/0`)
+			return nil
+		},
+		"timed out after 2s": func(ctx context.Context, tx message.Tx) error { return exec(ctx, tx, `SELECT pg_sleep(60)`) },
+		"own deadline": func(ctx context.Context, tx message.Tx) error {
+			ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+			defer cancel()
+			return fmt.Errorf("own deadline: %w", exec(ctx, tx, `SELECT pg_sleep(60)`))
+		},
+		"rows left open": func(ctx context.Context, tx message.Tx) error {
+			_, err := tx.QueryContext(ctx, `SELECT generate_series(1, 100)`) //nolint:rowserrcheck,sqlclosecheck // That is the fault.
+			return errors.Join(err, errors.New("rows left open"))
+		},
+		"commit: ": func(ctx context.Context, tx message.Tx) error {
+			return exec(ctx, tx, `INSERT INTO deferred VALUES (1), (1)`)
+		},
+	}
+	for want, fault := range faults {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, outbox.Consumer{MaxFailures: 2})
+			rig.Exec(t, s.Receiver, `CREATE TABLE deferred (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+			s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+				if m.Payload.N != 70 {
+					return nil
+				}
+				return fault(ctx, tx)
+			}, inbox.Timeout(2*time.Second))
+			s.Resend()
+
+			bad := s.SendMany(s.sender(), 101, numbered)[70]
+
+			rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+			rig.Expect(t, s.Sender, true, `SELECT failures = 2 AND strpos(error, $2) > 0 FROM amends.outbox WHERE message_id = $1`, bad, want)
+			rig.Expect(t, s.Receiver, "100 0", `SELECT count(*) || ' ' || count(*) FILTER (WHERE n = 70) FROM sales`)
+			rig.Expect(t, s.Receiver, 100, `SELECT count(*) FROM amends.inbox`)
+			rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+		})
+	}
+}
+
+func TestARejectionIsKeptAndItsWritesAreNot(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+		if m.Payload.N%10 == 0 {
+			return fmt.Errorf("wrapped: %w", inbox.Reject("round number"))
+		}
+		return nil
+	})
+
+	s.SendMany(s.sender(), 200, numbered)
+
+	s.books(180, 20)
+	rig.Expect(t, s.Sender, "round number", `SELECT DISTINCT reason FROM restocks`)
+}
+
+func TestAPayloadThatDoesNotDecodeGoesDeadAheadOfGoodOnes(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 3, ResendAfter: time.Hour})
+	s.seller(nil)
+	s.seller(nil)
+	out := s.sender()
+
+	bad := s.Send(out, message.Message{Type: sale.Name(), Payload: json.RawMessage(`{"N":"one"}`)})
+	s.SendMany(out, 100, numbered)
+
+	rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+	rig.Expect(t, s.Receiver, 100, `SELECT count(*) FROM sales`)
+	// Both replicas reported each failure, and each counted once.
+	rig.Expect(t, s.Sender, true, `SELECT failures = 3 AND error LIKE 'the payload does not decode%' FROM amends.outbox`)
+	if frames := s.Net.Seen(func(p rig.Packet) bool { return rig.IsFrame(p) && p.ID == bad }); len(frames) != 3 {
+		t.Errorf("it was sent %d times", len(frames))
+	}
+}
+
+func TestADeadlockIsNoFailure(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	var runs atomic.Int32
+	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+		switch runs.Add(1) {
+		case 1:
+			return &pq.Error{Code: "40P01"}
+		case 2: // A handler may hide the cause, or even take it for a reason to reject.
+			_, _ = tx.ExecContext(ctx, `DO $$ BEGIN RAISE deadlock_detected; END $$`)
+			return inbox.Reject("it did not work")
+		case 3:
+			_, _ = tx.ExecContext(ctx, `SELECT pg_terminate_backend(pg_backend_pid())`)
+			return errors.New("it did not work")
+		}
+		return nil
+	})
+	s.Resend()
+
+	s.Send(s.sender(), numbered(1))
+
+	s.books(1, 0)
+	rig.Expect(t, s.Sender, 0, `SELECT failures FROM amends.history`)
+}
+
+func TestHandlersThatShareHotRowsAllGetThrough(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	rig.Exec(t, s.Receiver, `CREATE TABLE totals AS SELECT generate_series(0, 6) AS id, 0 AS n`)
+	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+		_, err := tx.ExecContext(ctx, `UPDATE totals SET n = n + 1 WHERE id = $1`, m.Payload.N%7)
+		return err
+	})
+	s.Resend()
+
+	s.SendMany(s.sender(), 500, numbered)
+
+	s.books(500, 0)
+	rig.Expect(t, s.Receiver, 500, `SELECT sum(n) FROM totals`)
+}
+
+// privateReceiver moves the consumer's database to a server that the test may break.
+func (s shop) privateReceiver() *servers.Postgres {
+	pg := testenv.Postgres(s.t)
+	url, err := pg.CreateDatabase(s.t.Context(), "shop")
+	rig.Must(s.t, err)
+	s.Receiver, err = sql.Open("postgres", url)
+	rig.Must(s.t, err)
+	s.t.Cleanup(func() { _ = s.Receiver.Close() })
+	rig.Must(s.t, schema.Migrate(s.t.Context(), s.Receiver))
+	rig.Exec(s.t, s.Receiver, salesTable)
+	return pg
+}
+
+func TestNothingGoesDeadWhileTheConsumersDatabaseIsAway(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
+	pg := s.privateReceiver()
+	g := newGate(t)
+	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+		g.pass()
+		_, err := tx.ExecContext(ctx, `SELECT`)
+		return err
+	})
+	s.Resend()
+	s.SendMany(s.sender(), 20, numbered)
+	g.await(t, 1)
+
+	rig.Must(t, pg.Crash())
+	g.open()
+	rig.Await(t, s.Sender, true, `SELECT min(attempt) > 2 FROM amends.outbox`)
+	rig.Must(t, pg.Start())
+
+	s.books(20, 0)
+}
+
+func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	pg := s.privateReceiver()
+	g := newGate(t)
+	in := s.Inbox()
+	handleSales(t, in, func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+		g.pass()
+		_, err := tx.ExecContext(ctx, `SELECT`)
+		return errors.Join(err, ctx.Err())
+	}, inbox.Timeout(time.Second))
+	rig.Start(t, in)
+	s.Resend()
+	s.Send(s.sender(), numbered(1))
+	g.await(t, 1)
+
+	rig.Must(t, pg.Freeze())
+	g.open()
+	testenv.Eventually(t, "the inbox notices", func() bool { return in.Ready() != nil })
+	rig.Must(t, pg.Thaw())
+
+	s.books(1, 0)
+}
+
+func TestAShutdownFinishesTheMessagesInHand(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	g := newGate(t)
+	in := s.Inbox()
+	handleSales(t, in, func(ctx context.Context, _ message.Tx, _ inbox.Message[order]) error {
+		g.pass()
+		return ctx.Err()
+	})
+	ctx, shutDown := context.WithCancel(t.Context())
+	defer shutDown()
+	stopped := make(chan error)
+	go func() { stopped <- in.Run(ctx) }()
+	testenv.Eventually(t, "the inbox is ready", func() bool { return in.Ready() == nil })
+	s.Send(s.sender(), numbered(1))
+	g.await(t, 1)
+
+	shutDown()
+	g.open()
+
+	rig.Must(t, <-stopped)
+	s.books(1, 0)
+}

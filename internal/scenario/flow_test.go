@@ -1,0 +1,167 @@
+package scenario
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
+	t.Parallel()
+	const window, backlog = 2048, 2500
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Second})
+	s.sender()
+	s.Resend()
+	s.SendMany(s.sender(), backlog, numbered)
+
+	rig.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
+	before := len(s.Net.Seen(rig.IsFrame))
+	frames := s.Net.Await(t, before+2, rig.IsFrame)
+	ids := map[uuid.UUID]bool{}
+	for _, frame := range frames {
+		ids[frame.ID] = true
+	}
+	if len(frames) > window+20 || len(ids) != len(frames) {
+		t.Errorf("a silent consumer got %d frames of %d messages", len(frames), len(ids))
+	}
+
+	s.seller(nil)
+
+	s.books(backlog, 0)
+}
+
+func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	s.SendMany(s.Outbox(), 16, func(int) message.Message { return sale.New(order{Note: strings.Repeat("x", 700<<10)}) })
+
+	for range 3 {
+		rig.Must(t, s.Outbox().Flush(t.Context()))
+	}
+
+	// A probe may follow if the test itself was slow.
+	if sent := len(s.Net.Seen(rig.IsFrame)); sent < 2 || sent*700<<10 > 8<<20 {
+		t.Errorf("%d frames of 700 KiB are unanswered", sent)
+	}
+}
+
+func TestATypeThatNoReplicaKnowsHoldsUpNoOtherAndAppliesAfterTheDeploy(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	stopOld := rig.Start(t, func() rig.Runner {
+		in := s.Inbox()
+		rig.Must(t, inbox.Handle(in, ping, func(context.Context, message.Tx, inbox.Message[int]) (message.None, error) { return nil, nil }))
+		return in
+	}())
+	out := s.sender()
+	s.Resend()
+	s.SendMany(out, 2200, numbered)
+	rig.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
+
+	s.SendMany(out, 100, ping.New)
+	rig.Await(t, s.Sender, 100, `SELECT count(*) FROM amends.history`)
+	stopOld()
+	s.seller(nil)
+
+	s.Drained()
+	rig.Expect(t, s.Receiver, 2200, `SELECT count(*) FROM sales`)
+}
+
+var ping = message.Define[int, message.None]("Ping")
+
+func TestDrainResendsAndGoesOnUntilNothingIsUnanswered(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]jobs.DrainConfig{"what is due": {}, "everything now": {Now: true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var policy outbox.Consumer
+			if config.Now {
+				policy.ResendAfter = time.Hour
+			}
+			s := newShop(t, policy)
+			s.SendMany(s.Outbox(), 300, numbered)
+			rig.Must(t, s.Outbox().Flush(t.Context()))
+			s.seller(nil)
+
+			rig.Must(t, jobs.Drain(t.Context(), s.Sender, s.Outbox(), config))
+
+			rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox`)
+			s.books(300, 0)
+		})
+	}
+}
+
+func TestDrainFailsIfTheConsumerStaysSilent(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.Send(s.Outbox(), numbered(1))
+
+	err := jobs.Drain(t.Context(), s.Sender, s.Outbox(), jobs.DrainConfig{Silence: 300 * time.Millisecond})
+
+	if err == nil || !strings.Contains(err.Error(), `"shop" has not answered`) {
+		t.Errorf("Drain gives %v", err)
+	}
+	rig.Expect(t, s.Sender, "pending", `SELECT state FROM amends.outbox`)
+}
+
+type logBuffer struct {
+	sync.Mutex
+	bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.Buffer.Write(p)
+}
+
+func (b *logBuffer) has(text string) bool {
+	b.Lock()
+	defer b.Unlock()
+	return strings.Contains(b.String(), text)
+}
+
+func TestWithNoResendJobARowIsSentOnceAndTheSenderWarns(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
+	var log logBuffer
+	out := outbox.New(s.Sender, s.Net, outbox.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	rig.Start(t, out)
+
+	s.Send(out, numbered(1))
+
+	testenv.Eventually(t, "it warns", func() bool { return log.has("no resend job has run") })
+	rig.Expect(t, s.Sender, 1, `SELECT attempt FROM amends.outbox`)
+}
+
+func TestDeclaringChangesOnlyWhatItNames(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 3, SendChannel: "orders"})
+	rig.Exec(t, s.Sender, `UPDATE amends.consumers SET paused = true`)
+	out := s.Outbox()
+	s.Send(out, numbered(1))
+
+	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, RetryAfter: time.Minute}))
+	reformat := out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, Format: message.Bare, BareType: sale.Name()})
+	rig.Must(t, out.Flush(t.Context()))
+
+	rig.Expect(t, s.Sender, "orders amends.shop.success 3 00:01:00 t cloudevents",
+		`SELECT concat_ws(' ', send_channel, reply_channel, max_failures, retry_after, paused, format) FROM amends.consumers`)
+	rig.Expect(t, s.Sender, 0, `SELECT attempt FROM amends.outbox`)
+	if reformat == nil || !strings.Contains(reformat.Error(), "while messages remain") {
+		t.Errorf("a change of format gives %v", reformat)
+	}
+}

@@ -1,0 +1,145 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+func rejectAll(context.Context, message.Tx, inbox.Message[order]) error {
+	return inbox.Reject("closed")
+}
+
+func TestTwoSendersThatHearOneRejectionRestockOnce(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.seller(rejectAll)
+	s.sender()
+
+	s.SendMany(s.sender(), 100, numbered)
+
+	s.books(0, 100)
+}
+
+func TestARejectionWaitsForAProcessThatHasItsHandler(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	stopSeller := s.seller(rejectAll)
+	worker := s.Outbox()
+	rig.Start(t, worker)
+	s.Send(worker, numbered(1))
+	rig.Await(t, s.Sender, "rejected closed", `SELECT state || ' ' || reason FROM amends.outbox`)
+	stopSeller()
+
+	s.sender()
+
+	s.books(0, 1)
+}
+
+func TestAnAppliedVerdictWaitsOnlyIfItsSenderHasAHandler(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.seller(nil)
+	worker, app := s.Outbox(), s.Outbox()
+	var heard atomic.Int64
+	rig.Must(t, outbox.OnApplied(app, sale, func(_ context.Context, _ message.Tx, m outbox.Applied[order, *receipt]) error {
+		heard.Add(int64(m.Result.N))
+		return nil
+	}))
+	rig.Start(t, worker)
+	s.Send(worker, numbered(1))
+	s.Send(app, numbered(20))
+	rig.Await(t, s.Sender, "applied", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+
+	rig.Start(t, app)
+
+	s.books(2, 0)
+	if heard.Load() != 20 {
+		t.Errorf("the handler heard %d", heard.Load())
+	}
+}
+
+func TestAListenerAndATypesHandlerEachHearTheirOwnVerdicts(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.seller(rejectAll)
+	out := s.Outbox()
+	rig.Must(t, outbox.OnRejected(out, sale, restock))
+	rig.Must(t, outbox.Listen(out, "returns", func(ctx context.Context, tx message.Tx, d outbox.Decision) error {
+		return restock(ctx, tx, outbox.Rejected[order]{ID: d.ID, Reason: d.Reference + " " + d.Reason})
+	}))
+	rig.Start(t, out)
+
+	s.Send(out, numbered(1))
+	s.Send(out, numbered(2), outbox.ReplyTo("returns", "parcel-9"))
+
+	s.books(0, 2)
+	rig.Expect(t, s.Sender, "closed,parcel-9 closed", `SELECT string_agg(reason, ',' ORDER BY reason) FROM restocks`)
+}
+
+func TestAFailingVerdictHandlerIsShownAndRetriedWhileOthersSettle(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	s.seller(rejectAll)
+	out := s.Outbox()
+	var mended atomic.Bool
+	rig.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error {
+		err := restock(ctx, tx, m)
+		if m.Payload.N == 25 && !mended.Load() {
+			return errors.New("warehouse is locked")
+		}
+		return err
+	}))
+	rig.Start(t, out)
+	s.SendMany(out, 50, numbered)
+	rig.Await(t, s.Sender, true,
+		`SELECT count(*) = 1 AND bool_and(state = 'rejected' AND failures > 2 AND error = 'warehouse is locked') FROM amends.outbox`)
+	rig.Expect(t, s.Sender, 49, `SELECT count(*) FROM restocks`)
+
+	mended.Store(true)
+
+	s.books(0, 50)
+}
+
+func TestAReplyThatMeetsALockedRowIsRecordedOnceItIsFree(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	s.Net.Lose(rig.IsReply)
+	s.seller(nil)
+	out := s.sender()
+	s.Send(out, numbered(1))
+	reply := s.Net.Await(t, 1, rig.IsReply)[0]
+	s.Net.Lose(nil)
+	// This is where a resend stands between its read and its write.
+	resend := rig.Begin(t, s.Sender)
+	_, err := resend.ExecContext(t.Context(), `SELECT FROM amends.outbox FOR UPDATE`)
+	rig.Must(t, err)
+
+	s.Net.Repeat(t, reply)
+	s.Send(out, numbered(2))
+	rig.Await(t, s.Sender, 1, `SELECT count(*) FROM amends.history`)
+	_, err = resend.ExecContext(t.Context(), `UPDATE amends.outbox SET attempt = attempt + 1, send_time = now()`)
+	rig.Must(t, errors.Join(err, resend.Commit()))
+
+	s.books(2, 0)
+}
+
+func TestSettledRowsStaySettledUnderConstantResends(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Millisecond})
+	s.seller(nil)
+	s.sender()
+	s.Resend()
+	s.Resend()
+
+	s.SendMany(s.sender(), 300, numbered)
+
+	s.books(300, 0)
+}
