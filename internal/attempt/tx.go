@@ -58,7 +58,7 @@ func (tx *lentTx) ExecContext(ctx context.Context, query string, args ...any) (s
 }
 
 func (tx *lentTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	rows, err := tx.QueryxContext(ctx, query, args...) //nolint:sqlclosecheck // The handler or closeRows does.
+	rows, err := tx.QueryxContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (tx *lentTx) QueryContext(ctx context.Context, query string, args ...any) (
 }
 
 func (tx *lentTx) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
-	rows, err := tx.raw.QueryxContext(ctx, query, args...) //nolint:sqlclosecheck // The handler or closeRows does.
+	rows, err := tx.raw.QueryxContext(ctx, query, args...)
 	if tx.see(ctx, err); err == nil {
 		tx.track(rows.Rows)
 	}

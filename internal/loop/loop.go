@@ -69,7 +69,7 @@ func Backoff(first, limit time.Duration, failures int) time.Duration {
 	for ; failures > 1 && wait < limit; failures-- {
 		wait = min(2*wait, limit)
 	}
-	return wait + rand.N(wait/4) //nolint:gosec // Jitter needs no secrecy.
+	return wait + rand.N(wait/4)
 }
 
 // Listen keeps a subscription up until ctx ends, and tells outage how it is.

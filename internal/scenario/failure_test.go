@@ -45,7 +45,7 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			return fmt.Errorf("own deadline: %w", exec(ctx, tx, `SELECT pg_sleep(60)`))
 		},
 		"rows left open": func(ctx context.Context, tx message.Tx) error {
-			_, err := tx.QueryContext(ctx, `SELECT generate_series(1, 100)`) //nolint:rowserrcheck,sqlclosecheck // That is the fault.
+			_, err := tx.QueryContext(ctx, `SELECT generate_series(1, 100)`) //nolint:rowserrcheck // That is the fault.
 			return errors.Join(err, errors.New("rows left open"))
 		},
 		"commit: ": func(ctx context.Context, tx message.Tx) error {

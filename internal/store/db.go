@@ -93,7 +93,7 @@ func (db *DB) prepareWaiting(ctx context.Context) error {
 	db.mu.Unlock()
 
 	for _, query := range waiting {
-		stmt, err := db.pool.PrepareContext(ctx, query) //nolint:sqlclosecheck // It lives as long as the pool.
+		stmt, err := db.pool.PrepareContext(ctx, query)
 		db.mu.Lock()
 		if db.prepared[query] = stmt; err != nil {
 			// Its next use meets the cause, and asks again.

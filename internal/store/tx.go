@@ -120,7 +120,7 @@ func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, e
 		return nil, err
 	}
 	if stmt := tx.db.statement(query); stmt != nil {
-		return tx.raw.StmtContext(ctx, stmt).QueryContext(ctx, args...) //nolint:sqlclosecheck // The transaction closes it.
+		return tx.raw.StmtContext(ctx, stmt).QueryContext(ctx, args...)
 	}
 	return tx.raw.QueryContext(ctx, query, args...)
 }
@@ -183,7 +183,7 @@ const foreignStatement = "sql: Tx.Stmt: statement from different database used"
 // exec runs query in tx, prepared if it can be, and returns how many rows it changed.
 func (db *DB) exec(ctx context.Context, tx CallerTx, query string, args ...any) (int, error) {
 	if stmt := db.statement(query); stmt != nil {
-		n, err := affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...)) //nolint:sqlclosecheck // The transaction closes it.
+		n, err := affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
 		if err == nil || err.Error() != foreignStatement {
 			return n, err
 		}

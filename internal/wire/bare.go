@@ -94,7 +94,7 @@ func (b bare) DecodeReply(frame []byte) (Reply, error) {
 // whose last seven bytes and first byte hold the integer.
 func bareID(id int64) uuid.UUID {
 	var u uuid.UUID
-	binary.BigEndian.PutUint64(u[8:], uint64(id)) //nolint:gosec // Only the bits matter.
+	binary.BigEndian.PutUint64(u[8:], uint64(id))
 	u[0], u[6], u[8] = u[8], 0x80, 0x80
 	return u
 }

@@ -113,7 +113,7 @@ func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
 }
 
 func (h Header) json() jsonHeader {
-	return jsonHeader{h.ID, urn{h.Source}, h.Consumer, h.Sequence, int32(h.Attempt)} //nolint:gosec // An attempt comes from an integer column or an int32 field.
+	return jsonHeader{h.ID, urn{h.Source}, h.Consumer, h.Sequence, int32(h.Attempt)}
 }
 
 func (j jsonHeader) header() Header {

@@ -119,7 +119,7 @@ func FuzzDecodeReply(f *testing.F) {
 				continue
 			}
 			known := reply.Verdict == "" || reply.Verdict == message.Applied || reply.Verdict == message.Rejected
-			if !known || !storableText(reply.Reason+reply.Error) || reply.Result != nil && !(json.Valid(reply.Result) && utf8.Valid(reply.Result)) {
+			if !known || !storableText(reply.Reason+reply.Error) || reply.Result != nil && (!json.Valid(reply.Result) || !utf8.Valid(reply.Result)) {
 				t.Fatalf("%T accepts %+v", codec, reply)
 			}
 		}
