@@ -63,7 +63,10 @@ func StartPostgres(opts PostgresOptions) (*Postgres, error) {
 }
 
 func postgresArgs(dir string, port int, opts PostgresOptions) []string {
-	settings := []string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC"}
+	settings := []string{
+		"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC",
+		"restart_after_crash=off", // Or it could begin to recover in the middle of Crash.
+	}
 	if !opts.Fsync {
 		settings = append(settings, "fsync=off", "full_page_writes=off")
 	}
@@ -172,7 +175,11 @@ func (pg *Postgres) Crash() error {
 	}
 	// The postmaster gets to collect the dead and free the shared memory, or
 	// the next one could find it in use. It writes no checkpoint.
-	return pg.process.stopWith(syscall.SIGQUIT)
+	err := pg.process.stopWith(syscall.SIGQUIT)
+	if _, ok := errors.AsType[*exec.ExitError](err); ok {
+		return nil // It noticed the dead before the signal.
+	}
+	return err
 }
 
 // Freeze suspends all of the server's processes. Connections stay open and go
