@@ -43,7 +43,8 @@ func Build(t testing.TB, pkg string) (path string) {
 		return path
 	}
 	path = filepath.Join(dir.Path, filepath.Base(pkg))
-	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-o", path, pkg)
+	// Leaving out what only a debugger needs makes linking quicker.
+	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", path, pkg)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build %s: %v\n%s", pkg, err, out)
 	}
