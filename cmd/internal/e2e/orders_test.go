@@ -74,6 +74,7 @@ func TestABadOrderIsRefusedByFieldAndWritesNothing(t *testing.T) {
 		names   string
 	}{
 		{`{"product":"Nothing","amount":1}`, nil, 404, "product"},
+		{`{"product":"Wu\u0308rth","amount":1}`, nil, 404, `spelt "Wu\u0308rth"`},
 		{order{startingStock + 1, 1}.body(), nil, 409, "amount"},
 		{order{0, 1}.body(), nil, 400, "amount"},
 		{order{-1, 1}.body(), nil, 400, "amount"},

@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/google/uuid"
 
@@ -49,6 +51,10 @@ type answer struct {
 func (a answer) refusal(order sale.Order) string {
 	switch a.outcome {
 	case unknownProduct:
+		if strings.ContainsFunc(order.Product, unicode.IsMark) {
+			// It can look just like a known name whose accents are composed.
+			return fmt.Sprintf("product %q is unknown; names must match exactly, and this one is spelt %+[1]q", order.Product)
+		}
 		return fmt.Sprintf("product %q is unknown", order.Product)
 	case tooLittleStock:
 		return fmt.Sprintf("amount %d is more than the stock of %q", order.Amount, order.Product)
