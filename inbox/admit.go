@@ -13,7 +13,8 @@ import (
 )
 
 // An admission sorts a batch's frames by what the inbox table says of them. A
-// frame in none of its parts lost its row to a purge just now, and is tried again.
+// frame in none of its parts is tried again: its row was purged just now, or its
+// result did not fit.
 type admission struct {
 	// fresh are new, and their rows are this transaction's.
 	fresh []*wire.Frame

@@ -113,33 +113,60 @@ func (b *batch) isolate(ctx context.Context, group []*wire.Frame) error {
 		outcomes, fault = []wire.Outcome{refusal(fault)}, nil
 	}
 
-	var rest []*wire.Frame
-	for i, o := range outcomes {
-		if o.Verdict == message.Applied {
-			rest = append(rest, group[i])
-		} else {
-			b.outcomes[group[i].ID] = o
-		}
-	}
-	if len(rest) == len(group) {
+	if fault == nil && allApplied(outcomes) {
 		for i, f := range group {
 			b.outcomes[f.ID] = outcomes[i]
 		}
 		return nil
 	}
-	if err := b.tx.Undo(ctx); err != nil {
-		if len(group) == 1 && outcomes[0].Verdict == "" {
+
+	undone := b.tx.Undo(ctx)
+	switch {
+	case len(group) == 1:
+		if b.outcomes[group[0].ID] = outcomes[0]; undone != nil && outcomes[0].Verdict == "" {
 			return errSpoiled
 		}
-		return err
-	}
-	if fault == nil {
-		return b.isolate(ctx, rest)
+		return undone
+	case undone != nil:
+		return undone
+	case fault == nil:
+		return b.sift(ctx, group, outcomes)
 	}
 	if err := b.isolate(ctx, group[:len(group)/2]); err != nil {
 		return err
 	}
 	return b.isolate(ctx, group[len(group)/2:])
+}
+
+// sift follows a run that applied only some of a group, and was undone.
+//
+// A rejection may rest on a neighbour's writes, as when two orders want the last
+// item. So it stands only if all that the run applied are applied in the end.
+func (b *batch) sift(ctx context.Context, group []*wire.Frame, outcomes []wire.Outcome) error {
+	failed := slices.ContainsFunc(outcomes, func(o wire.Outcome) bool { return o.Verdict == "" })
+	var rest []*wire.Frame
+	rejections := map[uuid.UUID]wire.Outcome{}
+	for i, f := range group {
+		switch o := outcomes[i]; {
+		case o.Verdict == "":
+			b.outcomes[f.ID] = o
+		case o.Verdict == message.Rejected && !failed:
+			rejections[f.ID] = o
+		default:
+			rest = append(rest, f)
+		}
+	}
+	if err := b.isolate(ctx, rest); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(rest, func(f *wire.Frame) bool { return b.outcomes[f.ID].Verdict != message.Applied }) {
+		maps.Copy(b.outcomes, rejections)
+	}
+	return nil
+}
+
+func allApplied(outcomes []wire.Outcome) bool {
+	return !slices.ContainsFunc(outcomes, func(o wire.Outcome) bool { return o.Verdict != message.Applied })
 }
 
 // step runs the handler once, and keeps its writes if it applies every message.
@@ -151,7 +178,7 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(outcomes, func(o wire.Outcome) bool { return o.Verdict != message.Applied }) {
+	if !allApplied(outcomes) {
 		return outcomes, nil
 	}
 	switch err := b.tx.Keep(ctx); {

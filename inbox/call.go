@@ -39,6 +39,7 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 	for {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseMargin)
 		ended, err := store.Get(last, l.db, func(tx *store.Tx) (bool, error) { return tx.EndCall(last, l.inlet(f), f.ID, lease, o) })
+		slow := last.Err() != nil
 		cancel()
 		switch {
 		case err == nil && ended && !interrupted:
@@ -46,7 +47,7 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 		case err == nil:
 			// Going again finds out what the inbox says now.
 			return result{}
-		case !store.Transient(err) || !loop.Sleep(ctx, loop.Pause):
+		case !slow && !store.Transient(err) || !loop.Sleep(ctx, loop.Pause):
 			return result{err: err}
 		}
 	}
@@ -63,7 +64,8 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, lease ti
 			return err
 		}
 		// A message that no call can begin for stays free to be revoked.
-		if fault := l.handler.decodes(f); fault != nil && len(admitted.fresh) > 0 {
+		fault := l.runner(l.handler).Call(ctx, func(context.Context) error { return l.handler.decodes(f) })
+		if fault != nil && len(admitted.fresh) > 0 {
 			r.outcomes[f.ID] = refusal(fault)
 			return tx.Forget(ctx, inlet, []uuid.UUID{f.ID})
 		}

@@ -112,7 +112,9 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 			err = fmt.Errorf("the handler gave %d outcomes for %d messages", len(said), len(frames))
 		}
 		for i := 0; err == nil && i < len(said); i++ {
-			if outcomes[i] = outcome(said[i].Result, said[i].Err); store.Contended(said[i].Err) || store.Unavailable(said[i].Err) {
+			outcomes[i] = outcome(said[i].Result, said[i].Err)
+			// These are judged as the whole run's error would be.
+			if len(said) == 1 || store.Contended(said[i].Err) || store.Unavailable(said[i].Err) {
 				err = said[i].Err
 			}
 		}

@@ -148,7 +148,10 @@ func (l *lane) finish(batch []*delivery, r result) (replies []wire.Reply) {
 		case answered:
 			replies = append(replies, d.replies(o)...)
 			l.queue.release(d)
-		case r.begun[d.frame.ID] || d.setbacks > maxSetbacks:
+		case d.setbacks > maxSetbacks:
+			l.repeats.Warn("a message keeps meeting trouble, and is left to its resend", "type", d.frame.Type, "message", d.frame.ID, "error", r.err)
+			l.queue.release(d)
+		case r.begun[d.frame.ID]:
 			l.queue.release(d)
 		default:
 			l.queue.putBack(d)

@@ -89,5 +89,5 @@ func refusal(err error) wire.Outcome {
 	if r, ok := errors.AsType[*rejection](err); ok {
 		return wire.Outcome{Verdict: message.Rejected, Reason: wire.Clean(r.reason)}
 	}
-	return wire.Outcome{Error: wire.Clean(err.Error())}
+	return wire.Outcome{Error: wire.Clean(fmt.Sprint(err))}
 }

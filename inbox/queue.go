@@ -104,7 +104,7 @@ func (d *delivery) replies(o wire.Outcome) []wire.Reply {
 		return []wire.Reply{reply}
 	}
 	replies := []wire.Reply{reply}
-	for _, reply.Attempt = range d.copies {
+	for _, reply.Attempt = range d.copies[:min(len(d.copies), batchBytes/(len(o.Result)+1))] {
 		replies = append(replies, reply)
 	}
 	return replies

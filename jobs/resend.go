@@ -37,7 +37,7 @@ type DrainConfig struct {
 func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConfig) error {
 	d := drain{
 		db: store.New(db, store.Options{Unprepared: true}), out: out,
-		silence: cmp.Or(config.Silence, time.Minute), heard: map[store.Awaited]time.Time{},
+		silence: cmp.Or(config.Silence, time.Minute),
 	}
 	start, err := store.Get(ctx, d.db, func(tx *store.Tx) (time.Time, error) {
 		if config.Now {
@@ -65,44 +65,45 @@ type drain struct {
 	db      *store.DB
 	out     *outbox.Outbox
 	silence time.Duration
-	// heard is when each awaited consumer's latest reply was first seen.
-	heard map[store.Awaited]time.Time
+
+	progress          string
+	checked, advanced time.Time
 }
 
 func (d *drain) watch(ctx context.Context, start time.Time) error {
-	for reached := time.Now(); ; {
+	for d.advanced = time.Now(); loop.Sleep(ctx, drainGap); {
 		awaited, err := d.pass(ctx, start)
+		silent := time.Since(d.advanced) >= d.silence
 		switch {
 		case err == nil && len(awaited) == 0:
 			return nil
-		case err == nil:
-			if reached = time.Now(); d.allSilent(awaited) {
-				return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
-					awaited[0].Consumer, d.silence), d.out.Ready())
-			}
-		case !store.Transient(err) || time.Since(reached) > d.silence:
+		case err == nil && silent:
+			return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
+				awaited[0], d.silence), d.out.Ready())
+		case err != nil && (silent || !store.Transient(err)):
 			return fmt.Errorf("resend: %w", err)
 		}
-		if !loop.Sleep(ctx, drainGap) {
-			return fmt.Errorf("resend: %w", ctx.Err())
-		}
 	}
+	return fmt.Errorf("resend: %w", ctx.Err())
 }
 
-func (d *drain) pass(ctx context.Context, start time.Time) ([]store.Awaited, error) {
+// pass marks what is overdue, and returns the consumers that are still awaited.
+func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
 	if err := record(ctx, d.db, store.ResendJob, resend(ctx, d.db)); err != nil {
 		return nil, err
 	}
-	return store.Get(ctx, d.db, func(tx *store.Tx) ([]store.Awaited, error) { return tx.Awaiting(ctx, start) })
-}
-
-func (d *drain) allSilent(awaited []store.Awaited) bool {
-	heard, silent := make(map[store.Awaited]time.Time, len(awaited)), true
-	for _, a := range awaited {
-		a.ReplyTime = a.ReplyTime.UTC()
-		heard[a] = cmp.Or(d.heard[a], time.Now())
-		silent = silent && time.Since(heard[a]) >= d.silence
-	}
-	d.heard = heard
-	return silent
+	return store.Get(ctx, d.db, func(tx *store.Tx) ([]string, error) {
+		// Only answers about the messages from before the start count, or live
+		// traffic would keep a drain of unanswerable ones going for ever.
+		if time.Since(d.checked) >= d.silence/10 || time.Since(d.advanced) >= d.silence {
+			progress, err := tx.Progress(ctx, start)
+			if err != nil {
+				return nil, err
+			}
+			if d.checked = time.Now(); progress != d.progress {
+				d.progress, d.advanced = progress, d.checked
+			}
+		}
+		return tx.Awaiting(ctx, start)
+	})
 }

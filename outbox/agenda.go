@@ -19,6 +19,8 @@ type task struct {
 	floor       store.Floor
 	// marked means that the resend job has marked some of its rows.
 	marked bool
+	// crowded means that too many of its rows have long gone unanswered.
+	crowded bool
 }
 
 // progress is what a claim leaves behind.
@@ -81,7 +83,7 @@ func (a *agenda) sighted(consumer string, seen sighting) {
 	defer a.mu.Unlock()
 	a.floor = seen.floor
 	for _, it := range a.items {
-		it.floor, it.marked = "", false
+		it.floor, it.marked, it.crowded = "", false, false
 	}
 	for _, head := range seen.heads {
 		if head.Consumer == consumer {
@@ -90,10 +92,10 @@ func (a *agenda) sighted(consumer string, seen sighting) {
 			a.changed.Wake()
 		}
 	}
-	for _, flow := range seen.marked {
-		if flow.Consumer == consumer {
-			it := a.item(flow.Type)
-			it.marked, it.next = true, more
+	for _, arrear := range seen.arrears {
+		if arrear.Consumer == consumer {
+			it := a.item(arrear.Type)
+			it.marked, it.crowded, it.next = arrear.Marked, arrear.Crowded, more
 			a.changed.Wake()
 		}
 	}
@@ -140,11 +142,11 @@ func (a *agenda) take() (tasks []task, idle time.Duration) {
 		}
 		switch {
 		case it.next == more:
-			tasks = append(tasks, task{messageType, cmp.Or(it.floor, a.floor), it.marked})
+			tasks = append(tasks, task{messageType, cmp.Or(it.floor, a.floor), it.marked, it.crowded})
 			it.next, it.replied = drained, false
 		case !it.look.IsZero():
 			idle = min(idle, it.look.Sub(now))
-		case it.next == drained:
+		case it.next == drained && !it.marked && !it.crowded:
 			delete(a.items, messageType)
 		}
 	}

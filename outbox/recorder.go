@@ -209,7 +209,7 @@ func (r *recorder) match(ctx context.Context, tx *store.Tx, batch replies) (repl
 	for _, reply := range batch {
 		sequences = append(sequences, reply.Sequence)
 	}
-	ids, err := tx.BySequence(ctx, r.name, sequences)
+	ids, err := tx.BySequence(ctx, store.Flow{Consumer: r.name, Type: r.consumer().BareType}, sequences)
 	byRow := replies{}
 	for _, reply := range batch {
 		if id, ok := ids[reply.Sequence]; ok {

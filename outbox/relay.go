@@ -83,13 +83,13 @@ func (r *relay) refreshOldest(ctx context.Context) error {
 }
 
 func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) {
-	flow, resendAfter := store.Flow{Consumer: r.name, Type: t.messageType}, r.consumer().ResendAfter
-	window, err := tx.OpenWindow(ctx, flow, min(resendAfter, maxPatience), min(resendAfter, maxProbeGap))
-	room := allow(window)
+	flow, policy := store.Flow{Consumer: r.name, Type: t.messageType}, r.consumer()
+	window, err := tx.OpenWindow(ctx, flow, policy.Format, min(policy.ResendAfter, maxPatience), min(policy.ResendAfter, maxProbeGap))
+	room := allow(window, t)
 	if err != nil || room.Frames == 0 {
 		return claim{next: blocked}, err
 	}
-	candidates, full, err := lockCandidates(ctx, tx, flow, t, room)
+	candidates, full, err := lockCandidates(ctx, tx, flow, t.floor, room)
 	if err != nil {
 		return claim{}, err
 	}
@@ -113,19 +113,15 @@ func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) 
 }
 
 // lockCandidates locks rows to fill the allowance, and reports whether there may
-// be more. Due and marked rows share it, so that neither kind starves the other.
-// A probe prefers a due row, since marked ones may never be answered.
-func lockCandidates(ctx context.Context, tx *store.Tx, flow store.Flow, t task, room allowance) ([]store.Candidate, bool, error) {
-	resend, dueLimit := t.marked && room.resend, room.Frames
-	if resend {
-		dueLimit = (room.Frames + 1) / 2
-	}
-	due, err := tx.LockDue(ctx, flow, t.floor, dueLimit)
-	if err != nil || !resend || len(due) == room.Frames {
-		return due, len(due) == dueLimit, err
+// be more.
+func lockCandidates(ctx context.Context, tx *store.Tx, flow store.Flow, floor store.Floor, room allowance) ([]store.Candidate, bool, error) {
+	due, err := tx.LockDue(ctx, flow, floor, room.due)
+	full := len(due) == room.due
+	if err != nil || !room.resend || len(due) == room.Frames {
+		return due, full, err
 	}
 	marked, err := tx.LockMarked(ctx, flow, room.Frames-len(due))
-	return append(due, marked...), len(due) == dueLimit || len(due)+len(marked) == room.Frames, err
+	return append(due, marked...), full || len(due)+len(marked) == room.Frames, err
 }
 
 // choose returns the candidates to send within the bytes, and those that must
@@ -164,13 +160,16 @@ func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID) (cl
 	return c, tx.Bury(ctx, r.name, unsendable)
 }
 
-func (r *relay) encode(row *store.Outgoing) ([]byte, error) {
-	if row.Size > message.MaxPayloadBytes {
-		return nil, wire.TooLarge("payload", row.Size)
-	}
+func (r *relay) encode(row *store.Outgoing) (frame []byte, err error) {
 	row.Source, row.Consumer, row.Oldest = r.source, r.name, r.oldest
-	if row.Time.Before(row.Oldest) {
-		row.Oldest = row.Time
+	if row.Size > message.MaxPayloadBytes {
+		err = wire.TooLarge("payload", row.Size)
+	} else {
+		frame, err = r.codec.EncodeFrame(row.Frame)
 	}
-	return r.codec.EncodeFrame(row.Frame)
+	if err != nil && row.Revoked {
+		// A revoke needs none of what made the message unsendable.
+		return r.codec.EncodeFrame(wire.Frame{Header: row.Header, Type: row.Type, Time: row.Time, Revoked: true})
+	}
+	return frame, err
 }

@@ -40,9 +40,9 @@ func (r *roster) has(consumer string) bool {
 
 // A sighting is the work that one poll found.
 type sighting struct {
-	heads  []store.Head
-	floor  store.Floor
-	marked []store.Flow
+	heads   []store.Head
+	floor   store.Floor
+	arrears []store.Arrear
 }
 
 // Run publishes committed messages, hears replies and settles, until ctx ends.
@@ -143,7 +143,7 @@ func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error)
 		if seen.heads, seen.floor, err = tx.Heads(ctx); err != nil {
 			return err
 		}
-		if seen.marked, err = tx.Marked(ctx); err != nil {
+		if seen.arrears, err = tx.Arrears(ctx, maxPatience, crowd); err != nil {
 			return err
 		}
 		// The roster is read after the heads, so a consumer that it lacks was

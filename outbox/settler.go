@@ -2,7 +2,7 @@ package outbox
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,7 +52,7 @@ func (s *settler) run(ctx, work context.Context) {
 		case err != nil && len(rows) > 1:
 			s.alone = len(rows)
 		case err != nil:
-			if len(rows) == 1 {
+			if len(rows) == 1 && work.Err() == nil {
 				err = s.postpone(work, &rows[0], err)
 			}
 			if err != nil {
@@ -89,7 +89,7 @@ func (s *settler) settle(ctx context.Context, limit int) (rows []store.Unsettled
 		}
 		for i := range rows {
 			if err := s.handle(ctx, tx, &rows[i]); err != nil {
-				return handlerError{err}
+				return err
 			}
 		}
 		return nil
@@ -97,32 +97,26 @@ func (s *settler) settle(ctx context.Context, limit int) (rows []store.Unsettled
 	return rows, err
 }
 
-// handlerError marks an error as one that attempt.Runner has judged.
-type handlerError struct{ error }
-
 func (s *settler) handle(ctx context.Context, tx *store.Tx, row *store.Unsettled) error {
 	handler := s.out.handlers[store.Hearer{Name: row.Hearer, Verdict: row.Verdict}]
 	return s.out.runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
 		func(ctx context.Context, tx message.Tx) error { return handler(ctx, tx, row) })
 }
 
-// postpone records why a row was not settled, and makes it wait. It returns the
-// cause instead where that was no fault of the row's.
+// postpone records why a row was not settled, and makes it wait. It does so
+// whoever's fault that was: a verdict never goes dead, and one that always meets
+// contention must not stay first in line.
 func (s *settler) postpone(ctx context.Context, row *store.Unsettled, cause error) error {
-	judged, fromHandler := errors.AsType[handlerError](cause)
-	if errors.Is(judged.error, attempt.ErrInterrupted) {
-		return judged.error
-	}
-	if !fromHandler && (store.Transient(cause) || ctx.Err() != nil) {
-		return cause
-	}
 	failure := store.Failure{
-		Error: wire.Clean(cause.Error()),
+		Error: wire.Clean(fmt.Sprint(cause)),
 		Wait:  loop.Backoff(max(row.RetryAfter, time.Millisecond), maxSettleWait, row.Failures+1),
 	}
-	s.out.repeats.Warn("a verdict's handler failed; retrying with backoff", "consumer", row.Consumer, "type", row.Type,
-		"message", row.ID, "verdict", row.Verdict, "correlation_id", row.CorrelationID, "error", failure.Error)
-	return s.out.db.InTx(ctx, func(tx *store.Tx) error {
+	err := s.out.db.InTx(ctx, func(tx *store.Tx) error {
 		return tx.Fail(ctx, row.Consumer, map[uuid.UUID]store.Failure{row.ID: failure})
 	})
+	if err == nil {
+		s.out.repeats.Warn("a verdict's handler failed; retrying with backoff", "consumer", row.Consumer, "type", row.Type,
+			"message", row.ID, "verdict", row.Verdict, "correlation_id", row.CorrelationID, "error", failure.Error)
+	}
+	return err
 }

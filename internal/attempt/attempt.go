@@ -3,6 +3,7 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,50 +42,69 @@ type Runner struct {
 }
 
 // Call runs a handler that has no transaction. It returns ErrInterrupted, or
-// else the handler's error, panic or timeout.
+// else the handler's error, panic or timeout. Success counts however late it is.
 func (r Runner) Call(ctx context.Context, handle func(context.Context) error) error {
+	overrun, err := r.call(ctx, handle)
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(overrun, err)
+}
+
+// call returns why the handler's context ended, if it did, and the handler's error.
+func (r Runner) call(ctx context.Context, handle func(context.Context) error) (overrun, err error) {
 	limited, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 
 	// A frozen database looks like a slow handler. Only a ping made as the
 	// time runs out can tell them apart: by the return, it may have thawed.
 	away := make(chan error, 1)
-	stop := context.AfterFunc(limited, func() { away <- r.ping(ctx) })
-	err := r.recovering(limited, handle)
+	ping := func() { away <- r.ping(ctx) }
+	stop := context.AfterFunc(limited, ping)
+	err = r.recovering(limited, handle)
+	deadline, _ := limited.Deadline()
+	prompt := time.Since(deadline) < pingPatience
 	if stop() {
-		return err
+		if limited.Err() == nil {
+			return nil, err
+		}
+		ping()
 	}
-	outage := <-away
+
+	outage, pool := <-away, r.DB.Stats()
+	// Handlers that time out together can leave the ping no connection.
+	starved := pool.MaxOpenConnections > 0 && pool.InUse >= pool.MaxOpenConnections
 	switch {
-	case err == nil:
-		return nil
 	case ctx.Err() != nil:
-		return interrupted(ctx.Err())
-	case outage != nil:
-		return interrupted(outage)
+		return interrupted(ctx.Err()), err
+	case outage != nil && (!starved || !prompt):
+		return interrupted(outage), err
+	case err == nil:
+		return fmt.Errorf("the handler timed out after %s", r.Timeout), nil
 	}
 	// The error is flattened, so that running out of time is never a rejection.
-	return fmt.Errorf("the handler timed out after %s: %s", r.Timeout, err.Error())
+	return fmt.Errorf("the handler timed out after %s: %s", r.Timeout, fmt.Sprint(err)), err
 }
 
-// Run is Call for a handler that works in tx. If it returns nil, no statement
-// that it could see has failed the transaction.
+// Run is Call for a handler that works in tx, where late success is a timeout
+// too. If it returns nil, no statement that it could see has failed tx.
 func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Context, message.Tx) error) error {
 	raw, err := tx.Lend(ctx)
 	if err != nil {
 		return interrupted(err)
 	}
 	lent := &lentTx{raw: raw}
-	err = r.Call(ctx, func(ctx context.Context) error {
+	overrun, err := r.call(ctx, func(ctx context.Context) error {
 		defer lent.closeRows()
 		return handle(ctx, lent)
 	})
+	cancelled := lent.cancelled || lent.opaque && store.Cancelled(err)
 	switch {
-	case errors.Is(err, ErrInterrupted):
-		return err
-	case !lent.cancelled && (store.Contended(err) || store.Unavailable(err)):
+	case overrun != nil:
+		return overrun
+	case !cancelled && (store.Contended(err) || store.Unavailable(err)):
 		return interrupted(err)
-	case lent.failure == nil && !store.Disconnected(err):
+	case lent.failure == nil && !store.Disconnected(err) && (err == nil || !lent.opaque):
 		return err
 	}
 
@@ -94,9 +114,9 @@ func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Conte
 	switch {
 	case broken == nil:
 		return err
-	case lent.cancelled && err != nil:
-		return errors.New(err.Error())
-	case lent.cancelled:
+	case cancelled && err != nil:
+		return errors.New(fmt.Sprint(err))
+	case cancelled:
 		return fmt.Errorf("the handler cancelled a statement, which ends its transaction: %s", lent.failure.Error())
 	case store.Transient(lent.failure):
 		return interrupted(lent.failure)

@@ -21,6 +21,15 @@ type lentTx struct {
 	failure error
 	// cancelled means that a statement's context ended, which costs the connection.
 	cancelled bool
+	// opaque means that the handler has a *sql.Stmt, whose errors pass unseen.
+	opaque bool
+}
+
+func (tx *lentTx) lend(stmt *sql.Stmt) *sql.Stmt {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.opaque = true
+	return stmt
 }
 
 func (tx *lentTx) see(ctx context.Context, err error) {
@@ -88,11 +97,11 @@ func (tx *lentTx) QueryRowxContext(ctx context.Context, query string, args ...an
 func (tx *lentTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	stmt, err := tx.raw.PrepareContext(ctx, query)
 	tx.see(ctx, err)
-	return stmt, err
+	return tx.lend(stmt), err
 }
 
 func (tx *lentTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {
-	return tx.raw.StmtContext(ctx, stmt)
+	return tx.lend(tx.raw.StmtContext(ctx, stmt))
 }
 
 func (tx *lentTx) DriverName() string         { return tx.raw.DriverName() }

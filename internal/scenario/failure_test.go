@@ -39,6 +39,10 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			return nil
 		},
 		"timed out after 2s": func(ctx context.Context, tx message.Tx) error { return exec(ctx, tx, `SELECT pg_sleep(60)`) },
+		"timed out after": func(ctx context.Context, _ message.Tx) error {
+			<-ctx.Done()
+			return nil
+		},
 		"own deadline": func(ctx context.Context, tx message.Tx) error {
 			ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 			defer cancel()

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lib/pq"
+
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
@@ -93,14 +95,14 @@ func TestAFailingVerdictHandlerIsShownAndRetriedWhileOthersSettle(t *testing.T) 
 	rig.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error {
 		err := restock(ctx, tx, m)
 		if m.Payload.N == 25 && !mended.Load() {
-			return errors.New("warehouse is locked")
+			return &pq.Error{Code: "55P03", Message: "warehouse is locked"}
 		}
 		return err
 	}))
 	rig.Start(t, out)
 	s.SendMany(out, 50, numbered)
 	rig.Await(t, s.Sender, true,
-		`SELECT count(*) = 1 AND bool_and(state = 'rejected' AND failures > 2 AND error = 'warehouse is locked') FROM amends.outbox`)
+		`SELECT count(*) = 1 AND bool_and(state = 'rejected' AND failures > 2 AND error LIKE '%warehouse is locked%') FROM amends.outbox`)
 	rig.Expect(t, s.Sender, 49, `SELECT count(*) FROM restocks`)
 
 	mended.Store(true)

@@ -2,81 +2,12 @@ package store
 
 import (
 	"context"
-	"fmt"
-	"hash/crc32"
-	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
-
-// claimLockClass is "amnd" in ASCII, the first half of each claim lock's key.
-const claimLockClass = 0x616d6e64
-
-// FrameOverhead is what a frame's attributes are taken to add to its payload.
-const FrameOverhead = 512
-
-// Load is an amount of frames.
-type Load struct{ Frames, Bytes int }
-
-// A Window is what a flow's consumer has not answered, over all processes.
-type Window struct {
-	// Own and All are the frames in flight: of the flow, and of its consumer.
-	Own, All Load
-	Paused   bool
-	// Silent means that a frame sent since the flow's last reply has waited
-	// for longer than the patience.
-	Silent bool
-	// Unanswered counts a silent flow's unanswered rows, up to 100.
-	Unanswered int
-	// ProbeDue means that the last probe was answered, or is old.
-	ProbeDue bool
-}
-
-// OpenWindow starts a claim, and returns the flow's window. A frame counts as in
-// flight for the patience. Claims for one consumer take turns from here to
-// their commits, or two processes would each fill the same room.
-func (tx *Tx) OpenWindow(ctx context.Context, flow Flow, patience, probeGap time.Duration) (Window, error) {
-	tx.expendable()
-	// The lock has its own statement, so that the next one sees what the
-	// previous holder sent.
-	tx.queue(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, %d)`, claimLockClass, crc32.ChecksumIEEE([]byte(flow.Consumer))>>1))
-	return one(ctx, tx, func(w *Window) []any {
-		return []any{&w.Own.Frames, &w.Own.Bytes, &w.All.Frames, &w.All.Bytes, &w.Paused, &w.Silent, &w.Unanswered, &w.ProbeDue}
-	}, `
-		WITH flow AS (
-			SELECT coalesce(max(reply_time), '-infinity') AS reply_time, coalesce(max(probe_time), '-infinity') AS probe_time
-			FROM amends.flows WHERE consumer = $1 AND type = $2
-		), silence AS MATERIALIZED (
-			SELECT (SELECT true FROM amends.outbox
-			        WHERE `+unanswered+` AND consumer = $1 AND type = $2
-			          AND send_time > flow.reply_time AND send_time <= statement_timestamp() - $3::interval
-			        ORDER BY send_time LIMIT 1) IS NOT NULL AS silent,
-			       probe_time <= greatest(reply_time, statement_timestamp() - $4::interval) AS probe_due
-			FROM flow)
-		SELECT flight.*, coalesce((SELECT paused FROM amends.consumers WHERE name = $1), true), silent,
-		       (SELECT count(*) FROM (
-		            SELECT FROM amends.outbox WHERE silent AND `+unanswered+` AND consumer = $1 AND type = $2
-		            ORDER BY send_time LIMIT 100) few),
-		       probe_due
-		FROM silence, (
-			SELECT count(*) FILTER (WHERE type = $2), coalesce(sum(size + $5) FILTER (WHERE type = $2), 0),
-			       count(*), coalesce(sum(size + $5), 0)
-			FROM (SELECT type, size FROM amends.outbox
-			      WHERE `+unanswered+` AND consumer = $1 AND send_time > statement_timestamp() - $3::interval
-			      ORDER BY send_time) recent) flight`,
-		flow.Consumer, flow.Type, interval(patience), interval(probeGap), FrameOverhead)
-}
-
-// NoteProbe records that a silent flow was sent a frame.
-func (tx *Tx) NoteProbe(ctx context.Context, flow Flow) error {
-	_, err := tx.exec(ctx, `
-		INSERT INTO amends.flows (consumer, type, probe_time) VALUES ($1, $2, statement_timestamp())
-		ON CONFLICT (consumer, type) DO UPDATE SET probe_time = excluded.probe_time`, flow.Consumer, flow.Type)
-	return err
-}
 
 // A Candidate is a locked row that may be sent.
 type Candidate struct {

@@ -68,8 +68,8 @@ const (
 		       nullif(d.deadline, '')::timestamptz, d.applied_handler `
 	// A refusal is a row that is not inserted, never an error from the server,
 	// which would spoil the caller's transaction.
-	accepts = `c.name = d.consumer
-		AND (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`
+	accepts = `c.name = d.consumer AND ` + carries
+	carries = `(c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`
 )
 
 // Enqueue writes commands in the caller's transaction, with one statement: all
@@ -120,11 +120,16 @@ func (db *DB) enqueue(ctx context.Context, tx CallerTx, drafts []Draft) (int, er
 // Publish writes an event for each consumer that is routed to its type, in the
 // caller's transaction. With none, it records the event as unrouted.
 func (db *DB) Publish(ctx context.Context, tx CallerTx, d Draft) error {
-	_, err := db.exec(ctx, tx, `
-		WITH sent AS (`+insertDrafts+`
-			FROM `+oneDraft+`, LATERAL (SELECT consumer AS name FROM amends.routes WHERE type = d.type) c
-			RETURNING 1)
-		INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM sent)`, d.args()...)
+	refused, err := db.exec(ctx, tx, `
+		WITH d AS (SELECT * FROM `+oneDraft+`),
+		routed AS (SELECT c.* FROM amends.routes r JOIN amends.consumers c ON c.name = r.consumer WHERE r.type = $3),
+		refused AS (SELECT FROM d, routed c WHERE NOT `+carries+`),
+		sent AS (`+insertDrafts+`FROM d, routed c WHERE NOT EXISTS (SELECT FROM refused)),
+		unrouted AS (INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM routed))
+		SELECT FROM refused`, d.args()...)
+	if refused > 0 {
+		return errors.New("it is routed to a consumer with the bare format, which takes one type, and no deadline or saga step")
+	}
 	return err
 }
 

@@ -39,6 +39,11 @@ func Disconnected(err error) bool {
 	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
+// Cancelled reports a statement that its own context or timeout ended.
+func Cancelled(err error) bool {
+	return sqlState(err) == "57014" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
 // serverError is an error from PostgreSQL, whichever driver reports it.
 type serverError interface {
 	error

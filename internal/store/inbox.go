@@ -84,14 +84,20 @@ func (tx *Tx) Horizon(ctx context.Context, in Inlet) (time.Time, error) {
 	return horizon, err
 }
 
-// Verdicts returns what the inbox says of these messages. A call that may have
-// begun has an entry with no verdict.
+// resultBudget bounds the results that one call of Verdicts reads.
+const resultBudget = 4 << 20
+
+// Verdicts returns what the inbox says of these messages, or of as many as fit
+// the budget. A call that may have begun has an entry with no verdict.
 func (tx *Tx) Verdicts(ctx context.Context, in Inlet, ids []uuid.UUID) (map[uuid.UUID]wire.Outcome, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	return outcomes(collect(ctx, tx, (*inboxRow).fields,
-		`SELECT message_id, verdict, result, reason FROM amends.inbox WHERE `+inletRows, in.Consumer, in.Source, idArray(ids)))
+	return outcomes(collect(ctx, tx, (*inboxRow).fields, `
+		SELECT message_id, verdict, result, reason FROM (
+			SELECT message_id, verdict, result, reason, sum(octet_length(result::text)) OVER (ROWS UNBOUNDED PRECEDING) AS bytes
+			FROM amends.inbox WHERE `+inletRows+`) known
+		WHERE result IS NULL OR bytes <= $4`, in.Consumer, in.Source, idArray(ids), resultBudget))
 }
 
 // setVerdicts takes each row's verdict from $4.
@@ -134,11 +140,12 @@ func (tx *Tx) Lease(ctx context.Context, in Inlet, id uuid.UUID, d time.Duration
 }
 
 // EndCall records a call's verdict, or with none frees it to be tried again.
-// It reports false, and changes nothing, if another process has taken the call
-// over since the lease was given: that one may be in the middle of it.
+// It reports false, and changes nothing, if another process has ended the call,
+// or has taken it over and may yet apply what this one could not.
 func (tx *Tx) EndCall(ctx context.Context, in Inlet, id uuid.UUID, lease time.Time, o wire.Outcome) (bool, error) {
 	rows := verdictRows(map[uuid.UUID]wire.Outcome{id: o})
-	n, err := tx.exec(ctx, setVerdicts+` AND lease_time = $5`, in.Consumer, in.Source, rows.ids(), rows, lease)
+	n, err := tx.exec(ctx, setVerdicts+` AND verdict IS NULL AND (lease_time = $5 OR $6)`,
+		in.Consumer, in.Source, rows.ids(), rows, lease, o.Verdict == message.Applied)
 	return n > 0, err
 }
 

@@ -59,14 +59,33 @@ func (tx *Tx) Heads(ctx context.Context) (heads []Head, others Floor, err error)
 	return heads[1:], heads[0].Floor, nil
 }
 
-// Marked returns the flows that have rows which the resend job has marked.
-func (tx *Tx) Marked(ctx context.Context) ([]Flow, error) {
-	return collect(ctx, tx, (*Flow).fields, `
-		SELECT c.name, marked.type FROM (SELECT * FROM amends.consumers ORDER BY name) c, LATERAL (
-			SELECT DISTINCT type FROM (
-				SELECT type FROM amends.outbox
-				WHERE `+unanswered+` AND consumer = c.name AND send_time <= c.resend_before
-				ORDER BY send_time LIMIT 10000) oldest) marked`)
+// eachFlow is a table f of the declared consumers' flows, with their settings.
+const eachFlow = `(SELECT c.*, f.* FROM (SELECT * FROM amends.consumers ORDER BY name) c,
+	LATERAL (SELECT consumer, type FROM amends.flows WHERE consumer = c.name ORDER BY type) f) f`
+
+// flowUnanswered starts a query of the unanswered rows of the flow f.
+const flowUnanswered = `SELECT true FROM amends.outbox WHERE ` + unanswered + ` AND consumer = f.consumer AND type = f.type`
+
+// An Arrear is a flow that has rows which have long gone unanswered.
+type Arrear struct {
+	Flow
+	// Marked means that the resend job has marked some.
+	Marked bool
+	// Crowded means that there are at least as many as the poll's limit.
+	Crowded bool
+}
+
+// Arrears returns the flows that have marked rows, or a crowd of rows that have
+// been unanswered for longer than the patience or their resend_after.
+func (tx *Tx) Arrears(ctx context.Context, patience time.Duration, crowd int) ([]Arrear, error) {
+	return collect(ctx, tx, func(a *Arrear) []any { return append(a.fields(), &a.Marked, &a.Crowded) }, `
+		WITH arrear AS MATERIALIZED (
+			SELECT consumer, type,
+			       (`+flowUnanswered+` AND send_time <= f.resend_before ORDER BY send_time LIMIT 1) IS NOT NULL AS marked,
+			       (`+flowUnanswered+` AND send_time <= statement_timestamp() - least(f.resend_after, $1::interval)
+			        ORDER BY send_time OFFSET $2::integer - 1 LIMIT 1) IS NOT NULL AS crowded
+			FROM `+eachFlow+`)
+		SELECT * FROM arrear WHERE marked OR crowded`, interval(patience), crowd)
 }
 
 // Oldest returns a time before which the consumer has no message here, and

@@ -53,14 +53,14 @@ func (tx *Tx) StillUndecided(ctx context.Context, consumer string, ids []uuid.UU
 		consumer, idArray(ids))
 }
 
-// BySequence returns the ids of a consumer's unanswered messages that have the
+// BySequence returns the ids of a flow's unanswered messages that have the
 // given row ids, which is all that a bare reply tells.
-func (tx *Tx) BySequence(ctx context.Context, consumer string, sequences []string) (map[string]uuid.UUID, error) {
+func (tx *Tx) BySequence(ctx context.Context, flow Flow, sequences []string) (map[string]uuid.UUID, error) {
 	// IS TRUE makes the list a hashed filter, where it would be a join.
 	rows, err := collect(ctx, tx, func(h *wire.Header) []any { return []any{&h.Sequence, &h.ID} }, `
 		SELECT id, message_id FROM amends.outbox
-		WHERE `+unanswered+` AND consumer = $1 AND id IN (SELECT unnest($2::bigint[])) IS TRUE
-		ORDER BY send_time`, consumer, pq.StringArray(sequences))
+		WHERE `+unanswered+` AND consumer = $1 AND type = $2 AND id IN (SELECT unnest($3::bigint[])) IS TRUE
+		ORDER BY send_time`, flow.Consumer, flow.Type, pq.StringArray(sequences))
 	ids := make(map[string]uuid.UUID, len(rows))
 	for _, row := range rows {
 		ids[row.Sequence] = row.ID

@@ -18,11 +18,10 @@ func (tx *Tx) MarkOverdue(ctx context.Context) error {
 	_, err := tx.exec(ctx, `
 		UPDATE amends.consumers SET resend_before = statement_timestamp() - resend_after
 		WHERE name = ANY (ARRAY(
-			SELECT name FROM amends.consumers c
-			WHERE (SELECT true FROM amends.outbox
-			       WHERE `+unanswered+` AND consumer = c.name
-			         AND send_time > c.resend_before AND send_time <= statement_timestamp() - c.resend_after
-			       ORDER BY send_time LIMIT 1)
+			SELECT name FROM amends.consumers WHERE name = ANY (ARRAY(
+				SELECT name FROM `+eachFlow+`
+				WHERE (`+flowUnanswered+` AND send_time > f.resend_before AND send_time <= statement_timestamp() - f.resend_after
+				       ORDER BY send_time LIMIT 1)))
 			ORDER BY name FOR NO KEY UPDATE SKIP LOCKED))`)
 	return err
 }
@@ -56,14 +55,11 @@ func (tx *Tx) NoteRun(ctx context.Context, job string, failure error) error {
 // the grace, with no resend job run since it became so.
 func (tx *Tx) Neglected(ctx context.Context, grace time.Duration) ([]string, error) {
 	return collect(ctx, tx, scalar[string], `
-		SELECT name FROM amends.consumers c
-		WHERE NOT paused AND (
-			SELECT true FROM amends.outbox
-			WHERE `+unanswered+` AND consumer = c.name
-			  AND send_time > coalesce((SELECT run_time FROM amends.jobs WHERE name = $1), '-infinity') - c.resend_after
-			  AND send_time < statement_timestamp() - c.resend_after - $2::interval
-			ORDER BY send_time LIMIT 1)
-		ORDER BY name`, ResendJob, interval(grace))
+		SELECT DISTINCT name FROM `+eachFlow+`
+		WHERE NOT paused AND (`+flowUnanswered+`
+			AND send_time > coalesce((SELECT run_time FROM amends.jobs WHERE name = $1), '-infinity') - f.resend_after
+			AND send_time < statement_timestamp() - f.resend_after - $2::interval
+			ORDER BY send_time LIMIT 1)`, ResendJob, interval(grace))
 }
 
 // Now returns the database's time.
@@ -71,17 +67,22 @@ func (tx *Tx) Now(ctx context.Context) (time.Time, error) {
 	return one(ctx, tx, scalar[time.Time], `SELECT statement_timestamp()`)
 }
 
-// An Awaited is a consumer that has rows which are due or unanswered.
-type Awaited struct {
-	Consumer  string    `db:"name"`
-	ReplyTime time.Time `db:"reply_time"`
+// Progress is a mark that changes whenever a message from before the given time
+// gets a verdict or a failure. It reads the whole outbox.
+func (tx *Tx) Progress(ctx context.Context, before time.Time) (string, error) {
+	marks, err := survey[string](ctx, tx, `
+		SELECT concat(count(*), ' ', sum(failures)) FROM amends.outbox WHERE state = 'pending' AND create_time <= $1`, before)
+	if err != nil {
+		return "", err
+	}
+	return marks[0], nil
 }
 
 // Awaiting returns the consumers, other than paused ones, that have a due or
 // unanswered message from before the given time.
-func (tx *Tx) Awaiting(ctx context.Context, before time.Time) ([]Awaited, error) {
-	return survey[Awaited](ctx, tx, `
-		SELECT name, (SELECT greatest(max(reply_time), 'epoch') FROM amends.flows WHERE consumer = c.name) AS reply_time
+func (tx *Tx) Awaiting(ctx context.Context, before time.Time) ([]string, error) {
+	return survey[string](ctx, tx, `
+		SELECT name
 		FROM amends.consumers c
 		WHERE NOT paused AND (
 			EXISTS (SELECT FROM amends.outbox WHERE `+unanswered+` AND consumer = c.name AND create_time <= $1)

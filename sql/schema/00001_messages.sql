@@ -37,6 +37,7 @@ CREATE TABLE amends.routes (
 
 -- A flow is the messages of one type to one consumer. Silence is judged for
 -- each flow, so a type that is slow or not yet deployed holds up no other.
+-- A flow has its row from its first frame on.
 CREATE TABLE amends.flows (
     consumer   text COLLATE "C",
     type       text COLLATE "C",
@@ -93,7 +94,7 @@ CREATE TABLE amends.outbox (
 -- them at a time, and a lookup by id has no wrong index to choose.
 CREATE INDEX outbox_ready ON amends.outbox (consumer, type, due_time)
     WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL;
-CREATE INDEX outbox_unanswered ON amends.outbox (consumer, send_time)
+CREATE INDEX outbox_unanswered ON amends.outbox (consumer, type, send_time)
     WHERE state = 'pending' AND send_time IS NOT NULL;
 CREATE INDEX outbox_unsettled ON amends.outbox ((coalesce(listener, type)), state, due_time)
     WHERE state IN ('applied', 'rejected');

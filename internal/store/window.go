@@ -1,0 +1,90 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/amends/amends/message"
+)
+
+// claimLockClass is "amnd" in ASCII, the first half of each claim lock's key.
+const claimLockClass = 0x616d6e64
+
+// FrameOverhead is what a frame's attributes are taken to add to its payload.
+const FrameOverhead = 512
+
+// Load is an amount of frames.
+type Load struct{ Frames, Bytes int }
+
+// A Window is what a flow's consumer has not answered, over all processes.
+type Window struct {
+	// Own and All are the frames in flight: of the flow, and of its consumer.
+	Own, All Load
+	// Shut means that the consumer is paused, or no longer has the format that
+	// the relay knows.
+	Shut bool
+	// Silent means that a frame sent since the flow's last reply has waited
+	// for longer than the patience.
+	Silent bool
+	// Unanswered counts a silent flow's unanswered rows, up to 100.
+	Unanswered int
+	// ProbeDue means that the last probe was answered, or is old.
+	ProbeDue bool
+}
+
+// OpenWindow starts a claim, and returns the flow's window. A frame counts as in
+// flight for the patience. Claims for one consumer take turns from here to
+// their commits, or two processes would each fill the same room.
+func (tx *Tx) OpenWindow(ctx context.Context, flow Flow, format message.Format, patience, probeGap time.Duration) (Window, error) {
+	tx.expendable()
+	// The lock has its own statement, so that the next one sees what the
+	// previous holder sent.
+	tx.queue(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, %d)`, claimLockClass, crc32.ChecksumIEEE([]byte(flow.Consumer))>>1))
+	read := func() (Window, error) {
+		return one(ctx, tx, func(w *Window) []any {
+			return []any{&w.Own.Frames, &w.Own.Bytes, &w.All.Frames, &w.All.Bytes, &w.Shut, &w.Silent, &w.Unanswered, &w.ProbeDue}
+		}, windowQuery, flow.Consumer, flow.Type, interval(patience), interval(probeGap), FrameOverhead, format)
+	}
+	window, err := read()
+	if !errors.Is(err, sql.ErrNoRows) {
+		return window, err
+	}
+	_, err = tx.exec(ctx, `INSERT INTO amends.flows (consumer, type) VALUES ($1, $2) ON CONFLICT DO NOTHING`, flow.Consumer, flow.Type)
+	if err != nil {
+		return Window{}, err
+	}
+	return read()
+}
+
+const windowQuery = `
+	WITH flow AS MATERIALIZED (
+		SELECT (SELECT true FROM amends.outbox
+		        WHERE ` + unanswered + ` AND consumer = $1 AND type = $2
+		          AND send_time > reply_time AND send_time <= statement_timestamp() - $3::interval
+		        ORDER BY send_time LIMIT 1) IS NOT NULL AS silent,
+		       probe_time <= greatest(reply_time, statement_timestamp() - $4::interval) AS probe_due
+		FROM amends.flows WHERE consumer = $1 AND type = $2)
+	SELECT flight.*, coalesce((SELECT paused OR format <> $6 FROM amends.consumers WHERE name = $1), true), silent,
+	       (SELECT count(*) FROM (
+	            SELECT FROM amends.outbox WHERE silent AND ` + unanswered + ` AND consumer = $1 AND type = $2
+	            ORDER BY send_time LIMIT 100) few),
+	       probe_due
+	FROM flow, (
+		SELECT count(*) FILTER (WHERE f.type = $2), coalesce(sum(size + $5) FILTER (WHERE f.type = $2), 0),
+		       count(*), coalesce(sum(size + $5), 0)
+		FROM amends.flows f, LATERAL (
+			SELECT size FROM amends.outbox
+			WHERE ` + unanswered + ` AND consumer = $1 AND type = f.type AND send_time > statement_timestamp() - $3::interval
+			ORDER BY send_time) recent
+		WHERE f.consumer = $1) flight`
+
+// NoteProbe records that a silent flow was sent a frame.
+func (tx *Tx) NoteProbe(ctx context.Context, flow Flow) error {
+	_, err := tx.exec(ctx, `UPDATE amends.flows SET probe_time = statement_timestamp() WHERE consumer = $1 AND type = $2`,
+		flow.Consumer, flow.Type)
+	return err
+}
