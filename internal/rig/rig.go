@@ -60,7 +60,6 @@ func New(t testing.TB, policy outbox.Consumer) *Rig {
 func Database(t testing.TB) (db *sql.DB, url string) {
 	t.Helper()
 	db, url = testenv.Database(t)
-	db.SetMaxIdleConns(32)
 	Must(t, schema.Migrate(t.Context(), db))
 	return db, url
 }

@@ -4,13 +4,10 @@
 package testenv
 
 import (
-	"context"
-	"database/sql"
 	"fmt"
 	"log/slog"
 	"os"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,8 +16,7 @@ import (
 
 // shared is what the tests of one binary have in common.
 var shared struct {
-	inMain    bool
-	databases atomic.Int64
+	inMain bool
 
 	mu       sync.Mutex
 	cleanups []func() error
@@ -51,33 +47,6 @@ func requireMain(t testing.TB) {
 	if !shared.inMain {
 		t.Fatal("this package needs: func TestMain(m *testing.M) { testenv.Main(m) }")
 	}
-}
-
-var sharedPostgres = sync.OnceValues(func() (*servers.Postgres, error) {
-	pg, err := servers.StartPostgres(servers.PostgresOptions{Settings: []string{"max_connections=500"}})
-	if err == nil {
-		afterAllTests(pg.Close)
-	}
-	return pg, err
-})
-
-// Database returns a new, empty database on the server that the package's tests
-// share. It is closed and dropped when the test ends.
-func Database(t testing.TB) (db *sql.DB, url string) {
-	t.Helper()
-	requireMain(t)
-	pg, err := sharedPostgres()
-	check(t, err)
-	name := fmt.Sprintf("test_%d", shared.databases.Add(1))
-	// Not t.Context: it has ended by the time that cleanups run.
-	ctx := context.Background()
-	url, err = pg.CreateDatabase(ctx, name)
-	check(t, err)
-	t.Cleanup(func() { check(t, pg.DropDatabase(ctx, name)) })
-	db, err = sql.Open("postgres", url)
-	check(t, err)
-	t.Cleanup(func() { check(t, db.Close()) })
-	return db, url
 }
 
 // Postgres returns a server of the test's own, which it may break.
