@@ -27,6 +27,8 @@ type Settings struct {
 	LogLevel    Level `split_words:"true"`
 
 	ResendSchedule   Schedule `split_words:"true" default:"1s"`
+	PurgeSchedule    Schedule `split_words:"true" default:"10m"`
+	InboxRetention   Duration `split_words:"true" default:"168h"`
 	HistoryRetention Duration `split_words:"true" default:"168h"`
 
 	// These are stored with the consumer, so they have no defaults here: what
