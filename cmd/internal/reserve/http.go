@@ -43,6 +43,7 @@ func (s *shop) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /orders", s.postOrder)
 	mux.HandleFunc("GET /orders/{id}", s.getOrder)
+	mux.HandleFunc("DELETE /orders/{id}", s.deleteOrder)
 	return correlate(mux)
 }
 
@@ -87,9 +88,14 @@ func (s *shop) postOrder(w http.ResponseWriter, r *http.Request) {
 	case a.outcome != placed:
 		program.Problem(w, refusalStatus[a.outcome], a.refusal(req.order))
 	default:
-		w.Header().Set("Location", "/orders/"+a.id.String())
-		program.Respond(w, http.StatusAccepted, orderBody{ID: a.id})
+		accepted(w, a.id)
 	}
+}
+
+// accepted points the caller to where the order's end will show.
+func accepted(w http.ResponseWriter, id uuid.UUID) {
+	w.Header().Set("Location", "/orders/"+id.String())
+	program.Respond(w, http.StatusAccepted, orderBody{ID: id})
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
@@ -108,15 +114,27 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
 	return req, err
 }
 
-func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
+// orderID reads the id in the path, or answers that it is none.
+func orderID(w http.ResponseWriter, r *http.Request) (uuid.UUID, bool) {
 	id, err := uuid.Parse(r.PathValue("id"))
 	if err != nil {
 		program.Problem(w, http.StatusNotFound, "id is not a UUID; use the one that POST /orders answered with")
+	}
+	return id, err == nil
+}
+
+func unknownOrder(w http.ResponseWriter, id uuid.UUID) {
+	program.Problem(w, http.StatusNotFound, fmt.Sprintf("no order has the id %s", id))
+}
+
+func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
+	id, ok := orderID(w, r)
+	if !ok {
 		return
 	}
 	switch status, err := s.out.Lookup(r.Context(), sale.Consumer, id); {
 	case errors.Is(err, outbox.ErrNotFound):
-		program.Problem(w, http.StatusNotFound, fmt.Sprintf("no order has the id %s", id))
+		unknownOrder(w, id)
 	case err != nil:
 		s.fail(w, r, err)
 	case !status.Settled:

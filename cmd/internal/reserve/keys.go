@@ -21,7 +21,7 @@ import (
 // order that its sender was told had been refused.
 func (s *shop) reserveOnce(ctx context.Context, tx *sql.Tx, r request) (answer, error) {
 	if r.key == "" {
-		return s.reserve(ctx, tx, r.order)
+		return s.reserve(ctx, tx, r)
 	}
 	first, err := tables.ClaimOrderKey(ctx, tx, r.key, fingerprint(r.order), s.keyRetention)
 	switch {
@@ -32,7 +32,7 @@ func (s *shop) reserveOnce(ctx context.Context, tx *sql.Tx, r request) (answer, 
 	case first != nil:
 		return answer{outcome: outcome(first.Answer), id: first.MessageID.UUID, repeated: true}, nil
 	}
-	a, err := s.reserve(ctx, tx, r.order)
+	a, err := s.reserve(ctx, tx, r)
 	if err != nil {
 		return answer{}, err
 	}

@@ -24,11 +24,12 @@ const (
 )
 
 type orderCommand struct {
-	Product  string  `arg:"" help:"The product's name."`
-	Amount   string  `arg:"" help:"How much of it each order takes."`
-	Customer *string `placeholder:"N" help:"The customer's number."`
-	Count    string  `placeholder:"N" default:"1" help:"Place this many separate orders, from 32 callers."`
-	Wait     bool    `help:"Wait for the verdicts, and print them."`
+	Product  string         `arg:"" help:"The product's name."`
+	Amount   string         `arg:"" help:"How much of it each order takes."`
+	Customer *string        `placeholder:"N" help:"The customer's number."`
+	Count    string         `placeholder:"N" default:"1" help:"Place this many separate orders, from 32 callers."`
+	Deadline *time.Duration `placeholder:"30s" help:"Revoke each order that is not sold this long after it was placed."`
+	Wait     bool           `help:"Wait for the verdicts, and print them."`
 
 	order sale.Order
 	count int64
@@ -47,6 +48,9 @@ func (c *orderCommand) AfterApply() (err error) {
 		if c.order.Customer, err = parseCustomer(*c.Customer); err != nil {
 			return err
 		}
+	}
+	if c.Deadline != nil && *c.Deadline <= 0 {
+		return errors.New("--deadline must be above zero")
 	}
 	c.count, err = parseWhole("--count", c.Count, 1, maxAmount)
 	return err
@@ -73,6 +77,14 @@ func (c *orderCommand) Run(ctx context.Context, env *program.Env) error {
 	return err
 }
 
+func (c *orderCommand) request() request {
+	r := request{order: c.order, correlationID: uuid.NewString()}
+	if c.Deadline != nil {
+		r.deadline = time.Now().Add(*c.Deadline)
+	}
+	return r
+}
+
 // placeAll places the orders, and tells report of each, one at a time. It
 // starts no more after the first that is refused.
 func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.UUID) error) error {
@@ -84,7 +96,7 @@ func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.U
 	group.SetLimit(callers)
 	for n := int64(0); n < c.count && stopped.Err() == nil; n++ {
 		group.Go(func() error {
-			a, err := s.place(ctx, request{order: c.order, correlationID: uuid.NewString()})
+			a, err := s.place(ctx, c.request())
 			if err != nil {
 				return err
 			}

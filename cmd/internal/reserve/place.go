@@ -13,6 +13,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/tables"
 )
 
@@ -26,7 +27,8 @@ var errInDoubt = errors.New("the order may or may not have been placed")
 type request struct {
 	order         sale.Order
 	correlationID string
-	key           string // for idempotency; may be empty
+	key           string    // for idempotency; may be empty
+	deadline      time.Time // when it is revoked if still unsold; may be zero
 }
 
 // An outcome is what became of a request. order_key stores these values.
@@ -92,8 +94,8 @@ func (s *shop) place(ctx context.Context, r request) (answer, error) {
 }
 
 // reserve deducts the order's stock and sends its message, or does neither.
-func (s *shop) reserve(ctx context.Context, tx *sql.Tx, order sale.Order) (answer, error) {
-	switch err := s.stock.Deduct(ctx, tx, order.Product, order.Amount); {
+func (s *shop) reserve(ctx context.Context, tx *sql.Tx, r request) (answer, error) {
+	switch err := s.stock.Deduct(ctx, tx, r.order.Product, r.order.Amount); {
 	case errors.Is(err, tables.ErrUnknownProduct):
 		return answer{outcome: unknownProduct}, nil
 	case errors.Is(err, tables.ErrTooLittleStock):
@@ -101,6 +103,6 @@ func (s *shop) reserve(ctx context.Context, tx *sql.Tx, order sale.Order) (answe
 	case err != nil:
 		return answer{}, err
 	}
-	id, err := s.out.Send(ctx, tx, sale.Consumer, sale.Message.New(order))
+	id, err := s.out.Send(ctx, tx, sale.Consumer, sale.Message.New(r.order), outbox.Deadline(r.deadline))
 	return answer{outcome: placed, id: id}, err
 }
