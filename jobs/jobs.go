@@ -31,6 +31,16 @@ type Config struct {
 	// Resend schedules the job that has overdue messages sent again, by any
 	// Outbox that is running on the database. "1s" suits most services.
 	Resend string
+	// Purge schedules the job that deletes what is past its retention. Run it on
+	// consumers' databases as well as senders'. "10m" suits most services.
+	Purge string
+
+	// InboxRetention is the least time for which a consumer remembers a verdict.
+	// The default is a week.
+	InboxRetention time.Duration
+	// HistoryRetention is how long settled messages, unrouted events and
+	// operators' actions are kept. The default is a week.
+	HistoryRetention time.Duration
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
