@@ -1,0 +1,212 @@
+package saga
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// Config adjusts an Engine. The zero value suits sagas that send and hear
+// nothing, and programs that only inspect sagas.
+type Config struct {
+	// Outbox sends the sagas' messages and hears their verdicts. It must be on
+	// the same database. Run it yourself, once the sagas are registered.
+	Outbox *outbox.Outbox
+	// Inbox, on that database too, gets a handler for each type of event that a
+	// saga correlates. To share a type with a handler of your own, leave this nil
+	// and call [Engine.Deliver].
+	Inbox *inbox.Inbox
+
+	// Concurrency limits how many transactions advance instances at once in this
+	// process. The default is 4.
+	Concurrency int
+	// Calls limits the calls that each definition makes at once in this process.
+	// The default is 32.
+	Calls int
+	// Lease is how soon another process takes over a call whose own has died or
+	// frozen. The default is 10s.
+	Lease time.Duration
+
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+	// Unprepared stops the use of prepared statements. Set it behind a pooler
+	// in transaction mode, such as PgBouncer.
+	Unprepared bool
+}
+
+// An Engine runs the sagas that are registered with it, and can inspect and mend
+// any in its database. It is safe for concurrent use.
+type Engine struct {
+	config   Config
+	db       *store.DB
+	log      *slog.Logger
+	repeats  *report.Repeats
+	database *report.Outage
+	// expected is woken when an instance is due, or will be once a caller commits.
+	expected loop.Signal
+
+	mu      sync.RWMutex
+	served  []*served // by name, and newest first
+	sealed  bool      // Run has been called, so served no longer changes
+	running bool
+}
+
+// served is a definition that this process has.
+type served struct {
+	*core.Definition
+	// slots holds a value for each call that is out.
+	slots chan struct{}
+}
+
+func (s *served) version() store.SagaVersion {
+	return store.SagaVersion{Name: s.Name, Version: s.Version}
+}
+
+// New returns an Engine on db, whose tables package schema has made. It does no I/O.
+func New(db *sql.DB, config Config) *Engine {
+	config.Concurrency = cmp.Or(max(config.Concurrency, 0), 4)
+	config.Calls = cmp.Or(max(config.Calls, 0), 32)
+	config.Lease = cmp.Or(max(config.Lease, 0), 10*time.Second)
+	log := cmp.Or(config.Logger, slog.Default())
+	return &Engine{
+		config: config, log: log,
+		db:       store.New(db, store.Options{Unprepared: config.Unprepared}),
+		repeats:  report.NewRepeats(log),
+		database: report.NewOutage(log, "PostgreSQL"),
+		expected: loop.NewSignal(),
+	}
+}
+
+// Register checks a definition, stores its graph, and has the engine serve it.
+// Call it before running the engine, its outbox or its inbox.
+//
+// It refuses a version whose steps or states differ from those that unfinished
+// instances began with.
+func Register[D any](ctx context.Context, e *Engine, definition Definition[D]) (*Saga[D], error) {
+	plan, err := Check(definition)
+	if err != nil {
+		return nil, fmt.Errorf("register %w", err)
+	}
+	s := &served{core.Sealed(plan).Open(), make(chan struct{}, e.config.Calls)}
+	if err := e.register(ctx, s, plan.Graph()); err != nil {
+		return nil, fmt.Errorf("register saga %q, version %d: %w", s.Name, s.Version, err)
+	}
+	return &Saga[D]{e, s.version()}, nil
+}
+
+func (e *Engine) register(ctx context.Context, s *served, graph Graph) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	sends := func(step core.Step) bool { return step.Do.Kind == core.Remote || step.Undo.Kind == core.Remote }
+	switch i := slices.IndexFunc(s.Steps, sends); {
+	case e.sealed:
+		return errors.New("register it before Run")
+	case e.definition(s.version()) != nil:
+		return errors.New("it is registered already")
+	case i >= 0 && e.config.Outbox == nil:
+		return fmt.Errorf("step %q is remote, and the engine has no Outbox", s.Steps[i].Name)
+	}
+	stored, err := json.Marshal(graph)
+	if err == nil {
+		err = e.db.InTx(ctx, func(tx *store.Tx) error { return tx.DefineSaga(ctx, s.version(), stored) })
+	}
+	if err == nil && len(e.served) == 0 && e.config.Outbox != nil {
+		err = outbox.Listen(e.config.Outbox, store.SagaListener, e.hear)
+	}
+	for _, event := range s.Events {
+		heard := slices.ContainsFunc(e.served, func(other *served) bool { return other.Event(event.Type) != nil })
+		if err == nil && !heard && e.config.Inbox != nil {
+			err = e.subscribe(event.Type)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	e.served = append(e.served, s)
+	slices.SortFunc(e.served, func(a, b *served) int { return cmp.Or(cmp.Compare(a.Name, b.Name), b.Version-a.Version) })
+	return nil
+}
+
+// definition returns a served version, or nil. The caller holds e.mu, or runs
+// once e is sealed.
+func (e *Engine) definition(version store.SagaVersion) *served {
+	for _, s := range e.served {
+		if s.version() == version {
+			return s
+		}
+	}
+	return nil
+}
+
+// A hearer is a saga that correlates some type of event.
+type hearer struct {
+	version store.SagaVersion
+	event   *core.Event
+	starts  bool
+}
+
+// hearers returns a hearer for each saga name, by the newest version that knows
+// the type. Only the newest of all starts instances.
+func (e *Engine) hearers(messageType string) (hearers []hearer) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	for i, s := range e.served {
+		newest := i == 0 || e.served[i-1].Name != s.Name
+		found := len(hearers) > 0 && hearers[len(hearers)-1].version.Name == s.Name
+		if event := s.Event(messageType); event != nil && !found {
+			hearers = append(hearers, hearer{s.version(), event, event.Starts && newest})
+		}
+	}
+	return hearers
+}
+
+// Run advances instances and fires their timers until ctx ends. It leaves alone
+// the names and versions that it does not have, and rides out outages. At the end
+// it finishes the work in hand, for five seconds at most, and returns nil.
+func (e *Engine) Run(ctx context.Context) error {
+	if !e.setRunning(true) {
+		return errors.New("the saga engine is already running")
+	}
+	defer e.setRunning(false)
+	e.database.Reset()
+	work, cancel := loop.Linger(ctx)
+	defer cancel()
+	newDispatcher(e).run(ctx, work)
+	return nil
+}
+
+func (e *Engine) setRunning(running bool) (changed bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	changed, e.running, e.sealed = e.running != running, running, true
+	return changed
+}
+
+// Ready returns nil while Run can reach the database, and otherwise what is amiss.
+func (e *Engine) Ready() error {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if !e.running {
+		return errors.New("the saga engine is not running")
+	}
+	return e.database.Err()
+}
+
+func (e *Engine) runner(job *core.Job, log *slog.Logger) attempt.Runner {
+	return attempt.Runner{DB: e.db, Log: log, Timeout: cmp.Or(job.Timeout, attempt.DefaultTimeout)}
+}

@@ -1,0 +1,153 @@
+package saga
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// An Event says how a type of message finds its instance.
+type Event struct{ event core.Event }
+
+// Correlate has a message of type t go to the instance whose key it holds. If
+// that has not started, the message is kept for it. One with an empty key is
+// rejected.
+func Correlate[P, R any](t message.Type[P, R], key func(P) string) Event {
+	e := core.Event{Type: t.Name()}
+	if key != nil {
+		e.Key = func(payload json.RawMessage) (string, error) {
+			var event P
+			if err := wire.Unmarshal("payload", payload, &event); err != nil {
+				return "", err
+			}
+			return key(event), nil
+		}
+	}
+	return Event{e}
+}
+
+// StartOn is [Correlate] for a message that starts the instance, with zero data,
+// if its key has had none. It then goes to that instance like any other.
+func StartOn[P, R any](t message.Type[P, R], key func(P) string) Event {
+	e := Correlate(t, key)
+	e.event.Starts = true
+	return e
+}
+
+func eraseEvents(events []Event) []core.Event {
+	erased := make([]core.Event, len(events))
+	for i, e := range events {
+		erased[i] = e.event
+	}
+	return erased
+}
+
+// Deliver hands an event to each registered saga that correlates its type, in
+// the caller's transaction. The engine's inbox does that for messages from other
+// services; Deliver is for this service's own, and does not deduplicate.
+//
+// An error that wraps [message.ErrInvalid] leaves tx usable.
+func (e *Engine) Deliver(ctx context.Context, tx outbox.Tx, m message.Message) error {
+	payload, err := wire.Marshal("payload", m.Payload)
+	if err == nil {
+		err = e.deliver(ctx, tx, store.SagaMail{Kind: string(core.OnEvent), Name: m.Type, Payload: payload})
+	}
+	if err != nil {
+		return fmt.Errorf("deliver %.255q: %w", m.Type, err)
+	}
+	return nil
+}
+
+func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event store.SagaMail) error {
+	hearers := e.hearers(event.Name)
+	if len(hearers) == 0 {
+		return fmt.Errorf("%w type: no registered saga correlates it", message.ErrInvalid)
+	}
+	keys := make([]string, len(hearers))
+	for i, h := range hearers {
+		var err error
+		if keys[i], err = h.event.Key(event.Payload); err != nil {
+			return err
+		}
+		if err := wire.CheckName(fmt.Sprintf("key for saga %q", h.version.Name), keys[i]); err != nil {
+			return err
+		}
+	}
+	defer e.expected.Wake()
+	for i, h := range hearers {
+		if h.starts {
+			if _, err := e.start(ctx, tx, h.version, keys[i], json.RawMessage("null")); err != nil {
+				return err
+			}
+		}
+		if err := e.db.PostByKey(ctx, tx, h.version.Name, keys[i], event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// subscribe has the inbox hand over the events of a type. A message is applied
+// once it is in its instance's keeping, whatever comes of it there.
+func (e *Engine) subscribe(messageType string) error {
+	return inbox.Handle(e.config.Inbox, message.Define[json.RawMessage, message.None](messageType),
+		func(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (message.None, error) {
+			err := e.deliver(ctx, tx, store.SagaMail{Kind: string(core.OnEvent), Name: messageType, Message: m.ID, Payload: m.Payload})
+			if errors.Is(err, message.ErrInvalid) {
+				err = Reject(err.Error())
+			}
+			return nil, err
+		})
+}
+
+// hear passes a verdict on to the instance that sent the command.
+func (e *Engine) hear(ctx context.Context, tx message.Tx, d outbox.Decision) error {
+	return e.answer(ctx, tx, d.Reference, store.SagaMail{
+		Kind: string(d.Verdict), Name: d.Type, Message: d.ID, Consumer: d.Consumer,
+		Payload: d.Payload, Result: d.Result, Reason: d.Reason, Revoked: d.Revoked,
+	})
+}
+
+func (e *Engine) answer(ctx context.Context, tx outbox.Tx, reference string, m store.SagaMail) (err error) {
+	if m.Saga, err = strconv.ParseInt(reference, 10, 64); err != nil {
+		return fmt.Errorf("the reference %q names no saga", reference)
+	}
+	defer e.expected.Wake()
+	return store.Post(ctx, tx, m)
+}
+
+// deadLimit bounds the dead commands that one transaction gives up on.
+const deadLimit = 100
+
+// giveUpDead revokes the sagas' dead commands, and tells each its error. The
+// verdict then moves the saga on, with no operator needed.
+func (e *Engine) giveUpDead(ctx context.Context, tx *store.Tx) error {
+	dead, err := tx.LockDeadCommands(ctx, deadLimit)
+	if err != nil {
+		return err
+	}
+	for _, d := range dead {
+		if err := tx.RevokeLocked(ctx, d.Consumer, []uuid.UUID{d.ID}); err != nil {
+			return err
+		}
+		raw, err := tx.Lend(ctx)
+		if err == nil {
+			err = e.answer(ctx, raw, d.Reference, store.SagaMail{Kind: string(core.OnDead), Name: d.Type, Message: d.ID, Reason: d.Error})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package saga
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// A Graph is the shape of a definition, without its code.
+type Graph struct {
+	Name    string `json:"name"`
+	Version int    `json:"version"`
+	// Nodes begin with the first step or state.
+	Nodes []Node `json:"nodes"`
+	Edges []Edge `json:"edges"`
+}
+
+// A Node is a state, a step or a compensation. Its name is what
+// [Summary.State] says of an instance that is there.
+type Node struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	// Action describes a step's or a compensation's work.
+	Action string `json:"action,omitempty"`
+}
+
+// An Edge is a way from one node to another.
+type Edge struct {
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Label string `json:"label,omitempty"`
+}
+
+// Graph returns the plan's shape.
+func (p Plan) Graph() Graph {
+	d := core.Sealed(p).Open()
+	g := Graph{Name: d.Name, Version: d.Version}
+	for _, state := range d.States {
+		g.Nodes = append(g.Nodes, Node{Name: state.Name, Status: Status(state.Status)})
+		for _, t := range state.Transitions {
+			if len(t.To) == 0 {
+				t.To = []string{state.Name}
+			}
+			for _, to := range t.To {
+				g.Edges = append(g.Edges, Edge{state.Name, to, t.Trigger.String()})
+			}
+		}
+	}
+	if len(d.Steps) > 0 {
+		g.addSteps(d.Steps)
+	}
+	return g
+}
+
+// undoneInHand says why the step at which a saga turns round may need undoing itself.
+var undoneInHand = map[core.Kind]string{core.Call: "in doubt", core.Remote: "applied too late"}
+
+func (g *Graph) addSteps(steps []core.Step) {
+	back, pivoted := string(Compensated), false
+	for i, step := range steps {
+		node, next := Node{step.Name, Running, describe(step.Do)}, string(Completed)
+		if i+1 < len(steps) {
+			next = steps[i+1].Name
+		}
+		g.Edges = append(g.Edges, Edge{From: step.Name, To: next})
+		switch {
+		case step.Pivot:
+			node.Action, pivoted = node.Action+", the pivot", true
+			g.Edges = append(g.Edges, Edge{step.Name, back, "rejected"})
+		case !pivoted:
+			g.Edges = append(g.Edges, Edge{step.Name, back, "no effect"})
+		}
+		g.Nodes = append(g.Nodes, node)
+
+		if step.Undo.Kind != "" {
+			undo := core.UndoName(step.Name)
+			g.Nodes = append(g.Nodes, Node{undo, Compensating, describe(step.Undo)})
+			g.Edges = append(g.Edges, Edge{From: undo, To: back})
+			if label, ok := undoneInHand[step.Do.Kind]; ok {
+				g.Edges = append(g.Edges, Edge{step.Name, undo, label})
+			}
+			back = undo
+		}
+	}
+	g.Nodes = append(g.Nodes, Node{Name: string(Completed), Status: Completed}, Node{Name: string(Compensated), Status: Compensated})
+}
+
+func describe(a core.Action) string {
+	switch a.Kind {
+	case core.Remote:
+		return a.Type + " to " + a.Consumer
+	case core.Await:
+		return "await " + a.Type
+	default:
+		return string(a.Kind)
+	}
+}
+
+// Mermaid draws the graph as a Mermaid flowchart, with the ways back dotted.
+func (g Graph) Mermaid() string {
+	var b strings.Builder
+	b.WriteString("flowchart TD\n")
+	number, undoing := map[string]int{}, map[string]bool{}
+	for i, n := range g.Nodes {
+		number[n.Name], undoing[n.Name] = i, n.Status == Compensating || n.Status == Compensated
+		text, shape := mermaidText(n.Name), `    n%d["%s"]`
+		if n.Action != "" {
+			text += "<br>(" + mermaidText(n.Action) + ")"
+		}
+		if n.Status.Finished() {
+			shape = `    n%d(["%s"])`
+		}
+		fmt.Fprintf(&b, shape+"\n", i, text)
+	}
+	for _, e := range g.Edges {
+		arrow := "-->"
+		if undoing[e.To] {
+			arrow = "-.->"
+		}
+		if e.Label != "" {
+			arrow += `|"` + mermaidText(e.Label) + `"|`
+		}
+		fmt.Fprintf(&b, "    n%d %s n%d\n", number[e.From], arrow, number[e.To])
+	}
+	return b.String()
+}
+
+// mermaidText writes all but plain words as entity codes, so that a name can be
+// neither markup nor a terminal's escape sequence.
+func mermaidText(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" ,.-", r) {
+			b.WriteRune(r)
+		} else {
+			fmt.Fprintf(&b, "#%d;", r)
+		}
+	}
+	return b.String()
+}

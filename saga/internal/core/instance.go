@@ -1,0 +1,200 @@
+package core
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Status is how an instance stands as a whole.
+type Status string
+
+// The statuses. An Unstarted row only keeps events for an instance to come.
+const (
+	Unstarted    Status = "unstarted"
+	Running      Status = "running"
+	Compensating Status = "compensating"
+	Completed    Status = "completed"
+	Compensated  Status = "compensated"
+	Stuck        Status = "stuck"
+)
+
+// Finished reports whether nothing more can happen.
+func (s Status) Finished() bool { return s == Completed || s == Compensated }
+
+// An Instance is one run of a saga.
+type Instance struct {
+	Status Status
+	// State is a machine's state, or the name of the step in hand.
+	State string
+	Data  json.RawMessage
+	Progress
+	// Mail holds at least the earliest unread mail of each trigger, oldest first.
+	Mail []Mail
+}
+
+// Progress is the engine's part of an instance. It is stored as JSON.
+type Progress struct {
+	Begun bool `json:"begun,omitempty"`
+	// Turned is the decision to compensate, which is never taken back.
+	Turned bool   `json:"turned,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Pivoted means that a cancel or a deadline comes too late.
+	Pivoted bool `json:"pivoted,omitempty"`
+	// Passed names the steps that took effect, or may have, and whose
+	// compensations have not begun.
+	Passed   []string             `json:"passed,omitempty"`
+	Tasks    []Task               `json:"tasks,omitempty"`
+	Commands []Command            `json:"commands,omitempty"`
+	Timers   map[string]time.Time `json:"timers,omitempty"`
+}
+
+// A Task is work that has begun and not ended: a step, a compensation, or a
+// transition that has failed.
+type Task struct {
+	Name string `json:"name"`
+	// Trigger is a transition's.
+	Trigger Trigger `json:"trigger,omitzero"`
+	// Message is a remote step's command, until its verdict has been taken in.
+	Message uuid.UUID `json:"message,omitzero"`
+
+	Failures  int       `json:"failures,omitempty"`
+	Error     string    `json:"error,omitempty"`
+	RetryTime time.Time `json:"retry_time,omitzero"`
+	Stuck     bool      `json:"stuck,omitempty"`
+	// Refused means that it is stuck on a rejection, and Round counts the
+	// retries after one. Each round is a new request, under a new key.
+	Refused bool `json:"refused,omitempty"`
+	Round   int  `json:"round,omitempty"`
+
+	// Calling means that a call is out, and Doubt that one may have taken effect.
+	Calling bool `json:"calling,omitempty"`
+	Doubt   bool `json:"doubt,omitempty"`
+}
+
+const undoPrefix = "undo "
+
+// UndoName returns the name of a step's compensation.
+func UndoName(step string) string { return undoPrefix + step }
+
+// undoes reports whether the task is a step's compensation.
+func (t *Task) undoes() bool { return strings.HasPrefix(t.Name, undoPrefix) }
+
+// A Command is a message whose verdict the instance has yet to take in.
+type Command struct {
+	ID   uuid.UUID `json:"id"`
+	Type string    `json:"type"`
+	// Revoked means that the saga has asked for that.
+	Revoked bool `json:"revoked,omitempty"`
+}
+
+func (i Instance) clone() Instance {
+	i.Passed, i.Tasks, i.Commands = slices.Clone(i.Passed), slices.Clone(i.Tasks), slices.Clone(i.Commands)
+	i.Timers, i.Mail = maps.Clone(i.Timers), slices.Clone(i.Mail)
+	return i
+}
+
+// A Trigger is a kind of occurrence, with the type of its message or the name of
+// its timer.
+type Trigger struct {
+	Kind TriggerKind `json:"kind"`
+	Name string      `json:"name,omitempty"`
+}
+
+// A TriggerKind is a class of triggers.
+type TriggerKind string
+
+// The first three come from the instance itself, and the rest as mail.
+const (
+	OnStart    TriggerKind = "start"
+	OnTimer    TriggerKind = "timer"
+	OnTimeout  TriggerKind = "timeout"
+	OnEvent    TriggerKind = "event"
+	OnApplied  TriggerKind = "applied"
+	OnRejected TriggerKind = "rejected"
+	// OnDead tells that a command failed too often, and has been revoked for it.
+	OnDead   TriggerKind = "dead"
+	OnCancel TriggerKind = "cancel"
+	// OnRetry and OnSkip name a stuck task, or with no name mean every one.
+	OnRetry TriggerKind = "retry"
+	OnSkip  TriggerKind = "skip"
+)
+
+func (t Trigger) String() string {
+	switch {
+	case t.Name == "":
+		return string(t.Kind)
+	case t.Kind == OnEvent:
+		return t.Name
+	case t.Kind == OnApplied || t.Kind == OnRejected || t.Kind == OnDead:
+		return t.Name + " " + string(t.Kind)
+	}
+	return string(t.Kind) + " " + t.Name
+}
+
+// Mail is something that has reached an instance from outside. It stays until
+// the instance can use it, or never will.
+type Mail struct {
+	ID   int64
+	Time time.Time
+	Trigger
+	// Message is the event, or the command that a verdict answers.
+	Message  uuid.UUID
+	Consumer string
+	Payload  json.RawMessage
+	Result   json.RawMessage
+	// Reason is a rejection's, a dead command's error, or a requester's note.
+	Reason string
+	// Revoked means that the command was, by anyone.
+	Revoked bool
+}
+
+func (m *Mail) verdict() bool { return m.Kind == OnApplied || m.Kind == OnRejected }
+
+// An Entry is a line of an instance's history.
+type Entry struct {
+	// Subject is a step, a trigger, or "" for the saga as a whole.
+	Subject string
+	What    What
+	Detail  string
+	Message uuid.UUID
+	// Undo marks what befell a compensation.
+	Undo bool
+}
+
+func (e Entry) String() string {
+	text := strings.TrimSpace(e.Subject + " " + string(e.What))
+	switch {
+	case e.Detail == "":
+		return text
+	case e.What == WasMoved || e.What == WasSent:
+		return text + " " + e.Detail
+	}
+	return text + ": " + e.Detail
+}
+
+// What is the verb of an Entry. A finished Status is one too.
+type What string
+
+// The verbs.
+const (
+	WasStarted  What = "started"
+	WasDone     What = "done"
+	WasSent     What = "sent"
+	WasApplied  What = "applied"
+	WasRejected What = "rejected"
+	WasFailed   What = "failed"
+	WasCutOff   What = "interrupted"
+	WasTimedOut What = "timed out"
+	WasRevoked  What = "revoked"
+	WasTurned   What = "turned round"
+	WasMoved    What = "led to"
+	WasIgnored  What = "ignored"
+	WasStuck    What = "stuck"
+	WasRetried  What = "retried"
+	WasSkipped  What = "skipped"
+)

@@ -1,0 +1,42 @@
+package core
+
+import "slices"
+
+// read uses a piece of mail up. A verdict's command is then no longer outstanding.
+func (c *change) read(m Mail) {
+	c.Mail = slices.DeleteFunc(c.Mail, func(other Mail) bool { return other.ID == m.ID })
+	c.Read = append(c.Read, m.ID)
+	if m.verdict() {
+		c.Commands = slices.DeleteFunc(c.Commands, func(command Command) bool { return command.ID == m.Message })
+	}
+}
+
+// take reads the mail of these kinds, and returns it.
+func (c *change) take(kinds ...TriggerKind) []Mail {
+	taken := c.pick(func(m *Mail) bool { return slices.Contains(kinds, m.Kind) })
+	for _, m := range taken {
+		c.read(m)
+	}
+	return taken
+}
+
+// pick returns a copy of some of the mail, which stays valid as mail is read.
+func (c *change) pick(is func(*Mail) bool) []Mail {
+	return slices.DeleteFunc(slices.Clone(c.Mail), func(m Mail) bool { return !is(&m) })
+}
+
+// ignore moves mail that can never be used into the history.
+func (c *change) ignore(m Mail, why string) {
+	c.read(m)
+	c.note(Entry{Subject: m.String(), What: WasIgnored, Detail: why, Message: m.Message})
+}
+
+// sortMail disposes of the mail about commands that needs no decision.
+func (c *change) sortMail() {
+	for _, m := range c.take(OnDead) {
+		c.note(Entry{Subject: m.Name, What: WasFailed, Detail: m.Reason + " (it went dead, and is revoked)", Message: m.Message, Undo: c.Turned})
+	}
+	for _, m := range c.pick(func(m *Mail) bool { return m.verdict() && c.command(m.Message) == nil }) {
+		c.ignore(m, "its verdict is known already")
+	}
+}

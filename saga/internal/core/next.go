@@ -1,0 +1,250 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Input is an occasion for an instance to move.
+type Input struct {
+	Now time.Time
+	// Done is the result of the job that was last asked for. A call that is out
+	// and has none was lost with its process.
+	Done *Result
+	// NoCalls means that there is no room for another call.
+	NoCalls bool
+}
+
+// Effects must be committed together with the instance that they come with.
+type Effects struct {
+	Job     *Job
+	Revokes []uuid.UUID
+	// Read is the ids of the mail that is used up.
+	Read    []int64
+	History []Entry
+	// Due is when to ask again even without mail, or zero for never.
+	Due time.Time
+	// Starved means that it is due only for a call that had no room.
+	Starved bool
+}
+
+// Next returns what an instance becomes on an input. It does not change was.
+func (d *Definition) Next(was Instance, in Input) (Instance, Effects) {
+	c := &change{def: d, in: in, Instance: was.clone()}
+	var l logic = steps{c}
+	if len(d.States) > 0 {
+		l = states{c}
+	}
+	if !c.Begun {
+		c.Begun = true
+		c.note(Entry{What: WasStarted})
+		l.begin()
+	}
+	if !c.Status.Finished() {
+		if fault := l.misfit(); fault != "" {
+			return Halt(was, fault+": the definition was changed without a new version")
+		}
+		l.advance()
+	}
+	if c.Status.Finished() {
+		for len(c.Mail) > 0 {
+			c.ignore(c.Mail[0], "the saga has finished")
+		}
+	}
+	return c.Instance, c.Effects
+}
+
+// logic is what tells a saga of steps from a machine of states. Tasks, retries,
+// commands, timers and mail work alike for both.
+type logic interface {
+	begin()
+	// misfit says why the instance cannot be one of this definition's.
+	misfit() string
+	advance()
+}
+
+// A change is one call of Next.
+type change struct {
+	def *Definition
+	in  Input
+	Instance
+	Effects
+}
+
+func (c *change) note(e Entry) { c.History = append(c.History, e) }
+
+// noteTask adds to the history of a task. All that a machine does once it has
+// turned round is compensation.
+func (c *change) noteTask(t *Task, what What, detail string) {
+	undo := t.undoes() || c.Turned && len(c.def.States) > 0
+	c.note(Entry{Subject: t.Name, What: what, Detail: detail, Message: t.Message, Undo: undo})
+}
+
+// Halt makes an instance stuck that cannot be run at all, and leaves its progress
+// as it is. A retry only has it looked at again.
+func Halt(was Instance, fault string) (Instance, Effects) {
+	c := &change{Instance: was.clone()}
+	for _, m := range c.take(OnRetry, OnSkip) {
+		c.note(Entry{What: WasRetried, Detail: m.Reason})
+	}
+	if c.Status != Stuck || len(c.Read) > 0 {
+		c.note(Entry{What: WasStuck, Detail: fault})
+	}
+	c.Status = Stuck
+	return c.Instance, c.Effects
+}
+
+// conclude sets the status. final is the one to end with, if it is time to.
+func (c *change) conclude(final Status) {
+	switch {
+	case slices.ContainsFunc(c.Tasks, func(t Task) bool { return t.Stuck }):
+		c.Status = Stuck
+	case final.Finished() && len(c.Tasks)+len(c.Commands) == 0:
+		c.Status, c.Timers, c.Passed, c.Due = final, nil, nil, time.Time{}
+		c.note(Entry{What: What(final)})
+	case c.Turned:
+		c.Status = Compensating
+	default:
+		c.Status = Running
+	}
+}
+
+func (c *change) turn(reason string) {
+	c.Turned, c.Reason = true, reason
+	c.note(Entry{What: WasTurned, Detail: reason})
+}
+
+// ask makes job the one to run, unless it waits for its retry.
+func (c *change) ask(t *Task, job Job) {
+	switch {
+	case t.Stuck:
+	case t.RetryTime.After(c.in.Now):
+		c.wake(t.RetryTime)
+	case c.Job != nil:
+	case job.Kind == Call && c.in.NoCalls:
+		c.Starved = true
+		c.wake(c.in.Now)
+	default:
+		t.Calling = job.Kind == Call
+		job.Task = *t
+		c.Job, c.Starved = &job, false
+		c.wake(c.in.Now)
+	}
+}
+
+func (c *change) wake(at time.Time) {
+	if c.Due.IsZero() || at.Before(c.Due) {
+		c.Due = at
+	}
+}
+
+func (c *change) task(name string) *Task {
+	return find(c.Tasks, func(t *Task) bool { return t.Name == name })
+}
+
+// end removes a task, after which t must not be used.
+func (c *change) end(t *Task) {
+	name := t.Name
+	c.Tasks = slices.DeleteFunc(c.Tasks, func(t Task) bool { return t.Name == name })
+}
+
+// fail counts a failure, and reports whether the policy allows another attempt.
+func (c *change) fail(t *Task, cause string, policy Retry) (again bool) {
+	policy = policy.or(c.def.Retry)
+	t.Failures, t.Error = t.Failures+1, cause
+	t.RetryTime = c.in.Now.Add(policy.wait(t.Failures))
+	c.noteTask(t, WasFailed, cause)
+	return t.Failures < policy.Attempts
+}
+
+func (c *change) stick(t *Task, cause string) {
+	t.Stuck, t.Error, t.RetryTime = true, cause, time.Time{}
+	c.noteTask(t, WasStuck, cause)
+}
+
+func spent(t *Task) string { return fmt.Sprintf("failed %d times: %s", t.Failures, t.Error) }
+
+// obey carries out operators' requests. skip ends a task as if it were done.
+func (c *change) obey(skip func(*Task)) {
+	for _, m := range c.take(OnRetry, OnSkip) {
+		chosen := slices.DeleteFunc(slices.Clone(c.Tasks), func(t Task) bool { return !t.Stuck || m.Name != "" && m.Name != t.Name })
+		if len(chosen) == 0 {
+			c.note(Entry{Subject: m.String(), What: WasIgnored, Detail: "nothing like that is stuck"})
+		}
+		for _, stuck := range chosen {
+			t := c.task(stuck.Name)
+			if m.Kind == OnSkip {
+				c.noteTask(t, WasSkipped, m.Reason)
+				skip(t)
+				continue
+			}
+			c.noteTask(t, WasRetried, m.Reason)
+			if t.Refused {
+				t.Round++
+			}
+			t.Stuck, t.Refused, t.Failures = false, false, 0
+		}
+	}
+}
+
+// carryOut does what a job that is done has asked for.
+func (c *change) carryOut(r *Result) {
+	c.Data = r.Data
+	if r.Job.Mail.ID != 0 {
+		c.read(r.Job.Mail)
+	}
+	for i := range c.Commands {
+		if slices.Contains(r.Revokes, c.Commands[i].Type) {
+			c.revoke(&c.Commands[i])
+		}
+	}
+	for _, send := range r.Sends {
+		detail := "as an event"
+		if send.Consumer != "" {
+			detail = "to " + send.Consumer
+			c.Commands = append(c.Commands, Command{ID: send.ID, Type: send.Message.Type})
+		}
+		c.note(Entry{Subject: send.Message.Type, What: WasSent, Detail: detail, Message: send.ID})
+	}
+	for name, at := range r.Timers {
+		c.setTimer(name, at)
+	}
+}
+
+func (c *change) revoke(command *Command) {
+	if command != nil && !command.Revoked {
+		command.Revoked = true
+		c.Revokes = append(c.Revokes, command.ID)
+		c.note(Entry{Subject: command.Type, What: WasRevoked, Message: command.ID})
+	}
+}
+
+func (c *change) command(id uuid.UUID) *Command {
+	return find(c.Commands, func(command *Command) bool { return command.ID == id })
+}
+
+// The timers that the engine sets itself.
+const (
+	TimeoutTimer  = "timeout"
+	deadlineTimer = "deadline"
+)
+
+// setTimer replaces the timer of that name, or with the zero time cancels it.
+func (c *change) setTimer(name string, at time.Time) {
+	if at.IsZero() {
+		delete(c.Timers, name)
+		return
+	}
+	if c.Timers == nil {
+		c.Timers = map[string]time.Time{}
+	}
+	c.Timers[name] = at.UTC()
+}
+
+func (c *change) rung(name string) bool {
+	at, set := c.Timers[name]
+	return set && !at.After(c.in.Now)
+}

@@ -1,0 +1,203 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amends/amends/message"
+)
+
+// states is a machine that its author wrote out. It takes one trigger at a time,
+// in the order in which they occurred. A transition becomes a task only when it
+// fails, and nothing overtakes it until it ends.
+type states struct{ *change }
+
+func (s states) begin() {
+	s.State = s.def.States[0].Name
+	start := Trigger{Kind: OnStart}
+	s.Tasks = []Task{{Name: start.String(), Trigger: start}}
+}
+
+func (s states) misfit() string {
+	if s.def.state(s.State) == nil {
+		return fmt.Sprintf("there is no longer a state %q", s.State)
+	}
+	return ""
+}
+
+func (s states) here() *State { return s.def.state(s.State) }
+
+func (s states) advance() {
+	if s.in.Done != nil {
+		s.finish(s.in.Done)
+	}
+	s.obey(s.skip)
+	s.sortMail()
+	if len(s.Tasks) == 0 {
+		s.dropMisfits()
+	}
+	s.schedule()
+	s.conclude(s.here().Status)
+}
+
+// cause returns the mail that a task takes in, or nil for a timer or the start.
+func (s states) cause(t *Task) *Mail {
+	return find(s.Mail, func(m *Mail) bool { return m.Trigger == t.Trigger })
+}
+
+// timer returns the name of a trigger's timer, or "" if it is not one.
+func timer(trigger Trigger) string {
+	switch trigger.Kind {
+	case OnTimer:
+		return trigger.Name
+	case OnTimeout:
+		return TimeoutTimer
+	default:
+		return ""
+	}
+}
+
+func alarm(name string) Trigger {
+	if name == TimeoutTimer {
+		return Trigger{Kind: OnTimeout}
+	}
+	return Trigger{OnTimer, name}
+}
+
+func (s states) skip(t *Task) {
+	if m := s.cause(t); m != nil {
+		s.read(*m)
+	}
+	delete(s.Timers, timer(t.Trigger))
+	if t.Trigger.Kind == OnStart {
+		s.enter(s.State, t.Name)
+	}
+	s.Tasks = nil
+}
+
+func (s states) finish(r *Result) {
+	s.Tasks = []Task{r.Job.Task}
+	switch t := &s.Tasks[0]; r.Outcome {
+	case Done:
+		entry := Entry{Subject: t.Name, What: WasDone, Message: r.Job.Mail.Message}
+		if r.State != "" {
+			entry.What, entry.Detail = WasMoved, r.State
+		}
+		s.note(entry)
+		delete(s.Timers, timer(t.Trigger))
+		if s.carryOut(r); r.State != "" {
+			s.enter(r.State, strings.TrimSuffix(t.Name+": "+r.Job.Mail.Reason, ": "))
+		}
+		s.Tasks = nil
+	case Rejected, Unreadable:
+		s.stick(t, r.Error)
+	case Failed:
+		if !s.fail(t, r.Error, s.def.Retry) {
+			s.stick(t, spent(t))
+		}
+	case Interrupted:
+	}
+}
+
+func (s states) enter(name, why string) {
+	s.State = name
+	delete(s.Timers, TimeoutTimer)
+	if t := s.here().transition(Trigger{Kind: OnTimeout}); t != nil {
+		s.setTimer(TimeoutTimer, s.in.Now.Add(t.After))
+	}
+	if !s.Turned && s.here().Status.undoing() {
+		s.turn(why)
+	}
+}
+
+func (s Status) undoing() bool { return s == Compensating || s == Compensated }
+
+// dropMisfits disposes of the timers and mail that no state from here on acts
+// on. A verdict that goes against the saga's wishes cannot just be dropped: that
+// would lose a rejection, or an effect that was meant to be revoked.
+func (s states) dropMisfits() {
+	maps.DeleteFunc(s.Timers, func(name string, _ time.Time) bool { return !s.def.mayHear(s.here(), alarm(name)) })
+	for _, m := range s.pick(func(m *Mail) bool { return !s.def.mayHear(s.here(), m.Trigger) }) {
+		switch {
+		case !m.verdict():
+			s.ignore(m, fmt.Sprintf("no state from %q on acts on it", s.State))
+		case s.command(m.Message).Revoked == (m.Kind == OnRejected):
+			s.read(m)
+			s.note(Entry{Subject: m.Name, What: What(m.Kind), Detail: m.Reason, Message: m.Message})
+		default:
+			s.Tasks = []Task{{Name: m.String(), Trigger: m.Trigger, Message: m.Message, Refused: m.Kind == OnRejected}}
+			s.stick(&s.Tasks[0], unheard(&m, s.State))
+			return
+		}
+	}
+}
+
+func unheard(m *Mail, state string) string {
+	if m.Kind == OnRejected {
+		return fmt.Sprintf("%s; no state from %q on acts on the rejection", m.Reason, state)
+	}
+	return fmt.Sprintf("it was applied before its revoke, and no state from %q on acts on that", state)
+}
+
+func (s states) schedule() {
+	t := find(s.Tasks, func(*Task) bool { return true })
+	if t == nil {
+		if t = s.earliest(); t == nil {
+			return
+		}
+	}
+	job := Job{Kind: Local}
+	if m := s.cause(t); m != nil {
+		job.Mail = *m
+	}
+	switch transition := s.here().transition(t.Trigger); {
+	case t.Stuck:
+		return
+	case t.Trigger.Kind == OnStart:
+		job.Run = s.def.Start
+	case transition != nil:
+		job.Run = transition.Run
+	case t.Round > 0:
+		job.Run = sendAgain
+	default:
+		s.stick(t, unheard(&job.Mail, s.State))
+		return
+	}
+	s.ask(t, job)
+}
+
+// earliest returns a task for the first trigger to have occurred that the state
+// acts on. With none, it has the instance woken for its next timer.
+func (s states) earliest() *Task {
+	var first Trigger
+	var when time.Time
+	consider := func(trigger Trigger, at time.Time) {
+		if s.here().transition(trigger) != nil && (first.Kind == "" || at.Before(when)) {
+			first, when = trigger, at
+		}
+	}
+	if m := find(s.Mail, func(m *Mail) bool { return s.here().transition(m.Trigger) != nil }); m != nil {
+		consider(m.Trigger, m.Time)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Timers)) {
+		consider(alarm(name), s.Timers[name])
+	}
+	if first.Kind == "" {
+		return nil
+	}
+	if timer(first) != "" && when.After(s.in.Now) {
+		s.wake(when)
+		return nil
+	}
+	return &Task{Name: first.String(), Trigger: first}
+}
+
+// sendAgain is an operator's retry of a rejected command: a new message.
+func sendAgain(_ context.Context, env Env) (Output, error) {
+	m := env.Job.Mail
+	return Output{Data: env.Data, Sends: []Send{{Consumer: m.Consumer, Message: message.Message{Type: m.Name, Payload: m.Payload}}}}, nil
+}

@@ -1,0 +1,205 @@
+package saga
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// ErrNotFound is wrapped where there is no such instance or definition.
+var ErrNotFound = errors.New("not found")
+
+// Status is how an instance stands as a whole.
+type Status string
+
+const (
+	// Running means that it is going forward.
+	Running Status = "running"
+	// Compensating means that it has turned round.
+	Compensating Status = "compensating"
+	// Completed means that it went all the way.
+	Completed Status = "completed"
+	// Compensated means that all that it did has been made good.
+	Compensated Status = "compensated"
+	// Stuck means that some part of it waits for [Engine.Retry] or [Engine.Skip].
+	Stuck Status = "stuck"
+	// Unstarted means that there is no instance yet, only events kept for one.
+	Unstarted Status = "unstarted"
+)
+
+// Finished reports whether the status is Completed or Compensated.
+func (s Status) Finished() bool { return core.Status(s).Finished() }
+
+// A Summary says where an instance is.
+type Summary struct {
+	Name    string `json:"name"`
+	Key     string `json:"key"`
+	Version int    `json:"version"`
+	Status  Status `json:"status"`
+	// State is a machine's state, or the step or compensation in hand.
+	State string `json:"state"`
+	// Reason says why it turned round, if it did.
+	Reason        string    `json:"reason,omitempty"`
+	CorrelationID string    `json:"correlation_id"`
+	CreateTime    time.Time `json:"create_time"`
+	UpdateTime    time.Time `json:"update_time"`
+	// Tasks are what it has begun and not ended.
+	Tasks []Task `json:"tasks,omitempty"`
+}
+
+// A Task is a step or a compensation in hand, or a transition that has failed.
+type Task struct {
+	Name string `json:"name"`
+	// Message is the command whose verdict it waits for, if any.
+	Message  uuid.UUID `json:"message,omitzero"`
+	Failures int       `json:"failures,omitempty"`
+	// Error is the latest failure, or why it is stuck.
+	Error     string    `json:"error,omitempty"`
+	RetryTime time.Time `json:"retry_time,omitzero"`
+	Stuck     bool      `json:"stuck,omitempty"`
+}
+
+// An Instance is all that is known of one run of a saga. After a purge, only its
+// Summary is left.
+type Instance struct {
+	Summary
+	Data json.RawMessage `json:"data,omitempty"`
+	// Timers are by name. The engine's own are "timeout" and "deadline".
+	Timers map[string]time.Time `json:"timers,omitempty"`
+	// Kept is the first 100 events, verdicts and requests that it has yet to act on.
+	Kept []Entry `json:"kept,omitempty"`
+	// UndoFailures is every failure and rejection of a compensation.
+	UndoFailures []Entry `json:"undo_failures,omitempty"`
+	// History is its latest 1,000 entries, oldest first.
+	History []Entry `json:"history"`
+}
+
+const keptLimit, historyLimit = 100, 1000
+
+// An Entry is a line of an instance's history, for people to read.
+type Entry struct {
+	Time time.Time `json:"time"`
+	// Subject is a step, a trigger or a type of message, or "" for the whole saga.
+	Subject string    `json:"subject,omitempty"`
+	What    string    `json:"what"`
+	Detail  string    `json:"detail,omitempty"`
+	Message uuid.UUID `json:"message,omitzero"`
+}
+
+func (e Entry) String() string {
+	return core.Entry{Subject: e.Subject, What: core.What(e.What), Detail: e.Detail}.String()
+}
+
+// Lookup answers "where is this order?". It needs none of the saga's code.
+func (e *Engine) Lookup(ctx context.Context, name, key string) (Instance, error) {
+	instance, err := store.Get(ctx, e.db, func(tx *store.Tx) (Instance, error) {
+		if err := cmp.Or(wire.CheckName("name", name), wire.CheckName("key", key)); err != nil {
+			return Instance{}, err
+		}
+		return lookup(ctx, tx, name, key)
+	})
+	if err != nil {
+		return Instance{}, fmt.Errorf("look up saga %.255q for %.255q: %w", name, key, err)
+	}
+	return instance, nil
+}
+
+// lookup reads the row first, so the history holds at least what led to it.
+func lookup(ctx context.Context, tx *store.Tx, name, key string) (Instance, error) {
+	rows, err := tx.FindSagas(ctx, store.SagaFilter{Name: name, Key: key, Limit: 1})
+	if err != nil || len(rows) == 0 {
+		return Instance{}, cmp.Or(err, ErrNotFound)
+	}
+	summary, progress := summarize(&rows[0])
+	instance := Instance{Summary: summary, Data: rows[0].Data, Timers: progress.Timers, History: []Entry{}}
+
+	kept, err := tx.KeptMail(ctx, rows[0].ID, keptLimit)
+	if err != nil {
+		return Instance{}, err
+	}
+	for _, l := range kept {
+		trigger := core.Trigger{Kind: core.TriggerKind(l.What), Name: l.Subject}
+		instance.Kept = append(instance.Kept, Entry{l.Time, trigger.String(), "kept", l.Detail, l.Message})
+	}
+	history, err := tx.SagaHistory(ctx, rows[0].ID, historyLimit)
+	for i, l := range history {
+		entry := Entry{l.Time, l.Subject, l.What, l.Detail, l.Message}
+		if what := core.What(l.What); l.Undo && (what == core.WasFailed || what == core.WasRejected) {
+			instance.UndoFailures = append(instance.UndoFailures, entry)
+		}
+		if i >= len(history)-historyLimit {
+			instance.History = append(instance.History, entry)
+		}
+	}
+	return instance, err
+}
+
+func summarize(row *store.SagaRow) (Summary, core.Progress) {
+	var progress core.Progress
+	// Damaged progress makes the instance stuck, and its history says so.
+	_ = wire.Unmarshal("progress", row.Progress, &progress)
+	s := Summary{
+		Name: row.Name, Key: row.Key, Version: row.Version, Status: Status(row.Status), State: row.State,
+		Reason: progress.Reason, CorrelationID: row.CorrelationID, CreateTime: row.CreateTime, UpdateTime: row.UpdateTime,
+	}
+	for _, t := range progress.Tasks {
+		s.Tasks = append(s.Tasks, Task{t.Name, t.Message, t.Failures, t.Error, t.RetryTime, t.Stuck})
+	}
+	return s, progress
+}
+
+// A Filter picks instances. A field that is left zero picks all.
+type Filter struct {
+	Name, Key string
+	Status    Status
+	// Limit is 100 if zero.
+	Limit int
+}
+
+// List returns the instances that a filter picks, newest first.
+func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
+	err := cmp.Or(wire.CheckOptionalName("name", f.Name), wire.CheckOptionalName("key", f.Key))
+	if statuses := []Status{Running, Compensating, Completed, Compensated, Stuck, Unstarted}; f.Status != "" && !slices.Contains(statuses, f.Status) {
+		err = fmt.Errorf("%w status %.255q: use one of %v", message.ErrInvalid, f.Status, statuses)
+	}
+	var rows []store.SagaRow
+	if err == nil {
+		rows, err = store.Get(ctx, e.db, func(tx *store.Tx) ([]store.SagaRow, error) {
+			return tx.FindSagas(ctx, store.SagaFilter{Name: f.Name, Key: f.Key, Status: string(f.Status), Limit: cmp.Or(max(f.Limit, 0), 100)})
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list sagas: %w", err)
+	}
+	summaries := make([]Summary, len(rows))
+	for i := range rows {
+		summaries[i], _ = summarize(&rows[i])
+	}
+	return summaries, nil
+}
+
+// Graph returns the stored graph of a version, or for version 0 of the newest.
+func (e *Engine) Graph(ctx context.Context, name string, version int) (graph Graph, err error) {
+	err = e.db.InTx(ctx, func(tx *store.Tx) error {
+		stored, err := tx.SagaGraph(ctx, store.SagaVersion{Name: name, Version: version})
+		if err != nil || stored == nil {
+			return cmp.Or(err, ErrNotFound)
+		}
+		return json.Unmarshal(stored, &graph)
+	})
+	if err != nil {
+		return Graph{}, fmt.Errorf("read the graph of saga %.255q: %w", name, err)
+	}
+	return graph, nil
+}

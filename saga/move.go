@@ -1,0 +1,162 @@
+package saga
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// A move is what one round does to one instance. It carries the instance from
+// its rows to the core and back.
+type move struct {
+	definition *served
+	row        *store.Saga
+	mail       []store.SagaMail
+	instance   core.Instance
+	// damaged means that its progress does not decode, and must be left as it is.
+	damaged bool
+
+	now     time.Time
+	effects core.Effects // the latest
+	history []core.Entry
+	read    []int64
+	revokes []uuid.UUID
+	// call is to be made once the round has committed, in the slot that it has.
+	call    *core.Job
+	hasSlot bool
+}
+
+// readMail returns the mail that locked instances can act on next, oldest first.
+func readMail(ctx context.Context, tx *store.Tx, rows []store.Saga) (map[int64][]store.SagaMail, error) {
+	var ids []int64
+	for i := range rows {
+		if rows[i].Mail > 0 {
+			ids = append(ids, rows[i].ID)
+		}
+	}
+	heads, err := tx.MailHeads(ctx, ids)
+	slices.SortFunc(heads, func(a, b store.SagaMail) int { return cmp.Compare(a.ID, b.ID) })
+	bySaga := make(map[int64][]store.SagaMail, len(ids))
+	for _, m := range heads {
+		bySaga[m.Saga] = append(bySaga[m.Saga], m)
+	}
+	return bySaga, err
+}
+
+func newMove(definition *served, row *store.Saga, mail []store.SagaMail) *move {
+	m := &move{
+		definition: definition, row: row, mail: mail,
+		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: row.Data},
+	}
+	for _, piece := range mail {
+		m.instance.Mail = append(m.instance.Mail, core.Mail{
+			ID: piece.ID, Time: piece.Time, Trigger: core.Trigger{Kind: core.TriggerKind(piece.Kind), Name: piece.Name},
+			Message: piece.Message, Consumer: piece.Consumer, Payload: piece.Payload, Result: piece.Result,
+			Reason: piece.Reason, Revoked: piece.Revoked,
+		})
+	}
+	if err := wire.Unmarshal("saga's progress", row.Progress, &m.instance.Progress); err != nil {
+		m.damaged = true
+		m.instance, m.effects = core.Halt(m.instance, wire.Clean(err.Error()))
+		m.history, m.read = m.effects.History, m.effects.Read
+	}
+	return m
+}
+
+// next feeds the core an input, and returns the job to run in this round, if any.
+func (m *move) next(now time.Time, done *core.Result) *core.Job {
+	if m.damaged {
+		return nil
+	}
+	if !m.hasSlot {
+		select {
+		case m.definition.slots <- struct{}{}:
+			m.hasSlot = true
+		default:
+		}
+	}
+	m.now = now
+	m.instance, m.effects = m.definition.Next(m.instance, core.Input{Now: now, Done: done, NoCalls: !m.hasSlot})
+	m.history = append(m.history, m.effects.History...)
+	m.read = append(m.read, m.effects.Read...)
+	m.revokes = append(m.revokes, m.effects.Revokes...)
+
+	job := m.effects.Job
+	if job != nil && job.Kind == core.Call {
+		m.call = job
+		return nil
+	}
+	if m.hasSlot {
+		<-m.definition.slots
+		m.hasSlot = false
+	}
+	return job
+}
+
+func (m *move) env(job *core.Job, source uuid.UUID, tx message.Tx) core.Env {
+	return core.Env{Job: job, Tx: tx, Source: source, Saga: m.row.Name, Key: m.row.Key, Data: m.instance.Data, Now: m.now}
+}
+
+func (m *move) correlate(ctx context.Context) context.Context {
+	return message.WithCorrelationID(ctx, m.row.CorrelationID)
+}
+
+func (m *move) logArgs() []any {
+	return []any{"saga", m.row.Name, "key", m.row.Key, "correlation_id", m.row.CorrelationID}
+}
+
+func (m *move) logger(log *slog.Logger) *slog.Logger { return log.With(m.logArgs()...) }
+
+func (m *move) readMail() []store.SagaMail {
+	return slices.DeleteFunc(slices.Clone(m.mail), func(piece store.SagaMail) bool { return !slices.Contains(m.read, piece.ID) })
+}
+
+func (m *move) saved(lease time.Duration) (store.SagaMove, error) {
+	progress, err := json.Marshal(m.instance.Progress)
+	if m.damaged {
+		progress = m.row.Progress
+	}
+	s := store.SagaMove{
+		ID: m.row.ID, Status: string(m.instance.Status), State: m.instance.State,
+		Data: string(m.instance.Data), Progress: string(progress),
+		Mail: m.row.Mail - len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
+	}
+	if len(m.read) > 0 && m.row.Mail > len(m.mail) {
+		// There may be more behind what was read.
+		s.Due, s.Starved = m.now.UTC(), false
+	}
+	if s.Retired = m.instance.Status.Finished() && s.Due.IsZero(); m.call != nil {
+		s.Lease = lease
+	}
+	for _, e := range m.history {
+		s.History = append(s.History, store.SagaEntry{Subject: e.Subject, What: string(e.What), Detail: e.Detail, Message: e.Message, Undo: e.Undo})
+	}
+	return s, err
+}
+
+// report logs a move that has been committed.
+func (m *move) report(ctx context.Context, e *Engine) {
+	for _, entry := range m.history {
+		args := func() []any { return append(m.logArgs(), "subject", entry.Subject, "detail", entry.Detail) }
+		switch {
+		case entry.What == core.WasStuck:
+			e.log.ErrorContext(m.correlate(ctx), "a saga is stuck: see `worker sagas show`", args()...)
+		case entry.What == core.WasFailed:
+			e.repeats.Warn("a saga's step failed", args()...)
+		case entry.What == core.WasTurned:
+			e.log.InfoContext(m.correlate(ctx), "a saga turned round", args()...)
+		case e.log.Enabled(ctx, slog.LevelDebug):
+			e.log.DebugContext(m.correlate(ctx), "a saga moved", append(args(), "what", entry.What)...)
+		}
+	}
+}

@@ -1,0 +1,140 @@
+// Package saga runs business flows that span services, and undoes the ones that
+// cannot finish. There is no server: a saga lives in its service's own database,
+// and any replica picks up the work of one that died.
+//
+// Write a flow as [Steps], each with a compensation, or as a [Machine] that events
+// drive. [Register] it with an [Engine], and start it with [Saga.Start] in a
+// transaction of your own. Each move of an instance is committed together with
+// its history, its timers and the messages that it sends.
+//
+// Every instance ends [Completed] or [Compensated], or else is [Stuck], with its
+// errors on record, until an operator retries or skips what failed. Package
+// sagatest explores a definition's failures before production does.
+package saga
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// MaxDataBytes limits an instance's data, as JSON.
+const MaxDataBytes = 64 << 10
+
+// A Definition is a [Steps] or a [Machine], over data of type D that
+// encoding/json can store.
+type Definition[D any] interface{ erase() erased[D] }
+
+// erased is a definition in the core's terms. D only lets the compiler infer it.
+type erased[D any] struct{ *core.Definition }
+
+// A Plan is a definition that has passed [Check].
+type Plan core.Sealed
+
+// Check returns the first fault in a definition, naming the step or state. It
+// needs no database, and [Register] does it too.
+func Check[D any](definition Definition[D]) (Plan, error) {
+	d := definition.erase().Definition
+	d.Version = cmp.Or(d.Version, 1)
+	if err := d.Check(); err != nil {
+		return Plan{}, fmt.Errorf("saga %.255q: %w", d.Name, err)
+	}
+	return Plan(core.Seal(d)), nil
+}
+
+// Retry says how often to try something that fails. A zero field is taken from
+// the saga's own Retry, or else has its default.
+type Retry struct {
+	// Attempts is how many failures end the trying. The default is 10.
+	Attempts int
+	// After is the wait after the first failure, which doubles with each further
+	// one up to MaxWait. The defaults are a second and five minutes.
+	After, MaxWait time.Duration
+}
+
+// Reject returns the error with which an action refuses for good, having had no
+// effect. It is not retried. It is the same error as that of inbox.Reject.
+func Reject(reason string) error { return attempt.Reject(reason) }
+
+// A Saga is a registered version of a definition.
+type Saga[D any] struct {
+	engine  *Engine
+	version store.SagaVersion
+}
+
+// Start starts the instance for a business key, in the caller's transaction. It
+// reports false, and changes nothing, if the key has ever had one. The instance
+// takes the context's correlation id, or draws one.
+//
+// An error that wraps [message.ErrInvalid] leaves tx usable.
+func (s *Saga[D]) Start(ctx context.Context, tx outbox.Tx, key string, data D) (started bool, err error) {
+	encoded, err := encode(&data)
+	if err == nil {
+		started, err = s.engine.start(ctx, tx, s.version, key, encoded)
+	}
+	if err != nil {
+		return false, fmt.Errorf("start saga %q for %.255q: %w", s.version.Name, key, err)
+	}
+	return started, nil
+}
+
+func (e *Engine) start(ctx context.Context, tx outbox.Tx, version store.SagaVersion, key string, data json.RawMessage) (bool, error) {
+	correlationID := message.CorrelationID(ctx)
+	if correlationID == "" {
+		correlationID = uuid.NewString()
+	}
+	if err := cmp.Or(wire.CheckName("key", key), wire.CheckName("correlation id", correlationID)); err != nil {
+		return false, err
+	}
+	defer e.expected.Wake()
+	return e.db.StartSaga(ctx, tx, store.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Data: data})
+}
+
+// Lookup is [Engine.Lookup], and decodes the data too. Once the instance has
+// been purged, that is the zero value.
+func (s *Saga[D]) Lookup(ctx context.Context, key string) (Instance, D, error) {
+	var data D
+	instance, err := s.engine.Lookup(ctx, s.version.Name, key)
+	if err == nil {
+		err = wire.Unmarshal("saga's data", instance.Data, &data)
+	}
+	return instance, data, err
+}
+
+func encode[D any](data *D) (json.RawMessage, error) {
+	encoded, err := wire.Marshal("data", data)
+	if len(encoded) > MaxDataBytes {
+		return nil, fmt.Errorf("%w data: it has %d bytes, and the limit is %d (64 KiB); keep rows in a table, and only their key here",
+			message.ErrInvalid, len(encoded), MaxDataBytes)
+	}
+	return encoded, err
+}
+
+// typed turns a function over data into one over its JSON. Changes to the data
+// are kept only if it succeeds.
+func typed[D any](run func(context.Context, core.Env, *D, *core.Output) error) core.Func {
+	return func(ctx context.Context, env core.Env) (output core.Output, err error) {
+		var data D
+		if len(env.Data) > 0 {
+			if err := json.Unmarshal(env.Data, &data); err != nil {
+				return output, fmt.Errorf("%w: %w", core.ErrUnreadable, err)
+			}
+		}
+		if err := run(ctx, env, &data, &output); err != nil {
+			return output, err
+		}
+		output.Data, err = encode(&data)
+		return output, err
+	}
+}

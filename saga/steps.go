@@ -1,0 +1,156 @@
+package saga
+
+import (
+	"context"
+	"time"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// Steps is a saga whose steps run in order, over data that they share.
+//
+// A rejection, spent retries, a timeout, the deadline or a cancel turns it round,
+// for good. It then waits for the outcome of the step in hand, and compensates
+// each step that took effect or may have, starting with the last.
+type Steps[D any] struct {
+	Name string
+	// Version is 1 if zero. An instance keeps the one that it started with, so
+	// raise it when the steps change, and register both until the old ones finish.
+	Version int
+	Steps   []Step[D]
+	// Events says how the events that steps await find their instance.
+	Events []Event
+	// Retry is the policy of the steps that have none.
+	Retry Retry
+	// Deadline, if set, turns an instance round that long after it began.
+	Deadline time.Duration
+	// StrictUndo starts each compensation only once the one before has succeeded.
+	// Otherwise that need only have been sent, or have failed once.
+	StrictUndo bool
+}
+
+// A Step is an action and its compensation.
+type Step[D any] struct {
+	Name string
+	Do   Action[D]
+	// Undo, if set, makes amends for Do. If it is rejected or its retries are
+	// spent, the saga is stuck.
+	Undo Action[D]
+	// Timeout limits each attempt of a Local or a Call, by default to 30s. For a
+	// Remote or an Await in Do it limits the wait, by default not at all.
+	Timeout time.Duration
+	// Retry and UndoRetry are for failures in this process. Those of a Remote's
+	// consumer follow its outbox.Consumer, and a command that goes dead is revoked.
+	Retry, UndoRetry Retry
+	// Pivot marks the point of no return. Once this step has begun, only its own
+	// rejection turns the saga round. After it the saga goes forward or is stuck,
+	// so neither it nor a later step has an Undo.
+	Pivot bool
+}
+
+// An Action is work for a step: a [Local], [Remote], [Call] or [Await]. Its
+// function may change the data, and the change is kept if it succeeds. An error
+// from [Reject] is a refusal. Any other error, or a panic, is a failure.
+type Action[D any] struct{ action core.Action }
+
+// Local is work in the saga's own database. It runs in the transaction that
+// records it, which it may share with other instances, so its writes happen
+// exactly once.
+func Local[D any](run func(ctx context.Context, tx message.Tx, data *D) error) Action[D] {
+	a := core.Action{Kind: core.Local}
+	if run != nil {
+		a.Run = typed(func(ctx context.Context, env core.Env, data *D, _ *core.Output) error { return run(ctx, env.Tx, data) })
+	}
+	return Action[D]{a}
+}
+
+// Remote sends a command to a consumer, and waits for its verdict. payload builds
+// it, and keep, which may be nil, takes in its result.
+//
+// A timeout revokes the command, and the saga still waits to hear whether it was
+// applied. So a compensation never overtakes its action.
+func Remote[D, P, R any](consumer string, t message.Type[P, R], payload func(data D) P, keep func(data *D, result R)) Action[D] {
+	a := core.Action{Kind: core.Remote, Consumer: consumer, Type: t.Name()}
+	if payload != nil {
+		a.Run = typed(func(_ context.Context, _ core.Env, data *D, output *core.Output) error {
+			output.Sends = []core.Send{{Consumer: consumer, Message: t.New(payload(*data))}}
+			return nil
+		})
+	}
+	a.Hear = typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
+		if keep == nil {
+			return nil
+		}
+		var result R
+		err := wire.Unmarshal("result", env.Job.Mail.Result, &result)
+		if err == nil {
+			keep(data, result)
+		}
+		return err
+	})
+	return Action[D]{a}
+}
+
+// An Attempt is one run of a [Call].
+type Attempt struct {
+	// IdempotencyKey is the same for every attempt at this action of this
+	// instance. Only an operator's retry of a rejection draws a new one.
+	IdempotencyKey string
+	// Undoes is, in a compensation, the IdempotencyKey of the step's action.
+	Undoes string
+	// Failures counts the earlier attempts that failed.
+	Failures int
+}
+
+// Call is work outside the database, such as a request to a payment gateway. It
+// holds no transaction, and runs at least once.
+//
+// After a failure, a timeout or a crash, nobody knows whether it took effect. If
+// the saga then turns round, the step is compensated all the same, without the
+// data that the call would have added: go by [Attempt.Undoes]. The callee must
+// accept a compensation for a key that it has never seen, and refuse that key
+// from then on, since the original request may yet arrive.
+func Call[D any](run func(ctx context.Context, attempt Attempt, data *D) error) Action[D] {
+	a := core.Action{Kind: core.Call}
+	if run != nil {
+		a.Run = typed(func(ctx context.Context, env core.Env, data *D, _ *core.Output) error {
+			own, action := env.Keys()
+			return run(ctx, Attempt{IdempotencyKey: own, Undoes: action, Failures: env.Job.Task.Failures}, data)
+		})
+	}
+	return Action[D]{a}
+}
+
+// Await waits for an event, which [Steps.Events] must list. One that came early
+// has been kept. hear, which may be nil, takes it in.
+func Await[D, P, R any](t message.Type[P, R], hear func(data *D, event P) error) Action[D] {
+	return Action[D]{core.Action{
+		Kind: core.Await, Type: t.Name(),
+		Hear: typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
+			if hear == nil {
+				return nil
+			}
+			var event P
+			if err := wire.Unmarshal("event", env.Job.Mail.Payload, &event); err != nil {
+				return err
+			}
+			return hear(data, event)
+		}),
+	}}
+}
+
+func (s Steps[D]) erase() erased[D] {
+	d := &core.Definition{
+		Name: s.Name, Version: s.Version, Events: eraseEvents(s.Events), Retry: core.Retry(s.Retry),
+		Deadline: s.Deadline, Strict: s.StrictUndo,
+	}
+	for _, step := range s.Steps {
+		d.Steps = append(d.Steps, core.Step{
+			Name: step.Name, Do: step.Do.action, Undo: step.Undo.action, Timeout: step.Timeout,
+			Retry: core.Retry(step.Retry), UndoRetry: core.Retry(step.UndoRetry), Pivot: step.Pivot,
+		})
+	}
+	return erased[D]{d}
+}

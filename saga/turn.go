@@ -1,0 +1,112 @@
+package saga
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// A Turn is one transition of one instance. All that is done through it commits
+// together with the new state, or not at all. A mistake, such as a message that
+// cannot be sent, fails the transition.
+type Turn[D any] struct {
+	Key  string
+	Data *D
+	// Tx is for business rows. Other instances may share it.
+	Tx message.Tx
+	// Now is the database's time.
+	Now time.Time
+
+	mail    *core.Mail
+	targets []string
+	timers  map[string]bool
+	output  *core.Output
+	mistake error
+}
+
+// Send sends a command, whose verdict comes to [OnApplied] or [OnRejected].
+func (t *Turn[D]) Send(consumer string, m message.Message, options ...outbox.Option) {
+	t.note(wire.CheckName("consumer", consumer))
+	t.output.Sends = append(t.output.Sends, core.Send{Consumer: consumer, Message: m, Options: options})
+}
+
+// Publish publishes an event. The saga does not wait for its verdicts.
+func (t *Turn[D]) Publish(m message.Message, options ...outbox.Option) {
+	t.output.Sends = append(t.output.Sends, core.Send{Message: m, Options: options})
+}
+
+// Revoke revokes the commands of a type that earlier turns sent, and whose
+// verdicts the machine has not acted on. Each verdict may still be applied.
+func (t *Turn[D]) Revoke(messageType string) {
+	t.output.Revokes = append(t.output.Revokes, messageType)
+}
+
+// SetTimer has the [OnTimer] of that name act at the given time, in place of any
+// earlier setting, even one that is due already.
+func (t *Turn[D]) SetTimer(name string, at time.Time) {
+	if at.IsZero() {
+		t.note(fmt.Errorf("the timer %.255q was set to the zero time", name))
+	}
+	t.note(wire.CheckTime("timer", at))
+	t.setTimer(name, at)
+}
+
+// CancelTimer cancels a timer, if it is set.
+func (t *Turn[D]) CancelTimer(name string) { t.setTimer(name, time.Time{}) }
+
+func (t *Turn[D]) setTimer(name string, at time.Time) {
+	if !t.timers[name] {
+		t.note(fmt.Errorf("no state acts on the timer %.255q", name))
+	}
+	if t.output.Timers == nil {
+		t.output.Timers = map[string]time.Time{}
+	}
+	t.output.Timers[name] = at
+}
+
+// Goto chooses among the states that were given to [Transition.To].
+func (t *Turn[D]) Goto(state string) {
+	if !slices.Contains(t.targets, state) {
+		t.note(fmt.Errorf("cannot go to %.255q: only a transition's own function can choose, among the states given to To", state))
+		return
+	}
+	t.output.State = state
+}
+
+func (t *Turn[D]) note(mistake error) { t.mistake = cmp.Or(t.mistake, mistake) }
+
+// rules is what a machine's transitions need to know of the whole.
+type rules[D any] struct {
+	enter  map[string]func(context.Context, *Turn[D]) error
+	timers map[string]bool
+}
+
+// perform returns a transition's own function, followed by the entry of the
+// state that it leads to.
+func (r rules[D]) perform(transition Transition[D]) core.Func {
+	return typed(func(ctx context.Context, env core.Env, data *D, output *core.Output) (err error) {
+		turn := &Turn[D]{
+			Key: env.Key, Data: data, Tx: env.Tx, Now: env.Now,
+			mail: &env.Job.Mail, targets: transition.to, timers: r.timers, output: output,
+		}
+		if len(transition.to) > 0 {
+			output.State = transition.to[0]
+		}
+		if transition.run != nil {
+			err = transition.run(ctx, turn)
+		}
+		if enter := r.enter[output.State]; err == nil && enter != nil {
+			turn.targets = nil
+			err = enter(ctx, turn)
+		}
+		*data = *turn.Data
+		return cmp.Or(err, turn.mistake)
+	})
+}
