@@ -2,10 +2,10 @@ package tables
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 
 	"github.com/google/uuid"
+	"github.com/lib/pq"
 )
 
 // ProductSell is one sale.
@@ -16,30 +16,25 @@ type ProductSell struct {
 	Amount    int64     `db:"amount"`
 }
 
-// Sales adds to product_sell.
-type Sales struct{ record *sql.Stmt }
-
-// PrepareSales prepares the statement that every sale runs. It lasts as long
-// as db.
-func PrepareSales(ctx context.Context, db *sql.DB) (*Sales, error) {
-	record, err := db.PrepareContext(ctx, `
-		INSERT INTO product_sell (message_id, product, customer, amount)
-		SELECT $1::uuid, $2::text, $3::bigint, $4::bigint
-		WHERE NOT EXISTS (SELECT FROM blocked_customer WHERE customer = $3)`)
+// RecordSales records all of the sales, in order. If any of their customers are
+// in blocked_customer, it records none and returns those customers.
+func RecordSales(ctx context.Context, tx Tx, sales []ProductSell) (blocked []int64, err error) {
+	err = tx.QueryRowContext(ctx, `
+		WITH blocked AS (SELECT customer FROM blocked_customer WHERE customer = ANY ($3::bigint[])),
+		sold AS (
+			INSERT INTO product_sell (message_id, product, customer, amount)
+			SELECT * FROM unnest($1::uuid[], $2::text[], $3::bigint[], $4::bigint[])
+			WHERE NOT EXISTS (SELECT FROM blocked))
+		SELECT ARRAY (SELECT customer FROM blocked)`,
+		column(sales, func(s ProductSell) string { return s.MessageID.String() }),
+		column(sales, func(s ProductSell) string { return s.Product }),
+		column(sales, func(s ProductSell) *int64 { return s.Customer }),
+		column(sales, func(s ProductSell) int64 { return s.Amount }),
+	).Scan(pq.Array(&blocked))
 	if err != nil {
-		return nil, fmt.Errorf("preparing to use product_sell: %w", err)
+		return nil, fmt.Errorf("recording sales: %w", err)
 	}
-	return &Sales{record}, nil
-}
-
-// RecordUnlessBlocked records a sale. It reports false, and records nothing,
-// if the customer is in blocked_customer.
-func (s *Sales) RecordUnlessBlocked(ctx context.Context, tx Tx, sale ProductSell) (bool, error) {
-	recorded, err := changed(tx.StmtContext(ctx, s.record).ExecContext(ctx, sale.MessageID, sale.Product, sale.Customer, sale.Amount))
-	if err != nil {
-		return false, fmt.Errorf("recording the sale: %w", err)
-	}
-	return recorded, nil
+	return blocked, nil
 }
 
 // ListProductSell returns every sale, oldest first.

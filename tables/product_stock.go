@@ -2,9 +2,11 @@ package tables
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lib/pq"
 )
 
 // ProductStock is how much of a product can still be ordered.
@@ -13,47 +15,37 @@ type ProductStock struct {
 	Amount  int64  `db:"amount"`
 }
 
-// Why [Stock.Deduct] took nothing.
-var (
-	ErrUnknownProduct = errors.New("unknown product")
-	ErrTooLittleStock = errors.New("too little stock")
-)
+// Locked is what [LockStock] gives for a product that another transaction holds.
+const Locked = -1
 
-// Stock changes product_stock.
-type Stock struct{ deduct *sql.Stmt }
-
-// PrepareStock prepares the statement that every order runs. It lasts as long
-// as db.
-func PrepareStock(ctx context.Context, db *sql.DB) (*Stock, error) {
-	// An order that waited for another's row lock tests the amount again, so
-	// racing orders cannot overdraw.
-	deduct, err := db.PrepareContext(ctx, `
-		UPDATE product_stock SET amount = amount - $2 WHERE product = $1 AND amount >= $2`)
-	if err != nil {
-		return nil, fmt.Errorf("preparing to use product_stock: %w", err)
+// LockStock locks the products' rows and returns their amounts, leaving out
+// those that are unknown. With wait it waits for other transactions, which is
+// free of deadlock only for one product. Without, it gives theirs as [Locked].
+func LockStock(ctx context.Context, tx Tx, products []string, wait bool) (map[string]int64, error) {
+	lock := `FOR NO KEY UPDATE SKIP LOCKED`
+	if wait {
+		lock = `FOR NO KEY UPDATE`
 	}
-	return &Stock{deduct}, nil
+	rows, err := list[ProductStock](ctx, tx, "product_stock", `
+		SELECT product, coalesce((SELECT amount FROM product_stock WHERE product = s.product `+lock+`), $2) AS amount
+		FROM product_stock s WHERE product = ANY ($1)`, pq.Array(products), Locked)
+	amounts := make(map[string]int64, len(rows))
+	for _, row := range rows {
+		amounts[row.Product] = row.Amount
+	}
+	return amounts, err
 }
 
-// Deduct takes amount of product out of stock, or nothing.
-func (s *Stock) Deduct(ctx context.Context, tx Tx, product string, amount int64) error {
-	deducted, err := changed(tx.StmtContext(ctx, s.deduct).ExecContext(ctx, product, amount))
+// DeductStock takes an amount of each product out of stock. Lock them first.
+func DeductStock(ctx context.Context, tx Tx, amounts map[string]int64) error {
+	products := slices.Collect(maps.Keys(amounts))
+	_, err := tx.ExecContext(ctx, `
+		UPDATE product_stock SET amount = amount - ($2::bigint[])[array_position($1::text[], product)] WHERE product = ANY ($1)`,
+		pq.Array(products), column(products, func(product string) int64 { return amounts[product] }))
 	if err != nil {
-		return fmt.Errorf("deducting stock of %q: %w", product, err)
+		return fmt.Errorf("deducting stock: %w", err)
 	}
-	if deducted {
-		return nil
-	}
-	var known bool
-	err = tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM product_stock WHERE product = $1)`, product).Scan(&known)
-	switch {
-	case err != nil:
-		return fmt.Errorf("reading the stock of %q: %w", product, err)
-	case known:
-		return ErrTooLittleStock
-	default:
-		return ErrUnknownProduct
-	}
+	return nil
 }
 
 // SetStock says how much of product there is.

@@ -11,9 +11,11 @@ package tables
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 )
 
 // A Querier is a database, a connection or a transaction.
@@ -23,15 +25,15 @@ type Querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// A Tx is a transaction that can run prepared statements.
+// A Tx is a transaction. A database or a connection does not compile as one.
 type Tx interface {
 	Querier
 	StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt
 }
 
-func list[Row any](ctx context.Context, q Querier, table, query string) ([]Row, error) {
+func list[Row any](ctx context.Context, q Querier, table, query string, args ...any) ([]Row, error) {
 	var all []Row
-	rows, err := q.QueryContext(ctx, query) //nolint:rowserrcheck // StructScan checks it.
+	rows, err := q.QueryContext(ctx, query, args...) //nolint:rowserrcheck // StructScan checks it.
 	if err == nil {
 		defer rows.Close()
 		err = sqlx.StructScan(rows, &all)
@@ -42,11 +44,20 @@ func list[Row any](ctx context.Context, q Querier, table, query string) ([]Row, 
 	return all, nil
 }
 
-// changed reports whether a statement touched any row.
-func changed(result sql.Result, err error) (bool, error) {
+// affected returns how many rows a statement touched.
+func affected(result sql.Result, err error) (int, error) {
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	n, err := result.RowsAffected()
-	return n > 0, err
+	return int(n), err
+}
+
+// column returns one field of every row, as an array parameter.
+func column[Row, Field any](rows []Row, field func(Row) Field) driver.Valuer {
+	fields := make([]Field, len(rows))
+	for i, row := range rows {
+		fields[i] = field(row)
+	}
+	return pq.Array(fields)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,29 +15,57 @@ import (
 	"github.com/amends/amends/tables"
 )
 
-// reserveOnce is reserve, except that a key which was used before gives its
-// first answer. The key commits with the order, so no crash parts them.
+// onceEach runs reserve on the tickets, except that one whose key was used
+// before gets the first answer to it. A key commits with its order, so no crash
+// parts them.
 //
 // A refusal is kept too. Otherwise a late copy of the request could place an
 // order that its sender was told had been refused.
-func (s *shop) reserveOnce(ctx context.Context, tx *sql.Tx, r request) (answer, error) {
-	if r.key == "" {
-		return s.reserve(ctx, tx, r)
+func (d *Desk) onceEach(ctx context.Context, tx *sql.Tx, batch []*ticket, reserve func([]*ticket) error) error {
+	fingerprints := map[string]string{}
+	for _, t := range slices.Backward(batch) { // Of two with one key, the first claims it.
+		if t.key != "" {
+			fingerprints[t.key] = fingerprint(t.order)
+		}
 	}
-	first, err := tables.ClaimOrderKey(ctx, tx, r.key, fingerprint(r.order), s.keyRetention)
-	switch {
-	case err != nil:
-		return answer{}, err
-	case first != nil && first.Fingerprint != fingerprint(r.order):
-		return answer{outcome: keyReused}, nil
-	case first != nil:
-		return answer{outcome: outcome(first.Answer), id: first.MessageID.UUID, repeated: true}, nil
+	if len(fingerprints) == 0 {
+		return reserve(batch)
 	}
-	a, err := s.reserve(ctx, tx, r)
+	firsts, err := tables.ClaimOrderKeys(ctx, tx, fingerprints, d.keyRetention)
 	if err != nil {
-		return answer{}, err
+		return err
 	}
-	return a, tables.AnswerOrderKey(ctx, tx, r.key, string(a.outcome), uuid.NullUUID{UUID: a.id, Valid: a.outcome == placed})
+
+	var fresh, repeats []*ticket
+	claimants := map[string]*ticket{}
+	for _, t := range batch {
+		if _, used := firsts[t.key]; used || claimants[t.key] != nil {
+			repeats = append(repeats, t)
+			continue
+		}
+		if fresh = append(fresh, t); t.key != "" {
+			claimants[t.key] = t
+		}
+	}
+	if err := reserve(fresh); err != nil {
+		return err
+	}
+
+	var answers []tables.OrderKey
+	for key, t := range claimants {
+		firsts[key] = tables.OrderKey{
+			Key: key, Fingerprint: fingerprints[key],
+			Answer: string(t.answer.outcome), MessageID: uuid.NullUUID{UUID: t.answer.id, Valid: t.answer.outcome == placed},
+		}
+		answers = append(answers, firsts[key])
+	}
+	for _, t := range repeats {
+		t.answer = answer{outcome: keyReused}
+		if first := firsts[t.key]; first.Fingerprint == fingerprint(t.order) {
+			t.answer = answer{outcome: outcome(first.Answer), id: first.MessageID.UUID, repeated: true}
+		}
+	}
+	return tables.AnswerOrderKeys(ctx, tx, answers)
 }
 
 // fingerprint is the same for two bodies that mean the same order, whatever

@@ -77,12 +77,12 @@ func (c *orderCommand) Run(ctx context.Context, env *program.Env) error {
 	return err
 }
 
-func (c *orderCommand) request() request {
-	r := request{order: c.order, correlationID: uuid.NewString()}
-	if c.Deadline != nil {
-		r.deadline = time.Now().Add(*c.Deadline)
+// deadline is that of an order placed now.
+func (c *orderCommand) deadline() time.Time {
+	if c.Deadline == nil {
+		return time.Time{}
 	}
-	return r
+	return time.Now().Add(*c.Deadline)
 }
 
 // placeAll places the orders, and tells report of each, one at a time. It
@@ -96,17 +96,14 @@ func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.U
 	group.SetLimit(callers)
 	for n := int64(0); n < c.count && stopped.Err() == nil; n++ {
 		group.Go(func() error {
-			a, err := s.place(ctx, c.request())
+			id, err := s.Order(ctx, c.order, c.deadline())
 			if err != nil {
 				return err
-			}
-			if a.outcome != placed {
-				return errors.New(a.refusal(c.order))
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			done++
-			return report(a.id)
+			return report(id)
 		})
 	}
 	err := group.Wait()

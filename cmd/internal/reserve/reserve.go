@@ -5,8 +5,6 @@ package reserve
 
 import (
 	"context"
-	"database/sql"
-	"log/slog"
 	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
@@ -35,29 +33,13 @@ func Program() program.Program {
 	}
 }
 
-// A shop is the reserve database with its outbox.
-type shop struct {
-	db    *sql.DB
-	stock *tables.Stock
-	out   *outbox.Outbox
-	log   *slog.Logger
-	// keyRetention is how long an idempotency key gives its first answer.
-	keyRetention time.Duration
-}
+// A shop is a Desk, with the routes and commands around it.
+type shop struct{ *Desk }
 
 // newShop declares sell as a consumer, in a database that is migrated.
 func newShop(ctx context.Context, env *program.Env, t message.Transport) (*shop, error) {
-	stock, err := tables.PrepareStock(ctx, env.DB)
-	if err != nil {
-		return nil, err
-	}
-	s := &shop{
-		db:           env.DB,
-		stock:        stock,
-		out:          outbox.New(env.DB, t, outbox.Config{Logger: env.Log}),
-		log:          env.Log,
-		keyRetention: time.Duration(env.Settings.HistoryRetention),
-	}
+	out := outbox.New(env.DB, t, outbox.Config{Logger: env.Log})
+	s := &shop{NewDesk(env.DB, out, env.Log, time.Duration(env.Settings.HistoryRetention))}
 	if err := outbox.OnRejected(s.out, sale.Message, s.restock); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,99 @@
+package reserve
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/lib/pq"
+
+	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/tables"
+)
+
+var (
+	// errInDoubt marks a commit that got no answer, and so may have happened.
+	errInDoubt = errors.New("the order may or may not have been placed")
+	errLocked  = errors.New("another transaction holds the product's stock")
+)
+
+// limits make a transaction give up its turn when a lock is slow to come, and
+// give up its products if this process freezes.
+const limits = `SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '5s'`
+
+// commit answers a batch in one transaction. The answers stand only if it
+// returns nil. Unless it is to wait, a locked product's tickets get errLocked.
+func (d *Desk) commit(ctx context.Context, batch []*ticket, wait bool) error {
+	tx, err := d.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+	}
+	defer tx.Rollback()
+	if _, err := tx.ExecContext(ctx, limits); err != nil {
+		return fmt.Errorf("starting the order's transaction: %w", err)
+	}
+
+	// Products come before keys, so that whoever holds a key waits for no product.
+	products := make([]string, len(batch))
+	for i, t := range batch {
+		products[i] = t.order.Product
+	}
+	stock, err := tables.LockStock(ctx, tx, products, wait)
+	if err != nil {
+		return err
+	}
+	var free []*ticket
+	for _, t := range batch {
+		if t.err = errLocked; stock[t.order.Product] != tables.Locked {
+			free, t.err = append(free, t), nil
+		}
+	}
+	if err := d.onceEach(ctx, tx, free, func(fresh []*ticket) error { return d.reserve(ctx, tx, fresh, stock) }); err != nil {
+		return err
+	}
+
+	err = tx.Commit()
+	if refusal := pq.As(err); err == nil || refusal != nil && !refusal.Fatal() {
+		return err // The server has said which it was.
+	}
+	return fmt.Errorf("%w: %w", errInDoubt, err)
+}
+
+// reserve answers orders in turn from the locked stock. For each that it places,
+// it deducts the amount and sends the message.
+func (d *Desk) reserve(ctx context.Context, tx *sql.Tx, batch []*ticket, stock map[string]int64) error {
+	var (
+		accepted  []*ticket
+		envelopes []outbox.Envelope
+		taken     = map[string]int64{}
+	)
+	for _, t := range batch {
+		switch amount, known := stock[t.order.Product]; {
+		case !known:
+			t.answer = answer{outcome: unknownProduct}
+		case amount-taken[t.order.Product] < t.order.Amount:
+			t.answer = answer{outcome: tooLittleStock}
+		default:
+			taken[t.order.Product] += t.order.Amount
+			accepted = append(accepted, t)
+			envelopes = append(envelopes, outbox.Envelope{
+				Consumer: sale.Consumer, Message: sale.Message.New(t.order),
+				Options: []outbox.Option{outbox.CorrelationID(t.correlationID), outbox.Deadline(t.deadline)},
+			})
+		}
+	}
+	if len(accepted) == 0 {
+		return nil
+	}
+	if err := tables.DeductStock(ctx, tx, taken); err != nil {
+		return err
+	}
+	ids, err := d.out.SendMany(ctx, tx, envelopes)
+	for i, id := range ids {
+		accepted[i].answer = answer{outcome: placed, id: id}
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package reserve
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// maxBatch bounds how many orders share a transaction.
+const maxBatch = 256
+
+// A ticket is a request on its way to an answer.
+type ticket struct {
+	request
+	// expiry is when its caller stops waiting in line.
+	expiry time.Time
+
+	answer answer
+	err    error
+	served chan struct{} // closed once answer and err are set
+}
+
+// A line serves together the tickets that wait at the same moment. It has no
+// goroutine: whichever caller finds it free serves all who wait, at once, and
+// those who come meanwhile are the next batch.
+type line struct {
+	turn chan struct{}
+
+	mu      sync.Mutex
+	waiting []*ticket
+}
+
+func newLine() *line { return &line{turn: make(chan struct{}, 1)} }
+
+// join returns once some caller has passed t to serve, or t has expired unserved.
+func (l *line) join(t *ticket, serve func([]*ticket)) {
+	t.answer, t.err, t.served = answer{}, nil, make(chan struct{})
+	l.mu.Lock()
+	l.waiting = append(l.waiting, t)
+	l.mu.Unlock()
+
+	expired := time.After(time.Until(t.expiry))
+	for {
+		select {
+		case <-t.served:
+			return
+		case l.turn <- struct{}{}:
+			l.takeTurn(t, serve)
+		case <-expired:
+			if l.leave(t) {
+				t.err = context.DeadlineExceeded
+				return
+			}
+		}
+	}
+}
+
+func (l *line) takeTurn(own *ticket, serve func([]*ticket)) {
+	defer func() { <-l.turn }()
+	select {
+	case <-own.served:
+		return
+	default:
+	}
+	l.mu.Lock()
+	n := min(len(l.waiting), maxBatch)
+	batch := l.waiting[:n:n]
+	l.waiting = l.waiting[n:]
+	l.mu.Unlock()
+
+	serve(batch)
+	for _, t := range batch {
+		close(t.served)
+	}
+}
+
+// leave reports false if t is being served, when its answer must be waited for.
+func (l *line) leave(t *ticket) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := slices.Index(l.waiting, t)
+	if i >= 0 {
+		l.waiting = slices.Delete(l.waiting, i, i+1)
+	}
+	return i >= 0
+}
+
+// productLines has a line for each product that some order waits for.
+type productLines struct {
+	mu    sync.Mutex
+	lines map[string]*line
+	users map[string]int
+}
+
+func (p *productLines) join(t *ticket, serve func([]*ticket)) {
+	product := t.order.Product
+	p.mu.Lock()
+	if p.users[product]++; p.users[product] == 1 {
+		p.lines[product] = newLine()
+	}
+	l := p.lines[product]
+	p.mu.Unlock()
+
+	l.join(t, serve)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.users[product]--; p.users[product] == 0 {
+		delete(p.users, product)
+		delete(p.lines, product)
+	}
+}
