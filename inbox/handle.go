@@ -73,7 +73,7 @@ func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Conte
 			return nil, err
 		}
 		result, err := handle(message.WithCorrelationID(ctx, m.CorrelationID), tx, m)
-		return []wire.Outcome{outcome(result, nil)}, err
+		return []wire.Outcome{outcome(result, err)}, err
 	}
 	return in.register(t.Name(), handle != nil, &handler{step: step, stepSize: 1}, maxSteps, options)
 }
@@ -137,7 +137,7 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 			return wire.Outcome{}, err
 		}
 		result, err := handle(message.WithCorrelationID(ctx, m.CorrelationID), m)
-		return outcome(result, nil), err
+		return outcome(result, err), err
 	}
 	decodes := func(f *wire.Frame) error {
 		_, err := decode[P](in, f)
@@ -157,14 +157,14 @@ func (in *Inbox) register(name string, given bool, h *handler, maxBatch int, opt
 	defer in.mu.Unlock()
 	err := wire.CheckName("type", name)
 	switch {
+	case in.handlers[name] != nil:
+		err = attempt.ErrRegistered
 	case !given:
 		err = errors.New("it is nil")
 	case h.timeout <= 0 || h.concurrency <= 0 || h.batchSize <= 0:
 		err = errors.New("its timeout, concurrency and batch size must be positive")
 	case in.sealed:
 		err = errors.New("register it before Run")
-	case in.handlers[name] != nil:
-		err = errors.New("there is one already")
 	}
 	if err != nil {
 		return fmt.Errorf("register a handler for %.255q: %w", name, err)

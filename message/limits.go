@@ -10,6 +10,6 @@ const (
 )
 
 // ErrInvalid is wrapped by every refusal of a name or payload that is empty,
-// past its limit or not text. Such a refusal comes before any SQL is run, so
-// the caller's transaction is still usable.
+// past its limit or not text, and of what a consumer's format cannot carry. No
+// statement has failed, so the caller's transaction is still usable.
 var ErrInvalid = errors.New("invalid")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -100,12 +101,12 @@ func (o *Outbox) register(name string, given bool, handler verdictHandler, verdi
 	defer o.mu.Unlock()
 	err := wire.CheckName("name", name)
 	switch {
+	case o.handlers[store.Hearer{Name: name, Verdict: verdicts[0]}] != nil:
+		err = attempt.ErrRegistered
 	case !given:
 		err = errors.New("it is nil")
 	case o.sealed:
 		err = errors.New("register it before Run")
-	case o.handlers[store.Hearer{Name: name, Verdict: verdicts[0]}] != nil:
-		err = errors.New("there is one already")
 	}
 	if err != nil {
 		return fmt.Errorf("register a handler for %s %.255q: %w", verdicts[0], name, err)

@@ -168,8 +168,7 @@ func (r *relay) encode(row *store.Outgoing) (frame []byte, err error) {
 		frame, err = r.codec.EncodeFrame(row.Frame)
 	}
 	if err != nil && row.Revoked {
-		// A revoke needs none of what made the message unsendable.
-		return r.codec.EncodeFrame(wire.Frame{Header: row.Header, Type: row.Type, Time: row.Time, Revoked: true})
+		return r.codec.EncodeFrame(row.BlankRevoke())
 	}
 	return frame, err
 }

@@ -122,7 +122,8 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options 
 // decided it. The verdict that comes back may still be applied, so act on that
 // and not on this call. An event is revoked for each consumer yet to decide it.
 //
-// An error that wraps [ErrDecided] or [ErrNotFound] leaves tx usable.
+// An error that wraps [ErrDecided], [ErrNotFound] or [message.ErrInvalid] leaves
+// tx usable.
 func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
 	if err := store.Revoke(ctx, tx, id); err != nil {
 		return fmt.Errorf("revoke message %s: %w", id, err)

@@ -32,6 +32,10 @@ const (
 // short. It says nothing about the message, and the transaction is lost.
 var ErrInterrupted = errors.New("interrupted")
 
+// ErrRegistered refuses a second handler for one name. It comes before any other
+// refusal, so offering a nil handler is how amendstest asks whether there is one.
+var ErrRegistered = errors.New("there is one already")
+
 func interrupted(cause error) error { return fmt.Errorf("%w: %w", ErrInterrupted, cause) }
 
 // A Runner runs handlers of one kind.

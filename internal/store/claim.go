@@ -81,7 +81,7 @@ type Outgoing struct {
 }
 
 // MarkSent records a new attempt on locked rows, and returns their frames. A
-// row past its deadline is sent as it is: the consumer rejects it.
+// row past its deadline goes as a revoke, even if no poll has expired it yet.
 func (tx *Tx) MarkSent(ctx context.Context, consumer string, ids []uuid.UUID) ([]Outgoing, error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -94,7 +94,7 @@ func (tx *Tx) MarkSent(ctx context.Context, consumer string, ids []uuid.UUID) ([
 	}, `
 		UPDATE amends.outbox
 		SET attempt = attempt % 2147483647 + 1, send_time = statement_timestamp(), update_time = statement_timestamp(),
-		    size = least(`+payloadSize+`, 1e9::integer)
+		    size = least(`+payloadSize+`, 1e9::integer), revoked = `+revokedOrLate+`
 		WHERE consumer = $1 AND message_id = ANY ($2)
 		RETURNING message_id, id, attempt, type, CASE WHEN isfinite(create_time) THEN create_time END, key, correlation_id,
 		          traceparent, CASE WHEN isfinite(deadline) THEN deadline END, revoked, size,

@@ -136,6 +136,15 @@ func (tx *Tx) checkChange(ctx context.Context, was, now Consumer) error {
 	if err == nil && remain[0] {
 		return fmt.Errorf("its format cannot change from %s while messages remain: let them settle first", was.Format)
 	}
+	if err != nil || now.Format != message.Bare {
+		return err
+	}
+	// Such a route would have every Publish of its type refused, for all consumers.
+	others, err := survey[string](ctx, tx, `SELECT type FROM amends.routes WHERE consumer = $1 AND type <> $2 ORDER BY type`,
+		was.Name, now.BareType)
+	if len(others) > 0 {
+		return fmt.Errorf("the bare format carries one type, and the events %q are routed to it too", others)
+	}
 	return err
 }
 

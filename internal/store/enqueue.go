@@ -128,7 +128,8 @@ func (db *DB) Publish(ctx context.Context, tx CallerTx, d Draft) error {
 		unrouted AS (INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM routed))
 		SELECT FROM refused`, d.args()...)
 	if refused > 0 {
-		return errors.New("it is routed to a consumer with the bare format, which takes one type, and no deadline or saga step")
+		return fmt.Errorf("%w event: it is routed to a consumer with the bare format, which takes one type, and no deadline or saga step",
+			message.ErrInvalid)
 	}
 	return err
 }
@@ -147,9 +148,10 @@ func refusal(ctx context.Context, tx CallerTx, d Draft) error {
 	case err != nil || path.Format != message.Bare:
 		return err
 	case path.BareType != d.Type:
-		return fmt.Errorf("consumer %q has the bare format, which carries only the type %q", d.Consumer, path.BareType)
+		return fmt.Errorf("%w type: consumer %q has the bare format, which carries only the type %q", message.ErrInvalid, d.Consumer, path.BareType)
 	case !d.plain():
-		return fmt.Errorf("consumer %q has the bare format, which cannot revoke and so takes no deadline or saga step", d.Consumer)
+		return fmt.Errorf("%w message: consumer %q has the bare format, which cannot revoke and so takes no deadline or saga step",
+			message.ErrInvalid, d.Consumer)
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func (tx *Tx) Hold(ctx context.Context, consumer string, verdicts map[uuid.UUID]
 		SET (state, result, reason) = (
 		        SELECT verdict, result::json, reason
 		        FROM jsonb_to_record($3::jsonb -> message_id::text) AS v (verdict text, result text, reason text)),
-		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL,
+		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, revoked = `+revokedOrLate+`,
 		    due_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, rows.ids(), rows)
 	return err

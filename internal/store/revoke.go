@@ -3,8 +3,11 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/google/uuid"
+
+	"github.com/amends/amends/message"
 )
 
 var (
@@ -13,8 +16,11 @@ var (
 	// ErrDecided marks a change that comes after the message's verdict.
 	ErrDecided = errors.New("the message already has its verdict")
 	// ErrBare marks a revoke for a consumer whose format has none.
-	ErrBare = errors.New("its consumer has the bare format, which cannot revoke")
+	ErrBare = fmt.Errorf("%w revoke: its consumer has the bare format, which cannot revoke", message.ErrInvalid)
 )
+
+// revokedOrLate holds for a row that is revoked, or that the next poll would revoke.
+const revokedOrLate = `(revoked OR deadline <= statement_timestamp()) IS TRUE`
 
 // wakeRow makes a row due now, with its failures forgotten. Those of attempts
 // that are still in flight will not count either.

@@ -11,8 +11,13 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// maxTextBytes limits a stored reason or error.
-const maxTextBytes = 4096
+const (
+	// maxTextBytes limits a stored reason or error.
+	maxTextBytes = 4096
+	// maxDepth limits the nesting of a payload or result. encoding/json reads
+	// one level more, which the frame around it takes.
+	maxDepth = 9999
+)
 
 // CheckName refuses a name that is empty, too long, or not text that
 // PostgreSQL can store. what says which name it is.
@@ -58,8 +63,15 @@ func checkJSON(what string, data json.RawMessage) error {
 		return TooLarge(what, len(data))
 	case !utf8.Valid(data):
 		return fmt.Errorf("%w %s: it is not UTF-8", message.ErrInvalid, what)
+	case tooDeep(data):
+		return fmt.Errorf("%w %s: it is nested deeper than the limit of %d levels", message.ErrInvalid, what, maxDepth)
 	}
 	return nil
+}
+
+func tooDeep(data json.RawMessage) bool {
+	brackets := bytes.Count(data, []byte("[")) + bytes.Count(data, []byte("{"))
+	return brackets > maxDepth && !json.Valid(fmt.Appendf(nil, "[%s]", data))
 }
 
 // TooLarge is the refusal of a payload or result of the given size.
@@ -97,7 +109,9 @@ func Unmarshal[T any](what string, data json.RawMessage, into *T) error {
 		return nil
 	}
 	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("the %s does not decode: %w", what, err)
+		// The error is flattened, so that a decoder's is never taken for a
+		// rejection or an outage.
+		return fmt.Errorf("the %s does not decode: %s", what, err.Error())
 	}
 	return nil
 }

@@ -40,6 +40,19 @@ type Frame struct {
 	Data   json.RawMessage
 }
 
+// BlankRevoke returns a revoke of f without whatever could make f unsendable.
+// A time that no frame can carry becomes one that no purge reaches.
+func (f Frame) BlankRevoke() Frame {
+	revoke := Frame{Header: f.Header, Type: f.Type, Time: f.Time, Revoked: true}
+	if CheckName("type", f.Type) != nil {
+		revoke.Type = "amends.unsendable"
+	}
+	if storable(f.Time).IsZero() {
+		revoke.Time = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+	}
+	return revoke
+}
+
 // An Outcome is what became of an attempt: a verdict, or else an error.
 type Outcome struct {
 	Verdict message.Verdict
