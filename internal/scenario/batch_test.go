@@ -1,0 +1,112 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+type (
+	orders   = []inbox.Message[order]
+	outcomes = []inbox.Outcome[*receipt]
+)
+
+// wholesaler starts a replica whose batch handler records every sale, and then
+// asks judge. It returns the size of the largest batch so far.
+func (s shop) wholesaler(judge func(context.Context, message.Tx, orders) (outcomes, error)) *atomic.Int64 {
+	s.t.Helper()
+	var largest atomic.Int64
+	in := s.Inbox()
+	rig.Must(s.t, inbox.HandleBatch(in, sale, func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
+		largest.Store(max(largest.Load(), int64(len(batch))))
+		for _, m := range batch {
+			if err := recordSale(ctx, tx, m); err != nil {
+				return nil, err
+			}
+		}
+		return judge(ctx, tx, batch)
+	}, inbox.Concurrency(1)))
+	rig.Start(s.t, in)
+	return &largest
+}
+
+func TestABatchKeepsOnlyTheWritesOfWhatItApplies(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	largest := s.wholesaler(func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
+		said := make(outcomes, len(batch))
+		for i, m := range batch {
+			said[i].Result = &receipt{N: m.Payload.N}
+			switch n := m.Payload.N; {
+			case n%10 == 0:
+				said[i].Err = inbox.Reject("\x00\xff" + strings.Repeat("é", 1<<16))
+			case n == 41:
+				said[i].Err = errors.New("")
+			case n == 52:
+				_, err := tx.ExecContext(ctx, `SELECT 1/0`)
+				return nil, err
+			case n == 63:
+				panic("boom")
+			case n == 74:
+				return append(said, said...), nil
+			}
+		}
+		return said, nil
+	})
+
+	s.SendMany(s.sender(), 100, numbered)
+
+	rig.Await(t, s.Sender, "41 dead,52 dead,63 dead,74 dead",
+		`SELECT string_agg(payload ->> 'N' || ' ' || state, ',' ORDER BY id) FROM amends.outbox`)
+	rig.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
+	s.books(86, 10)
+	rig.Expect(t, s.Sender, 86, `SELECT count(*) FROM amends.history WHERE result::text = payload::text AND failures = 0`)
+	rig.Expect(t, s.Sender, true, `SELECT bool_and(reason LIKE $1 AND octet_length(reason) <= 4096) FROM restocks`, "\uFFFD\uFFFDé%é…")
+	if largest.Load() < 2 {
+		t.Error("no two messages shared a batch")
+	}
+}
+
+func TestARejectionThatRestsOnANeighbourWhichThenFailsIsNotKept(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	var rivalled atomic.Bool
+	// The greedy order takes the last item from whoever shares its batch, and
+	// fails once it runs without them.
+	s.wholesaler(func(_ context.Context, _ message.Tx, batch orders) (outcomes, error) {
+		said, taken := make(outcomes, len(batch)), false
+		for i, m := range batch {
+			switch {
+			case taken:
+				said[i].Err = inbox.Reject("sold out")
+				rivalled.Store(true)
+			case m.Payload.Note == "greedy" && i == len(batch)-1:
+				said[i].Err = errors.New("the card was not read")
+			case m.Payload.Note == "greedy":
+				taken = true
+			}
+		}
+		return said, nil
+	})
+	out := s.sender()
+
+	// Batches form by timing, so this goes on until one had such a pair.
+	rounds := 0
+	for ; !rivalled.Load() && rounds < 20; rounds++ {
+		s.SendMany(out, 20, func(i int) message.Message { return sale.New(order{N: i, Note: map[int]string{10: "greedy"}[i]}) })
+		rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+		rig.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
+	}
+
+	s.books(19*rounds, 0)
+	if !rivalled.Load() {
+		t.Error("the greedy order never had a neighbour")
+	}
+}

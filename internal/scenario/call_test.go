@@ -1,0 +1,159 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+var charge = message.Define[int, string]("Charge")
+
+const verdicts = `SELECT string_agg(concat_ws(' ', payload, verdict, result, reason), ',' ORDER BY id) FROM amends.history`
+
+// cashier starts a replica that sells, and charges by a call.
+func (s shop) cashier(call func(context.Context, inbox.Message[int]) (string, error), options ...inbox.Option) {
+	s.t.Helper()
+	in := s.Inbox()
+	handleSales(s.t, in, nil)
+	rig.Must(s.t, inbox.HandleCall(in, charge, call, options...))
+	rig.Start(s.t, in)
+}
+
+func (s shop) payer() *outbox.Outbox {
+	s.t.Helper()
+	out := s.Outbox()
+	rig.Must(s.t, outbox.OnRejected(out, charge, func(context.Context, message.Tx, outbox.Rejected[int]) error { return nil }))
+	rig.Start(s.t, out)
+	return out
+}
+
+func TestASlowCallHoldsNoTransactionNorOtherTypeAndOnlyAnUnbegunOneIsRevoked(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	g := newGate(t)
+	s.cashier(func(context.Context, inbox.Message[int]) (string, error) {
+		g.pass()
+		return "paid", nil
+	}, inbox.Concurrency(1))
+	s.Resend()
+	out := s.payer()
+	begun := s.Send(out, charge.New(1))
+	g.await(t, 1)
+	queued := s.Send(out, charge.New(2))
+	s.Net.Await(t, 1, framesOf(queued))
+	rig.Await(t, s.Receiver, 0, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`)
+
+	s.revoke(out, begun, queued)
+	s.Send(out, numbered(3))
+	rig.Await(t, s.Sender, `2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
+	g.open()
+
+	s.Drained()
+	rig.Expect(t, s.Sender, `1 applied "paid",2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
+	if calls := len(g.reached); calls != 1 {
+		t.Errorf("there were %d calls", calls)
+	}
+}
+
+func TestARevokeOfACallThatTimedOutRunsItToAVerdictUnderTheSameKey(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1, ResendAfter: time.Hour})
+	keys := make(chan string, 10)
+	s.cashier(func(ctx context.Context, m inbox.Message[int]) (string, error) {
+		keys <- m.IdempotencyKey()
+		switch {
+		case m.Payload == 2:
+			return "", inbox.Reject("declined")
+		case m.Attempt == 1:
+			<-ctx.Done()
+			return "", inbox.Reject("no answer, which proves nothing")
+		}
+		return "paid", nil
+	}, inbox.Timeout(200*time.Millisecond))
+	out := s.payer()
+	id := s.Send(out, charge.New(1))
+	rig.Await(t, s.Sender, true, `SELECT state = 'dead' AND error LIKE '%timed out%' FROM amends.outbox`)
+
+	s.revoke(out, id)
+	s.Drained()
+	s.Send(out, charge.New(2))
+
+	rig.Await(t, s.Sender, `1 applied "paid",2 rejected declined`, verdicts)
+	if first, again, other := <-keys, <-keys, <-keys; first != again || first == other {
+		t.Errorf("the keys are %s, then %s, and for another message %s", first, again, other)
+	}
+}
+
+func TestACallIsTakenOverOnceACrashedReplicasLeaseEnds(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
+	var calls atomic.Int32
+	for range 2 {
+		s.cashier(func(context.Context, inbox.Message[int]) (string, error) {
+			calls.Add(1)
+			return "paid", nil
+		})
+	}
+	id := s.Send(s.Outbox(), charge.New(1))
+	rig.Exec(t, s.Receiver, `
+		INSERT INTO amends.inbox (message_id, source, consumer, type, message_time, lease_time)
+		VALUES ($1, $2, 'shop', 'Charge', now(), now() + interval '1 hour')`,
+		id, rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`))
+	s.Resend()
+	s.revoke(s.payer(), id)
+	s.Net.Await(t, 3, rig.IsFrame)
+	if replies := s.Net.Seen(rig.IsReply); len(replies) > 0 || calls.Load() > 0 {
+		t.Fatalf("under the lease there were %d calls and the replies %v", calls.Load(), replies)
+	}
+
+	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET lease_time = now()`)
+
+	rig.Await(t, s.Sender, `1 applied "paid"`, verdicts)
+	if calls.Load() != 1 {
+		t.Errorf("there were %d calls", calls.Load())
+	}
+}
+
+// A brittle payload's decoder panics, or tries to give a verdict.
+type brittle struct{}
+
+func (*brittle) UnmarshalJSON(data []byte) error {
+	switch string(data) {
+	case `"panic"`:
+		panic("boom")
+	case `"reject"`:
+		return inbox.Reject("not a decoder's to say")
+	}
+	return nil
+}
+
+func TestAPayloadWhoseDecodingPanicsFailsAloneInEveryFormOfHandler(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	named := message.Define[brittle, message.None]
+	in := s.Inbox()
+	rig.Must(t, errors.Join(
+		inbox.Handle(in, named("one"), func(context.Context, message.Tx, inbox.Message[brittle]) (message.None, error) { return nil, nil }),
+		inbox.HandleCall(in, named("call"), func(context.Context, inbox.Message[brittle]) (message.None, error) { return nil, nil }),
+		inbox.HandleBatch(in, named("batch"), func(context.Context, message.Tx, []inbox.Message[brittle]) ([]inbox.Outcome[message.None], error) {
+			return nil, nil
+		}),
+	))
+	rig.Start(t, in)
+
+	s.SendMany(s.sender(), 30, func(i int) message.Message {
+		return message.Message{Type: []string{"one", "call", "batch"}[i%3], Payload: map[int]string{5: "panic", 6: "reject"}[i/3]}
+	})
+
+	rig.Await(t, s.Sender, "6 dead", `SELECT count(*) || ' ' || string_agg(DISTINCT state, ' ') FROM amends.outbox`)
+	rig.Expect(t, s.Sender, 3, `SELECT count(*) FROM amends.outbox WHERE error LIKE '%panicked: boom'`)
+	// No call is marked as begun, so all six can still be revoked.
+	rig.Expect(t, s.Receiver, 24, `SELECT count(*) FROM amends.inbox`)
+}

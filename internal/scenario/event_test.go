@@ -1,0 +1,93 @@
+package scenario
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+func (s shop) publish(out *outbox.Outbox, m message.Message) (id uuid.UUID) {
+	s.t.Helper()
+	rig.InTx(s.t, s.Sender, func(tx *sql.Tx) (err error) {
+		id, err = out.Publish(s.t.Context(), tx, m)
+		return err
+	})
+	return id
+}
+
+func TestEachConsumerOfAnEventHasItsOwnVerdictThoughTheyShareADatabase(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{Events: []string{sale.Name()}, ReplyChannel: "replies"})
+	rig.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{
+		Name: "audit", Events: []string{sale.Name()}, ReplyChannel: "replies", MaxFailures: 1,
+	}))
+	start := func(name string, then afterSale) {
+		in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: name, ReplyChannel: "replies", Logger: testenv.Logger(t)})
+		handleSales(t, in, then)
+		rig.Start(t, in)
+	}
+	g := newGate(t)
+	start(rig.Consumer, nil)
+	start("audit", func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+		if g.pass(); m.Payload.N == 2 {
+			return errors.New("the ledger is closed")
+		}
+		return nil
+	})
+	out := s.sender()
+	const rows = `SELECT string_agg(consumer || ' ' || state, ',') FROM amends.outbox`
+
+	s.publish(out, numbered(1))
+	rig.Await(t, s.Sender, "audit pending", rows)
+	g.open()
+	s.Drained()
+	rig.Expect(t, s.Receiver, "1 1", soldInOrder)
+
+	second := s.publish(out, numbered(2))
+	rig.Await(t, s.Sender, "audit dead", rows)
+	s.revoke(out, second)
+	s.Drained()
+	rig.Expect(t, s.Sender, "audit rejected,shop applied",
+		`SELECT string_agg(consumer || ' ' || verdict, ',' ORDER BY consumer) FROM amends.history WHERE message_id = $1`, second)
+
+	unheard := s.publish(out, message.Message{Type: "Rumour"})
+	rig.Expect(t, s.Sender, unheard, `SELECT message_id FROM amends.unrouted WHERE type = 'Rumour'`)
+	rig.Expect(t, s.Sender, 1, `SELECT count(*) FROM amends.unrouted`)
+}
+
+func TestOneRequestSentAsManyMessagesClaimsItsBusinessKeyOnce(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	claim := func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+		if _, err := m.Claim(ctx, tx, ""); !errors.Is(err, message.ErrInvalid) {
+			t.Errorf("claiming an empty key gives %v", err)
+		}
+		switch first, err := m.Claim(ctx, tx, "payment:42"); {
+		case err != nil:
+			return err
+		case !first || m.Payload.Note == "declined":
+			return inbox.Reject("not taken")
+		}
+		return nil
+	}
+	s.seller(claim)
+	s.seller(claim)
+	s.Resend()
+	out := s.sender()
+	s.Send(out, sale.New(order{Note: "declined"}))
+	s.books(0, 1)
+
+	s.SendMany(out, 20, numbered)
+
+	s.books(1, 20)
+	rig.Expect(t, s.Receiver, 1, `SELECT count(*) FROM amends.business_keys JOIN sales USING (message_id)`)
+}

@@ -1,0 +1,122 @@
+package scenario
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+const (
+	soldInOrder = `SELECT string_agg(n::text, ' ' ORDER BY position) FROM sales`
+	parkedRows  = `SELECT count(*) FROM amends.outbox WHERE parked_behind IS NOT NULL`
+)
+
+func TestAKeyWaitsForItsFailingFirstMessageWhileOtherKeysFlow(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	g := newGate(t)
+	var runs atomic.Int32
+	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+		if m.Payload.N != 0 || runs.Add(1) > 3 {
+			return nil
+		}
+		if runs.Load() == 3 {
+			g.pass()
+		}
+		return errors.New("not yet")
+	}, inbox.BatchSize(1))
+	out := s.sender()
+	s.sender()
+	line := s.SendMany(out, 5, numbered, outbox.Key("a"))
+	g.await(t, 1)
+
+	s.Send(out, numbered(9), outbox.Key("b"))
+	rig.Await(t, s.Receiver, "9", soldInOrder)
+	if frames := s.Net.Seen(framesOf(line[1])); len(frames) > 0 {
+		t.Errorf("the second was sent before the first had a verdict: %s", frames[0].Bytes)
+	}
+	g.open()
+
+	s.books(6, 0)
+	rig.Expect(t, s.Receiver, "9 0 1 2 3 4", soldInOrder)
+}
+
+func TestBehindADeadMessageADeadlineRevokesAndTheRestKeepWaiting(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+		if m.Payload.N == 1 {
+			return errors.New("never")
+		}
+		return nil
+	})
+	out, key := s.sender(), outbox.Key("a")
+	first := s.Send(out, numbered(1), key)
+	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+
+	s.Send(out, numbered(2), key, outbox.Deadline(time.Now().Add(500*time.Millisecond)))
+	s.Send(out, numbered(3), key)
+
+	rig.Await(t, s.Sender, "2 deadline passed", `SELECT n || ' ' || reason FROM restocks`)
+	rig.Await(t, s.Sender, 1, parkedRows+` AND parked_behind = $1 AND attempt = 0`, first)
+	s.revoke(out, first)
+	s.books(1, 2)
+}
+
+func TestAFollowerThatCommitsWhileItsPredecessorSettlesIsNotStranded(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	s.seller(nil)
+	out, key := s.sender(), outbox.Key("a")
+	s.Net.Lose(rig.IsReply)
+	s.Send(out, numbered(1), key)
+	reply := s.Net.Await(t, 1, rig.IsReply)[0]
+	s.Net.Lose(nil)
+	// This stops the settling once it has locked the first row.
+	history := rig.Begin(t, s.Sender)
+	_, err := history.ExecContext(t.Context(), `LOCK amends.history`)
+	rig.Must(t, err)
+	s.Net.Repeat(t, reply)
+	rig.Await(t, s.Sender, true, `SELECT (`+lockWaits+`) > 0`)
+
+	s.Send(out, numbered(2), key)
+	// Claims go oldest first, so one that sends this has met the follower.
+	s.Net.Await(t, 1, framesOf(s.Send(out, numbered(3))))
+	s.Net.Repeat(t, reply)
+	rig.Must(t, history.Commit())
+	s.Resend()
+	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, ResendAfter: 300 * time.Millisecond}))
+
+	s.books(3, 0)
+}
+
+func TestAKeyOrdersMessagesOfDifferentTypesAndADelayHoldsItsLine(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	gift := message.Define[order, message.None]("Gift")
+	in := s.Inbox()
+	handleSales(t, in, nil)
+	rig.Must(t, inbox.Handle(in, gift, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (message.None, error) {
+		return nil, recordSale(ctx, tx, m)
+	}))
+	rig.Start(t, in)
+	out, key := s.sender(), outbox.Key("a")
+
+	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
+		_, first := out.Send(t.Context(), tx, rig.Consumer, numbered(1), key, outbox.NotBefore(time.Now().Add(300*time.Millisecond)))
+		_, second := out.Send(t.Context(), tx, rig.Consumer, gift.New(order{N: 2}), key)
+		_, third := tx.ExecContext(t.Context(), `SELECT amends.send('shop', 'Sale', '{"N":3}', key => 'a')`)
+		return errors.Join(first, second, third)
+	})
+
+	s.books(3, 0)
+	rig.Expect(t, s.Receiver, "1 2 3", soldInOrder)
+}
