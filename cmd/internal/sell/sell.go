@@ -38,7 +38,7 @@ func (serveCommand) Run(ctx context.Context, env *program.Env) error {
 			Format:       message.Format(env.Settings.Format),
 			Logger:       env.Log,
 		})
-		if err := inbox.HandleBatch(in, sale.Message, till{env.Log}.sell); err != nil {
+		if err := Handle(in, env.Log); err != nil {
 			return nil, err
 		}
 		return &program.Service{Tasks: []program.Task{in.Run}, Ready: in.Ready}, nil

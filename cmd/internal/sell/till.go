@@ -19,6 +19,11 @@ type (
 	outcome = inbox.Outcome[message.None]
 )
 
+// Handle has in record its orders as sales.
+func Handle(in *inbox.Inbox, log *slog.Logger) error {
+	return inbox.HandleBatch(in, sale.Message, till{log}.sell)
+}
+
 // A till turns orders into sales.
 type till struct{ log *slog.Logger }
 

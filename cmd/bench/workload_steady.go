@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+const (
+	steadyRate    = 1000
+	steadySamples = 10
+)
+
+func init() {
+	define(&shops, workload{
+		name: "steady", rank: 80, size: 600 * steadyRate, long: true, once: true, only: []string{"amends-reserve"},
+		about: "1,000 orders a second, with the retention at a tenth of the run and purge running",
+	}, steady)
+}
+
+// A sample is one stretch of a steady run.
+type sample struct {
+	Seconds  float64 `json:"seconds"`
+	Rate     float64 `json:"per_second"`
+	CPU      float64 `json:"cpu_us"`
+	Memory   float64 `json:"memory_mb"`
+	Outbox   float64 `json:"outbox_mb"`
+	History  float64 `json:"history_mb"`
+	Inbox    float64 `json:"inbox_mb"`
+	sales    int64
+	cpuSoFar time.Duration
+}
+
+func steady(ctx context.Context, t *trial, s shop) error {
+	const gap = time.Second / steadyRate
+	t.retention = max(time.Duration(t.size)*gap/steadySamples, time.Second)
+	var (
+		start   = time.Now()
+		samples []sample
+		failure error
+	)
+	stop := every(t.retention, func() {
+		now, err := takeSample(ctx, t)
+		now.Seconds = time.Since(start).Seconds()
+		samples, failure = append(samples, now), errors.Join(failure, err)
+	})
+	err := trade(ctx, t, s, products, gap)
+	stop()
+
+	for i, now := range samples[1:] {
+		sales := float64(now.sales - samples[i].sales)
+		now.Rate = sales / (now.Seconds - samples[i].Seconds)
+		now.CPU = float64((now.cpuSoFar - samples[i].cpuSoFar).Microseconds()) / max(sales, 1)
+		t.result.Samples = append(t.result.Samples, now)
+	}
+	return errors.Join(err, failure)
+}
+
+func takeSample(ctx context.Context, t *trial) (sample, error) {
+	used, err := readUsage()
+	s := sample{Memory: residentMB(), cpuSoFar: used.total()}
+	return s, errors.Join(err,
+		t.reserve.QueryRow(ctx, `SELECT pg_total_relation_size('product_message') / 1e6, pg_total_relation_size('amends.history') / 1e6`).
+			Scan(&s.Outbox, &s.History),
+		t.sell.QueryRow(ctx, `SELECT coalesce(max(id), 0), pg_total_relation_size('product_message_apply') / 1e6 FROM product_sell`).
+			Scan(&s.sales, &s.Inbox))
+}
