@@ -51,8 +51,8 @@ type amends struct {
 }
 
 func openAmends(t *trial, handle func(*amends) error) (*amends, error) {
-	reserve, errReserve := t.sqlPool(reserveDB)
-	sell, errSell := t.sqlPool(sellDB)
+	reserve, errReserve := t.sqlPool(reserveDB, callers)
+	sell, errSell := t.sqlPool(sellDB, callers)
 	transport, errRedis := redispub.Open(t.redis.URL())
 	if err := errors.Join(errReserve, errSell, errRedis); err != nil {
 		return nil, err
@@ -92,8 +92,12 @@ func (a *amends) handleEach() error {
 
 // start runs what reserve, sell and the worker would.
 func (a *amends) start() error {
-	sending, receiving := jobs.Config{Resend: "1s", Logger: logger}, jobs.Config{Logger: logger}
-	//PURGE
+	receiving := jobs.Config{Purge: "10m", Logger: logger}
+	if retention := a.trial.retention; retention > 0 {
+		receiving.Purge, receiving.InboxRetention, receiving.HistoryRetention = (retention / 10).String(), retention, retention
+	}
+	sending := receiving
+	sending.Resend = "1s"
 	for db, config := range map[*sql.DB]jobs.Config{a.reserve: sending, a.sell: receiving} {
 		scheduler, err := jobs.New(db, config)
 		if err != nil {

@@ -38,8 +38,8 @@ type counter struct {
 }
 
 func openCounter(t *trial) (counter, error) {
-	reserve, errReserve := t.pgxPool(reserveDB)
-	sell, errSell := t.pgxPool(sellDB)
+	reserve, errReserve := t.pgxPool(reserveDB, callers)
+	sell, errSell := t.pgxPool(sellDB, callers)
 	_, err := t.sell.Exec(t.ctx, `CREATE TABLE handled (message_id uuid PRIMARY KEY)`)
 	return counter{t, reserve, sell}, errors.Join(errReserve, errSell, err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/amends/amends/cmd/internal/postgres"
 	reservesql "github.com/amends/amends/sql/reserve"
 	"github.com/amends/amends/sql/schema"
 	sellsql "github.com/amends/amends/sql/sell"
@@ -26,8 +24,6 @@ import (
 const (
 	// callers is how many place orders at once.
 	callers = 32
-	// poolSize gives each caller a connection, and leaves some for the contestant.
-	poolSize = callers + 8
 
 	reserveDB, sellDB = "reserve", "sell"
 )
@@ -81,7 +77,7 @@ func (t *trial) furnish() (err error) {
 		if _, err := t.postgres.CreateDatabase(t.ctx, name); err != nil {
 			return err
 		}
-		db, err := t.sqlPool(name)
+		db, err := t.sqlPool(name, 0)
 		if err != nil {
 			return err
 		}
@@ -89,8 +85,8 @@ func (t *trial) furnish() (err error) {
 			return err
 		}
 	}
-	if t.reserve, err = t.pgxPool(reserveDB); err == nil {
-		t.sell, err = t.pgxPool(sellDB)
+	if t.reserve, err = t.pgxPool(reserveDB, 0); err == nil {
+		t.sell, err = t.pgxPool(sellDB, 0)
 	}
 	return err
 }
@@ -107,27 +103,6 @@ func (t *trial) spawn(task func(context.Context) error) {
 
 // atEnd has cleanup run once the tasks have returned.
 func (t *trial) atEnd(cleanup func()) { t.cleanups = append(t.cleanups, cleanup) }
-
-// sqlPool opens a database as Amends's programs do, with lib/pq.
-func (t *trial) sqlPool(name string) (*sql.DB, error) {
-	db, err := postgres.Open(t.postgres.URL(name), "bench", time.Minute)
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
-	t.atEnd(func() { _ = db.Close() })
-	return db, nil
-}
-
-// pgxPool opens a database with pgx, which prepares every statement.
-func (t *trial) pgxPool(name string) (*pgxpool.Pool, error) {
-	pool, err := pgxpool.New(t.ctx, fmt.Sprintf("%s&pool_max_conns=%d", t.postgres.URL(name), poolSize))
-	if err == nil {
-		t.atEnd(pool.Close)
-	}
-	return pool, err
-}
 
 // measure runs the timed part of a trial. work returns the moment at which the
 // last operation was committed, which ends the time. CPU and memory are counted

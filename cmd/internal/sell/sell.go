@@ -4,10 +4,12 @@ package sell
 
 import (
 	"context"
+	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	sellsql "github.com/amends/amends/sql/sell"
 )
@@ -41,6 +43,15 @@ func (serveCommand) Run(ctx context.Context, env *program.Env) error {
 		if err := Handle(in, env.Log); err != nil {
 			return nil, err
 		}
-		return &program.Service{Tasks: []program.Task{in.Run}, Ready: in.Ready}, nil
+		purge, err := jobs.New(env.DB, jobs.Config{
+			Purge:            string(env.Settings.PurgeSchedule),
+			InboxRetention:   time.Duration(env.Settings.InboxRetention),
+			HistoryRetention: time.Duration(env.Settings.HistoryRetention),
+			Logger:           env.Log,
+		})
+		if err != nil {
+			return nil, err
+		}
+		return &program.Service{Tasks: []program.Task{in.Run, purge.Run}, Ready: in.Ready}, nil
 	})
 }
