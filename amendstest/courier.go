@@ -1,0 +1,31 @@
+package amendstest
+
+import (
+	"context"
+
+	"github.com/amends/amends/message"
+)
+
+// A courier is the transport of one exchange. It hands its frame to whoever
+// subscribes, and what they publish to published.
+type courier struct {
+	frame []byte
+	// arriving is called just before the frame is handed over.
+	arriving  func()
+	published func(frame []byte)
+}
+
+func (c *courier) Subscribe(ctx context.Context, _ message.Channel, l message.Listener) error {
+	l.Ready()
+	c.arriving()
+	l.Frame(c.frame)
+	<-ctx.Done()
+	return nil
+}
+
+func (c *courier) Publish(_ context.Context, _ message.Channel, frames [][]byte) error {
+	for _, frame := range frames {
+		c.published(frame)
+	}
+	return nil
+}
