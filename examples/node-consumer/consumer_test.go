@@ -1,0 +1,84 @@
+// Package nodeconsumer tests consumer.js against a real sender.
+package nodeconsumer
+
+import (
+	"bufio"
+	"database/sql"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// install returns a copy of the example, with its packages.
+func install(t *testing.T) (dir string) {
+	if _, err := exec.LookPath("npm"); err != nil {
+		t.Skip("this example needs Node.js 20 or later, with npm")
+	}
+	dir = t.TempDir()
+	for _, name := range []string{"consumer.js", "package.json", "package-lock.json"} {
+		text, err := os.ReadFile(name)
+		rig.Must(t, err)
+		rig.Must(t, os.WriteFile(dir+"/"+name, text, 0o600))
+	}
+	npm := exec.CommandContext(t.Context(), "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund")
+	npm.Dir = dir
+	if printed, err := npm.CombinedOutput(); err != nil {
+		t.Fatalf("npm ci: %v\n%s", err, printed)
+	}
+	return dir
+}
+
+func startReplica(t *testing.T, dir string, r *rig.Rig) {
+	node := exec.CommandContext(t.Context(), "node", "consumer.js")
+	node.Dir, node.Stderr = dir, t.Output()
+	node.Env = append(os.Environ(), "AMENDS_DATABASE_URL="+r.ReceiverURL, "AMENDS_REDIS_URL="+r.Redis.URL())
+	stdout, err := node.StdoutPipe()
+	rig.Must(t, err)
+	rig.Must(t, node.Start())
+	t.Cleanup(func() { _ = node.Wait() })
+	if line, err := bufio.NewReader(stdout).ReadString('\n'); line != "listening\n" {
+		t.Fatalf("it printed %q: %v", line, err)
+	}
+}
+
+func TestTwoReplicasGiveEachMessageOneVerdictThoughEveryFirstReplyIsLost(t *testing.T) {
+	dir := install(t)
+	r := rig.New(t, outbox.Consumer{})
+	startReplica(t, dir, r)
+	startReplica(t, dir, r)
+	out := r.Outbox()
+	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{
+		Name: "loyalty", ResendAfter: 200 * time.Millisecond, RetryAfter: time.Millisecond, MaxFailures: 2,
+	}))
+	rig.InTx(t, r.Sender, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(t.Context(), `
+			SELECT amends.send('loyalty', 'AwardPoints', '{"Customer":1,"Points":5}') FROM generate_series(1, 20);
+			SELECT amends.send('loyalty', 'AwardPoints', '{"Customer":2,"Points":7}', correlation_id => 'result'),
+			       amends.send('loyalty', 'AwardPoints', '{"Customer":3,"Points":-1}', correlation_id => 'rejection'),
+			       amends.send('loyalty', 'AwardPoints', '{"Customer":4,"Points":"x"}', correlation_id => 'failure'),
+			       amends.send('loyalty', 'Unknown', '{}', correlation_id => 'revoke', deadline => now()),
+			       amends.send('loyalty', 'Unknown', '{}', correlation_id => 'silence')`)
+		return err
+	})
+	r.Net.Repeat(t, rig.Packet{Channel: message.Channel{Name: "amends.loyalty.send"}, Bytes: []byte("garbage")})
+	rig.Must(t, out.Flush(t.Context())) // Nobody listens for the replies yet.
+	rig.Await(t, r.Receiver, 23, `SELECT count(*) FROM verdicts`)
+
+	rig.Start(t, out)
+	r.Resend()
+
+	rig.Await(t, r.Sender, "failure dead 2,rejection rejected 0 too few points,revoke rejected 0 revoked by the sender,silence pending 0",
+		`SELECT string_agg(concat_ws(' ', correlation_id, state, failures, reason), ',' ORDER BY correlation_id) FROM amends.outbox
+		 HAVING count(*) = 4`)
+	rig.Expect(t, r.Sender, `{"Balance":7}`, `SELECT result FROM amends.history WHERE correlation_id = 'result' AND attempt > 1`)
+	rig.Expect(t, r.Receiver, "1:100 2:7", `SELECT string_agg(customer || ':' || balance, ' ' ORDER BY customer) FROM points`)
+	rig.Expect(t, r.Receiver, 23, `SELECT count(*) FROM verdicts`)
+}
