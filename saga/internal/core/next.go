@@ -1,7 +1,6 @@
 package core
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -165,7 +164,7 @@ func (c *change) stick(t *Task, cause string) {
 	c.noteTask(t, WasStuck, cause)
 }
 
-func spent(t *Task) string { return fmt.Sprintf("failed %d times: %s", t.Failures, t.Error) }
+func spent(t *Task) string { return "ran out of attempts: " + t.Error }
 
 // obey carries out operators' requests. skip ends a task as if it were done.
 func (c *change) obey(skip func(*Task)) {

@@ -1,0 +1,161 @@
+package sagatest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// maxMoves ends a run that would never.
+const maxMoves = 10000
+
+// A run is one history of one instance. It does what the engine's shell does,
+// and the outbox and inbox, in memory.
+type run struct {
+	*World
+	definition *core.Definition
+	key        string
+	started    bool
+	instance   core.Instance
+	mailed     int64
+	// sent and verdicts are the commands, and what their consumers have decided.
+	sent     map[uuid.UUID]flight
+	verdicts map[uuid.UUID]core.Mail
+
+	plan           []planned
+	points, struck int
+	// untried is every fault that could have followed the plan's last.
+	untried []planned
+	// lasting holds the faults that strike each attempt of a task.
+	lasting map[string]fault
+	// late holds the requests that arrive once the saga has finished.
+	late         []core.Env
+	wasCancelled bool
+	retries      int
+
+	lines  []string
+	breach error
+}
+
+func (r *run) tell(line string) {
+	r.lines = append(r.lines, fmt.Sprintf("%10s  %s", r.now.Sub(epoch), line))
+}
+
+func (r *run) begin(key string, data any) (err error) {
+	r.sent, r.verdicts, r.lasting = map[uuid.UUID]flight{}, map[uuid.UUID]core.Mail{}, map[string]fault{}
+	r.instance.Status = core.Running
+	for _, f := range r.flights {
+		if e := r.definition.Event(f.messageType); e != nil && e.Starts {
+			r.instance.Data = json.RawMessage("null")
+			r.key, err = e.Key(f.payload)
+			return err
+		}
+	}
+	r.key, r.started = key, true
+	r.instance.Data, err = wire.Marshal("data", data)
+	return cmp.Or(err, wire.CheckName("key", key))
+}
+
+func (r *run) post(m core.Mail) {
+	r.mailed++
+	m.ID, m.Time = r.mailed, r.now
+	r.instance.Mail = append(r.instance.Mail, m)
+}
+
+// toEnd runs until nothing is left to happen, and sets breach if that is not
+// because the saga has finished.
+func (r *run) toEnd(ctx context.Context) {
+	var done *core.Result
+	for moves := 0; r.breach == nil && r.trouble == nil; moves++ {
+		effects := r.next(done)
+		done = nil
+		switch {
+		case moves == maxMoves:
+			r.breach = fmt.Errorf("it has not finished after %d moves", maxMoves)
+			r.lines = append(r.lines[:min(len(r.lines), 50)], "…")
+		case effects.Job != nil:
+			done = r.perform(ctx, effects.Job)
+		case r.wait(ctx, effects.Due):
+		case r.instance.Status.Finished():
+			r.landLateCalls(ctx)
+			return
+		case r.instance.Status != core.Stuck:
+			r.breach = r.whyWaiting()
+		case r.retries == r.struck:
+			r.breach = errors.New("it is stuck, and a retry cannot help")
+		default:
+			r.retries++
+			clear(r.lasting)
+			r.post(core.Mail{Trigger: core.Trigger{Kind: core.OnRetry}, Reason: "by an operator, with the faults mended"})
+		}
+	}
+}
+
+func (r *run) next(done *core.Result) (effects core.Effects) {
+	if !r.started {
+		return effects
+	}
+	r.instance, effects = r.definition.Next(r.instance, core.Input{Now: r.now, Done: done})
+	for _, entry := range effects.History {
+		r.tell(entry.String())
+	}
+	for _, id := range effects.Revokes {
+		r.follow(id, revoke, r.now)
+	}
+	return effects
+}
+
+// wait lets the next thing happen: a message arrives, or the clock reaches due.
+// It reports false if there is nothing.
+func (r *run) wait(ctx context.Context, due time.Time) bool {
+	slices.SortStableFunc(r.flights, func(a, b *flight) int { return a.at.Compare(b.at) })
+	if len(r.flights) == 0 || !due.IsZero() && due.Before(r.flights[0].at) {
+		r.reach(due)
+		return !due.IsZero()
+	}
+	f := r.flights[0]
+	r.flights = r.flights[1:]
+	r.reach(f.at)
+	r.land(ctx, f)
+	return true
+}
+
+func (r *run) reach(t time.Time) {
+	if t.After(r.now) {
+		r.now = t
+	}
+}
+
+func (r *run) whyWaiting() error {
+	var kept []string
+	for _, m := range r.instance.Mail {
+		kept = append(kept, m.String())
+	}
+	if len(kept) > 0 {
+		return fmt.Errorf("it waits for ever at %q, which does not act on %q", r.instance.State, kept)
+	}
+	return fmt.Errorf("it waits for ever at %q, with no timeout", r.instance.State)
+}
+
+// guard runs a user's code. In production a panic is one more failure, but here
+// it is a finding.
+func (r *run) guard(name string, code func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%s panicked: %v", name, cause)
+			if r.breach = err; r.tx == nil {
+				r.breach = fmt.Errorf("%w (if it uses its transaction, set Config.DB)", err)
+			}
+		}
+	}()
+	return code()
+}

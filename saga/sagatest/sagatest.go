@@ -1,0 +1,123 @@
+// Package sagatest finds the mistakes in a saga's definition that only failures
+// would show.
+//
+// [Explore] runs the real definition on the engine's own core, with a virtual
+// clock and stand-ins for other services. It runs it again with each fault at
+// each step, singly and in pairs, and checks an invariant after every run.
+//
+//	a local step   is rejected, fails once or for good, stalls past a timer, or
+//	               is rolled back by a crash
+//	a transition   does the same, but is never rejected
+//	a call         is rejected, fails or loses its reply once or for good, crashes,
+//	               times out and arrives late, or arrives again late
+//	a command      is rejected, goes dead, or has itself or its verdict held past a timer
+//	an event       comes twice, or is held past a timer
+//
+// A cancel can come at any of them. When faults have made the saga stuck, they
+// are lifted and it is retried, as an operator would. It must then finish.
+package sagatest
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/saga"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// Config adjusts an exploration. The zero value needs no server.
+type Config struct {
+	// DB, if set, gives each run a transaction, which is rolled back at its end.
+	// Steps, transitions, stand-ins and the invariant all get it, and what fails
+	// or is rejected loses its writes. Without DB they get nil.
+	DB *sql.DB
+	// Faults is the most in one run. The default is 2.
+	Faults int
+}
+
+// A Scenario is what one run does.
+type Scenario[D any] struct {
+	Saga saga.Definition[D]
+	// Key and Data start the instance, unless the setup has published an event
+	// that does.
+	Key  string
+	Data D
+	// Invariant returns what is wrong with the world once the saga has finished
+	// and every late request has arrived.
+	Invariant func(ctx context.Context, tx message.Tx, end End[D]) error
+}
+
+// End is how a run ended.
+type End[D any] struct {
+	// Status is saga.Completed or saga.Compensated.
+	Status saga.Status
+	State  string
+	Data   D
+	// Faults is how many the run had.
+	Faults int
+}
+
+// Explore runs a scenario under every combination of faults, and returns how many
+// runs that took. If any broke the invariant, panicked or did not finish, the
+// error tells the shortest such history.
+//
+// setup is called for each run. It must build a fresh world, and the same one.
+func Explore[D any](ctx context.Context, config Config, setup func(*World) Scenario[D]) (runs int, err error) {
+	var worst *run
+	broken := 0
+	for plans := [][]planned{nil}; len(plans) > 0; plans = plans[1:] {
+		r, err := play(ctx, config.DB, plans[0], setup)
+		if err != nil {
+			return runs, fmt.Errorf("explore a saga: %w", err)
+		}
+		if runs++; r.breach != nil {
+			if broken++; worst == nil || len(r.lines) < len(worst.lines) {
+				worst = r
+			}
+		}
+		if len(plans[0]) < cmp.Or(config.Faults, 2) {
+			for _, next := range r.untried {
+				plans = append(plans, append(slices.Clip(plans[0]), next))
+			}
+		}
+	}
+	if worst == nil {
+		return runs, nil
+	}
+	return runs, fmt.Errorf("saga %q breaks in %d of %d runs. The shortest:\n%s\n%w",
+		worst.definition.Name, broken, runs, strings.Join(worst.lines, "\n"), worst.breach)
+}
+
+// play makes one run. Its error is the test's own trouble, and not a finding.
+func play[D any](ctx context.Context, db *sql.DB, plan []planned, setup func(*World) Scenario[D]) (*run, error) {
+	w, err := newWorld(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	defer w.close()
+	scenario := setup(w)
+	if scenario.Saga == nil || scenario.Invariant == nil {
+		return nil, errIncomplete
+	}
+	checked, err := saga.Check(scenario.Saga)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{World: w, definition: core.Sealed(checked).Open(), plan: plan}
+	if err := r.begin(scenario.Key, scenario.Data); err != nil {
+		return nil, err
+	}
+	r.toEnd(ctx)
+	if r.breach == nil {
+		end := End[D]{Status: saga.Status(r.instance.Status), State: r.instance.State, Faults: len(plan)}
+		if r.breach = decode(r.instance.Data, &end.Data); r.breach == nil {
+			r.breach = scenario.Invariant(ctx, w.Tx(), end)
+		}
+	}
+	return r, cmp.Or(w.trouble, ctx.Err())
+}
