@@ -16,7 +16,7 @@ import (
 // TestConformance holds every mode to the contract of message.Transport.
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	modes := []message.Mode{message.PubSub}
+	modes := []message.Mode{message.PubSub, message.Streams}
 	scenarios := map[string]func(*rig){
 		"frames arrive unchanged":                 framesArriveUnchanged,
 		"every group hears only its channel":      everyGroupHearsOnlyItsChannel,
@@ -27,6 +27,8 @@ func TestConformance(t *testing.T) {
 		"a frozen server is noticed":              frozenServerIsNoticed,
 		"cancelling frees calls on a frozen one":  cancellingFreesCallsOnAFrozenServer,
 		"a listener is never called after return": listenerIsNeverCalledAfterReturn,
+		"namespaces do not hear each other":       namespacesDoNotHearEachOther,
+		"a new listener replays nothing":          newListenerReplaysNothing,
 		"closing ends calls":                      closingEndsCalls,
 	}
 	for _, mode := range modes {
@@ -67,6 +69,30 @@ func everyGroupHearsOnlyItsChannel(r *rig) {
 	first.expect(numbered(3)...)
 	second.expect(numbered(3)...)
 	elsewhere.expect([]byte("other"))
+}
+
+func namespacesDoNotHearEachOther(r *rig) {
+	staging, production := r.open(redispub.Namespace("staging")), r.open(redispub.Namespace("production:"))
+	spelledOut := r.channel
+	spelledOut.Name = "production:" + r.channel.Name
+	first, second := r.listen(staging, r.channel), r.listen(r.open(), spelledOut)
+
+	r.must(production.Publish(r.Context(), r.channel, [][]byte{[]byte("real")}))
+	r.must(staging.Publish(r.Context(), r.channel, [][]byte{[]byte("trial")}))
+	first.expect([]byte("trial"))
+	second.expect([]byte("real"))
+}
+
+func newListenerReplaysNothing(r *rig) {
+	transport := r.open()
+	behind := r.channel
+	behind.Group = "behind"
+	r.listen(transport, behind)
+	r.must(transport.Publish(r.Context(), r.channel, numbered(500)))
+
+	sub := r.listen(transport, r.channel)
+	r.must(transport.Publish(r.Context(), r.channel, [][]byte{[]byte("new")}))
+	sub.expect([]byte("new"))
 }
 
 func publishingNeedsNoListener(r *rig) {

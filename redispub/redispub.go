@@ -4,8 +4,12 @@
 // A server that is frozen, or gone without closing its connections, is noticed
 // within the [Timeout], and every call returns as soon as its context ends.
 //
-// Channels ignore the database number in a URL: deployments that share a Redis
-// need different channel names. go-redis reports failed dials on stderr unless
+// A channel in the mode [message.Streams] is a Redis stream that holds only what
+// some live group has yet to read: at most 65,536 frames and 64 MiB, for a
+// minute. It needs no upkeep, and goes when its listeners have.
+//
+// Pub/sub ignores the database number in a URL: deployments that share a Redis
+// each need a [Namespace]. go-redis reports failed dials on stderr unless
 // the program calls [redis.SetLogger].
 package redispub
 
@@ -13,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +36,8 @@ type Transport struct {
 	client     redis.UniversalClient
 	ownsClient bool
 	timeout    time.Duration
+	prefix     string
+	limits     streamLimits
 
 	mu     sync.Mutex    // Orders the start of a call with Close.
 	closed chan struct{} // Closed by Close.
@@ -52,25 +59,42 @@ func Timeout(d time.Duration) Option {
 	}
 }
 
+// Namespace puts name and a colon before every channel and key, so that
+// deployments can share a Redis. An empty name changes nothing.
+func Namespace(name string) Option {
+	return func(t *Transport) {
+		if name != "" {
+			t.prefix = strings.TrimSuffix(name, ":") + ":"
+		}
+	}
+}
+
 // Open returns a transport for a redis://, rediss:// or unix:// URL. It opens
 // no connection, so it succeeds while Redis is down, and its errors never
 // repeat a password.
+//
+//	redis://user:password@host:6379                  one server
+//	redis://a:26379?addr=b:26379&master_name=main    Sentinel
+//	redis://a:6379?addr=b:6379                       Cluster; cluster=true if there is one address
+//	rediss://host:6379?ca_file=ca.pem                TLS; cert_file and key_file name the client's own
+//
+// The URL's other parameters are those of go-redis.
 func Open(url string, opts ...Option) (*Transport, error) {
-	options, err := parseURL(url)
+	t := New(nil, opts...)
+	client, err := newClient(url, t.timeout)
 	if err != nil {
 		return nil, err
 	}
-	t := New(nil, opts...)
-	tune(options, t.timeout)
-	t.client, t.ownsClient = redis.NewClient(options), true
+	t.client, t.ownsClient = client, true
 	return t, nil
 }
 
 // New returns a transport on the caller's client, which [Transport.Close]
 // leaves open. The client's own timeouts must be on: they are what frees a
-// connection to a frozen server.
+// connection to a frozen server. Each subscription to a stream keeps one of its
+// pool's connections busy.
 func New(client redis.UniversalClient, opts ...Option) *Transport {
-	t := &Transport{client: client, timeout: defaultTimeout, closed: make(chan struct{})}
+	t := &Transport{client: client, timeout: defaultTimeout, limits: defaultLimits, closed: make(chan struct{})}
 	for _, opt := range opts {
 		opt(t)
 	}
@@ -137,35 +161,50 @@ func (t *Transport) call(ctx context.Context, f func(context.Context) error) err
 // Publish implements [message.Transport]. It pipelines the frames, in order,
 // and does not use them after it has returned.
 func (t *Transport) Publish(ctx context.Context, ch message.Channel, frames [][]byte) error {
-	err := checkChannel(ch)
+	c, err := t.carrier(ch)
 	if err == nil {
-		err = t.publish(ctx, ch.Name, frames)
+		err = t.publish(ctx, c, frames)
 	}
 	if err != nil {
-		return fmt.Errorf("publish on Redis channel %q: %w", ch.Name, err)
+		return fmt.Errorf("publish on Redis channel %q: %w", t.prefix+ch.Name, t.explain(err))
 	}
 	return nil
 }
 
 // Subscribe implements [message.Transport]. While l is busy, frames wait in
-// Redis, which drops a subscriber that falls too far behind.
+// Redis. It drops a pub/sub listener that falls too far behind, and gives a
+// stream's frames to the others of the group.
 func (t *Transport) Subscribe(ctx context.Context, ch message.Channel, l message.Listener) error {
-	err := checkChannel(ch)
+	c, err := t.carrier(ch)
 	if err == nil {
-		err = t.subscribe(ctx, ch.Name, l)
+		g := &gate{listener: l}
+		defer g.shut()
+		err = t.call(ctx, func(ctx context.Context) error { return c.listen(ctx, g) })
 	}
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("listen on Redis channel %q: %w", ch.Name, err)
+		return fmt.Errorf("listen on Redis channel %q: %w", t.prefix+ch.Name, t.explain(err))
 	}
 	return nil
 }
 
-func checkChannel(ch message.Channel) error {
-	switch {
-	case ch.Name == "":
-		return errors.New("a channel needs a name")
-	case ch.Mode != "" && ch.Mode != message.PubSub:
-		return fmt.Errorf("mode %q is not supported: use %q", ch.Mode, message.PubSub)
+// A carrier is a channel in one of the modes.
+type carrier interface {
+	// queue adds the commands that publish frames. It copies them, since a
+	// cancelled pipeline can outlive the call that made it.
+	queue(ctx context.Context, pipe redis.Pipeliner, frames [][]byte)
+	// listen passes frames to g until ctx ends or something breaks.
+	listen(ctx context.Context, g *gate) error
+}
+
+func (t *Transport) carrier(ch message.Channel) (carrier, error) {
+	if ch.Name == "" {
+		return nil, errors.New("a channel needs a name")
 	}
-	return nil
+	switch ch.Mode {
+	case "", message.PubSub:
+		return topic{t, t.prefix + ch.Name}, nil
+	case message.Streams:
+		return stream{t, t.prefix + ch.Name, ch.Group}, nil
+	}
+	return nil, fmt.Errorf("mode %q is not supported: use %q or %q", ch.Mode, message.PubSub, message.Streams)
 }

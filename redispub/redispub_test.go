@@ -33,6 +33,13 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"redis://:1/secret@127.0.0.1:1",
 		"redis://:1?secret@127.0.0.1:1",
 		"redis://:x@secret#x@127.0.0.1:1",
+		"redis://:secret@127.0.0.1:1?cluster=maybe",
+		"redis://:secret@127.0.0.1:1?addr=portless",
+		"redis://127.0.0.1:1?master_name=main&password=secret&route_randomly=true",
+		"redis://:secret@127.0.0.1:1?ca_file=ca.pem",
+		"rediss://:secret@127.0.0.1:1?ca_file=missing.pem",
+		"rediss://:secret@127.0.0.1:1?ca_file=tidy.lua",
+		"rediss://:secret@127.0.0.1:1?cert_file=missing.pem",
 	} {
 		_, err := redispub.Open(url)
 		if err == nil || !strings.Contains(err.Error(), "Redis URL") || strings.Contains(err.Error(), "secret") {
@@ -55,8 +62,8 @@ func TestAnUnusableChannelIsRefused(t *testing.T) {
 	r := newRig(t, message.PubSub)
 	transport := r.open()
 	for want, ch := range map[string]message.Channel{
-		"needs a name":               {},
-		`"streams" is not supported`: {Name: "orders", Mode: message.Streams},
+		"needs a name":              {},
+		`"pigeon" is not supported`: {Name: "orders", Mode: "pigeon"},
 	} {
 		r.mustFail(transport.Publish(t.Context(), ch, numbered(1)), want)
 		r.mustFail(r.subscribe(transport, ch).result(), want)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,11 +16,45 @@ import (
 var errMalformedURL = errors.New("malformed Redis URL: write it as redis://[user:password@]host:port, " +
 	"with punctuation in the password percent-encoded")
 
+// poolSize leaves room for publishing beside the subscriptions to streams, which
+// each keep a connection busy. Connections are opened only as they are needed.
+const poolSize = 1024
+
+// newClient returns the kind of client that the URL asks for.
+func newClient(raw string, timeout time.Duration) (redis.UniversalClient, error) {
+	u, err := parseURL(raw)
+	if err != nil {
+		return nil, err
+	}
+	query := u.Query()
+	files, err := takeTLSFiles(query, u.Scheme)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL's %w", err)
+	}
+	cluster, err := strconv.ParseBool(cmp.Or(take(query, "cluster"), "false"))
+	if err != nil {
+		return nil, errors.New("malformed Redis URL: cluster must be true or false")
+	}
+	open := openServer
+	switch {
+	case query.Has("master_name"):
+		open = openSentinel
+	case cluster || query.Has("addr"):
+		open = openCluster
+	}
+	tune(query, timeout)
+	u.RawQuery = query.Encode()
+	client, err := open(u.String(), files)
+	if err != nil {
+		return nil, fmt.Errorf("malformed Redis URL: %w", err)
+	}
+	return client, nil
+}
+
 // parseURL keeps the password out of its errors, and out of the parts of the
 // URL that later errors quote.
-func parseURL(raw string) (*redis.Options, error) {
-	raw = strings.TrimSpace(raw)
-	u, err := url.Parse(raw)
+func parseURL(raw string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(raw))
 	if err != nil || u.Scheme == "" || u.Opaque != "" {
 		return nil, errMalformedURL // Not err, which quotes the URL.
 	}
@@ -28,24 +63,67 @@ func parseURL(raw string) (*redis.Options, error) {
 	if strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
 		return nil, errMalformedURL
 	}
-	options, err := redis.ParseURL(raw)
-	if err != nil {
-		return nil, fmt.Errorf("malformed Redis URL: %w", err)
-	}
-	return options, nil
+	return u, nil
+}
+
+// take removes a parameter that go-redis does not know, and returns its value.
+func take(query url.Values, name string) string {
+	defer query.Del(name)
+	return query.Get(name)
 }
 
 // tune fills in what the URL left open.
-func tune(o *redis.Options, timeout time.Duration) {
-	o.ContextTimeoutEnabled = true
-	o.DialTimeout = cmp.Or(o.DialTimeout, timeout)
-	o.ReadTimeout = cmp.Or(o.ReadTimeout, timeout)
-	// Callers retry on their own schedule, and a retry here would repeat frames.
-	o.MaxRetries = cmp.Or(o.MaxRetries, -1)
-	o.DialerRetries = cmp.Or(o.DialerRetries, 1)
-	// Nothing here needs RESP3, whose push handling costs a peek at each reply.
-	o.Protocol = cmp.Or(o.Protocol, 2)
-	// These cost a blocking DNS lookup, and commands that Redis 7.0 refuses.
-	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	o.DisableIdentity = true
+func tune(query url.Values, timeout time.Duration) {
+	for name, value := range map[string]string{
+		"dial_timeout": timeout.String(),
+		"read_timeout": timeout.String(),
+		"pool_size":    strconv.Itoa(poolSize),
+		// Callers retry on their own schedule, and a retry here would repeat frames.
+		"max_retries":    "-1",
+		"dialer_retries": "1",
+		// Nothing here needs RESP3, whose push handling costs a peek at each reply.
+		"protocol": "2",
+	} {
+		if !query.Has(name) {
+			query.Set(name, value)
+		}
+	}
+}
+
+// noNotifications saves a blocking DNS lookup, and commands that Redis 7.0 refuses.
+func noNotifications() *maintnotifications.Config {
+	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+}
+
+func openServer(url string, files tlsFiles) (redis.UniversalClient, error) {
+	o, err := redis.ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, noNotifications()
+	files.addTo(o.TLSConfig)
+	return redis.NewClient(o), nil
+}
+
+func openSentinel(url string, files tlsFiles) (redis.UniversalClient, error) {
+	o, err := redis.ParseFailoverURL(url)
+	if err != nil {
+		return nil, err
+	}
+	if o.RouteByLatency || o.RouteRandomly || o.ReplicaOnly {
+		return nil, errors.New("frames must go through the master: remove the parameters that route to replicas")
+	}
+	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
+	files.addTo(o.TLSConfig)
+	return redis.NewFailoverClient(o), nil
+}
+
+func openCluster(url string, files tlsFiles) (redis.UniversalClient, error) {
+	o, err := redis.ParseClusterURL(url)
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, noNotifications()
+	files.addTo(o.TLSConfig)
+	return redis.NewClusterClient(o), nil
 }

@@ -42,7 +42,14 @@ install_server() {
 		# Copies, as links would lead into a package cache that may be private.
 		(umask 022 && micromamba create --yes --quiet --always-copy --prefix "$conda_dir/$2" \
 			--override-channels --channel conda-forge "$2")
-	elif have apt-get; then
+	else
+		install_package "$@"
+	fi >&2
+}
+
+# install_package TITLE PACKAGE FORMULA uses the system's package manager.
+install_package() {
+	if have apt-get; then
 		sudo=
 		[ "$(id -u)" = 0 ] || sudo=sudo
 		say "$1 is not installed. Installing it with: ${sudo:+sudo }apt-get install $2"
@@ -52,7 +59,7 @@ install_server() {
 		say "$1 is not installed. Installing it with: brew install $3"
 		brew install "$3"
 	else
-		say "$1 is not installed, and there is no micromamba, apt-get or brew to install it with."
+		say "$1 is not installed, and there is no apt-get or brew to install it with."
 	fi >&2
 }
 
@@ -69,4 +76,18 @@ need_servers() {
 	[ -n "$AMENDS_POSTGRES_BIN" ] || say "Install PostgreSQL 15 or later, or set AMENDS_POSTGRES_BIN to the directory of its initdb."
 	[ -n "$AMENDS_REDIS_BIN" ] || say "Install Redis 7 or later, or set AMENDS_REDIS_BIN to the directory of its redis-server."
 	[ -n "$AMENDS_POSTGRES_BIN" ] && [ -n "$AMENDS_REDIS_BIN" ] || exit 1
+}
+
+locate_pgbouncer() {
+	: "${AMENDS_PGBOUNCER_BIN:=$(locate pgbouncer 1 /usr/sbin)}"
+	export AMENDS_PGBOUNCER_BIN
+	[ -n "$AMENDS_PGBOUNCER_BIN" ]
+}
+
+# need_pgbouncer does for AMENDS_PGBOUNCER_BIN what need_servers does for the others.
+need_pgbouncer() {
+	locate_pgbouncer || install_package PgBouncer pgbouncer pgbouncer || true
+	locate_pgbouncer && return
+	say "Install PgBouncer, or set AMENDS_PGBOUNCER_BIN to its directory."
+	exit 1
 }

@@ -2,6 +2,10 @@ package servers
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 )
 
@@ -10,11 +14,20 @@ type Redis struct {
 	process Process
 	port    int
 	dir     *Dir
+	ready   string
 }
 
 // StartRedis creates a server and returns once it accepts connections. The
 // arguments go to redis-server, as in StartRedis("--maxmemory", "10mb").
 func StartRedis(args ...string) (*Redis, error) {
+	return startRedis(redisReady, func(*Redis) ([]string, error) { return nil, nil }, args...)
+}
+
+const redisReady = "Ready to accept connections"
+
+// startRedis starts a server that prints ready once it is. Its first arguments
+// come from prepare, which can use its port and its directory.
+func startRedis(ready string, prepare func(*Redis) ([]string, error), args ...string) (*Redis, error) {
 	path, err := find("redis-server", "AMENDS_REDIS_BIN")
 	if err != nil {
 		return nil, err
@@ -27,17 +40,31 @@ func StartRedis(args ...string) (*Redis, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Redis{port: port, dir: dir, process: Process{
-		Path: path,
-		Args: append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--save", ""}, args...),
-		Env:  []string{"LC_ALL=C"},
-		dir:  dir.Path,
-	}}
-	if err := r.Start(); err != nil {
+	r := &Redis{port: port, dir: dir, ready: ready, process: Process{Path: path, Env: []string{"LC_ALL=C"}, dir: dir.Path}}
+	first, err := prepare(r)
+	if err == nil {
+		r.process.Args = slices.Concat(first, []string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--save", ""}, args)
+		err = r.Start()
+	}
+	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
+
+// StartSentinel starts a Redis Sentinel that watches master under the given
+// name, and is quick to fail over once quorum sentinels agree.
+func StartSentinel(name string, master *Redis, quorum int) (*Redis, error) {
+	config := fmt.Sprintf("sentinel monitor %[1]s 127.0.0.1 %d %d\n"+
+		"sentinel down-after-milliseconds %[1]s 2000\nsentinel failover-timeout %[1]s 5000\n", name, master.port, quorum)
+	return startRedis("+monitor master", func(r *Redis) ([]string, error) {
+		path := filepath.Join(r.dir.Path, "sentinel.conf")
+		return []string{path, "--sentinel"}, os.WriteFile(path, []byte(config), 0o600)
+	})
+}
+
+// Port returns the server's port.
+func (r *Redis) Port() int { return r.port }
 
 // Addr returns the server's host:port.
 func (r *Redis) Addr() string { return Addr(r.port) }
@@ -50,7 +77,7 @@ func (r *Redis) Log() string { return r.process.Log() }
 
 // Start brings a killed server back on its port, and returns once it accepts
 // connections.
-func (r *Redis) Start() error { return r.process.startUntil("Ready to accept connections") }
+func (r *Redis) Start() error { return r.process.startUntil(r.ready) }
 
 // Kill is kill -9. It returns once the server is gone.
 func (r *Redis) Kill() { r.process.Kill() }

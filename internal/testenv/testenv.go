@@ -58,10 +58,31 @@ func Postgres(t testing.TB) *servers.Postgres {
 	return pg
 }
 
-// Redis returns a server of the test's own, which it may break.
-func Redis(t testing.TB) *servers.Redis {
+// Topology skips a test that takes many servers, or PgBouncer, unless those are
+// asked for.
+func Topology(t testing.TB) {
 	t.Helper()
-	redis, err := servers.StartRedis()
+	if os.Getenv("AMENDS_TEST_TOPOLOGIES") == "" {
+		t.Skip("run scripts/test --topologies for this")
+	}
+}
+
+// PgBouncer returns the URL of the same database through a pooler of the test's
+// own, in transaction mode. Settings are lines of its configuration.
+func PgBouncer(t testing.TB, url string, settings ...string) string {
+	t.Helper()
+	Topology(t)
+	pooler, err := servers.StartPgBouncer(url, settings...)
+	check(t, err)
+	t.Cleanup(func() { check(t, pooler.Close()) })
+	return pooler.URL()
+}
+
+// Redis returns a server of the test's own, which it may break. The arguments
+// go to redis-server.
+func Redis(t testing.TB, args ...string) *servers.Redis {
+	t.Helper()
+	redis, err := servers.StartRedis(args...)
 	check(t, err)
 	t.Cleanup(func() { check(t, redis.Close()) })
 	return redis

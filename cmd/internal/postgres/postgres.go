@@ -4,9 +4,7 @@ package postgres
 
 import (
 	"cmp"
-	"context"
 	"database/sql"
-	"database/sql/driver"
 	"time"
 
 	"github.com/lib/pq"
@@ -17,9 +15,21 @@ const (
 	connectTimeout = 5 * time.Second
 )
 
+// An Option adjusts a pool.
+type Option func(*connector)
+
+// Prepare says whether statements may be prepared on the server. Without it
+// they are, unless a pooler is found in between.
+func Prepare(on bool) Option {
+	return func(c *connector) {
+		c.trusting = on
+		c.pooled.Store(!on)
+	}
+}
+
 // Open returns a pool for the database at url, without connecting to it. A
 // statement fails when the server has been silent for longer than patience.
-func Open(url, application string, patience time.Duration) (*sql.DB, error) {
+func Open(url, application string, patience time.Duration, options ...Option) (*sql.DB, error) {
 	cfg, err := pq.NewConfig(url)
 	if err != nil {
 		return nil, err
@@ -31,24 +41,19 @@ func Open(url, application string, patience time.Duration) (*sql.DB, error) {
 	// may hand the server connection to another client.
 	cfg.BinaryParameters = true
 
-	c, err := pq.NewConnectorConfig(cfg)
+	c, err := newConnector(cfg, dialer{patience})
 	if err != nil {
 		return nil, err
 	}
-	c.Dialer(dialer{patience})
+	for _, option := range options {
+		option(c)
+	}
 
-	db := sql.OpenDB(connector{c})
+	db := sql.OpenDB(c)
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
 	// When a server vanishes without a word, the idle connections are gone by
 	// the time the first busy one gives up, and do not each cost another wait.
 	db.SetConnMaxIdleTime(patience * 3 / 4)
 	return db, nil
-}
-
-// connector lets the dialer see which dials belong to one connection.
-type connector struct{ *pq.Connector }
-
-func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	return c.Connector.Connect(context.WithValue(ctx, attemptKey{}, new(attempt)))
 }

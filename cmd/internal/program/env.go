@@ -51,7 +51,7 @@ func newEnv(p Program) (*Env, error) {
 		return nil, err
 	}
 	if s.RedisURL != "" {
-		if e.redis, err = redispub.Open(string(s.RedisURL)); err != nil {
+		if e.redis, err = redispub.Open(string(s.RedisURL), redispub.Namespace(string(s.Namespace))); err != nil {
 			return nil, &settings.Error{Name: "AMENDS_REDIS_URL", Err: err}
 		}
 	}
@@ -59,7 +59,11 @@ func newEnv(p Program) (*Env, error) {
 }
 
 func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
-	db, err := postgres.Open(string(e.Settings.DatabaseURL), e.program.Name, patience)
+	var options []postgres.Option
+	if choice := e.Settings.PreparedStatements; choice.Made {
+		options = append(options, postgres.Prepare(choice.On))
+	}
+	db, err := postgres.Open(string(e.Settings.DatabaseURL), e.program.Name, patience, options...)
 	if err != nil {
 		return nil, &settings.Error{Name: "AMENDS_DATABASE_URL", Err: err}
 	}

@@ -20,11 +20,13 @@ const prefix = "AMENDS"
 // The names come from split_words, as an envconfig tag would also read the
 // variable without its prefix.
 type Settings struct {
-	DatabaseURL DatabaseURL `split_words:"true"`
-	RedisURL    RedisURL    `split_words:"true"`
-	Migrate     Switch      `default:"true"`
-	Listen      Address
-	LogLevel    Level `split_words:"true"`
+	DatabaseURL        DatabaseURL `split_words:"true"`
+	RedisURL           RedisURL    `split_words:"true"`
+	Namespace          Namespace
+	PreparedStatements Choice `split_words:"true"`
+	Migrate            Switch `default:"true"`
+	Listen             Address
+	LogLevel           Level `split_words:"true"`
 
 	ResendSchedule   Schedule `split_words:"true" default:"1s"`
 	PurgeSchedule    Schedule `split_words:"true" default:"10m"`

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +50,35 @@ func (s *Switch) Decode(text string) error {
 		return want("true or false", text)
 	}
 	*s = Switch(v)
+	return nil
+}
+
+// A Choice is on, off, or left to the program.
+type Choice struct{ Made, On bool }
+
+// Decode implements envconfig.Decoder.
+func (c *Choice) Decode(text string) error {
+	on, err := strconv.ParseBool(text)
+	if err != nil && !strings.EqualFold(text, "auto") {
+		return want("auto, true or false", text)
+	}
+	*c = Choice{Made: err == nil, On: on}
+	return nil
+}
+
+// A Namespace goes before the names of channels and keys in Redis.
+type Namespace string
+
+// namespacePattern leaves out all that an ACL's patterns or a cluster's hash
+// tags would read as more than text.
+var namespacePattern = regexp.MustCompile(`^[\w.:-]{1,64}$`)
+
+// Decode implements envconfig.Decoder.
+func (n *Namespace) Decode(text string) error {
+	if !namespacePattern.MatchString(text) {
+		return want("up to 64 of the characters a-z A-Z 0-9 _ . : -", text)
+	}
+	*n = Namespace(text)
 	return nil
 }
 

@@ -1,0 +1,105 @@
+package postgres
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+
+	"github.com/lib/pq"
+	"github.com/lib/pq/pqerror"
+)
+
+// marker is a startup parameter that PostgreSQL keeps for the session. A pooler
+// shares sessions between clients, so it can only refuse it or drop it.
+const marker = "amends.direct"
+
+// A connector makes connections that suit what is at their other end.
+type connector struct {
+	plain, marked *pq.Connector
+	// trusting means that statements are prepared whatever is there.
+	trusting bool
+	pooled   atomic.Bool
+}
+
+func newConnector(cfg pq.Config, d dialer) (*connector, error) {
+	plain, err := pq.NewConnectorConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	runtime := map[string]string{marker: "on"}
+	maps.Copy(runtime, cfg.Runtime)
+	cfg.Runtime = runtime
+	marked, err := pq.NewConnectorConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	plain.Dialer(d)
+	marked.Dialer(d)
+	return &connector{plain: plain, marked: marked}, nil
+}
+
+func (c *connector) Driver() driver.Driver { return c.plain.Driver() }
+
+// Connect tests every connection until it has met a pooler, since one can be
+// put behind the same address while the program runs.
+func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	if c.trusting {
+		return connect(ctx, c.plain)
+	}
+	if !c.pooled.Load() {
+		s, err := c.connectDirectly(ctx)
+		if !errors.Is(err, errPooled) {
+			return s, err
+		}
+		c.pooled.Store(true)
+	}
+	s, err := connect(ctx, c.plain)
+	if err != nil {
+		return nil, err
+	}
+	return unprepared{s}, nil
+}
+
+var errPooled = errors.New("a pooler is in between")
+
+func (c *connector) connectDirectly(ctx context.Context) (session, error) {
+	s, err := connect(ctx, c.marked)
+	if pq.As(err, pqerror.ProtocolViolation, pqerror.FeatureNotSupported) != nil {
+		return nil, errPooled
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := checkMarker(ctx, s); err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func checkMarker(ctx context.Context, s session) error {
+	result, err := s.ExecContext(ctx, `SELECT WHERE current_setting('`+marker+`', true) = 'on'`, nil)
+	if err != nil {
+		return err
+	}
+	if n, err := result.RowsAffected(); err != nil || n == 1 {
+		return err
+	}
+	return errPooled
+}
+
+// connect lets the dialer see which dials belong to one connection.
+func connect(ctx context.Context, c *pq.Connector) (session, error) {
+	conn, err := c.Connect(context.WithValue(ctx, attemptKey{}, new(attempt)))
+	if err != nil {
+		return nil, err
+	}
+	s, ok := conn.(session)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("lib/pq's %T lacks a method that database/sql needs", conn), conn.Close())
+	}
+	return s, nil
+}

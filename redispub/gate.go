@@ -1,0 +1,41 @@
+package redispub
+
+import (
+	"sync"
+
+	"github.com/amends/amends/message"
+)
+
+// A gate keeps a listener from being called once Subscribe has returned, while
+// the goroutine that receives for it may still be running.
+type gate struct {
+	mu       sync.Mutex
+	listener message.Listener
+	closed   bool
+}
+
+func (g *gate) ready() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.listener.Ready != nil {
+		g.listener.Ready()
+	}
+}
+
+// frame reports whether a listener took the frame.
+func (g *gate) frame(frame []byte) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.listener.Frame == nil {
+		return !g.closed
+	}
+	g.listener.Frame(frame)
+	return true
+}
+
+// shut waits for a call in progress, and lets no other through.
+func (g *gate) shut() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.listener, g.closed = message.Listener{}, true
+}
