@@ -34,6 +34,8 @@ const (
 type dispatcher struct {
 	*Engine
 	group sync.WaitGroup
+	// stopping is closed once no more calls should begin.
+	stopping <-chan struct{}
 	// patience is the longest that a job may hold a transaction.
 	patience time.Duration
 
@@ -63,6 +65,7 @@ func newDispatcher(e *Engine) *dispatcher {
 }
 
 func (d *dispatcher) run(ctx, work context.Context) {
+	d.stopping = ctx.Done()
 	defer d.group.Wait()
 	d.group.Go(func() {
 		pool := report.Pool{Log: d.log, Stats: d.db.Stats}
@@ -99,6 +102,21 @@ func (d *dispatcher) run(ctx, work context.Context) {
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// takeSlot reports whether a call of s may begin. Whoever gets a slot frees it.
+func (d *dispatcher) takeSlot(s *served) bool {
+	select {
+	case <-d.stopping:
+		return false
+	default:
+	}
+	select {
+	case s.slots <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -32,8 +32,7 @@ type move struct {
 	read    []int64
 	revokes []uuid.UUID
 	// call is to be made once the round has committed, in the slot that it has.
-	call    *core.Job
-	hasSlot bool
+	call *core.Job
 }
 
 // readMail returns the mail that locked instances can act on next, oldest first.
@@ -74,19 +73,13 @@ func newMove(definition *served, row *store.Saga, mail []store.SagaMail) *move {
 }
 
 // next feeds the core an input, and returns the job to run in this round, if any.
-func (m *move) next(now time.Time, done *core.Result) *core.Job {
+func (m *move) next(d *dispatcher, now time.Time, done *core.Result) *core.Job {
 	if m.damaged {
 		return nil
 	}
-	if !m.hasSlot {
-		select {
-		case m.definition.slots <- struct{}{}:
-			m.hasSlot = true
-		default:
-		}
-	}
+	hasSlot := d.takeSlot(m.definition)
 	m.now = now
-	m.instance, m.effects = m.definition.Next(m.instance, core.Input{Now: now, Done: done, NoCalls: !m.hasSlot})
+	m.instance, m.effects = m.definition.Next(m.instance, core.Input{Now: now, Done: done, NoCalls: !hasSlot})
 	m.history = append(m.history, m.effects.History...)
 	m.read = append(m.read, m.effects.Read...)
 	m.revokes = append(m.revokes, m.effects.Revokes...)
@@ -96,9 +89,8 @@ func (m *move) next(now time.Time, done *core.Result) *core.Job {
 		m.call = job
 		return nil
 	}
-	if m.hasSlot {
+	if hasSlot {
 		<-m.definition.slots
-		m.hasSlot = false
 	}
 	return job
 }

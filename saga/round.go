@@ -80,7 +80,7 @@ func (r *round) play(ctx context.Context, lock func(*store.Tx) ([]store.Saga, er
 		switch {
 		case m.call != nil && err == nil:
 			r.group.Go(func() { r.call(ctx, m) })
-		case m.hasSlot:
+		case m.call != nil:
 			<-m.definition.slots
 		}
 	}
@@ -118,7 +118,7 @@ func (r *round) advance(ctx context.Context, m *move) error {
 	// A call's result is not put at risk by a local step in the same transaction.
 	done, worked := r.returned, r.returned != nil
 	for {
-		job := m.next(m.row.Now.Add(time.Since(r.start)), done)
+		job := m.next(r.dispatcher, m.row.Now.Add(time.Since(r.start)), done)
 		if job == nil || job.Kind == core.Local && worked || r.jobs == maxJobs {
 			return nil
 		}
