@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -63,11 +64,7 @@ func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first
 
 // Reject returns the error with which a handler refuses a message for good. The
 // handler's writes are undone, and the sender hears the reason. It may be wrapped.
-func Reject(reason string) error { return &rejection{reason} }
-
-type rejection struct{ reason string }
-
-func (r *rejection) Error() string { return "rejected: " + r.reason }
+func Reject(reason string) error { return attempt.Reject(reason) }
 
 // outcome is what a handler's return means.
 func outcome[R any](result R, err error) wire.Outcome {
@@ -86,8 +83,8 @@ func outcome[R any](result R, err error) wire.Outcome {
 
 // refusal is what a handler's error means: a rejection or a failure.
 func refusal(err error) wire.Outcome {
-	if r, ok := errors.AsType[*rejection](err); ok {
-		return wire.Outcome{Verdict: message.Rejected, Reason: wire.Clean(r.reason)}
+	if reason, ok := attempt.Rejection(err); ok {
+		return wire.Outcome{Verdict: message.Rejected, Reason: wire.Clean(reason)}
 	}
 	return wire.Outcome{Error: wire.Clean(fmt.Sprint(err))}
 }
