@@ -35,8 +35,8 @@ type Config struct {
 	// consumers' databases as well as senders'. "10m" suits most services.
 	Purge string
 
-	// InboxRetention is the least time for which a consumer remembers a verdict.
-	// The default is a week.
+	// InboxRetention is how long after a message was sent its consumer remembers
+	// the verdict, at least. The default is a week.
 	InboxRetention time.Duration
 	// HistoryRetention is how long settled messages, unrouted events and
 	// operators' actions are kept. The default is a week.
@@ -68,7 +68,15 @@ func New(db *sql.DB, config Config) (*Scheduler, error) {
 		db:      store.New(db, store.Options{Unprepared: config.Unprepared}),
 		repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}
-	if err := s.add(store.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }); err != nil {
+	err := cmp.Or(
+		config.checkRetention(),
+		s.add(store.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }),
+		s.add(store.PurgeJob, config.Purge, func(ctx context.Context) error {
+			_, err := purge(ctx, s.db, config)
+			return err
+		}),
+	)
+	if err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -2,23 +2,21 @@ package worker
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
-	"strings"
-	"text/tabwriter"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 )
 
-type statusCommand struct {
-	JSON bool `help:"Print JSON."`
-}
+type statusCommand struct{ output }
 
 type status struct {
 	Consumers []consumerStatus `json:"consumers"`
+	Unrouted  []store.Unrouted `json:"unrouted,omitempty"`
+	// Sources are those that send to consumers in this database.
+	Sources []store.Mark `json:"sources,omitempty"`
 }
 
 type consumerStatus struct {
@@ -27,43 +25,87 @@ type consumerStatus struct {
 	Dead          int    `json:"dead"`
 	Unsettled     int    `json:"unsettled"`
 	OldestSeconds int    `json:"oldest_seconds"`
+	// OldestMessage holds the consumer's purge horizon back.
+	OldestMessage *oldestMessage `json:"oldest_message,omitempty"`
+	Paused        bool           `json:"paused,omitempty"`
+}
+
+type oldestMessage struct {
+	ID    uuid.UUID `json:"id"`
+	Type  string    `json:"type"`
+	State string    `json:"state"`
 }
 
 func (c statusCommand) Run(ctx context.Context, env *program.Env) error {
-	if err := env.Connect(ctx); err != nil {
+	db, err := connect(ctx, env)
+	if err != nil {
 		return err
 	}
-	backlogs, err := store.New(env.DB, store.Options{}).Backlogs(ctx)
+	backlogs, err := db.Backlogs(ctx)
 	if err != nil {
 		return err
 	}
 	s := status{Consumers: make([]consumerStatus, len(backlogs))}
 	for i, b := range backlogs {
-		s.Consumers[i] = consumerStatus{b.Consumer, b.Pending, b.Dead, b.Unsettled, int(b.Oldest.Seconds())}
+		s.Consumers[i] = consumerStatus{b.Consumer, b.Pending, b.Dead, b.Unsettled, int(b.Oldest.Seconds()), nil, b.Paused}
+		if b.OldestID.Valid {
+			s.Consumers[i].OldestMessage = &oldestMessage{b.OldestID.UUID, b.OldestType, b.OldestState}
+		}
 	}
-	if c.JSON {
-		return json.NewEncoder(env.Stdout).Encode(s)
+	err = db.InTx(ctx, func(tx *store.Tx) (err error) {
+		if s.Unrouted, err = tx.Unrouted(ctx); err == nil {
+			s.Sources, err = tx.Marks(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	return s.print(env.Stdout)
+	return c.print(env, s, s.describe)
 }
 
-func (s status) print(w io.Writer) error {
-	if len(s.Consumers) == 0 {
-		_, err := fmt.Fprintln(w, "No consumer is declared here. AMENDS_DATABASE_URL should name a sender's database.")
-		return err
+const noConsumers = "No consumer is declared here. AMENDS_DATABASE_URL should name a sender's database."
+
+func (s status) describe(p *page) {
+	if len(s.Consumers) > 0 {
+		s.describeBacklogs(p)
+	} else if len(s.Sources) == 0 {
+		p.row(noConsumers)
 	}
-	var rows strings.Builder
-	rows.WriteString("CONSUMER\tPENDING\tDEAD\tUNSETTLED\tOLDEST\n")
+	if len(s.Unrouted) > 0 {
+		p.paragraph()
+		p.row("UNROUTED EVENT", "COUNT")
+		for _, u := range s.Unrouted {
+			p.row(u.Type, u.Count)
+		}
+	}
+	if len(s.Sources) > 0 {
+		p.paragraph()
+		p.row("INBOX", "SOURCE", "HOLDS NOTHING BEFORE", "HORIZON")
+		for _, m := range s.Sources {
+			p.row(m.Consumer, m.Source, stamp(m.Oldest), stamp(m.Horizon))
+		}
+	}
+}
+
+func (s status) describeBacklogs(p *page) {
+	p.row("CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST")
 	for _, c := range s.Consumers {
-		oldest := "-"
-		if c.Pending+c.Dead+c.Unsettled > 0 {
+		var oldest string
+		if c.OldestMessage != nil {
 			oldest = (time.Duration(c.OldestSeconds) * time.Second).String()
 		}
-		fmt.Fprintf(&rows, "%s\t%d\t%d\t%d\t%s\n", program.Printable(c.Name), c.Pending, c.Dead, c.Unsettled, oldest)
+		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest)
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if _, err := io.WriteString(table, rows.String()); err != nil {
-		return err
+	for _, c := range s.Consumers {
+		if c.Paused || c.OldestMessage != nil {
+			p.paragraph()
+		}
+		if c.Paused {
+			p.say("%s is paused.", c.Name)
+		}
+		if m := c.OldestMessage; m != nil {
+			p.say("%s's purge horizon cannot pass message %s (%s, %s).", c.Name, m.ID, m.Type, m.State)
+		}
 	}
-	return table.Flush()
 }

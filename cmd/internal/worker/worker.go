@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -17,15 +18,48 @@ import (
 // Program returns the worker binary.
 func Program() program.Program {
 	return program.Program{
-		Name:    "worker",
-		Summary: "Relays and resends the messages of one sending database.",
-		Listen:  "127.0.0.1:8472",
-		Commands: &struct {
-			Run     runCommand             `cmd:"" help:"Relay messages and run the scheduled jobs."`
-			Resend  resendCommand          `cmd:"" help:"Send what is due and wait for the verdicts, once; for crontab."`
-			Status  statusCommand          `cmd:"" help:"Show each consumer's backlog."`
-			Migrate program.MigrateCommand `cmd:"" help:"Create or update the engine's tables."`
-		}{},
+		Name:     "worker",
+		Summary:  "Relays and resends the messages of one sending database, and lets an operator act on them.",
+		Listen:   "127.0.0.1:8472",
+		Commands: &commands{terminal: openTerminal()},
+	}
+}
+
+type commands struct {
+	Run       runCommand             `cmd:"" help:"Relay messages and run the scheduled jobs."`
+	Resend    resendCommand          `cmd:"" help:"Send what is due and wait for the verdicts, once; for crontab."`
+	Purge     purgeCommand           `cmd:"" help:"Delete what is past its retention, once."`
+	Status    statusCommand          `cmd:"" help:"Show each consumer's backlog."`
+	Messages  messagesCommands       `cmd:"" help:"Look at messages, and act on those that are stuck."`
+	Consumers consumersCommands      `cmd:"" help:"Declare, route and pause consumers."`
+	Actions   actionsCommand         `cmd:"" help:"List what operators have done, newest first."`
+	Migrate   program.MigrateCommand `cmd:"" help:"Create or update the engine's tables."`
+
+	terminal terminal
+}
+
+// ProvideTerminal is how kong hands the terminal to a command that asks for it.
+func (c *commands) ProvideTerminal() terminal { return c.terminal }
+
+// connect returns the engine's tables, for a command that needs no Redis.
+func connect(ctx context.Context, env *program.Env) (*store.DB, error) {
+	return store.New(env.DB, store.Options{Unprepared: true}), env.Connect(ctx)
+}
+
+// ask connects, and runs one transaction.
+func ask[T any](ctx context.Context, env *program.Env, work func(*store.Tx) (T, error)) (T, error) {
+	db, err := connect(ctx, env)
+	if err != nil {
+		return *new(T), err
+	}
+	return store.Get(ctx, db, work)
+}
+
+func jobsConfig(env *program.Env) jobs.Config {
+	s := env.Settings
+	return jobs.Config{
+		Resend: string(s.ResendSchedule), Purge: string(s.PurgeSchedule), Logger: env.Log,
+		InboxRetention: time.Duration(s.InboxRetention), HistoryRetention: time.Duration(s.HistoryRetention),
 	}
 }
 
@@ -33,7 +67,7 @@ type runCommand struct{}
 
 func (runCommand) Run(ctx context.Context, env *program.Env) error {
 	return env.Serve(ctx, func(_ context.Context, t message.Transport) (*program.Service, error) {
-		scheduler, err := jobs.New(env.DB, jobs.Config{Resend: string(env.Settings.ResendSchedule), Logger: env.Log})
+		scheduler, err := jobs.New(env.DB, jobsConfig(env))
 		if err != nil {
 			return nil, err
 		}
@@ -64,4 +98,20 @@ func (c resendCommand) Run(ctx context.Context, env *program.Env) error {
 	}
 	out := outbox.New(env.DB, t, outbox.Config{Logger: env.Log})
 	return jobs.Drain(ctx, env.DB, out, jobs.DrainConfig{Now: c.Now, Silence: c.Timeout})
+}
+
+type purgeCommand struct{ output }
+
+func (c purgeCommand) Run(ctx context.Context, env *program.Env) error {
+	if err := env.Connect(ctx); err != nil {
+		return err
+	}
+	purged, err := jobs.Purge(ctx, env.DB, jobsConfig(env))
+	if err != nil {
+		return err
+	}
+	return c.print(env, purged, func(p *page) {
+		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "UNPARKED")
+		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Unparked)
+	})
 }

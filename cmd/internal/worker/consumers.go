@@ -1,0 +1,204 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
+)
+
+type consumersCommands struct {
+	List    listConsumersCommand `cmd:"" help:"List the consumers, with their settings and routes."`
+	Add     addCommand           `cmd:"" help:"Declare a consumer, or change the given settings of one."`
+	Route   routeCommand         `cmd:"" help:"Send events of these types to a consumer from now on."`
+	Unroute unrouteCommand       `cmd:"" help:"Stop sending new events of these types to a consumer."`
+	Pause   pauseCommand         `cmd:"" help:"Hold a consumer's messages in the outbox."`
+	Resume  resumeCommand        `cmd:"" help:"Lift a pause."`
+}
+
+type consumer struct {
+	Name         string         `json:"name"`
+	Paused       bool           `json:"paused"`
+	Events       []string       `json:"events"`
+	SendChannel  string         `json:"send_channel"`
+	ReplyChannel string         `json:"reply_channel"`
+	Transport    message.Mode   `json:"transport"`
+	Format       message.Format `json:"format"`
+	BareType     string         `json:"bare_type,omitempty"`
+	ResendAfter  string         `json:"resend_after"`
+	RetryAfter   string         `json:"retry_after"`
+	MaxFailures  int            `json:"max_failures"`
+}
+
+func readConsumers(ctx context.Context, tx *store.Tx) ([]consumer, error) {
+	declared, err := tx.Consumers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	routes, err := tx.Routes(ctx)
+	events := map[string][]string{}
+	for _, route := range routes {
+		events[route.Consumer] = append(events[route.Consumer], route.Type)
+	}
+	all := make([]consumer, len(declared))
+	for i, c := range declared {
+		all[i] = consumer{
+			c.Name, c.Paused, orEmpty(events[c.Name]), c.SendChannel, c.ReplyChannel, c.Mode, c.Format, c.BareType,
+			c.ResendAfter.String(), c.RetryAfter.String(), c.MaxFailures,
+		}
+	}
+	return all, err
+}
+
+func (o output) printConsumers(env *program.Env, all []consumer) error {
+	return o.print(env, map[string][]consumer{"consumers": all}, func(p *page) {
+		if len(all) == 0 {
+			p.row(noConsumers)
+			return
+		}
+		p.row("CONSUMER", "PAUSED", "TRANSPORT", "FORMAT", "SEND", "REPLY", "RESEND", "RETRY", "FAILURES", "EVENTS")
+		for _, c := range all {
+			p.row(c.Name, c.Paused, c.Transport, c.Format, c.SendChannel, c.ReplyChannel, c.ResendAfter, c.RetryAfter,
+				c.MaxFailures, strings.Join(c.Events, ", "))
+		}
+	})
+}
+
+type listConsumersCommand struct{ output }
+
+func (c listConsumersCommand) Run(ctx context.Context, env *program.Env) error {
+	all, err := ask(ctx, env, func(tx *store.Tx) ([]consumer, error) { return readConsumers(ctx, tx) })
+	if err != nil {
+		return err
+	}
+	return c.printConsumers(env, all)
+}
+
+// A subject is the consumer that a command changes.
+type subject struct {
+	Name name `arg:"" name:"consumer" help:"The consumer's name."`
+	signature
+	output
+}
+
+// change does the work and records it, in one transaction, and prints the
+// consumer as that leaves it.
+func (s subject) change(ctx context.Context, env *program.Env, verb, detail string, work func(tx *store.Tx, consumer string) error) error {
+	action := store.Action{Operator: s.operator(), Verb: verb, Kind: store.KindConsumer, Detail: detail, Reason: s.Reason}
+	all, err := ask(ctx, env, func(tx *store.Tx) ([]consumer, error) {
+		if err := work(tx, string(s.Name)); err != nil {
+			return nil, err
+		}
+		if err := tx.Record(ctx, action, string(s.Name)); err != nil {
+			return nil, err
+		}
+		return readConsumers(ctx, tx)
+	})
+	switch {
+	case errors.Is(err, message.ErrInvalid):
+		return misuse(verb, err)
+	case err != nil:
+		return fmt.Errorf("%s: %w", verb, err)
+	}
+	return s.printConsumers(env, slices.DeleteFunc(all, func(c consumer) bool { return c.Name != string(s.Name) }))
+}
+
+type addCommand struct {
+	subject
+	SendChannel  name    `help:"Where frames go. At first amends.CONSUMER.send."`
+	ReplyChannel name    `help:"Where replies come back. At first amends.CONSUMER.success."`
+	Transport    *string `placeholder:"pubsub|streams" help:"At first pubsub."`
+	Format       *string `placeholder:"cloudevents|bare" help:"At first cloudevents."`
+	BareType     name    `help:"The one type that the bare format carries."`
+	ResendAfter  *string `placeholder:"5s" help:"The silence after which a message is due again."`
+	RetryAfter   *string `placeholder:"1s" help:"The wait after a first failure."`
+	MaxFailures  *string `placeholder:"10" help:"The failures after which a message is dead."`
+}
+
+func (c addCommand) Run(ctx context.Context, env *program.Env) error {
+	// The flags take what the settings of the same names do.
+	var s settings.Settings
+	var given []string
+	for _, flag := range []struct {
+		name   string
+		text   *string
+		decode func(string) error
+	}{
+		{"--transport", c.Transport, s.Transport.Decode},
+		{"--format", c.Format, s.Format.Decode},
+		{"--resend-after", c.ResendAfter, s.ResendAfter.Decode},
+		{"--retry-after", c.RetryAfter, s.RetryAfter.Decode},
+		{"--max-failures", c.MaxFailures, s.MaxFailures.Decode},
+	} {
+		if flag.text != nil {
+			if err := flag.decode(strings.TrimSpace(*flag.text)); err != nil {
+				return misuse(flag.name, err)
+			}
+			given = append(given, flag.name+"="+*flag.text)
+		}
+	}
+	for flag, value := range map[string]name{"--send-channel": c.SendChannel, "--reply-channel": c.ReplyChannel, "--bare-type": c.BareType} {
+		if value != "" {
+			given = append(given, flag+"="+string(value))
+		}
+	}
+	slices.Sort(given)
+	return c.change(ctx, env, "add", strings.Join(given, " "), func(tx *store.Tx, consumer string) error {
+		return tx.Declare(ctx, store.Consumer{
+			Name: consumer,
+			Path: store.Path{
+				SendChannel: string(c.SendChannel), ReplyChannel: string(c.ReplyChannel), BareType: string(c.BareType),
+				Mode: message.Mode(s.Transport), Format: message.Format(s.Format),
+			},
+			ResendAfter: time.Duration(s.ResendAfter), RetryAfter: time.Duration(s.RetryAfter), MaxFailures: int(s.MaxFailures),
+		})
+	})
+}
+
+// A routing is the routes that a command changes.
+type routing struct {
+	subject
+	Types []name `arg:"" name:"type" help:"Types of event."`
+}
+
+func (r routing) each(ctx context.Context, env *program.Env, verb string, change func(*store.Tx, context.Context, string, string) error) error {
+	return r.change(ctx, env, verb, fmt.Sprintf("%q", r.Types), func(tx *store.Tx, consumer string) error {
+		for _, event := range r.Types {
+			if err := change(tx, ctx, string(event), consumer); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+type routeCommand struct{ routing }
+
+func (c routeCommand) Run(ctx context.Context, env *program.Env) error {
+	return c.each(ctx, env, "route", (*store.Tx).Route)
+}
+
+type unrouteCommand struct{ routing }
+
+func (c unrouteCommand) Run(ctx context.Context, env *program.Env) error {
+	return c.each(ctx, env, "unroute", (*store.Tx).Unroute)
+}
+
+type pauseCommand struct{ subject }
+
+func (c pauseCommand) Run(ctx context.Context, env *program.Env) error {
+	return c.change(ctx, env, "pause", "", func(tx *store.Tx, consumer string) error { return tx.SetPaused(ctx, consumer, true) })
+}
+
+type resumeCommand struct{ subject }
+
+func (c resumeCommand) Run(ctx context.Context, env *program.Env) error {
+	return c.change(ctx, env, "resume", "", func(tx *store.Tx, consumer string) error { return tx.SetPaused(ctx, consumer, false) })
+}

@@ -1,0 +1,92 @@
+package worker
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/amends/amends/cmd/internal/program"
+)
+
+// output is the flag of every command that prints.
+type output struct {
+	JSON bool `help:"Print JSON."`
+}
+
+// print writes value as JSON, or else what describe says of it.
+func (o output) print(env *program.Env, value any, describe func(*page)) error {
+	if o.JSON {
+		return json.NewEncoder(env.Stdout).Encode(value)
+	}
+	var p page
+	describe(&p)
+	table := tabwriter.NewWriter(env.Stdout, 0, 0, 2, ' ', 0)
+	if _, err := p.text.WriteTo(table); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+// A page is text for people. Whatever is put on it is made printable.
+type page struct{ text bytes.Buffer }
+
+// row adds a line whose cells align with those of the lines next to it.
+func (p *page) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		if texts[i] = program.Printable(fmt.Sprint(cell)); texts[i] == "" {
+			texts[i] = "-"
+		}
+	}
+	p.text.WriteString(strings.Join(texts, "\t") + "\n")
+}
+
+// field adds a labelled value, unless it is empty.
+func (p *page) field(label, value string) {
+	if value != "" {
+		p.row(label+":", value)
+	}
+}
+
+func (p *page) say(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
+
+// paragraph sets what follows apart from what is there.
+func (p *page) paragraph() {
+	if p.text.Len() > 0 {
+		p.text.WriteByte('\n')
+	}
+}
+
+func stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// brief cuts text to fit a table's cell.
+func brief(text string) string {
+	const width = 60
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// orEmpty makes JSON show no items as [], not null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

@@ -1,0 +1,200 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+func TestEachWayOutOfDeathSettlesTheMessageAndFreesItsKey(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, outbox.Consumer{MaxFailures: 1})
+	d := desk{t: t, db: r.Sender}
+	sale := message.Define[int, int]("Sale")
+	var mended atomic.Bool
+	in, out := r.Inbox(), r.Outbox()
+	rig.Must(t, inbox.Handle(in, sale, func(_ context.Context, _ message.Tx, m inbox.Message[int]) (int, error) {
+		if m.Payload == 0 && !mended.Load() {
+			return 0, errors.New("broken")
+		}
+		return 0, nil
+	}))
+	rig.Exec(t, r.Sender, `CREATE TABLE restocks (key text, reason text)`)
+	rig.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[int]) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO restocks VALUES ($1, $2)`, m.Key, m.Reason)
+		return err
+	}))
+	for _, key := range []string{"a", "b", "c", "d"} {
+		r.SendMany(out, 2, sale.New, outbox.Key(key))
+	}
+	rig.Start(t, in)
+	rig.Start(t, out)
+	rig.Await(t, r.Sender, 8, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' OR parked_behind IS NOT NULL`)
+	d.prints("messages list --state DEAD --key b", "3 shop Sale b dead operator 1", "broken")
+
+	mended.Store(true)
+	d.prints("messages retry 1", "Retried 1 message.")
+	d.prints("messages revoke --key b --state dead --yes", "revoke 1 message.")
+	d.fails("messages resolve 5 --verdict rejected", "revoke it")
+	d.prints("messages resolve 5 --verdict rejected --force --reason checked --operator ops", "Resolved 1 message.")
+	d.prints("messages resolve 7 --verdict applied --force --result 42", "Resolved 1 message.")
+
+	r.Drained()
+	rig.Expect(t, r.Sender, "a a r a r a a a", `SELECT string_agg(left(verdict, 1), ' ' ORDER BY id) FROM amends.history`)
+	rig.Expect(t, r.Sender, "b revoked by the sender, c checked", `SELECT string_agg(key || ' ' || reason, ', ' ORDER BY key) FROM restocks`)
+	d.prints("messages show 5", "state: rejected", "It settled at", "ops resolve", "rejected --force checked")
+	d.prints("messages show 7 --json", `"result":42`)
+	d.fails("messages retry 1", "settled already, as applied")
+	rig.Expect(t, r.Sender, 4, `SELECT count(*) FROM amends.actions`)
+}
+
+func TestShowSaysWhyAMessageWaits(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.prints("consumers add idle", "idle")
+	d.prints("consumers pause idle", "idle true")
+	head := d.put(`state = 'dead', key = 'k', error = E'\x1b[2J\tboom', create_time = now() - interval '1 day'`)
+	for set, want := range map[string]string{
+		`key = 'k'`:                             "held up by message " + head,
+		`consumer = 'idle'`:                     "paused",
+		`due_time = 'infinity'`:                 "delayed",
+		`failures = 1, due_time = '2999-01-01'`: "backoff until",
+		`send_time = '2001-01-01', attempt = 1`: "silent",
+		`send_time = '2999-01-01', attempt = 1`: "awaits the reply",
+		`state = 'rejected'`:                    "has the handler",
+		`create_time = '-infinity'`:             "It is due",
+	} {
+		d.prints("messages show "+d.put(set), want, `payload: {"N":1}`)
+	}
+	d.prints("messages show "+strings.ToUpper(head), `\x1b[2J\tboom`)
+	d.prints("messages list --json", `"waiting":"key","behind":"`+head, `"more":false`)
+	d.prints("messages list --limit 2", "There are more")
+	d.prints("status", "shop's purge horizon cannot pass message "+head+" (Sale, dead)", "idle is paused")
+	d.prints("status --json", `"oldest_message":{"id":"`+head)
+}
+
+func TestAChangeThatIsUnsafeOrUnclearIsRefused(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.prints("consumers add old --format bare --bare-type Sale", "bare")
+	delayed, stored := d.put(`due_time = '2999-01-01'`), d.put(`state = 'rejected'`)
+	awaited, bare := d.put(`state = 'applied', listener = '@saga'`), d.put(`consumer = 'old', state = 'dead'`)
+	event := d.put(`state = 'dead'`)
+	d.put(`state = 'dead', consumer = 'old', message_id = '` + event + `'`)
+	const rows = `SELECT string_agg(o::text, '' ORDER BY id) FROM amends.outbox o`
+	before := rig.Value[string](t, d.db, rows)
+
+	for line, cause := range map[string]string{
+		"retry " + delayed: "no attempt to repeat",
+		"resolve --force --verdict applied " + delayed: "not dead",
+		"dismiss --force " + delayed:                   "no verdict",
+		"revoke " + stored:                             "has its verdict",
+		"resolve --verdict applied " + stored:          "has its verdict",
+		"dismiss " + awaited:                           "saga",
+		"revoke " + bare:                               "bare format",
+		"resolve --verdict applied " + event:           "--consumer",
+		"resolve " + bare:                              "--verdict",
+		"resolve 4 --verdict applied --result {":       "--result",
+		"retry " + bare + " 999":                       "no such message",
+		"retry " + bare + " --type Other":              "does not match",
+		"retry --yes":                                  "give a message's id",
+		"retry --yes --state dead --key=":              "empty",
+		"retry --state dead":                           "retry 3 messages, as there is no terminal",
+		"show soon":                                    "UUID",
+		"list --state stuck":                           "pending, dead",
+		"list --limit 10001":                           "10000",
+	} {
+		d.fails("messages "+line, cause)
+	}
+	rig.Expect(t, d.db, before, rows)
+
+	d.prints("messages dismiss --state unsettled --yes", "Dismissed 1 message. Skipped 1:")
+	rig.Expect(t, d.db, "rejected", `SELECT verdict FROM amends.history`)
+}
+
+// typing is an operator who does something else before answering.
+type typing struct {
+	meanwhile func()
+	io.Reader
+}
+
+func (k typing) Read(p []byte) (int, error) {
+	k.meanwhile()
+	return k.Reader.Read(p)
+}
+
+func TestAChangeByFilterCoversWhatWasAgreedTo(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	rig.Exec(t, d.db, `INSERT INTO amends.outbox (consumer, type, payload, state)
+		SELECT 'shop', 'Sale', '{}', CASE WHEN n % 2 = 0 THEN 'dead' ELSE 'pending' END FROM generate_series(1, 2400) n`)
+	const dead = `SELECT count(*) FROM amends.outbox WHERE state = 'dead'`
+
+	d.prints("messages retry --state dead --dry-run", "Would retry 1200 messages.", "and 1190 more")
+	d.terminal = terminal{strings.NewReader("\n"), io.Discard}
+	d.fails("messages retry --state dead", "nothing was changed")
+	rig.Expect(t, d.db, 1200, dead)
+
+	d.terminal.keys = typing{func() { d.put(`state = 'dead'`) }, strings.NewReader("Y\r\n")}
+	d.prints("messages retry --state dead --json", `"changed":1200`)
+	rig.Expect(t, d.db, 1, dead)
+	rig.Expect(t, d.db, 1200, `SELECT count(*) FROM amends.actions WHERE verb = 'retry'`)
+
+	die := func() {
+		rig.Exec(t, d.db, `UPDATE amends.outbox SET state = 'dead', update_time = now() WHERE id = 1`)
+	}
+	d.terminal.keys = typing{die, strings.NewReader("yes\n")}
+	d.prints("messages resolve --state dead --verdict applied --force", "Resolved 1 message. Skipped 1: it changed")
+}
+
+func TestARowThatACallerHoldsIsReportedAndTheRestChange(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	held := d.put(`state = 'dead'`)
+	d.put(`state = 'dead'`)
+	_, err := rig.Begin(t, d.db).ExecContext(t.Context(), `SELECT FROM amends.outbox WHERE message_id = $1 FOR UPDATE`, held)
+	rig.Must(t, err)
+
+	d.fails("messages retry --state dead --yes", "1 message left alone: another transaction")
+
+	rig.Expect(t, d.db, held, `SELECT string_agg(message_id::text, ' ') FROM amends.outbox WHERE state = 'dead'`)
+}
+
+func TestConsumersAreSteeredAndEachStepIsRecorded(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.prints("consumers pause shop --reason deploy", "shop true")
+	d.prints("consumers add shop --retry-after 3s --json", `"paused":true`, `"resend_after":"5s","retry_after":"3s"`)
+	d.prints("consumers route shop Paid Placed", "Paid, Placed")
+	d.prints("consumers unroute shop Paid --json", `"events":["Placed"]`)
+	d.prints("consumers resume shop", "shop false")
+	d.fails("consumers unroute shop Placed Paid", "not routed")
+	d.fails("consumers pause shp", "undeclared")
+	d.fails("consumers route shp Paid", "undeclared")
+	d.fails("consumers add mail --max-failures 0", "--max-failures")
+	d.fails("consumers add mail --format bare", "one type")
+
+	d.prints("consumers list --json", `{"consumers":[{"name":"shop","paused":false,"events":["Placed"]`)
+	d.prints("actions", "pause consumer shop - deploy", "--retry-after=3s")
+	rig.Expect(t, d.db, "add pause add route unroute resume", `SELECT string_agg(verb, ' ' ORDER BY id) FROM amends.actions`)
+}
+
+func TestUnroutedEventsAreCountedUntilTheyArePurged(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	rig.Exec(t, d.db, `
+		INSERT INTO amends.unrouted VALUES (gen_random_uuid(), now(), 'Paid'), (gen_random_uuid(), '2001-01-01', 'Paid');
+		INSERT INTO amends.sources VALUES ('mail', gen_random_uuid(), '2001-01-01Z')`)
+
+	d.prints("status", "Paid 2")
+	d.prints("purge --json", `"unrouted":1`)
+	d.prints("status --json", `"unrouted":[{"type":"Paid","count":1}]`, `"horizon":"2001-01-01T00:00:00Z"`)
+}

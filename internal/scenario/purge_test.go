@@ -1,0 +1,237 @@
+package scenario
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+// keepNothing leaves only the horizon between a purge and a second sale.
+var keepNothing = jobs.Config{InboxRetention: time.Microsecond, HistoryRetention: time.Microsecond}
+
+func (s shop) purgeInbox() int {
+	s.t.Helper()
+	purged, err := jobs.Purge(s.t.Context(), s.Receiver, keepNothing)
+	rig.Must(s.t, err)
+	return purged.Inbox
+}
+
+// outdate sends further orders until the consumer hears that the sender holds
+// none as old as this settled one.
+func (s shop) outdate(out *outbox.Outbox, id uuid.UUID) {
+	s.t.Helper()
+	sent := rig.Value[time.Time](s.t, s.Sender, `SELECT create_time FROM amends.history WHERE message_id = $1`, id)
+	testenv.Eventually(s.t, "the source's oldest message is a later one", func() bool {
+		s.Send(out, numbered(0))
+		return rig.Value[bool](s.t, s.Receiver, `SELECT EXISTS (SELECT FROM amends.sources WHERE oldest > $1)`, sent)
+	})
+	s.Drained()
+}
+
+func (s shop) operate(change store.Change, id uuid.UUID) {
+	s.t.Helper()
+	db := store.New(s.Sender, store.Options{})
+	plan, err := db.Plan(s.t.Context(), change, store.Filter{}, []store.Ref{{ID: id, Consumer: rig.Consumer}})
+	rig.Must(s.t, err)
+	if done, err := db.Apply(s.t.Context(), plan); err != nil || done.Changed != 1 {
+		s.t.Fatalf("%s: %+v, %v", change.Verb, done, err)
+	}
+}
+
+func TestRepliesLostForLongerThanTheRetentionStillMakeOneSale(t *testing.T) {
+	t.Parallel()
+	for clock, lead := range map[string]string{"behind": "1 hour", "ahead": "-1 hour"} {
+		t.Run("the consumer's clock is "+clock, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
+			id := s.Send(s.Outbox(), numbered(1))
+			rig.Exec(t, s.Sender, `UPDATE amends.outbox SET create_time = create_time + $1::interval`, lead)
+			s.Net.Lose(rig.IsReply)
+			s.seller(nil)
+			s.sender()
+			s.Resend()
+			rig.Await(t, s.Receiver, 1, `SELECT count(*) FROM amends.sources, sales`)
+
+			for range 3 {
+				if n := s.purgeInbox(); n != 0 {
+					t.Fatalf("purged the row of %s, which its sender still holds", id)
+				}
+				s.Net.Await(t, len(s.Net.Seen(rig.IsReply))+1, rig.IsReply)
+			}
+			s.Net.Lose(nil)
+
+			s.books(1, 0)
+		})
+	}
+}
+
+func TestALateCopyThatRacesThePurgeOfItsRowMakesNoSecondSale(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.seller(nil)
+	out := s.sender()
+	id := s.Send(out, numbered(1))
+	s.Drained()
+	s.outdate(out, id)
+
+	// The purge is held between its delete and its commit, until the copy waits for it.
+	rig.Exec(t, s.Receiver, `
+		CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+		CREATE TRIGGER hold AFTER DELETE ON amends.inbox FOR EACH ROW EXECUTE FUNCTION hold()`)
+	holder := rig.Begin(t, s.Receiver)
+	_, err := holder.ExecContext(t.Context(), `SELECT pg_advisory_xact_lock(1)`)
+	rig.Must(t, err)
+	var purge errgroup.Group
+	purge.Go(func() error {
+		_, err := jobs.Purge(t.Context(), s.Receiver, keepNothing)
+		return err
+	})
+	const waiting = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = $1`
+	rig.Await(t, s.Receiver, 1, waiting, "advisory")
+	s.Net.Repeat(t, s.Net.Seen(rig.IsFrame)[0])
+	rig.Await(t, s.Receiver, 1, waiting, "transactionid")
+	rig.Must(t, holder.Commit())
+	rig.Must(t, purge.Wait())
+
+	s.Net.Await(t, 1, func(p rig.Packet) bool { return p.ID == id && strings.Contains(p.Error, "horizon") })
+	rig.Expect(t, s.Receiver, 1, `SELECT count(*) FROM sales WHERE message_id = $1`, id)
+	rig.Expect(t, s.Receiver, 0, `SELECT count(*) FROM amends.inbox WHERE message_id = $1`, id)
+}
+
+func TestARestoredSendersPurgedMessageIsNeverRestockedOnAGuess(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.seller(nil)
+	id := s.Send(s.Outbox(), numbered(1))
+	rig.Exec(t, s.Sender, `CREATE TABLE backup AS SELECT * FROM amends.outbox`)
+	out := s.sender()
+	s.Drained()
+	s.outdate(out, id)
+	s.purgeInbox()
+	horizon := rig.Value[time.Time](t, s.Receiver, `SELECT horizon FROM amends.sources`)
+
+	rig.Exec(t, s.Sender, `TRUNCATE amends.history; INSERT INTO amends.outbox SELECT * FROM backup`)
+	const dead = `SELECT revoked FROM amends.outbox WHERE state = 'dead' AND error LIKE '%purge horizon%'`
+	rig.Await(t, s.Sender, false, dead)
+	db := store.New(s.Sender, store.Options{})
+	resolve := store.Change{Verb: store.ResolveVerb, Verdict: message.Applied}
+	if plan, err := db.Plan(t.Context(), resolve, store.Filter{}, nil); err != nil || plan.Changed != 1 {
+		t.Errorf("the resolve that its error asks for is refused: %+v, %v", plan, err)
+	}
+	rig.Await(t, s.Receiver, true, `SELECT oldest < horizon FROM amends.sources`)
+	s.purgeInbox()
+	rig.Expect(t, s.Receiver, true, `SELECT horizon >= $1 FROM amends.sources`, horizon)
+
+	s.operate(store.Change{Verb: store.RevokeVerb}, id)
+	rig.Await(t, s.Sender, true, dead)
+
+	s.operate(resolve, id)
+	rig.Expect(t, s.Sender, "applied", `SELECT verdict FROM amends.history WHERE message_id = $1`, id)
+	rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks`)
+	rig.Expect(t, s.Receiver, 1, `SELECT count(*) FROM sales WHERE message_id = $1`, id)
+}
+
+func TestThreePurgesUnderLoadExpireEveryKindOfRowOnce(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	const each = 2200
+	rig.Exec(t, s.Receiver, `
+		CREATE VIEW old AS SELECT gen_random_uuid() AS id, now() - interval '30 days' + n / 700 * interval '1s' AS time
+		FROM generate_series(1, 2200) n;
+		INSERT INTO amends.sources VALUES ('shop', md5('gone')::uuid, now());
+		INSERT INTO amends.inbox (message_id, source, message_time, consumer, type, verdict)
+		SELECT id, md5('gone')::uuid, time, 'shop', 'Sale', 'rejected' FROM old;
+		INSERT INTO amends.history (id, message_id, create_time, settle_time, attempt, failures, revoked, verdict, consumer, type, payload)
+		SELECT 1, id, time, time, 1, 0, false, 'applied', 'shop', 'Sale', '{}' FROM old;
+		INSERT INTO amends.unrouted SELECT id, time, 'Sale' FROM old;
+		INSERT INTO amends.actions (create_time, operator, verb, kind, subject) SELECT time, '', 'retry', 'message', id FROM old`)
+	s.seller(nil)
+	out := s.sender()
+	s.Resend()
+
+	load, stop := context.WithCancel(t.Context())
+	defer stop()
+	var purges errgroup.Group
+	var inbox, logs atomic.Int64
+	for range 3 {
+		purges.Go(func() error {
+			for more := true; more; more = load.Err() == nil {
+				p, err := jobs.Purge(t.Context(), s.Receiver, keepNothing)
+				if err != nil {
+					return err
+				}
+				inbox.Add(int64(p.Inbox))
+				logs.Add(int64(p.History + p.Unrouted + p.Actions))
+			}
+			return nil
+		})
+	}
+	for range 5 {
+		s.SendMany(out, 60, numbered)
+		s.Drained()
+	}
+	stop()
+	rig.Must(t, purges.Wait())
+
+	rig.Expect(t, s.Receiver, "300 300", `SELECT count(*) || ' ' || count(DISTINCT message_id) FROM sales`)
+	rig.Expect(t, s.Receiver, 0, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected'`)
+	rig.Expect(t, s.Receiver, each+300-inbox.Load(), `SELECT count(*) FROM amends.inbox`)
+	if logs.Load() != 3*each {
+		t.Errorf("purged %d rows of the logs, want %d", logs.Load(), 3*each)
+	}
+}
+
+func TestPurgeKeepsWhatMayStillBeNeeded(t *testing.T) {
+	t.Parallel()
+	db, _ := rig.Database(t)
+	rig.Exec(t, db, `
+		CREATE VIEW rows (type, source, age, verdict) AS VALUES
+			('expired', md5('a')::uuid, 30, 'applied'), ('recent', md5('a')::uuid, 6, 'applied'),
+			('begun', md5('a')::uuid, 30, NULL), ('bare', repeat('0', 32)::uuid, 30, 'applied'),
+			('held', md5('quiet')::uuid, 20, 'applied'), ('unmarked', md5('b')::uuid, 30, 'applied');
+		INSERT INTO amends.sources VALUES ('shop', md5('a')::uuid, now() + interval '1 year'), ('shop', repeat('0', 32)::uuid, now()),
+			('shop', md5('quiet')::uuid, now() - interval '20 days');
+		INSERT INTO amends.inbox (message_id, source, message_time, consumer, type, verdict)
+		SELECT gen_random_uuid(), source, now() - age * interval '1 day', 'shop', type, verdict FROM rows;
+		INSERT INTO amends.business_keys VALUES ('shop', 'payment:42', gen_random_uuid(), now() - interval '1 year');
+		INSERT INTO amends.unrouted SELECT gen_random_uuid(), now() - age * interval '1 day', type FROM rows`)
+
+	scheduler, err := jobs.New(db, jobs.Config{Purge: "1h", Logger: testenv.Logger(t)})
+	rig.Must(t, err)
+	rig.Start(t, scheduler)
+	rig.Await(t, db, true, `SELECT error IS NULL FROM amends.jobs WHERE name = 'purge'`)
+
+	rig.Expect(t, db, "bare begun held recent unmarked", `SELECT string_agg(type, ' ' ORDER BY type) FROM amends.inbox`)
+	rig.Expect(t, db, "recent", `SELECT string_agg(type, ' ') FROM amends.unrouted`)
+	rig.Expect(t, db, 1, `SELECT count(*) FROM amends.business_keys`)
+}
+
+func TestPurgeFreesAFollowerWhosePredecessorWasDeletedByHand(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	s.SendMany(s.Outbox(), 3, numbered, outbox.Key("k"))
+	rig.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'dead' WHERE id = 1`)
+	s.seller(nil)
+	s.sender()
+	rig.Await(t, s.Sender, 2, `SELECT count(parked_behind) FROM amends.outbox`)
+	rig.Exec(t, s.Sender, `DELETE FROM amends.outbox WHERE id = 1`)
+
+	if p, err := jobs.Purge(t.Context(), s.Sender, jobs.Config{}); err != nil || p.Unparked != 1 {
+		t.Fatalf("%+v, %v", p, err)
+	}
+
+	s.books(2, 0)
+	rig.Expect(t, s.Receiver, "1 2", `SELECT string_agg(n::text, ' ' ORDER BY position) FROM sales`)
+}
