@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
@@ -76,24 +78,26 @@ func TestAFollowerThatCommitsWhileItsPredecessorSettlesIsNotStranded(t *testing.
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	s.seller(nil)
 	out, key := s.sender(), outbox.Key("a")
-	s.Net.Lose(rig.IsReply)
-	s.Send(out, numbered(1), key)
-	reply := s.Net.Await(t, 1, rig.IsReply)[0]
-	s.Net.Lose(nil)
-	// This stops the settling once it has locked the first row.
-	history := rig.Begin(t, s.Sender)
-	_, err := history.ExecContext(t.Context(), `LOCK amends.history`)
+	// This stops the settling at its commit, when it has already looked for followers.
+	rig.Exec(t, s.Sender, `
+		CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+		AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+		CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON amends.history INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stall()`)
+	stall := rig.Begin(t, s.Sender)
+	_, err := stall.ExecContext(t.Context(), `SELECT pg_advisory_xact_lock(1)`)
 	rig.Must(t, err)
-	s.Net.Repeat(t, reply)
-	rig.Await(t, s.Sender, true, `SELECT (`+lockWaits+`) > 0`)
+	s.Send(out, numbered(1), key)
+	rig.Await(t, s.Sender, true, `SELECT (`+lockWaits+` AND query = 'COMMIT') > 0`)
 
-	s.Send(out, numbered(2), key)
-	// Claims go oldest first, so one that sends this has met the follower.
-	s.Net.Await(t, 1, framesOf(s.Send(out, numbered(3))))
-	s.Net.Repeat(t, reply)
-	rig.Must(t, history.Commit())
-	s.Resend()
-	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, ResendAfter: 300 * time.Millisecond}))
+	// One claim meets both of these.
+	var bystander uuid.UUID
+	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
+		_, follower := out.Send(t.Context(), tx, rig.Consumer, numbered(2), key)
+		bystander, err = out.Send(t.Context(), tx, rig.Consumer, numbered(3))
+		return errors.Join(follower, err)
+	})
+	s.Net.Await(t, 1, framesOf(bystander))
+	rig.Must(t, stall.Commit())
 
 	s.books(3, 0)
 }
