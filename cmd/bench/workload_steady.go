@@ -34,18 +34,29 @@ type sample struct {
 func steady(ctx context.Context, t *trial, s shop) error {
 	const gap = time.Second / steadyRate
 	t.retention = max(time.Duration(t.size)*gap/steadySamples, time.Second)
-	var (
-		start   = time.Now()
-		samples []sample
-		failure error
-	)
-	stop := every(t.retention, func() {
-		now, err := takeSample(ctx, t)
-		now.Seconds = time.Since(start).Seconds()
-		samples, failure = append(samples, now), errors.Join(failure, err)
+	p := plan{orders: t.size, products: products}
+	if err := errors.Join(p.stock(ctx, t), s.start()); err != nil {
+		return err
+	}
+	var samples []sample
+	err := t.measure(func() (time.Time, error) {
+		var failure error
+		start := time.Now()
+		stop := every(t.retention, func() {
+			now, err := takeSample(ctx, t)
+			now.Seconds = time.Since(start).Seconds()
+			samples, failure = append(samples, now), errors.Join(failure, err)
+		})
+		err := p.placeAll(ctx, s, gap)
+		stop()
+		if err := errors.Join(err, failure); err != nil {
+			return time.Time{}, err
+		}
+		return p.finish(ctx, t, s)
 	})
-	err := trade(ctx, t, s, products, gap)
-	stop()
+	if err != nil {
+		return err
+	}
 
 	for i, now := range samples[1:] {
 		sales := float64(now.sales - samples[i].sales)
@@ -53,7 +64,7 @@ func steady(ctx context.Context, t *trial, s shop) error {
 		now.CPU = float64((now.cpuSoFar - samples[i].cpuSoFar).Microseconds()) / max(sales, 1)
 		t.result.Samples = append(t.result.Samples, now)
 	}
-	return errors.Join(err, failure)
+	return p.audit(ctx, t)
 }
 
 func takeSample(ctx context.Context, t *trial) (sample, error) {

@@ -24,17 +24,22 @@ var (
 // give up its products if this process freezes.
 const limits = `SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '5s'`
 
-// commit answers a batch in one transaction. The answers stand only if it
-// returns nil. Unless it is to wait, a locked product's tickets get errLocked.
-func (d *Desk) commit(ctx context.Context, batch []*ticket, wait bool) error {
+func (d *Desk) begin(ctx context.Context) (*sql.Tx, error) {
 	tx, err := d.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
-		return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
 	}
-	defer tx.Rollback()
 	if _, err := tx.ExecContext(ctx, limits); err != nil {
-		return fmt.Errorf("starting the order's transaction: %w", err)
+		_ = tx.Rollback()
+		return nil, fmt.Errorf("starting the order's transaction: %w", err)
 	}
+	return tx, nil
+}
+
+// commit answers a batch in tx, and ends it. The answers stand only if it
+// returns nil. Unless it is to wait, a locked product's tickets get errLocked.
+func (d *Desk) commit(ctx context.Context, tx *sql.Tx, batch []*ticket, wait bool) error {
+	defer tx.Rollback()
 
 	// Products come before keys, so that whoever holds a key waits for no product.
 	products := make([]string, len(batch))
@@ -47,9 +52,11 @@ func (d *Desk) commit(ctx context.Context, batch []*ticket, wait bool) error {
 	}
 	var free []*ticket
 	for _, t := range batch {
-		if t.err = errLocked; stock[t.order.Product] != tables.Locked {
-			free, t.err = append(free, t), nil
+		if stock[t.order.Product] == tables.Locked {
+			t.err = errLocked
+			continue
 		}
+		free, t.err = append(free, t), nil
 	}
 	if err := d.onceEach(ctx, tx, free, func(fresh []*ticket) error { return d.reserve(ctx, tx, fresh, stock) }); err != nil {
 		return err

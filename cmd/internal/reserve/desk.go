@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -17,7 +16,7 @@ import (
 )
 
 const (
-	// placeTimeout bounds an order's waits, in line and for locks.
+	// placeTimeout bounds an order's wait in line, and then its transaction.
 	placeTimeout = 7 * time.Second
 	// maxLockWaits is how many connections may wait for locked products, so that
 	// the pool keeps some for the others.
@@ -71,15 +70,15 @@ func (d *Desk) place(ctx context.Context, r request) (answer, error) {
 	ctx = context.WithoutCancel(ctx)
 	t := &ticket{request: r, expiry: time.Now().Add(placeTimeout)}
 
-	d.shared.join(t, func(batch []*ticket) { d.serve(ctx, batch, false) })
+	d.shared.join(t, func(take func() []*ticket) { d.serve(ctx, take, false) })
 	for store.Contended(t.err) || errors.Is(t.err, errLocked) {
 		if time.Now().After(t.expiry) {
 			return answer{}, errors.Join(errLocked, context.DeadlineExceeded)
 		}
-		d.byProduct.join(t, func(batch []*ticket) {
+		d.byProduct.join(t, func(take func() []*ticket) {
 			d.lockWaits <- struct{}{}
 			defer func() { <-d.lockWaits }()
-			d.serve(ctx, batch, true)
+			d.serve(ctx, take, true)
 		})
 	}
 	if t.err == nil && t.answer.outcome == placed && d.log.Enabled(ctx, slog.LevelInfo) {
@@ -91,12 +90,14 @@ func (d *Desk) place(ctx context.Context, r request) (answer, error) {
 
 // serve gives each ticket its answer or its error. An error that one order may
 // have caused is narrowed down to it.
-func (d *Desk) serve(ctx context.Context, batch []*ticket, wait bool) {
-	last := slices.MaxFunc(batch, func(a, b *ticket) int { return a.expiry.Compare(b.expiry) })
-	limited, cancel := context.WithDeadline(ctx, last.expiry)
+func (d *Desk) serve(ctx context.Context, take func() []*ticket, wait bool) {
+	limited, cancel := context.WithTimeout(ctx, placeTimeout)
 	defer cancel()
-
-	err := d.commit(limited, batch, wait)
+	tx, err := d.begin(limited)
+	batch := take()
+	if err == nil {
+		err = d.commit(limited, tx, batch, wait)
+	}
 	switch {
 	case err == nil:
 	case len(batch) == 1 || errors.Is(err, errInDoubt) || store.Transient(err) || limited.Err() != nil:
@@ -104,7 +105,7 @@ func (d *Desk) serve(ctx context.Context, batch []*ticket, wait bool) {
 			t.answer, t.err = answer{}, errors.Join(err, limited.Err())
 		}
 	default:
-		d.serve(ctx, batch[:len(batch)/2], wait)
-		d.serve(ctx, batch[len(batch)/2:], wait)
+		d.serve(ctx, func() []*ticket { return batch[:len(batch)/2] }, wait)
+		d.serve(ctx, func() []*ticket { return batch[len(batch)/2:] }, wait)
 	}
 }

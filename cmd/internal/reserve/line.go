@@ -33,8 +33,12 @@ type line struct {
 
 func newLine() *line { return &line{turn: make(chan struct{}, 1)} }
 
-// join returns once some caller has passed t to serve, or t has expired unserved.
-func (l *line) join(t *ticket, serve func([]*ticket)) {
+// A server calls take once, and answers the tickets that it gives. It does so as
+// late as it can, so that those who arrive while it gets ready come along.
+type server func(take func() []*ticket)
+
+// join returns once some caller has served t, or t has expired unserved.
+func (l *line) join(t *ticket, serve server) {
 	t.answer, t.err, t.served = answer{}, nil, make(chan struct{})
 	l.mu.Lock()
 	l.waiting = append(l.waiting, t)
@@ -56,20 +60,21 @@ func (l *line) join(t *ticket, serve func([]*ticket)) {
 	}
 }
 
-func (l *line) takeTurn(own *ticket, serve func([]*ticket)) {
+func (l *line) takeTurn(own *ticket, serve server) {
 	defer func() { <-l.turn }()
 	select {
 	case <-own.served:
 		return
 	default:
 	}
-	l.mu.Lock()
-	n := min(len(l.waiting), maxBatch)
-	batch := l.waiting[:n:n]
-	l.waiting = l.waiting[n:]
-	l.mu.Unlock()
-
-	serve(batch)
+	var batch []*ticket
+	serve(func() []*ticket {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		n := min(len(l.waiting), maxBatch)
+		batch, l.waiting = l.waiting[:n:n], l.waiting[n:]
+		return batch
+	})
 	for _, t := range batch {
 		close(t.served)
 	}
@@ -93,7 +98,7 @@ type productLines struct {
 	users map[string]int
 }
 
-func (p *productLines) join(t *ticket, serve func([]*ticket)) {
+func (p *productLines) join(t *ticket, serve server) {
 	product := t.order.Product
 	p.mu.Lock()
 	if p.users[product]++; p.users[product] == 1 {
