@@ -105,12 +105,12 @@ func (a *amends) start() error {
 		}
 		a.trial.spawn(scheduler.Run)
 	}
-	return errors.Join(a.bringUp(a.in.Run, a.in.Ready), a.bringUp(a.out.Run, a.out.Ready))
+	return errors.Join(a.trial.bringUp(a.in.Run, a.in.Ready), a.trial.bringUp(a.out.Run, a.out.Ready))
 }
 
-func (a *amends) bringUp(run func(context.Context) error, ready func() error) error {
-	a.trial.spawn(run)
-	ctx, cancel := context.WithTimeout(a.trial.ctx, patience)
+func (t *trial) bringUp(run func(context.Context) error, ready func() error) error {
+	t.spawn(run)
+	ctx, cancel := context.WithTimeout(t.ctx, patience)
 	defer cancel()
 	for {
 		if err := ready(); err == nil || !loop.Sleep(ctx, time.Millisecond) {
@@ -120,7 +120,7 @@ func (a *amends) bringUp(run func(context.Context) error, ready func() error) er
 }
 
 func (a *amends) place(ctx context.Context, o sale.Order) error {
-	return a.inTx(ctx, func(tx *sql.Tx) error {
+	return inTx(ctx, a.reserve, func(tx *sql.Tx) error {
 		if _, err := tx.StmtContext(ctx, a.deduct).ExecContext(ctx, o.Product, o.Amount); err != nil {
 			return err
 		}
@@ -140,14 +140,14 @@ func (a *amends) sendAll(ctx context.Context, orders []sale.Order, options ...ou
 	for i, o := range orders {
 		envelopes[i] = outbox.Envelope{Consumer: sale.Consumer, Message: sale.Message.New(o), Options: options}
 	}
-	return a.inTx(ctx, func(tx *sql.Tx) error {
+	return inTx(ctx, a.reserve, func(tx *sql.Tx) error {
 		_, err := a.out.SendMany(ctx, tx, envelopes)
 		return err
 	})
 }
 
-func (a *amends) inTx(ctx context.Context, work func(*sql.Tx) error) error {
-	tx, err := a.reserve.BeginTx(ctx, nil)
+func inTx(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}

@@ -82,9 +82,14 @@ func (p plan) stock(ctx context.Context, t *trial) error {
 	return err
 }
 
-// placeAll places the orders from all the callers. With a gap, order n is due n
-// gaps from now, however long those before it took.
+// placeAll places the orders from all the callers.
 func (p plan) placeAll(ctx context.Context, s shop, gap time.Duration) error {
+	return fromCallers(ctx, p.orders, gap, func(ctx context.Context, n int) error { return s.place(ctx, p.order(n)) })
+}
+
+// fromCallers shares numbered operations among the callers. With a gap, number n
+// is due n gaps from now, however long those before it took.
+func fromCallers(ctx context.Context, count int, gap time.Duration, operate func(context.Context, int) error) error {
 	var next atomic.Int64
 	start := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
@@ -92,13 +97,13 @@ func (p plan) placeAll(ctx context.Context, s shop, gap time.Duration) error {
 		group.Go(func() error {
 			for {
 				n := int(next.Add(1) - 1)
-				if n >= p.orders {
+				if n >= count {
 					return nil
 				}
 				if gap > 0 && !loop.Sleep(ctx, time.Until(start.Add(time.Duration(n)*gap))) {
 					return ctx.Err()
 				}
-				if err := s.place(ctx, p.order(n)); err != nil {
+				if err := operate(ctx, n); err != nil {
 					return err
 				}
 			}
