@@ -12,6 +12,7 @@ import (
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
+	"github.com/amends/amends/redispub"
 )
 
 func TestSentinelFailsOverAndNothingIsLost(t *testing.T) {
@@ -82,8 +83,11 @@ func TestAClusterCarriesMessagesThroughANodesRestart(t *testing.T) {
 		s := newSite(t, mode, fmt.Sprintf("%s?addr=%s&addr=%s", nodes[0].URL(), nodes[1].Addr(), nodes[2].Addr()))
 		from := s.trade()
 
-		// One address is enough, and other channels land on other nodes.
-		other := newSite(t, mode, nodes[2].URL()+"?cluster=true")
+		// One address is enough, also for a user with the least rights.
+		for _, client := range clients {
+			rig.Must(t, client.Do(t.Context(), append(documentedACL(t), "+cluster|slots", "+command")...).Err())
+		}
+		other := newSite(t, mode, "redis://amends:PASSWORD@"+nodes[2].Addr()+"?cluster=true", redispub.Namespace("prod"))
 		other.consumer = "audit"
 		other.trade()
 		holders := 0
