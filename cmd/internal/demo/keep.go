@@ -31,7 +31,7 @@ AMENDS_DATABASE_URL="$SELL_DATABASE_URL" AMENDS_LISTEN=${sellListen} sell serve
 
 // thingsToTry returns shell commands for the shop as it is running now.
 func (s *shop) thingsToTry() string {
-	path := s.bin
+	path := s.lab.Bin
 	if psql, err := s.postgres.Program("psql"); err == nil {
 		path += ":" + filepath.Dir(psql)
 	}
@@ -40,12 +40,12 @@ func (s *shop) thingsToTry() string {
 		killSell = fmt.Sprint("kill -9 ", pid)
 	}
 	values := map[string]string{
-		"reserveURL":  shellQuote(s.reserveDB.url),
-		"sellURL":     shellQuote(s.sellDB.url),
+		"reserveURL":  shellQuote(s.reserveDB.URL),
+		"sellURL":     shellQuote(s.sellDB.URL),
 		"redisURL":    s.redis.URL(),
 		"reserveHTTP": "http://" + s.reserve.Listen,
 		"path":        shellQuote(path),
-		"logs":        shellQuote(s.logs.Path),
+		"logs":        shellQuote(s.lab.Logs),
 		"product":     product,
 		"good":        strconv.Itoa(goodCustomer),
 		"blocked":     strconv.Itoa(blockedCustomer),

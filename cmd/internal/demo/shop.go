@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/cmd/internal/lab"
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/tables"
 )
@@ -27,7 +28,7 @@ const (
 // A shop is reserve, sell and worker at work, with their two databases.
 type shop struct {
 	*stage
-	reserveDB, sellDB     database
+	reserveDB, sellDB     lab.Database
 	reserve, sell, worker *servers.Process
 	client                *http.Client
 	// shown is the tables as the reader last saw them.

@@ -1,0 +1,76 @@
+package chaos
+
+import (
+	"context"
+	"log"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/amends/amends/cmd/internal/chaos/faults"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/message"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	testenv.Main(m)
+}
+
+func run(t *testing.T, mode message.Mode, duration time.Duration, work faults.Workload) faults.Report {
+	t.Helper()
+	c := faults.Config{Seed: 1, Duration: duration, Mode: mode, Progress: log.New(t.Output(), "", 0)}
+	for _, app := range []string{"reserve", "sell", "worker"} {
+		c.Bin = filepath.Dir(testenv.Build(t, "cmd/"+app))
+	}
+	report, err := faults.Run(t.Context(), c, work)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Log("\n", report)
+	return report
+}
+
+func TestTheBooksAreRightAfterEveryKindOfFault(t *testing.T) {
+	t.Parallel()
+	report := run(t, message.Streams, 8*time.Second, new(shop))
+	if len(report.Violations) > 0 || report.Totals[0].Count == 0 {
+		t.Error("want some orders, and no violation")
+	}
+}
+
+// A forgetfulShop has an inbox that takes every copy of a message for the first.
+type forgetfulShop struct{ shop }
+
+func (s *forgetfulShop) Open(ctx context.Context, w *faults.World, duration time.Duration) error {
+	if err := s.shop.Open(ctx, w, duration); err != nil {
+		return err
+	}
+	_, err := s.sellDB.ExecContext(ctx, `
+		CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN
+			DELETE FROM product_message_apply WHERE message_id = NEW.message_id;
+			RETURN NEW;
+		END $$;
+		CREATE TRIGGER forget BEFORE INSERT ON product_message_apply FOR EACH ROW EXECUTE FUNCTION forget()`)
+	return err
+}
+
+func TestTheCheckerFailsWithoutDeduplication(t *testing.T) {
+	t.Parallel()
+	// With pub/sub both replicas get every frame, so no luck is needed.
+	if report := run(t, message.PubSub, 3*time.Second, new(forgetfulShop)); report.Count(faults.Doubled) == 0 {
+		t.Error("the checker found nothing doubled")
+	}
+}
+
+func TestWrongUseIsRefusedBeforeAnythingStarts(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{{"--duration", "0s"}, {"--duration", "2"}, {"--transport", "pigeon"}, {"--seed", "x"}} {
+		if status := Main(args); status != 2 {
+			t.Errorf("%q exits with %d, want 2", args, status)
+		}
+	}
+}

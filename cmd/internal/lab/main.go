@@ -1,0 +1,42 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/internal/servers"
+)
+
+// Main parses args into a kong grammar and calls run, whose context ends on a
+// signal. It returns the exit status: 0, 1 if run failed, or 2 for wrong use.
+func Main[Grammar any](name, summary string, grammar *Grammar, args []string, run func(context.Context, *kong.Context) error) int {
+	var flags struct {
+		Version kong.VersionFlag `help:"Print the version."`
+	}
+	build, _ := debug.ReadBuildInfo() // Every module build has it.
+	command, err := kong.Must(grammar,
+		kong.Name(name), kong.Description(summary), kong.Embed(&flags), kong.Vars{"version": name + " " + build.Main.Version},
+	).Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %s (see %[1]s --help)\n", name, program.Printable(err.Error()))
+		return 2
+	}
+	logging.Disable()
+	servers.ClearPostgresEnv()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	command.BindTo(ctx, (*context.Context)(nil))
+	if err := run(ctx, command); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		return 1
+	}
+	return 0
+}
