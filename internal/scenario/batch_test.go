@@ -55,7 +55,7 @@ func TestABatchKeepsOnlyTheWritesOfWhatItApplies(t *testing.T) {
 			case n == 63:
 				panic("boom")
 			case n == 74:
-				return append(said, said...), nil
+				return make(outcomes, len(batch)+1), nil
 			}
 		}
 		return said, nil
