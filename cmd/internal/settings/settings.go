@@ -40,6 +40,9 @@ type Settings struct {
 	MaxFailures Count    `split_words:"true"`
 	Format      Format
 	Transport   Mode
+
+	// PayoutsDir is where payouts puts finished bank files.
+	PayoutsDir string `split_words:"true"`
 }
 
 // An Error is a setting that is missing or malformed.
