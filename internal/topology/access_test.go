@@ -71,7 +71,7 @@ func TestTLSWithTheDocumentedACLCarriesMessagesAndNothingElse(t *testing.T) {
 			"NOPERM":            {url, "staging"},
 			"unknown authority": {untrusted, "prod"},
 		} {
-			transport, err := redispub.Open(c.url, redispub.Namespace(c.namespace))
+			transport, err := redispub.Open(c.url, redispub.Namespace(c.namespace), redispub.Timeout(time.Minute))
 			rig.Must(t, err)
 			err = transport.Publish(t.Context(), message.Channel{Name: "amends.shop.success", Mode: mode}, [][]byte{{}})
 			if err == nil || !strings.Contains(err.Error(), want) {
