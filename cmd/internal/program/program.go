@@ -54,7 +54,8 @@ func (p Program) Main() {
 		p.exit(exitUsage, fmt.Errorf("%w (see %s --help)", err, p.Name))
 	}
 	err = p.run(cli)
-	if _, ok := errors.AsType[*settings.Error](err); ok {
+	_, badSetting := errors.AsType[*settings.Error](err)
+	if _, badArgument := errors.AsType[*UsageError](err); badSetting || badArgument {
 		p.exit(exitUsage, err)
 	}
 	if pq.As(err, pqerror.UndefinedTable) != nil {
