@@ -31,9 +31,17 @@ type Env struct {
 	Log      *slog.Logger
 	Stdout   io.Writer
 	DB       *sql.DB
+	// Peers are the databases of AMENDS_PEERS.
+	Peers []Peer
 
 	program Program
 	redis   *redispub.Transport
+}
+
+// A Peer is another service's database, under that service's name as a consumer.
+type Peer struct {
+	Name string
+	DB   *sql.DB
 }
 
 func newEnv(p Program) (*Env, error) {
@@ -49,6 +57,13 @@ func newEnv(p Program) (*Env, error) {
 	}
 	if e.DB, err = e.openDB(patience); err != nil {
 		return nil, err
+	}
+	for _, peer := range s.Peers {
+		db, err := postgres.Open(string(peer.URL), p.Name, patience)
+		if err != nil {
+			return nil, &settings.Error{Name: "AMENDS_PEERS", Err: fmt.Errorf("%s: %w", peer.Name, err)}
+		}
+		e.Peers = append(e.Peers, Peer{peer.Name, db})
 	}
 	if s.RedisURL != "" {
 		if e.redis, err = redispub.Open(string(s.RedisURL), redispub.Namespace(string(s.Namespace))); err != nil {
@@ -72,6 +87,9 @@ func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
 
 func (e *Env) close() {
 	_ = e.DB.Close()
+	for _, peer := range e.Peers {
+		_ = peer.DB.Close()
+	}
 	if e.redis != nil {
 		_ = e.redis.Close()
 	}

@@ -22,6 +22,7 @@ const prefix = "AMENDS"
 type Settings struct {
 	DatabaseURL        DatabaseURL `split_words:"true"`
 	RedisURL           RedisURL    `split_words:"true"`
+	Peers              Peers
 	Namespace          Namespace
 	PreparedStatements Choice `split_words:"true"`
 	Migrate            Switch `default:"true"`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +31,7 @@ func TestEmptyAndUnprefixedVariablesLeaveTheDefaults(t *testing.T) {
 		DatabaseURL: "postgres:///db", Migrate: true, ResendSchedule: "1s", PurgeSchedule: "10m",
 		InboxRetention: Duration(168 * time.Hour), HistoryRetention: Duration(168 * time.Hour),
 	}
-	if err != nil || got != want {
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }
@@ -48,7 +49,7 @@ func TestEverySettingIsReadAsPeopleTypeIt(t *testing.T) {
 		HistoryRetention: Duration(90 * time.Minute), ResendAfter: Duration(1500 * time.Millisecond),
 		RetryAfter: Duration(20 * time.Millisecond), MaxFailures: 10, Format: "bare", Transport: "pubsub",
 	}
-	if err != nil || got != want {
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
 }
