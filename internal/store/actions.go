@@ -13,6 +13,7 @@ import (
 const (
 	KindMessage  = "message"
 	KindConsumer = "consumer"
+	KindSaga     = "saga"
 )
 
 // An Action is what an operator did to one thing.

@@ -6,6 +6,7 @@ import (
 	"os/user"
 	"strconv"
 
+	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 )
@@ -45,6 +46,6 @@ func (c actionsCommand) Run(ctx context.Context, env *program.Env) error {
 func describeRecords(p *page, records []store.Record) {
 	p.row("TIME", "OPERATOR", "ACTION", "ON", "DETAIL", "REASON")
 	for _, r := range records {
-		p.row(stamp(r.Time), r.Operator, r.Verb, r.Kind+" "+r.Subject, r.Detail, r.Reason)
+		p.row(oncall.Stamp(r.Time), r.Operator, r.Verb, r.Kind+" "+r.Subject, r.Detail, r.Reason)
 	}
 }

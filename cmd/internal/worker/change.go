@@ -5,9 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
+	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/wire"
@@ -65,7 +64,7 @@ func (c dismissCommand) Run(ctx context.Context, env *program.Env, t terminal) e
 
 // A selection is the messages that a command is to change.
 type selection struct {
-	IDs []handle `arg:"" optional:"" name:"id" help:"Messages' ids, or their rows' integer ids."`
+	IDs []oncall.Handle `arg:"" optional:"" name:"id" help:"Messages' ids, or their rows' integer ids."`
 	filter
 	DryRun bool `help:"Say what would change, and change nothing."`
 	Yes    bool `short:"y" help:"Do not ask before a change by filter."`
@@ -74,119 +73,46 @@ type selection struct {
 }
 
 func (s selection) change(ctx context.Context, env *program.Env, t terminal, c store.Change) error {
-	if len(s.IDs) == 0 && s.filter == (filter{}) {
-		return misuse(string(c.Verb), errors.New("give a message's id, or --consumer, --state, --type or --key"))
-	}
-	db, err := connect(ctx, env)
-	if err != nil {
-		return err
-	}
-	named, err := store.Get(ctx, db, func(tx *store.Tx) ([]store.Ref, error) { return s.named(ctx, tx, c.Verb) })
+	desk, err := openDesk(ctx, env)
 	if err != nil {
 		return err
 	}
 	c.Operator, c.Reason = s.operator(), s.Reason
-	plan, err := db.Plan(ctx, c, s.stored(), named)
+	plan, err := desk.Plan(ctx, c, s.stored(), s.IDs)
 	if err != nil {
 		return err
 	}
-
-	tally := plan.Tally
-	if !s.DryRun && plan.Changed > 0 {
-		if len(named) == 0 && !s.Yes {
-			if err := t.confirm(ctx, deed(c, plan.Changed)); err != nil {
+	o := plan.Preview()
+	if !s.DryRun {
+		if len(s.IDs) == 0 && !s.Yes && o.Changed > 0 {
+			if err := t.confirm(ctx, deed(c, o.Changed)); err != nil {
 				return err
 			}
 		}
-		if tally, err = db.Apply(ctx, plan); err != nil {
-			return fmt.Errorf("stopped after changing %s: %w", plural(tally.Changed, "message"), err)
+		if o, err = plan.Apply(ctx); err != nil {
+			return err
 		}
 	}
-	o := newOutcome(c.Verb, tally)
-	if o.DryRun = s.DryRun; s.DryRun {
-		o.Sample = plan.Sample
-	}
-	return errors.Join(s.print(env, o, o.describe), shortfall(tally, len(named)))
-}
-
-// named returns the outbox's rows that the ids name. One bad id fails them all.
-func (s selection) named(ctx context.Context, tx *store.Tx, verb store.Verb) (refs []store.Ref, err error) {
-	for _, id := range s.IDs {
-		found, err := id.find(ctx, tx, s.Consumer)
-		if err != nil {
-			return nil, err
-		}
-		settled := found[0].State
-		found = slices.DeleteFunc(found, func(m store.Message) bool { return m.Waiting == "" })
-		switch {
-		case len(found) == 0:
-			return nil, fmt.Errorf("message %s has settled already, as %s", id, settled)
-		case len(found) > 1 && (verb == store.ResolveVerb || verb == store.DismissVerb):
-			return nil, misuse("--consumer", fmt.Errorf("needed, as message %s is an event with a verdict of its own for each of %d consumers", id, len(found)))
-		}
-		for _, m := range found {
-			if !slices.Contains(refs, m.Ref) {
-				refs = append(refs, m.Ref)
-			}
-		}
-	}
-	return refs, nil
+	return errors.Join(s.print(env, o, func(p *page) { describeOutcome(p, o) }), o.Shortfall())
 }
 
 func deed(c store.Change, count int) string {
-	text := fmt.Sprint(c.Verb, " ", plural(count, "message"))
+	text := fmt.Sprint(c.Verb, " ", oncall.Plural(count, "message"))
 	if c.Verdict != "" {
 		text += " as " + string(c.Verdict)
 	}
 	return text
 }
 
-// shortfall fails a command that left a named message alone. A filter is expected
-// to pick some that the change does not suit, but not to miss one that it does.
-func shortfall(t store.Tally, named int) error {
-	if t.Changed >= named && t.Refused[store.RefusedBusy] == 0 {
-		return nil
-	}
-	var causes []error
-	for _, why := range slices.Sorted(maps.Keys(t.Refused)) {
-		causes = append(causes, fmt.Errorf("%s left alone: %s", plural(t.Refused[why], "message"), why))
-	}
-	if len(causes) == 0 {
-		return errors.New("a named message does not match the filter, or has just settled")
-	}
-	return errors.Join(causes...)
-}
-
-type outcome struct {
-	Verb    store.Verb  `json:"action"`
-	DryRun  bool        `json:"dry_run"`
-	Changed int         `json:"changed"`
-	Skipped []skipped   `json:"skipped"`
-	Sample  []store.Ref `json:"sample,omitempty"`
-}
-
-type skipped struct {
-	Count int           `json:"count"`
-	Why   store.Refusal `json:"why"`
-}
-
-func newOutcome(verb store.Verb, t store.Tally) outcome {
-	o := outcome{Verb: verb, Changed: t.Changed, Skipped: []skipped{}}
-	for _, why := range slices.Sorted(maps.Keys(t.Refused)) {
-		o.Skipped = append(o.Skipped, skipped{t.Refused[why], why})
-	}
-	return o
-}
-
 var pastTense = map[store.Verb]string{
 	store.RetryVerb: "Retried", store.RevokeVerb: "Asked to revoke", store.ResolveVerb: "Resolved", store.DismissVerb: "Dismissed",
 }
 
-func (o outcome) describe(p *page) {
+func describeOutcome(p *page, o oncall.Outcome) {
 	if o.DryRun {
-		p.say("Would %s %s.", o.Verb, plural(o.Changed, "message"))
+		p.say("Would %s %s.", o.Verb, oncall.Plural(o.Changed, "message"))
 	} else {
-		p.say("%s %s.", pastTense[o.Verb], plural(o.Changed, "message"))
+		p.say("%s %s.", pastTense[o.Verb], oncall.Plural(o.Changed, "message"))
 	}
 	for _, ref := range o.Sample {
 		p.say("  %s for %s", ref.ID, ref.Consumer)

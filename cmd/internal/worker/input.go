@@ -8,20 +8,16 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/google/uuid"
 	"golang.org/x/term"
 
-	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/wire"
 )
 
-// misuse marks a wrong argument that only running the command finds, so that the
-// exit status is still that of wrong use.
-func misuse(what string, err error) error { return &settings.Error{Name: what, Err: err} }
+func misuse(what string, err error) error { return &program.UsageError{What: what, Err: err} }
 
 // A name is a consumer, type or key. It cannot be empty, or an unset shell
 // variable would widen a filter to everything.
@@ -47,40 +43,6 @@ func (s *state) UnmarshalText(text []byte) error {
 	word, err := choose(text, "pending", "dead", "applied", "rejected", "unsettled")
 	*s = state(word)
 	return err
-}
-
-// A handle is a message's id, or the integer id of its row.
-type handle struct{ store.Handle }
-
-func (h *handle) UnmarshalText(text []byte) (err error) {
-	word := strings.TrimSpace(string(text))
-	if h.ID, err = uuid.Parse(word); err == nil {
-		return nil
-	}
-	if h.Row, err = strconv.ParseInt(word, 10, 64); err != nil || h.Row < 1 {
-		return fmt.Errorf("want a message's UUID or its row's integer id, not %.60q", text)
-	}
-	return nil
-}
-
-func (h handle) String() string {
-	if h.Row != 0 {
-		return strconv.FormatInt(h.Row, 10)
-	}
-	return h.ID.String()
-}
-
-// find returns the rows that h names, of one consumer if that is not empty.
-func (h handle) find(ctx context.Context, tx *store.Tx, consumer name) ([]store.Message, error) {
-	found, err := tx.Find(ctx, h.Handle)
-	if err != nil {
-		return nil, fmt.Errorf("message %s: %w", h, err)
-	}
-	found = slices.DeleteFunc(found, func(m store.Message) bool { return consumer != "" && m.Consumer != string(consumer) })
-	if len(found) == 0 {
-		return nil, fmt.Errorf("message %s is not for consumer %q", h, consumer)
-	}
-	return found, nil
 }
 
 type filter struct {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
 )
@@ -60,13 +59,6 @@ func (p *page) paragraph() {
 	}
 }
 
-func stamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339)
-}
-
 // brief cuts text to fit a table's cell.
 func brief(text string) string {
 	const width = 60
@@ -74,13 +66,6 @@ func brief(text string) string {
 		return string(runes[:width-1]) + "…"
 	}
 	return text
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // orEmpty makes JSON show no items as [], not null.

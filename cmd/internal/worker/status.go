@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 )
@@ -83,7 +84,7 @@ func (s status) describe(p *page) {
 		p.paragraph()
 		p.row("INBOX", "SOURCE", "HOLDS NOTHING BEFORE", "HORIZON")
 		for _, m := range s.Sources {
-			p.row(m.Consumer, m.Source, stamp(m.Oldest), stamp(m.Horizon))
+			p.row(m.Consumer, m.Source, oncall.Stamp(m.Oldest), oncall.Stamp(m.Horizon))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/jobs"
@@ -44,6 +45,11 @@ func (c *commands) ProvideTerminal() terminal { return c.terminal }
 // connect returns the engine's tables, for a command that needs no Redis.
 func connect(ctx context.Context, env *program.Env) (*store.DB, error) {
 	return store.New(env.DB, store.Options{Unprepared: true}), env.Connect(ctx)
+}
+
+// openDesk connects, and returns the desk that the operator's commands work at.
+func openDesk(ctx context.Context, env *program.Env) (*oncall.Desk, error) {
+	return oncall.For(env), env.Connect(ctx)
 }
 
 // ask connects, and runs one transaction.

@@ -1,0 +1,122 @@
+package oncall
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/store"
+)
+
+// A Handle is a message's id, or the integer id of its row.
+type Handle struct{ store.Handle }
+
+// ParseHandle reads a Handle as people type it.
+func ParseHandle(text string) (h Handle, err error) {
+	word := strings.TrimSpace(text)
+	if h.ID, err = uuid.Parse(word); err == nil {
+		return h, nil
+	}
+	if h.Row, err = strconv.ParseInt(word, 10, 64); err != nil || h.Row < 1 {
+		return Handle{}, fmt.Errorf("want a message's UUID or its row's integer id, not %.60q", text)
+	}
+	return h, nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (h *Handle) UnmarshalText(text []byte) (err error) {
+	*h, err = ParseHandle(string(text))
+	return err
+}
+
+func (h Handle) String() string {
+	if h.Row != 0 {
+		return strconv.FormatInt(h.Row, 10)
+	}
+	return h.ID.String()
+}
+
+// find returns the rows that h names, of one consumer if that is not empty.
+func (h Handle) find(ctx context.Context, tx *store.Tx, consumer string) ([]store.Message, error) {
+	found, err := tx.Find(ctx, h.Handle)
+	if err != nil {
+		return nil, fmt.Errorf("message %s: %w", h, err)
+	}
+	found = slices.DeleteFunc(found, func(m store.Message) bool { return consumer != "" && m.Consumer != consumer })
+	if len(found) == 0 {
+		return nil, fmt.Errorf("message %s for consumer %q: %w", h, consumer, store.ErrNotFound)
+	}
+	return found, nil
+}
+
+// shownActions bounds the actions that are shown with a message or a saga.
+const shownActions = 100
+
+// A Detail is all that the sender knows of a message to one consumer.
+type Detail struct {
+	store.Message
+	Why string `json:"why"`
+	store.Contents
+	Actions []store.Record `json:"actions"`
+}
+
+// Message returns a message, settled or not: of an event, a Detail for each
+// consumer, unless one is named. With none, its error wraps store.ErrNotFound.
+func (d *Desk) Message(ctx context.Context, h Handle, consumer string) ([]Detail, error) {
+	return read(ctx, d.db, func(tx *store.Tx) ([]Detail, error) {
+		found, err := h.find(ctx, tx, consumer)
+		if err != nil {
+			return nil, err
+		}
+		records, err := tx.RecordsOf(ctx, store.KindMessage, found[0].ID.String(), shownActions)
+		if err != nil {
+			return nil, err
+		}
+		all := make([]Detail, len(found))
+		for i, m := range found {
+			contents, err := tx.Contents(ctx, m.Ref)
+			if err != nil {
+				return nil, err
+			}
+			own := slices.DeleteFunc(slices.Clone(records), func(r store.Record) bool { return r.Consumer != m.Consumer })
+			all[i] = Detail{m, Why(m), contents, orEmpty(own)}
+		}
+		return all, nil
+	})
+}
+
+// Why says what a message waits for, and what would move it.
+func Why(m store.Message) string {
+	switch m.Waiting {
+	case store.WaitOperator:
+		return "It is dead, and waits for an operator to retry, revoke or resolve it."
+	case store.WaitHandler:
+		if m.Failures > 0 {
+			return fmt.Sprintf("Its verdict's handler has failed, and is in backoff until %s.", Stamp(m.Due))
+		}
+		return "Its verdict waits for a process that has the handler. Start one, or dismiss it."
+	case store.WaitPause:
+		return "Its consumer is paused, until `worker consumers resume`."
+	case store.WaitBackoff:
+		return fmt.Sprintf("It has failed, and is in backoff until %s.", Stamp(m.Due))
+	case store.WaitDelay:
+		return fmt.Sprintf("Its sender has delayed it until %s.", cmp.Or(Stamp(m.Due), "further notice"))
+	case store.WaitKey:
+		if m.Behind == uuid.Nil {
+			return "It is parked behind a message of its key that is gone. `worker purge` frees it."
+		}
+		return fmt.Sprintf("Its key is held up by message %s, which has no verdict yet.", m.Behind)
+	case store.WaitSilence:
+		return "Its consumer is silent. Check that it runs and handles this type, and that the resend job runs."
+	case store.WaitReply:
+		return fmt.Sprintf("It was sent at %s, and awaits the reply.", Stamp(m.Sent))
+	case store.WaitRelay:
+		return "It is due, and waits for a relay with room to send it, such as `worker run`."
+	}
+	return fmt.Sprintf("It settled at %s.", Stamp(m.Settled))
+}

@@ -1,0 +1,92 @@
+// Package oncall is what an operator asks of a service's database and does to it:
+// the status, traces, audits, and recorded changes to messages and sagas. The
+// worker's commands and the console both show its results.
+//
+// The text in a result is users' own, and is not escaped for any medium.
+package oncall
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/saga"
+)
+
+// A Desk works on one service's database, and only reads those of its peers. It
+// is safe for concurrent use.
+type Desk struct {
+	// Sagas lists, looks up and draws sagas. Change one with [Desk.ChangeSaga].
+	Sagas *saga.Engine
+
+	db        *store.DB
+	peers     []peer
+	transport message.Transport
+}
+
+type peer struct {
+	name string
+	db   *store.DB
+}
+
+// Config is what a Desk can do without.
+type Config struct {
+	Peers []program.Peer
+	// Transport lets a status count subscribers, and a repair send.
+	Transport message.Transport
+	Logger    *slog.Logger
+}
+
+// New returns a Desk. It does no I/O.
+func New(db *sql.DB, config Config) *Desk {
+	d := &Desk{
+		Sagas:     saga.New(db, saga.Config{Logger: config.Logger, Unprepared: true}),
+		db:        store.New(db, store.Options{Unprepared: true}),
+		transport: config.Transport,
+	}
+	for _, p := range config.Peers {
+		d.peers = append(d.peers, peer{p.Name, store.New(p.DB, store.Options{Unprepared: true})})
+	}
+	return d
+}
+
+// For returns the Desk of a command's environment. It does no I/O.
+func For(env *program.Env) *Desk {
+	transport, _ := env.Transport() // Nil where Redis is not set.
+	return New(env.DB, Config{Peers: env.Peers, Transport: transport, Logger: env.Log})
+}
+
+// A Signature says who made a change, and why.
+type Signature struct{ Operator, Reason string }
+
+// misuse marks a request that is wrong whatever the database holds.
+func misuse(what, why string) error { return &program.UsageError{What: what, Err: errors.New(why)} }
+
+// read runs a transaction in which the server refuses writes.
+func read[T any](ctx context.Context, db *store.DB, work func(*store.Tx) (T, error)) (T, error) {
+	return store.Get(ctx, db, func(tx *store.Tx) (T, error) {
+		tx.ReadOnly()
+		return work(tx)
+	})
+}
+
+// Plural counts a regular noun, as in "1 message" and "2 messages".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// orEmpty makes JSON show no items as [], not null.
+func orEmpty[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

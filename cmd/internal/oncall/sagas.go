@@ -1,0 +1,63 @@
+package oncall
+
+import (
+	"context"
+
+	"github.com/amends/amends/internal/store"
+)
+
+// A SagaVerb is something that an operator can ask of a saga's instance.
+type SagaVerb string
+
+// Each does what the method of saga.Engine with its name does.
+const (
+	RetrySaga  SagaVerb = "retry"
+	SkipSaga   SagaVerb = "skip"
+	CancelSaga SagaVerb = "cancel"
+)
+
+// A SagaChange is an operator's request to one instance.
+type SagaChange struct {
+	Verb SagaVerb `json:"action"`
+	Name string   `json:"name"`
+	Key  string   `json:"key"`
+	// Task is the stuck task to retry or skip. It may be left out.
+	Task string `json:"task,omitempty"`
+}
+
+// ChangeSaga posts a request and records it, in one transaction. A process that
+// has the saga's code carries it out.
+func (d *Desk) ChangeSaga(ctx context.Context, c SagaChange, by Signature) error {
+	return d.db.InTx(ctx, func(tx *store.Tx) error {
+		raw, err := tx.Lend(ctx)
+		if err != nil {
+			return err
+		}
+		switch c.Verb {
+		case RetrySaga:
+			err = d.Sagas.Retry(ctx, raw, c.Name, c.Key, c.Task)
+		case SkipSaga:
+			err = d.Sagas.Skip(ctx, raw, c.Name, c.Key, c.Task)
+		case CancelSaga:
+			err = d.Sagas.Cancel(ctx, raw, c.Name, c.Key, by.Reason)
+		default:
+			err = misuse("action", "want retry, skip or cancel")
+		}
+		if err != nil {
+			return err
+		}
+		action := store.Action{Operator: by.Operator, Verb: string(c.Verb), Kind: store.KindSaga, Detail: c.Task, Reason: by.Reason}
+		return tx.Record(ctx, action, sagaSubject(c.Name, c.Key))
+	})
+}
+
+// SagaActions returns what operators last did to an instance, newest first.
+func (d *Desk) SagaActions(ctx context.Context, name, key string) ([]store.Record, error) {
+	records, err := read(ctx, d.db, func(tx *store.Tx) ([]store.Record, error) {
+		return tx.RecordsOf(ctx, store.KindSaga, sagaSubject(name, key), shownActions)
+	})
+	return orEmpty(records), err
+}
+
+// sagaSubject names an instance as it would be typed, so no two share a subject.
+func sagaSubject(name, key string) string { return shellWord(name) + " " + shellWord(key) }
