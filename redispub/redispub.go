@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -194,6 +195,8 @@ type carrier interface {
 	queue(ctx context.Context, pipe redis.Pipeliner, frames [][]byte)
 	// listen passes frames to g until ctx ends or something breaks.
 	listen(ctx context.Context, g *gate) error
+	// count adds its listeners to total.
+	count(ctx context.Context, total *atomic.Int64) error
 }
 
 func (t *Transport) carrier(ch message.Channel) (carrier, error) {
