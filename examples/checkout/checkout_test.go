@@ -99,7 +99,7 @@ func (s *shop) badRequests(t *testing.T) {
 func (s *shop) crash(t *testing.T) {
 	s.place(t, "crash-forward", basket(2, "hangs-once", "home"))
 	s.place(t, "crash-back", basket(2, "hangs-once", "nowhere"))
-	testenv.Eventually(t, "both charges are out", func() bool { return strings.Count(s.gateway.Log(), "hanging key=crash-") == 2 })
+	testenv.Eventually(t, "both charges are out", func() bool { return strings.Count(s.gateway.Log(), "key=crash-") == 2 })
 	for _, p := range []process{s.payment, s.order, s.stock} {
 		p.Kill()
 	}

@@ -38,6 +38,7 @@ var services = map[string]func(context.Context, *service) error{
 func main() {
 	var s service
 	kong.Parse(&s.settings, kong.Description("Runs one service of the checkout example."))
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)).With("service", s.Name))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := s.run(ctx, services[s.Name])
 	stop()
