@@ -23,6 +23,8 @@ import (
 type commandLine struct {
 	Orders ordersCommand `cmd:"" default:"withargs" help:"Orders from reserve to sell, with rejections, revokes and keys. The default."`
 
+	Checkout checkoutCommand `cmd:"" help:"The sagas of examples/checkout, with declines, lost replies and refunds."`
+
 	Seed      *uint64       `placeholder:"N" help:"Fixes the schedule of faults. Drawn at random if not given."`
 	Duration  time.Duration `default:"2m" help:"How long to go on breaking things."`
 	Transport message.Mode  `default:"pubsub" enum:"pubsub,streams" help:"How frames travel: pubsub or streams."`
@@ -49,12 +51,16 @@ type ordersCommand struct{}
 
 func (ordersCommand) Run(ctx context.Context, cli *commandLine) error { return cli.run(ctx, new(shop)) }
 
-func (cli *commandLine) run(ctx context.Context, work faults.Workload) error {
+func (cli *commandLine) seed() uint64 {
 	if cli.Seed == nil {
 		cli.Seed = new(rand.Uint64N(1_000_000))
 	}
+	return *cli.Seed
+}
+
+func (cli *commandLine) run(ctx context.Context, work faults.Workload) error {
 	report, err := faults.Run(ctx, faults.Config{
-		Seed: *cli.Seed, Duration: cli.Duration, Mode: cli.Transport, Logs: cli.Logs, Progress: log.New(os.Stderr, "", 0),
+		Seed: cli.seed(), Duration: cli.Duration, Mode: cli.Transport, Logs: cli.Logs, Progress: log.New(os.Stderr, "", 0),
 	}, work)
 	switch {
 	case ctx.Err() != nil:

@@ -19,6 +19,8 @@ import (
 type commandLine struct {
 	Orders ordersCommand `cmd:"" default:"withargs" help:"Follow orders from stock to sale while things break. The default."`
 
+	Checkout checkoutCommand `cmd:"" help:"Follow sagas through a success, a decline and a crash."`
+
 	Keep  bool          `help:"Afterwards, print the settings and keep everything running until Ctrl-C."`
 	Pause time.Duration `default:"1s" help:"Time to read each step."`
 }
