@@ -20,6 +20,8 @@ type admission struct {
 	fresh []*wire.Frame
 	// outcomes need no handler: duplicates, revokes, and messages too old to judge.
 	outcomes map[uuid.UUID]wire.Outcome
+	// known is the rows that were there already.
+	known map[uuid.UUID]wire.Outcome
 	// begun have a row with no verdict, from a call.
 	begun map[uuid.UUID]bool
 }
@@ -55,8 +57,8 @@ func admit(ctx context.Context, tx *store.Tx, inlet store.Inlet, frames []*wire.
 	if err := tx.Forget(ctx, inlet, tooOld); err != nil {
 		return a, err
 	}
-	known, err := tx.Verdicts(ctx, inlet, duplicates)
-	for id, row := range known {
+	a.known, err = tx.Verdicts(ctx, inlet, duplicates)
+	for id, row := range a.known {
 		if row.Verdict == "" {
 			a.begun[id] = true
 		} else {

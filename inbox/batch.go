@@ -12,6 +12,7 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -19,9 +20,10 @@ import (
 // A batch is one transaction's messages. Its handler runs in steps, each under a
 // savepoint, so that a message that is not applied leaves no writes behind.
 type batch struct {
-	handler *handler
-	runner  attempt.Runner
-	tx      *store.Tx
+	handler  *handler
+	runner   attempt.Runner
+	observer *telemetry.Lane
+	tx       *store.Tx
 
 	// outcomes are the handler's. The verdicts stand only once tx commits.
 	outcomes map[uuid.UUID]wire.Outcome
@@ -30,13 +32,9 @@ type batch struct {
 }
 
 // runBatch gives verdicts to a batch of one source's messages, in one transaction.
-func (l *lane) runBatch(ctx context.Context, deliveries []*delivery) result {
-	frames := make([]*wire.Frame, len(deliveries))
-	for i, d := range deliveries {
-		frames[i] = d.frame
-	}
+func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 	inlet := l.inlet(frames[0])
-	b := batch{handler: l.handler, runner: l.runner(l.handler), outcomes: make(map[uuid.UUID]wire.Outcome, len(frames))}
+	b := batch{handler: l.handler, runner: l.runner(l.handler), observer: l.observer, outcomes: make(map[uuid.UUID]wire.Outcome, len(frames))}
 
 	var admitted admission
 	var r result
@@ -60,7 +58,7 @@ func (l *lane) runBatch(ctx context.Context, deliveries []*delivery) result {
 
 	switch {
 	case r.err == nil:
-		r.outcomes, r.begun = admitted.outcomes, admitted.begun
+		r.outcomes, r.known, r.begun = admitted.outcomes, admitted.known, admitted.begun
 		maps.Copy(r.outcomes, b.outcomes)
 	case committing && len(frames) == 1 && ctx.Err() == nil && !store.Transient(r.err):
 		// A deferred constraint has refused the handler's writes.
@@ -172,6 +170,7 @@ func allApplied(outcomes []wire.Outcome) bool {
 // step runs the handler once, and keeps its writes if it applies every message.
 func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.Outcome, err error) {
 	err = b.runner.Run(ctx, b.tx, func(ctx context.Context, tx message.Tx) (err error) {
+		defer b.observer.Ran(time.Now())
 		outcomes, err = b.handler.step(ctx, tx, group)
 		return err
 	})

@@ -26,6 +26,7 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 
 	var o wire.Outcome
 	fault := l.runner(l.handler).Call(ctx, func(ctx context.Context) (err error) {
+		defer l.observer.Ran(time.Now())
 		o, err = l.handler.call(ctx, f)
 		return err
 	})
@@ -59,7 +60,7 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, lease ti
 	inlet := l.inlet(f)
 	err := l.db.InTx(ctx, func(tx *store.Tx) error {
 		admitted, err := admit(ctx, tx, inlet, []*wire.Frame{f}, "")
-		r.outcomes = admitted.outcomes
+		r.outcomes, r.known = admitted.outcomes, admitted.known
 		if err != nil || len(admitted.fresh) == 0 && len(admitted.begun) == 0 {
 			return err
 		}

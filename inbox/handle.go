@@ -72,7 +72,7 @@ func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Conte
 		if err != nil {
 			return nil, err
 		}
-		result, err := handle(message.WithCorrelationID(ctx, m.CorrelationID), tx, m)
+		result, err := handle(m.Context(ctx), tx, m)
 		return []wire.Outcome{outcome(result, err)}, err
 	}
 	return in.register(t.Name(), handle != nil, &handler{step: step, stepSize: 1}, maxSteps, options)
@@ -93,7 +93,8 @@ type Outcome[R any] struct {
 // others, so it need not take care to write nothing for those. If it returns an
 // error, it runs again on halves of the batch until the bad message is alone.
 //
-// The context has no correlation id, since each message has its own.
+// The context has no correlation id or span, since each message has its own:
+// see [Message.Context].
 func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, []Message[P]) ([]Outcome[R], error), options ...Option) error {
 	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
 		messages, outcomes, whole := make([]Message[P], len(frames)), make([]wire.Outcome, len(frames)), true
@@ -136,7 +137,7 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 		if err != nil {
 			return wire.Outcome{}, err
 		}
-		result, err := handle(message.WithCorrelationID(ctx, m.CorrelationID), m)
+		result, err := handle(m.Context(ctx), m)
 		return outcome(result, err), err
 	}
 	decodes := func(f *wire.Frame) error {

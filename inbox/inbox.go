@@ -15,10 +15,14 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -40,6 +44,10 @@ type Config struct {
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
+	// TracerProvider and MeterProvider get the spans and metrics that
+	// docs/telemetry.md lists. Where one is nil, there are none.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
 	// Unprepared stops the use of prepared statements. Set it behind a pooler
 	// in transaction mode, such as PgBouncer.
 	Unprepared bool
@@ -54,6 +62,7 @@ type Inbox struct {
 	repeats   *report.Repeats
 	database  *report.Outage
 	listening *report.Outage
+	telemetry *telemetry.Kit
 
 	mu       sync.Mutex
 	handlers map[string]*handler // by type
@@ -74,6 +83,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 		repeats:   report.NewRepeats(log),
 		database:  report.NewOutage(log, "PostgreSQL"),
 		listening: report.NewOutage(log, "Redis"),
+		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		handlers:  map[string]*handler{},
 	}
 }

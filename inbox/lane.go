@@ -10,6 +10,7 @@ import (
 
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -30,8 +31,9 @@ const (
 // A lane runs one handler on its frames, in batches of whatever is waiting.
 type lane struct {
 	*receiver
-	handler *handler
-	changed loop.Signal
+	handler  *handler
+	changed  loop.Signal
+	observer *telemetry.Lane
 
 	mu      sync.Mutex
 	queue   queue
@@ -43,14 +45,19 @@ type lane struct {
 	waryEnd   time.Time
 }
 
-func newLane(r *receiver, h *handler) *lane {
-	return &lane{receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[identity]*delivery{}}, limit: 1}
+func newLane(r *receiver, messageType string, h *handler) *lane {
+	return &lane{
+		receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[identity]*delivery{}}, limit: 1,
+		observer: r.telemetry.Lane(r.config.Consumer, messageType),
+	}
 }
 
 // A result is what became of a batch.
 type result struct {
 	// outcomes may be told to the sender. A delivery with none is tried again.
 	outcomes map[uuid.UUID]wire.Outcome
+	// known is what the inbox already said of those that it had.
+	known map[uuid.UUID]wire.Outcome
 	// begun holds calls that someone has begun, and that this batch cannot end.
 	begun map[uuid.UUID]bool
 	// handling is the time spent in the handler.
@@ -67,6 +74,7 @@ func (l *lane) offer(f *wire.Frame) {
 	l.mu.Unlock()
 	switch {
 	case !added:
+		l.ignored.Count(telemetry.NoRoom)
 		l.repeats.Warn("dropping frames that the handler has no room for; they will come again", "type", f.Type)
 	case news:
 		l.changed.Wake()
@@ -116,11 +124,16 @@ func (l *lane) next() (batch []*delivery, wait time.Duration, idle bool) {
 }
 
 func (l *lane) process(ctx context.Context, batch []*delivery) {
+	frames := make([]*wire.Frame, len(batch))
+	for i, d := range batch {
+		frames[i] = d.frame
+	}
+	ctx, observed := l.observer.Process(ctx, frames)
 	var r result
 	if l.handler.call != nil {
-		r = l.runCall(ctx, batch[0].frame)
+		r = l.runCall(ctx, frames[0])
 	} else {
-		r = l.runBatch(ctx, batch)
+		r = l.runBatch(ctx, frames)
 	}
 	if r.err != nil && ctx.Err() == nil && !store.Transient(r.err) {
 		l.repeats.Warn("cannot handle messages; retrying", "error", r.err)
@@ -129,6 +142,7 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 	l.changed.Wake()
 	l.reply(ctx, replies)
 	l.follow(batch, r)
+	observed.End(r.outcomes, r.known, r.err)
 }
 
 // finish takes a batch's deliveries out of the queue or puts them back, and

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -33,6 +34,12 @@ func decode[P any](in *Inbox, f *wire.Frame) (Message[P], error) {
 	m := Message[P]{ID: f.ID, Source: f.Source, Time: f.Time, Key: f.Key, CorrelationID: f.CorrelationID, Attempt: f.Attempt, in: in}
 	err := wire.Unmarshal("payload", f.Data, &m.Payload)
 	return m, err
+}
+
+// Context returns a handler's context with this message's correlation id and
+// span. Only the handler of [HandleBatch] needs it, as the others are given one.
+func (m Message[P]) Context(ctx context.Context) context.Context {
+	return telemetry.Enter(message.WithCorrelationID(ctx, m.CorrelationID), m.ID)
 }
 
 // IdempotencyKey is the same for every attempt at this message by this consumer,

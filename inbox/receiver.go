@@ -7,6 +7,7 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -15,19 +16,20 @@ import (
 // their replies.
 type receiver struct {
 	*Inbox
-	codec wire.Codec
-	marks *marks
-	lanes map[string]*lane // by type
+	codec   wire.Codec
+	marks   *marks
+	ignored telemetry.Ignored
+	lanes   map[string]*lane // by type
 	// revokes has a lane of its own: a revoke needs no handler, and waits for none.
 	revokes *lane
 }
 
 func newReceiver(in *Inbox, codec wire.Codec) *receiver {
-	r := &receiver{Inbox: in, codec: codec, marks: newMarks(in), lanes: map[string]*lane{}}
+	r := &receiver{Inbox: in, codec: codec, marks: newMarks(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{}}
 	for name, h := range in.handlers {
-		r.lanes[name] = newLane(r, h)
+		r.lanes[name] = newLane(r, name, h)
 	}
-	r.revokes = newLane(r, &handler{settings: settings{attempt.DefaultTimeout, defaultConcurrency, defaultSetSize}})
+	r.revokes = newLane(r, telemetry.Revokes, &handler{settings: settings{attempt.DefaultTimeout, defaultConcurrency, defaultSetSize}})
 	return r
 }
 
@@ -43,6 +45,7 @@ func (r *receiver) inlet(f *wire.Frame) store.Inlet {
 func (r *receiver) receive(frame []byte) {
 	f, err := r.codec.DecodeFrame(frame)
 	if err != nil {
+		r.ignored.Count(telemetry.Garbage)
 		r.repeats.Warn("ignoring garbage on the send channel", "error", wire.Clean(err.Error()))
 		return
 	}
@@ -56,6 +59,7 @@ func (r *receiver) receive(frame []byte) {
 	case l != nil:
 		l.offer(&f)
 	default:
+		r.ignored.Count(telemetry.UnknownType)
 		// Silence costs the message nothing, and a newer replica may know it.
 		r.repeats.Warn("leaving a message unanswered: there is no handler for its type", "type", f.Type, "message", f.ID)
 	}

@@ -22,11 +22,14 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/message"
 )
 
@@ -43,6 +46,10 @@ var (
 type Config struct {
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
+	// TracerProvider and MeterProvider get the spans and metrics that
+	// docs/telemetry.md lists. Where one is nil, there are none.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
 	// HandlerTimeout limits each run of a verdict handler. The default is 30s.
 	HandlerTimeout time.Duration
 	// Unprepared stops the use of prepared statements. Set it behind a pooler
@@ -58,6 +65,7 @@ type Outbox struct {
 	repeats   *report.Repeats
 	database  *report.Outage
 	runner    attempt.Runner
+	telemetry *telemetry.Kit
 
 	declared  loop.Signal // a consumer was declared
 	unsettled loop.Signal // a verdict may wait for a handler
@@ -77,10 +85,11 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 	engine := store.New(db, store.Options{Unprepared: config.Unprepared})
 	return &Outbox{
 		db: engine, transport: transport, log: log,
-		repeats:  report.NewRepeats(log),
-		database: report.NewOutage(log, "PostgreSQL"),
-		runner:   attempt.Runner{DB: engine, Log: log, Timeout: cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout)},
-		declared: loop.NewSignal(), unsettled: loop.NewSignal(),
+		repeats:   report.NewRepeats(log),
+		database:  report.NewOutage(log, "PostgreSQL"),
+		runner:    attempt.Runner{DB: engine, Log: log, Timeout: cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout)},
+		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
+		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),
 		handlers: map[store.Hearer]verdictHandler{},
 	}
 }

@@ -153,6 +153,7 @@ func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies,
 // a caller's long transaction may hold one, and returns their replies.
 func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 	again := replies{}
+	var rows map[uuid.UUID]store.Undecided
 	var ruled ruling
 	var unparked, noted []string
 	err := r.out.db.InTx(ctx, func(tx *store.Tx) error {
@@ -162,8 +163,7 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 			return err
 		}
 		ids := slices.Collect(maps.Keys(byRow))
-		rows, err := tx.LockUndecided(ctx, r.name, ids)
-		if err != nil {
+		if rows, err = tx.LockUndecided(ctx, r.name, ids); err != nil {
 			return err
 		}
 		locked, err := tx.StillUndecided(ctx, r.name, slices.DeleteFunc(ids, func(id uuid.UUID) bool { return rows[id].ID == id }))
@@ -190,6 +190,7 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 	r.logFailures(ruled.failures)
 	r.agenda.unparked(unparked)
 	r.agenda.resume()
+	r.telemetry.Recorded(rows, ruled.settle, ruled.hold, len(ruled.failures))
 	// Another process may have stored a verdict that only this one can settle.
 	for _, reply := range batch {
 		if reply.Verdict == message.Rejected || r.out.hearsApplied {

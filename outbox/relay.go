@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -24,11 +25,12 @@ const (
 
 // A relay claims one consumer's rows and publishes their frames.
 type relay struct {
-	out    *Outbox
-	source uuid.UUID
-	name   string
-	codec  wire.Codec
-	policy atomic.Pointer[store.Consumer]
+	out       *Outbox
+	source    uuid.UUID
+	name      string
+	codec     wire.Codec
+	policy    atomic.Pointer[store.Consumer]
+	telemetry *telemetry.Link
 
 	oldest      time.Time
 	oldestUntil time.Time
@@ -36,7 +38,7 @@ type relay struct {
 
 func newRelay(o *Outbox, source uuid.UUID, c store.Consumer) (*relay, error) {
 	codec, err := wire.For(c.Format, c.Name, c.BareType)
-	r := &relay{out: o, source: source, name: c.Name, codec: codec}
+	r := &relay{out: o, source: source, name: c.Name, codec: codec, telemetry: o.telemetry.Link(c.Name)}
 	r.policy.Store(&c)
 	return r, err
 }
@@ -45,9 +47,10 @@ func (r *relay) consumer() *store.Consumer { return r.policy.Load() }
 
 // A claim is frames that are recorded as sent, and ready to publish.
 type claim struct {
-	ids    []uuid.UUID
-	frames [][]byte
-	next   progress
+	ids     []uuid.UUID
+	frames  [][]byte
+	resends int
+	next    progress
 }
 
 // send claims one batch and publishes it. The claim commits first, so no lock is
@@ -66,6 +69,7 @@ func (r *relay) send(ctx context.Context, t task) (progress, error) {
 		unreleased := r.out.db.InTx(ctx, func(tx *store.Tx) error { return tx.Release(ctx, r.name, c.ids) })
 		return blocked, errors.Join(fmt.Errorf("publish on %q: %w", path.SendChannel, err), unreleased)
 	}
+	r.telemetry.Sent(len(c.frames), c.resends)
 	return c.next, nil
 }
 
@@ -156,6 +160,9 @@ func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID) (cl
 			continue
 		}
 		c.ids, c.frames = append(c.ids, rows[i].ID), append(c.frames, frame)
+		if rows[i].Attempt > 1 {
+			c.resends++
+		}
 	}
 	return c, tx.Bury(ctx, r.name, unsendable)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -42,6 +43,14 @@ func NotBefore(t time.Time) Option { return func(d *draft) { d.NotBefore = t } }
 
 // CorrelationID gives the message a correlation id other than its context's.
 func CorrelationID(id string) Option { return func(d *draft) { d.CorrelationID = id } }
+
+// Origin has the message take its correlation id and its trace from ctx, in place
+// of the context that it is sent with. So messages that share a [Outbox.SendMany]
+// each stay with the request that caused them.
+func Origin(ctx context.Context) Option {
+	id, traceparent := message.CorrelationID(ctx), telemetry.Traceparent(ctx)
+	return func(d *draft) { d.CorrelationID, d.Traceparent = id, traceparent }
+}
 
 // ReplyTo gives the message's verdict to the [Listen] handler of that name, in
 // place of its type's handlers. The reference comes back with the verdict.
@@ -84,7 +93,9 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 		d.Consumer = e.Consumer
 		drafts[i], ids[i] = d, d.ID
 	}
-	if err := o.db.Enqueue(ctx, tx, drafts); err != nil {
+	end := o.telemetry.Send(ctx, drafts)
+	err := o.db.Enqueue(ctx, tx, drafts)
+	if end(err); err != nil {
 		return nil, fmt.Errorf("send: %w", err)
 	}
 
@@ -102,7 +113,10 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options ...Option) (uuid.UUID, error) {
 	d, err := o.draft(ctx, m, options)
 	if err == nil {
-		err = o.db.Publish(ctx, tx, d)
+		event := []store.Draft{d}
+		end := o.telemetry.Send(ctx, event)
+		err = o.db.Publish(ctx, tx, event[0])
+		end(err)
 	}
 	if err != nil {
 		return uuid.Nil, fmt.Errorf("publish %.255q: %w", m.Type, err)
@@ -140,7 +154,7 @@ func (o *Outbox) expect(flow store.Flow) {
 }
 
 func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option) (store.Draft, error) {
-	d := draft{store.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx)}}
+	d := draft{store.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx), Traceparent: telemetry.Traceparent(ctx)}}
 	for _, option := range options {
 		option(&d)
 	}

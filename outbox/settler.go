@@ -99,8 +99,11 @@ func (s *settler) settle(ctx context.Context, limit int) (rows []store.Unsettled
 
 func (s *settler) handle(ctx context.Context, tx *store.Tx, row *store.Unsettled) error {
 	handler := s.out.handlers[store.Hearer{Name: row.Hearer, Verdict: row.Verdict}]
-	return s.out.runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
+	ctx, end := s.out.telemetry.Settle(ctx, row)
+	err := s.out.runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
 		func(ctx context.Context, tx message.Tx) error { return handler(ctx, tx, row) })
+	end(err)
+	return err
 }
 
 // postpone records why a row was not settled, and makes it wait. It does so

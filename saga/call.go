@@ -70,9 +70,11 @@ func (d *dispatcher) runLeased(ctx context.Context, m *move, leased *store.Saga)
 	})
 
 	var output core.Output
-	err := d.runner(m.call, m.logger(d.log)).Call(m.correlate(ctx), func(ctx context.Context) (err error) {
+	traced, end := m.definition.telemetry.Step(ctx, m.row, m.call.Task.Name)
+	err := d.runner(m.call, m.logger(d.log)).Call(m.correlate(traced), func(ctx context.Context) (err error) {
 		output, err = m.call.Run(ctx, m.env(m.call, d.source, nil))
 		return err
 	})
+	end(err)
 	return m.call.Result(output, err)
 }

@@ -12,11 +12,15 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
 )
@@ -44,6 +48,10 @@ type Config struct {
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
+	// TracerProvider and MeterProvider get the spans and metrics that
+	// docs/telemetry.md lists. Where one is nil, there are none.
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
 	// Unprepared stops the use of prepared statements. Set it behind a pooler
 	// in transaction mode, such as PgBouncer.
 	Unprepared bool
@@ -52,11 +60,12 @@ type Config struct {
 // An Engine runs the sagas that are registered with it, and can inspect and mend
 // any in its database. It is safe for concurrent use.
 type Engine struct {
-	config   Config
-	db       *store.DB
-	log      *slog.Logger
-	repeats  *report.Repeats
-	database *report.Outage
+	config    Config
+	db        *store.DB
+	log       *slog.Logger
+	repeats   *report.Repeats
+	database  *report.Outage
+	telemetry *telemetry.Kit
 	// expected is woken when an instance is due, or will be once a caller commits.
 	expected loop.Signal
 
@@ -70,7 +79,8 @@ type Engine struct {
 type served struct {
 	*core.Definition
 	// slots holds a value for each call that is out.
-	slots chan struct{}
+	slots     chan struct{}
+	telemetry *telemetry.Saga
 }
 
 func (s *served) version() store.SagaVersion {
@@ -85,10 +95,11 @@ func New(db *sql.DB, config Config) *Engine {
 	log := cmp.Or(config.Logger, slog.Default())
 	return &Engine{
 		config: config, log: log,
-		db:       store.New(db, store.Options{Unprepared: config.Unprepared}),
-		repeats:  report.NewRepeats(log),
-		database: report.NewOutage(log, "PostgreSQL"),
-		expected: loop.NewSignal(),
+		db:        store.New(db, store.Options{Unprepared: config.Unprepared}),
+		repeats:   report.NewRepeats(log),
+		database:  report.NewOutage(log, "PostgreSQL"),
+		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
+		expected:  loop.NewSignal(),
 	}
 }
 
@@ -102,7 +113,8 @@ func Register[D any](ctx context.Context, e *Engine, definition Definition[D]) (
 	if err != nil {
 		return nil, fmt.Errorf("register %w", err)
 	}
-	s := &served{core.Sealed(plan).Open(), make(chan struct{}, e.config.Calls)}
+	s := &served{Definition: core.Sealed(plan).Open(), slots: make(chan struct{}, e.config.Calls)}
+	s.telemetry = e.telemetry.Saga(s.Name, string(core.Completed), string(core.Compensated))
 	if err := e.register(ctx, s, plan.Graph()); err != nil {
 		return nil, fmt.Errorf("register saga %q, version %d: %w", s.Name, s.Version, err)
 	}

@@ -138,6 +138,7 @@ func (m *move) saved(lease time.Duration) (store.SagaMove, error) {
 
 // report logs a move that has been committed.
 func (m *move) report(ctx context.Context, e *Engine) {
+	m.definition.telemetry.Moved(m.row.Status, string(m.instance.Status))
 	for _, entry := range m.history {
 		args := func() []any { return append(m.logArgs(), "subject", entry.Subject, "detail", entry.Detail) }
 		switch {

@@ -139,6 +139,8 @@ func (r *round) perform(ctx context.Context, m *move, job *core.Job) (output cor
 	if r.known != nil && r.known.task == job.Task.Name {
 		return output, r.known.fault
 	}
+	ctx, end := m.definition.telemetry.Step(ctx, m.row, job.Task.Name)
+	defer func() { end(err) }()
 	err = r.runner(job, m.logger(r.log)).Run(m.correlate(ctx), r.tx, func(ctx context.Context, tx message.Tx) (err error) {
 		if output, err = job.Run(ctx, m.env(job, r.source, tx)); err != nil {
 			return err

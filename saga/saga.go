@@ -98,7 +98,11 @@ func (e *Engine) start(ctx context.Context, tx outbox.Tx, version store.SagaVers
 		return false, err
 	}
 	defer e.expected.Wake()
-	return e.db.StartSaga(ctx, tx, store.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Data: data})
+	start := store.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Data: data}
+	end := e.telemetry.StartSaga(ctx, &start)
+	started, err := e.db.StartSaga(ctx, tx, start)
+	end(err)
+	return started, err
 }
 
 // Lookup is [Engine.Lookup], and decodes the data too. Once the instance has

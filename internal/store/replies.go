@@ -25,15 +25,25 @@ type Undecided struct {
 	Attempt        int
 	FailedAttempt  int
 	Failures       int
+	// The rest is for telemetry. Age is in seconds, and only a row that has a
+	// Traceparent gives its CorrelationID.
+	Age           float64
+	Traceparent   string
+	CorrelationID string
 }
 
 // LockUndecided locks those of a consumer's messages that have no verdict, and
 // skips the ones that someone else has locked.
 func (tx *Tx) LockUndecided(ctx context.Context, consumer string, ids []uuid.UUID) (map[uuid.UUID]Undecided, error) {
 	rows, err := collect(ctx, tx, func(u *Undecided) []any {
-		return []any{&u.ID, &u.Type, &u.Keyed, &u.Dead, &u.AppliedHandler, &u.Attempt, &u.FailedAttempt, &u.Failures}
+		return []any{
+			&u.ID, &u.Type, &u.Keyed, &u.Dead, &u.AppliedHandler, &u.Attempt, &u.FailedAttempt, &u.Failures,
+			&u.Age, &u.Traceparent, &u.CorrelationID,
+		}
 	}, `
-		SELECT message_id, type, key IS NOT NULL, state = 'dead', applied_handler, attempt, failed_attempt, failures
+		SELECT message_id, type, key IS NOT NULL, state = 'dead', applied_handler, attempt, failed_attempt, failures,
+		       CASE WHEN isfinite(create_time) THEN greatest(date_part('epoch', statement_timestamp() - create_time), 0) ELSE 0 END,
+		       coalesce(traceparent, ''), coalesce(CASE WHEN traceparent IS NOT NULL THEN correlation_id END, '')
 		FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) AND `+undecided+`
 		FOR UPDATE SKIP LOCKED`, consumer, idArray(ids))
 	byID := make(map[uuid.UUID]Undecided, len(rows))

@@ -72,7 +72,7 @@ func (tx *Tx) KeptMail(ctx context.Context, saga int64, limit int) ([]SagaLine, 
 func (tx *Tx) PurgeSagas(ctx context.Context, retention time.Duration, limit int) (int, error) {
 	return one(ctx, tx, scalar[int], `
 		WITH purged AS (
-			UPDATE amends.sagas SET purged = true, data = NULL, progress = NULL WHERE id = ANY (ARRAY(
+			UPDATE amends.sagas SET purged = true, data = NULL, progress = NULL, traceparent = NULL WHERE id = ANY (ARRAY(
 				SELECT id FROM amends.sagas
 				WHERE due_time IS NULL AND NOT purged AND update_time < statement_timestamp() - $1::interval
 				ORDER BY update_time LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED))

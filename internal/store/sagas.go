@@ -27,6 +27,7 @@ type Saga struct {
 	Status        string
 	State         string
 	CorrelationID string
+	Traceparent   string
 	Data          json.RawMessage
 	Progress      json.RawMessage
 	DueTime       time.Time
@@ -37,11 +38,11 @@ type Saga struct {
 func (s *Saga) fields() []any {
 	return []any{
 		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, orZero(&s.State), orZero(&s.CorrelationID),
-		rawJSON(&s.Data), rawJSON(&s.Progress), &s.DueTime, &s.Now,
+		orZero(&s.Traceparent), rawJSON(&s.Data), rawJSON(&s.Progress), &s.DueTime, &s.Now,
 	}
 }
 
-const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, data, progress,
+const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress,
 	greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp()`
 
 // A SagaQueue is the due instances of one definition: those that wait for room
@@ -171,6 +172,7 @@ type SagaStart struct {
 	SagaVersion
 	Key           string
 	CorrelationID string
+	Traceparent   string
 	Data          json.RawMessage
 }
 
@@ -178,10 +180,10 @@ type SagaStart struct {
 // its key has had one. It then locks nothing, so many callers can start one
 // instance without queueing on it.
 func (db *DB) StartSaga(ctx context.Context, tx CallerTx, s SagaStart) (bool, error) {
-	args := []any{s.Name, s.Key, s.Version, s.CorrelationID, string(s.Data)}
+	args := []any{s.Name, s.Key, s.Version, s.CorrelationID, string(s.Data), s.Traceparent}
 	n, err := db.exec(ctx, tx, `
-		INSERT INTO amends.sagas (name, key, version, correlation_id, data, status, due_time)
-		VALUES ($1, $2, $3, $4, $5, 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`, args...)
+		INSERT INTO amends.sagas (name, key, version, correlation_id, data, traceparent, status, due_time)
+		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`, args...)
 	if err != nil || n > 0 {
 		return n > 0, err
 	}
@@ -189,7 +191,7 @@ func (db *DB) StartSaga(ctx context.Context, tx CallerTx, s SagaStart) (bool, er
 	// a new statement sees their row. It is not prepared, for Revoke's reason.
 	n, err = affected(tx.ExecContext(ctx, `
 		UPDATE amends.sagas
-		SET version = $3, correlation_id = $4, data = $5, status = 'running',
+		SET version = $3, correlation_id = $4, data = $5, traceparent = nullif($6, ''), status = 'running',
 		    due_time = statement_timestamp(), create_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE name = $1 AND key = $2 AND version = 0`, args...))
 	return n > 0, err

@@ -36,6 +36,7 @@ CREATE TABLE amends.sagas (
     status         text COLLATE "C" NOT NULL,
     state          text,
     correlation_id text,
+    traceparent    text,
     data           json,
     -- Its tasks, outstanding commands and timers.
     progress       json,
