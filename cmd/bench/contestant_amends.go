@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/amends/amends/cmd/internal/observe"
 	"github.com/amends/amends/cmd/internal/reserve"
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/cmd/internal/sell"
@@ -51,6 +52,10 @@ type amends struct {
 }
 
 func openAmends(t *trial, handle func(*amends) error) (*amends, error) {
+	return openAmendsWith(t, observe.Telemetry{}, handle)
+}
+
+func openAmendsWith(t *trial, telemetry observe.Telemetry, handle func(*amends) error) (*amends, error) {
 	reserve, errReserve := t.sqlPool(reserveDB, callers)
 	sell, errSell := t.sqlPool(sellDB, callers)
 	transport, errRedis := redispub.Open(t.redis.URL())
@@ -61,8 +66,10 @@ func openAmends(t *trial, handle func(*amends) error) (*amends, error) {
 	deduct, err := reserve.PrepareContext(t.ctx, deductStock)
 	a := &amends{
 		trial: t, reserve: reserve, sell: sell, deduct: deduct,
-		out: outbox.New(reserve, transport, outbox.Config{Logger: logger}),
-		in:  inbox.New(sell, transport, inbox.Config{Consumer: sale.Consumer, Logger: logger}),
+		out: outbox.New(reserve, transport, outbox.Config{Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters}),
+		in: inbox.New(sell, transport, inbox.Config{
+			Consumer: sale.Consumer, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
+		}),
 	}
 	restock := func(ctx context.Context, tx message.Tx, m outbox.Rejected[sale.Order]) error {
 		return tables.Restock(ctx, tx, m.Payload.Product, m.Payload.Amount)

@@ -31,7 +31,8 @@ func init() {
 	}, drain(plan{inOrder: true}))
 
 	define(&shops, workload{
-		name: "drain-100k", rank: 70, size: 100_000, long: true, only: []string{"amends"},
+		name: "drain-100k", rank: 70, size: 100_000, long: true,
+		only:  []string{"amends", "amends-metrics", "amends-sampled", "amends-traced"},
 		about: "drain, of a large backlog",
 	}, drain(plan{}))
 	define(&shops, workload{

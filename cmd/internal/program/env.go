@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/amends/amends/cmd/internal/observe"
 	"github.com/amends/amends/cmd/internal/postgres"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/message"
@@ -34,8 +35,9 @@ type Env struct {
 	// Peers are the databases of AMENDS_PEERS.
 	Peers []Peer
 
-	program Program
-	redis   *redispub.Transport
+	program   Program
+	redis     *redispub.Transport
+	telemetry observe.Telemetry
 }
 
 // A Peer is another service's database, under that service's name as a consumer.
@@ -51,7 +53,7 @@ func newEnv(p Program) (*Env, error) {
 	}
 	e := &Env{
 		Settings: s,
-		Log:      slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(s.LogLevel)})),
+		Log:      observe.NewLogger(os.Stderr, slog.Level(s.LogLevel), s.LogFormat == settings.JSON),
 		Stdout:   os.Stdout,
 		program:  p,
 	}
@@ -70,7 +72,19 @@ func newEnv(p Program) (*Env, error) {
 			return nil, &settings.Error{Name: "AMENDS_REDIS_URL", Err: err}
 		}
 	}
-	return e, nil
+	return e, e.openTelemetry()
+}
+
+// openTelemetry only warns of OTEL_ settings that it cannot follow. They are
+// often set for a whole cluster, and are no reason to stop a service.
+func (e *Env) openTelemetry() error {
+	observe.LogTroubleTo(e.Log)
+	collector, err := observe.Collector(os.Getenv)
+	if err != nil {
+		e.Log.Warn("no spans will be exported", "error", err)
+	}
+	e.telemetry, err = observe.Open(observe.Config{Service: e.program.Name, Version: version(), Collector: collector, Log: e.Log})
+	return err
 }
 
 func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
@@ -86,6 +100,7 @@ func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
 }
 
 func (e *Env) close() {
+	e.telemetry.Close()
 	_ = e.DB.Close()
 	for _, peer := range e.Peers {
 		_ = peer.DB.Close()

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends/amendshttp"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
@@ -30,8 +31,19 @@ type Service struct {
 	Tasks []Task
 	// Ready says why the service cannot do its work at the moment, or nil.
 	Ready func() error
-	// Routes, if set, answers all but the health checks.
+	// Routes, if set, answers all but the health checks and /metrics. Each of its
+	// requests has a correlation id, and a span if they are exported.
 	Routes http.Handler
+}
+
+var errStarting = errors.New("still waiting for the database")
+
+// ready is Ready, also of a service that is nil because it has yet to start.
+func (s *Service) ready() error {
+	if s == nil {
+		return errStarting
+	}
+	return s.Ready()
 }
 
 // A Starter builds a Service on a migrated database. It is called again if it
@@ -54,18 +66,23 @@ func (e *Env) Serve(ctx context.Context, start Starter) error {
 	e.Log.Info("listening", "address", listener.Addr().String(), "version", version())
 
 	var service atomic.Pointer[Service]
+	gauges, err := e.telemetry.Gauges(store.New(e.DB, store.Options{Unprepared: true}), func() error { return service.Load().ready() })
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	// The tasks outlive the last request, whose message they still relay.
 	taskCtx, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
 		defer stopTasks()
-		return serveHTTP(ctx, listener, frontDoor(&service), e.Log)
+		return serveHTTP(ctx, listener, e.frontDoor(&service), e.Log)
 	})
 	group.Go(func() error {
 		s, err := e.startWhenUp(ctx, transport, start)
 		if s == nil {
 			return err
 		}
+		group.Go(func() error { return gauges.Run(ctx) })
 		for _, task := range s.Tasks {
 			group.Go(func() error { return task(taskCtx) })
 		}
@@ -106,35 +123,32 @@ func (e *Env) startWhenUp(ctx context.Context, t message.Transport, start Starte
 	}
 }
 
-// frontDoor answers the health checks, and hands the rest to the service once
-// it has started.
-func frontDoor(service *atomic.Pointer[Service]) http.Handler {
-	const starting = "still waiting for the database"
+// frontDoor answers the health checks and scrapes, and hands the rest to the
+// service once it has started.
+func (e *Env) frontDoor(service *atomic.Pointer[Service]) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "alive", http.StatusOK)
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		err := errors.New(starting)
-		if s := service.Load(); s != nil {
-			err = s.Ready()
-		}
-		if err != nil {
+		if err := service.Load().ready(); err != nil {
 			Problem(w, http.StatusServiceUnavailable, err.Error())
 			return
 		}
 		http.Error(w, "ready", http.StatusOK)
 	})
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("GET /metrics", e.telemetry.Metrics)
+	routes := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch s := service.Load(); {
 		case s == nil:
-			Problem(w, http.StatusServiceUnavailable, starting)
+			Problem(w, http.StatusServiceUnavailable, errStarting.Error())
 		case s.Routes == nil:
 			http.NotFound(w, r)
 		default:
 			s.Routes.ServeHTTP(w, r)
 		}
 	})
+	mux.Handle("/", e.telemetry.Trace(amendshttp.Correlate(routes)))
 	return mux
 }
 

@@ -88,7 +88,7 @@ func (d *Desk) reserve(ctx context.Context, tx *sql.Tx, batch []*ticket, stock m
 			accepted = append(accepted, t)
 			envelopes = append(envelopes, outbox.Envelope{
 				Consumer: sale.Consumer, Message: sale.Message.New(t.order),
-				Options: []outbox.Option{outbox.CorrelationID(t.correlationID), outbox.Deadline(t.deadline)},
+				Options: []outbox.Option{t.origin, outbox.Deadline(t.deadline)},
 			})
 		}
 	}

@@ -56,7 +56,7 @@ func NewDesk(db *sql.DB, out *outbox.Outbox, log *slog.Logger, keyRetention time
 // is revoked if it is unsold at the deadline, which may be zero. A refusal is an
 // error.
 func (d *Desk) Order(ctx context.Context, order sale.Order, deadline time.Time) (uuid.UUID, error) {
-	a, err := d.place(ctx, request{order: order, correlationID: uuid.NewString(), deadline: deadline})
+	a, err := d.place(message.WithCorrelationID(ctx, uuid.NewString()), request{order: order, deadline: deadline})
 	if err == nil && a.outcome != placed {
 		err = errors.New(a.refusal(order))
 	}
@@ -68,7 +68,7 @@ func (d *Desk) Order(ctx context.Context, order sale.Order, deadline time.Time) 
 func (d *Desk) place(ctx context.Context, r request) (answer, error) {
 	// A caller that leaves does not cut short a commit that others may share.
 	ctx = context.WithoutCancel(ctx)
-	t := &ticket{request: r, expiry: time.Now().Add(placeTimeout)}
+	t := &ticket{request: r, origin: outbox.Origin(ctx), expiry: time.Now().Add(placeTimeout)}
 
 	d.shared.join(t, func(take func() []*ticket) { d.serve(ctx, take, false) })
 	for store.Contended(t.err) || errors.Is(t.err, errLocked) {
@@ -82,7 +82,6 @@ func (d *Desk) place(ctx context.Context, r request) (answer, error) {
 		})
 	}
 	if t.err == nil && t.answer.outcome == placed && d.log.Enabled(ctx, slog.LevelInfo) {
-		ctx = message.WithCorrelationID(ctx, r.correlationID)
 		d.log.InfoContext(ctx, "placed", append(r.order.LogArgs(ctx, t.answer.id), "repeated", t.answer.repeated)...)
 	}
 	return t.answer, t.err

@@ -1,7 +1,6 @@
 package reserve
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +17,8 @@ import (
 )
 
 const (
-	maxBodyBytes      = 64 << 10
-	correlationHeader = "X-Correlation-Id"
-	keyHeader         = "Idempotency-Key"
+	maxBodyBytes = 64 << 10
+	keyHeader    = "Idempotency-Key"
 )
 
 type serveCommand struct{}
@@ -44,20 +42,7 @@ func (s *shop) routes() http.Handler {
 	mux.HandleFunc("POST /orders", s.postOrder)
 	mux.HandleFunc("GET /orders/{id}", s.getOrder)
 	mux.HandleFunc("DELETE /orders/{id}", s.deleteOrder)
-	return correlate(mux)
-}
-
-// correlate accepts a request's correlation id or draws one, and echoes it.
-func correlate(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		id := cmp.Or(r.Header.Get(correlationHeader), uuid.NewString())
-		if err := checkText(correlationHeader, id, message.MaxNameBytes); err != nil {
-			program.Problem(w, http.StatusBadRequest, err.Error())
-			return
-		}
-		w.Header().Set(correlationHeader, id)
-		next.ServeHTTP(w, r.WithContext(message.WithCorrelationID(r.Context(), id)))
-	})
+	return mux
 }
 
 var refusalStatus = map[outcome]int{
@@ -99,7 +84,7 @@ func accepted(w http.ResponseWriter, id uuid.UUID) {
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
-	req := request{correlationID: message.CorrelationID(r.Context()), key: r.Header.Get(keyHeader)}
+	req := request{key: r.Header.Get(keyHeader)}
 	if keys := r.Header.Values(keyHeader); len(keys) > 1 || len(keys) == 1 && req.key == "" {
 		return req, errors.New(keyHeader + " must have one value, and not an empty one")
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/amends/amends/outbox"
 )
 
 // maxBatch bounds how many orders share a transaction.
@@ -13,6 +15,9 @@ const maxBatch = 256
 // A ticket is a request on its way to an answer.
 type ticket struct {
 	request
+	// origin keeps its message with its own caller's correlation id and trace,
+	// whoever serves it.
+	origin outbox.Option
 	// expiry is when its caller stops waiting in line.
 	expiry time.Time
 

@@ -13,10 +13,9 @@ import (
 
 // A request is a valid order, and what came with it.
 type request struct {
-	order         sale.Order
-	correlationID string
-	key           string    // for idempotency; may be empty
-	deadline      time.Time // when it is revoked if still unsold; may be zero
+	order    sale.Order
+	key      string    // for idempotency; may be empty
+	deadline time.Time // when it is revoked if still unsold; may be zero
 }
 
 // An outcome is what became of a request. order_key stores these values.

@@ -38,7 +38,7 @@ type shop struct{ *Desk }
 
 // newShop declares sell as a consumer, in a database that is migrated.
 func newShop(ctx context.Context, env *program.Env, t message.Transport) (*shop, error) {
-	out := outbox.New(env.DB, t, outbox.Config{Logger: env.Log})
+	out := env.Outbox(t)
 	s := &shop{NewDesk(env.DB, out, env.Log, time.Duration(env.Settings.HistoryRetention))}
 	if err := outbox.OnRejected(s.out, sale.Message, s.restock); err != nil {
 		return nil, err

@@ -32,13 +32,12 @@ type serveCommand struct{}
 
 func (serveCommand) Run(ctx context.Context, env *program.Env) error {
 	return env.Serve(ctx, func(_ context.Context, t message.Transport) (*program.Service, error) {
-		in := inbox.New(env.DB, t, inbox.Config{
+		in := env.Inbox(t, inbox.Config{
 			Consumer:     sale.Consumer,
 			SendChannel:  sale.SendChannel,
 			ReplyChannel: sale.ReplyChannel,
 			Mode:         message.Mode(env.Settings.Transport),
 			Format:       message.Format(env.Settings.Format),
-			Logger:       env.Log,
 		})
 		if err := Handle(in, env.Log); err != nil {
 			return nil, err

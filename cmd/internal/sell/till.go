@@ -88,7 +88,7 @@ func unstorable(orders []order) (outcomes []outcome) {
 
 func (t till) note(ctx context.Context, what string, m order, more ...any) {
 	if t.log.Enabled(ctx, slog.LevelInfo) {
-		ctx = message.WithCorrelationID(ctx, m.CorrelationID)
+		ctx = m.Context(ctx)
 		t.log.InfoContext(ctx, what, append(m.Payload.LogArgs(ctx, m.ID), more...)...)
 	}
 }

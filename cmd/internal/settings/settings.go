@@ -27,7 +27,8 @@ type Settings struct {
 	PreparedStatements Choice `split_words:"true"`
 	Migrate            Switch `default:"true"`
 	Listen             Address
-	LogLevel           Level `split_words:"true"`
+	LogLevel           Level     `split_words:"true"`
+	LogFormat          LogFormat `split_words:"true"`
 
 	ResendSchedule   Schedule `split_words:"true" default:"1s"`
 	PurgeSchedule    Schedule `split_words:"true" default:"10m"`

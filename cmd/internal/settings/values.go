@@ -109,6 +109,18 @@ func (l *Level) Decode(text string) error {
 	return nil
 }
 
+// A LogFormat is how log lines are written.
+type LogFormat string
+
+// The formats. Text is the default.
+const (
+	Text LogFormat = "text"
+	JSON LogFormat = "json"
+)
+
+// Decode implements envconfig.Decoder.
+func (f *LogFormat) Decode(text string) error { return either(f, text, Text, JSON) }
+
 // A Schedule is a duration or a cron expression.
 type Schedule string
 

@@ -13,7 +13,6 @@ import (
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
-	"github.com/amends/amends/outbox"
 )
 
 // Program returns the worker binary.
@@ -77,7 +76,7 @@ func (runCommand) Run(ctx context.Context, env *program.Env) error {
 		if err != nil {
 			return nil, err
 		}
-		out := outbox.New(env.DB, t, outbox.Config{Logger: env.Log})
+		out := env.Outbox(t)
 		return &program.Service{Tasks: []program.Task{out.Run, scheduler.Run}, Ready: out.Ready}, nil
 	})
 }
@@ -102,7 +101,7 @@ func (c resendCommand) Run(ctx context.Context, env *program.Env) error {
 	if err := env.Connect(ctx); err != nil {
 		return err
 	}
-	out := outbox.New(env.DB, t, outbox.Config{Logger: env.Log})
+	out := env.Outbox(t)
 	return jobs.Drain(ctx, env.DB, out, jobs.DrainConfig{Now: c.Now, Silence: c.Timeout})
 }
 
