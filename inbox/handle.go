@@ -17,18 +17,19 @@ const (
 	// maxSteps bounds the savepoints that one transaction keeps. Past 64, every
 	// other session's visibility checks get slow, and handlers may add their own.
 	maxSteps = 48
-	// defaultSetSize is the most that a batch handler is given at once.
-	defaultSetSize = 1024
+	// defaultBatchSize is the most messages that share a transaction.
+	defaultBatchSize = 1024
 )
 
 // A handler is the code for one type of message, with its types erased.
 type handler struct {
 	settings
-	// Exactly one of step and call is set. A step works in a transaction on up
-	// to stepSize messages, and returns an outcome for each or else an error.
-	step     func(context.Context, message.Tx, []*wire.Frame) ([]wire.Outcome, error)
-	stepSize int
-	call     func(context.Context, *wire.Frame) (wire.Outcome, error)
+	// Exactly one of step and call is set. A step works in a transaction, and
+	// returns an outcome for each message or else an error. singly means that it
+	// takes one message at a time.
+	step   func(context.Context, message.Tx, []*wire.Frame) ([]wire.Outcome, error)
+	singly bool
+	call   func(context.Context, *wire.Frame) (wire.Outcome, error)
 	// decodes tells whether a call could begin.
 	decodes func(*wire.Frame) error
 }
@@ -64,8 +65,9 @@ func BatchSize(n int) Option { return func(s *settings) { s.batchSize = n } }
 // a panic or a timeout is a failure, and the sender tries again with backoff.
 // Only an applied message keeps its writes.
 //
-// The handler may run again after a rollback, so it should act only through tx;
-// [HandleCall] is for other work. Registering twice, or after Run, is an error.
+// The handler may run again after a rollback, such as when a later message of its
+// transaction is not applied. So it should act only through tx; [HandleCall] is
+// for other work. Registering twice, or after Run, is an error.
 func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, Message[P]) (R, error), options ...Option) error {
 	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
 		m, err := decode[P](in, frames[0])
@@ -75,7 +77,7 @@ func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Conte
 		result, err := handle(m.Context(ctx), tx, m)
 		return []wire.Outcome{outcome(result, err)}, err
 	}
-	return in.register(t.Name(), handle != nil, &handler{step: step, stepSize: 1}, maxSteps, options)
+	return in.register(t.Name(), handle != nil, &handler{step: step, singly: true}, defaultBatchSize, options)
 }
 
 // An Outcome is what a batch handler says of one message: what the handler of
@@ -121,7 +123,7 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 		}
 		return outcomes, err
 	}
-	return in.register(t.Name(), handle != nil, &handler{step: step, stepSize: defaultSetSize}, defaultSetSize, options)
+	return in.register(t.Name(), handle != nil, &handler{step: step}, defaultBatchSize, options)
 }
 
 // HandleCall registers a handler for work outside the database, such as a call

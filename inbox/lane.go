@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -34,6 +35,8 @@ type lane struct {
 	handler  *handler
 	changed  loop.Signal
 	observer *telemetry.Lane
+	// span is what the latest batch has learnt of how many messages to try at once.
+	span atomic.Int64
 
 	mu      sync.Mutex
 	queue   queue
@@ -46,10 +49,14 @@ type lane struct {
 }
 
 func newLane(r *receiver, messageType string, h *handler) *lane {
-	return &lane{
+	l := &lane{
 		receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[identity]*delivery{}}, limit: 1,
 		observer: r.telemetry.Lane(r.config.Consumer, messageType),
 	}
+	if l.span.Store(defaultBatchSize); h.singly {
+		l.span.Store(1)
+	}
+	return l
 }
 
 // A result is what became of a batch.
@@ -62,6 +69,8 @@ type result struct {
 	begun map[uuid.UUID]bool
 	// handling is the time spent in the handler.
 	handling time.Duration
+	// room is how many messages its savepoints sufficed for, if they ran out.
+	room int
 	// err is the trouble that ended the transaction, which is no message's failure.
 	err error
 }
@@ -181,6 +190,8 @@ func (l *lane) adapt(size int, r result) {
 		l.limit, l.waryEnd, l.pauseEnd = max(size/2, 1), now.Add(waryTime), now.Add(stagger)
 	case r.err != nil && (size == 1 || errors.Is(r.err, store.ErrUnreachable)):
 		l.pauseEnd = now.Add(loop.Pause)
+	case r.room > 0:
+		l.limit = r.room
 	case r.handling > batchTime:
 		l.limit = max(int(time.Duration(size)*batchTime/r.handling), 1)
 	case r.err == nil && r.handling < batchTime/2:

@@ -46,7 +46,7 @@ type queue struct {
 
 // add reports false if there is no room for f.
 func (q *queue) add(f *wire.Frame) bool {
-	d := &delivery{frame: f, company: defaultSetSize}
+	d := &delivery{frame: f, company: defaultBatchSize}
 	if first := q.held[d.identity()]; first != nil {
 		if len(first.copies) < maxCopies {
 			first.copies = append(first.copies, f.Attempt)

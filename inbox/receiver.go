@@ -29,7 +29,7 @@ func newReceiver(in *Inbox, codec wire.Codec) *receiver {
 	for name, h := range in.handlers {
 		r.lanes[name] = newLane(r, name, h)
 	}
-	r.revokes = newLane(r, telemetry.Revokes, &handler{settings: settings{attempt.DefaultTimeout, defaultConcurrency, defaultSetSize}})
+	r.revokes = newLane(r, telemetry.Revokes, &handler{settings: settings{attempt.DefaultTimeout, defaultConcurrency, defaultBatchSize}})
 	return r
 }
 

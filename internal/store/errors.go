@@ -39,6 +39,9 @@ func Disconnected(err error) bool {
 	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
+// Aborted reports a statement that was refused because an earlier one had failed.
+func Aborted(err error) bool { return sqlState(err) == "25P02" }
+
 // Cancelled reports a statement that its own context or timeout ended.
 func Cancelled(err error) bool {
 	return sqlState(err) == "57014" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)

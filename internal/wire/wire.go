@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"time"
 
+	fastjson "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/message"
@@ -104,11 +107,17 @@ func SendChannel(consumer string) string { return "amends." + consumer + ".send"
 // ReplyChannel is the default name of a consumer's channel for replies.
 func ReplyChannel(consumer string) string { return "amends." + consumer + ".success" }
 
+// Frames are read with the JSON package that is to succeed encoding/json, as it
+// takes a third of the time. lenient has it accept whatever that one would.
+var lenient = fastjson.JoinOptions(
+	jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), fastjson.MatchCaseInsensitiveNames(true),
+	jsonv1.MatchCaseSensitiveDelimiter(true))
+
 func unmarshal(frame []byte, into any) error {
 	if len(frame) > maxFrameBytes {
 		return fmt.Errorf("it has %d bytes, and the limit is %d", len(frame), maxFrameBytes)
 	}
-	return json.Unmarshal(frame, into)
+	return fastjson.Unmarshal(frame, into, lenient)
 }
 
 // storable returns t as PostgreSQL would keep it, or the zero time if it is

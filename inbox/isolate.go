@@ -1,0 +1,186 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// errSpoiled ends a transaction that one message's failure has cost, as a
+// timeout in the middle of a statement does. Its neighbours just go again.
+var errSpoiled = errors.New("a handler's failure ended the transaction")
+
+func (b *batch) handle(ctx context.Context, frames []*wire.Frame) error {
+	if err := b.tx.Savepoint(ctx); err != nil {
+		return err
+	}
+	for len(frames) > 0 && !b.spent() {
+		group := frames[:min(b.span, len(frames))]
+		frames, b.wasted = frames[len(group):], false
+		err := b.isolate(ctx, group)
+		switch {
+		case b.wasted:
+			b.span = max(b.span/2, 1)
+		case len(group) == b.span:
+			b.span = min(2*b.span, defaultBatchSize)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spent reports that what is left over should go into another transaction, so
+// that the verdicts in hand do not wait behind a slow handler.
+func (b *batch) spent() bool { return b.kept == maxSteps || len(b.outcomes) > 0 && b.overtime() }
+
+func (b *batch) overtime() bool { return time.Since(b.start) > 2*batchTime }
+
+// isolate runs the handler on a group, and then on smaller ones, until a run
+// applies every message that it is given. Only such a run's writes are kept.
+func (b *batch) isolate(ctx context.Context, group []*wire.Frame) error {
+	for len(group) > 0 && !b.spent() {
+		outcomes, fault := b.step(ctx, group)
+		switch {
+		case errors.Is(fault, attempt.ErrInterrupted):
+			return fault
+		case fault != nil && len(group) > 1:
+			return b.bisect(ctx, group)
+		case fault != nil:
+			outcomes = []wire.Outcome{refusal(fault)}
+		}
+		if err := b.accept(ctx, group[:len(outcomes)], outcomes); err != nil {
+			return err
+		}
+		group = group[len(outcomes):]
+	}
+	return nil
+}
+
+// bisect follows a run that failed without saying for which message.
+func (b *batch) bisect(ctx context.Context, group []*wire.Frame) error {
+	b.wasted = true
+	if err := b.tx.Undo(ctx); err != nil {
+		return err
+	}
+	if err := b.isolate(ctx, group[:len(group)/2]); err != nil {
+		return err
+	}
+	return b.isolate(ctx, group[len(group)/2:])
+}
+
+// accept follows a run that gave each of these messages an outcome.
+func (b *batch) accept(ctx context.Context, group []*wire.Frame, outcomes []wire.Outcome) error {
+	if allApplied(outcomes) {
+		for i, f := range group {
+			b.outcomes[f.ID] = outcomes[i]
+		}
+		return nil
+	}
+	undone := b.tx.Undo(ctx)
+	if undone == nil {
+		return b.sift(ctx, group, outcomes)
+	}
+	if last := len(group) - 1; outcomes[last].Verdict == "" {
+		b.outcomes[group[last].ID] = outcomes[last]
+		return errSpoiled
+	}
+	return undone
+}
+
+// sift follows a run that applied only some of a group, and was undone.
+//
+// A rejection may rest on a neighbour's writes, as when two orders want the last
+// item. So it stands only if all that the run applied are applied in the end.
+func (b *batch) sift(ctx context.Context, group []*wire.Frame, outcomes []wire.Outcome) error {
+	failed := slices.ContainsFunc(outcomes, func(o wire.Outcome) bool { return o.Verdict == "" })
+	var rest []*wire.Frame
+	rejections := map[uuid.UUID]wire.Outcome{}
+	for i, f := range group {
+		switch o := outcomes[i]; {
+		case o.Verdict == "":
+			b.outcomes[f.ID] = o
+		case o.Verdict == message.Rejected && !failed:
+			rejections[f.ID] = o
+		default:
+			rest = append(rest, f)
+		}
+	}
+	if err := b.isolate(ctx, rest); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(rest, func(f *wire.Frame) bool { return b.outcomes[f.ID].Verdict != message.Applied }) {
+		maps.Copy(b.outcomes, rejections)
+	}
+	return nil
+}
+
+func allApplied(outcomes []wire.Outcome) bool {
+	return !slices.ContainsFunc(outcomes, func(o wire.Outcome) bool { return o.Verdict != message.Applied })
+}
+
+// step runs the handler on a group, or on the start of it, and keeps the writes
+// if it applies every message.
+func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.Outcome, err error) {
+	if b.handler.singly {
+		outcomes, err = b.runEach(ctx, group)
+	} else {
+		outcomes, err = b.run(ctx, group)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !allApplied(outcomes) {
+		return outcomes, nil
+	}
+	switch err := b.tx.Keep(ctx); {
+	case err == nil:
+		b.kept++
+		return outcomes, nil
+	case store.Transient(err) || ctx.Err() != nil:
+		return nil, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
+	default:
+		return nil, fmt.Errorf("the handler ignored a failed statement: %w", err)
+	}
+}
+
+func (b *batch) run(ctx context.Context, frames []*wire.Frame) (outcomes []wire.Outcome, err error) {
+	err = b.runner.Run(ctx, b.tx, func(ctx context.Context, tx message.Tx) (err error) {
+		defer b.observer.Ran(time.Now())
+		outcomes, err = b.handler.step(ctx, tx, frames)
+		return err
+	})
+	return outcomes, err
+}
+
+// runEach runs the handler on one message after another, up to the first that it
+// does not apply.
+func (b *batch) runEach(ctx context.Context, group []*wire.Frame) (outcomes []wire.Outcome, err error) {
+	for i := range group {
+		one, err := b.run(ctx, group[i:i+1])
+		switch {
+		case errors.Is(err, attempt.ErrInterrupted) || store.Aborted(err):
+			// The second may be the doing of an earlier message, which hid an error.
+			return nil, err
+		case err != nil:
+			one = []wire.Outcome{refusal(err)}
+		}
+		outcomes = append(outcomes, one[0])
+		if refused := !allApplied(one); refused || b.overtime() {
+			b.wasted = b.wasted || refused
+			break
+		}
+	}
+	return outcomes, nil
+}
