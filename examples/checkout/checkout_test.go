@@ -24,6 +24,7 @@ func TestEveryStyleBehavesAlike(t *testing.T) {
 			t.Run("a second message for one order makes no second charge", s.repeatedCharge)
 			t.Run("bad requests are refused", s.badRequests)
 			t.Run("orders finish after every service is killed on the way", s.crash)
+			t.Run("a charge that was given up is not made when the gateway returns", s.absentGateway)
 			t.Run("an order gives up on a silent stock service", s.silentStock)
 			t.Run("the books balance", s.books)
 		})
@@ -76,6 +77,8 @@ func (s *shop) repeatedOrder(t *testing.T) {
 func (s *shop) repeatedCharge(t *testing.T) {
 	s.place(t, "twice", basket(2, "good", "home"))
 	s.expect(t, "twice", confirmed)
+	// As if payment had died before it stored the outcome, so that only the key is left to help.
+	rig.Exec(t, s.payment.db, `DELETE FROM payments WHERE order_id = 'twice'`)
 	id := rig.Value[string](t, s.order.db, `SELECT amends.send('payment', 'Charge', '{"ID":"twice","card":"good","Reservation":{"Cents":2400}}')`)
 	rig.Await(t, s.order.db, "applied", `SELECT verdict FROM amends.history WHERE message_id = $1`, id)
 	s.expect(t, "twice", confirmed)
@@ -108,6 +111,14 @@ func (s *shop) crash(t *testing.T) {
 	}
 	s.expect(t, "crash-forward", confirmed)
 	s.expect(t, "crash-back", ending{"failed", "no courier", "2 released", "2400 refunded", "2400 refunded"})
+}
+
+func (s *shop) absentGateway(t *testing.T) {
+	s.gateway.Kill()
+	s.place(t, "unanswered", basket(2, "good", "home"))
+	testenv.Eventually(t, "the refund fails too", func() bool { return strings.Contains(s.payment.Log(), "/refunds") })
+	s.gateway.restart(t)
+	s.expect(t, "unanswered", ending{"failed", "did not answer", "2 released", "2400 abandoned", "0 void"})
 }
 
 func (s *shop) silentStock(t *testing.T) {

@@ -58,13 +58,14 @@ func choreographedStock(ctx context.Context, s *service) error {
 	return errors.Join(
 		s.declareRoutes(ctx),
 		s.on(Placed, func(ctx context.Context, tx message.Tx, o Order) (err error) {
-			// A rejection would take back the event too, so a refusal is applied.
-			if o.Reservation, err = reserve(ctx, tx, o); errors.Is(err, errOutOfStock) {
+			switch o.Reservation, err = reserve(ctx, tx, o); {
+			case err == nil:
+				return s.publish(ctx, tx, Reserved, o)
+			case errors.Is(err, errOutOfStock):
+				// Rejecting Placed would take back this event too.
 				return s.publish(ctx, tx, Unreserved, o.because(err.Error()))
-			} else if err != nil {
-				return err
 			}
-			return s.publish(ctx, tx, Reserved, o)
+			return err
 		}),
 		s.on(Unpaid, func(ctx context.Context, tx message.Tx, o Order) error {
 			if err := release(ctx, tx, o.Reservation); err != nil {

@@ -32,14 +32,7 @@ type till struct {
 }
 
 func (t till) charge(ctx context.Context, m inbox.Message[Order]) (message.None, error) {
-	o := m.Payload
-	// The first outcome to be stored stands. Otherwise one replica could give up,
-	// and refund a charge that another has just reported as paid.
-	var outcome string
-	err := t.db.QueryRowContext(ctx, `
-		INSERT INTO payments VALUES ($1, $2, $3) ON CONFLICT (order_id) DO UPDATE SET status = payments.status
-		RETURNING status`, o.ID, o.Reservation.Cents, t.tryToCharge(ctx, o)).Scan(&outcome)
-	switch {
+	switch outcome, err := t.outcome(ctx, m.Payload); {
 	case err != nil || outcome == "paid":
 		return nil, err
 	case outcome == "declined":
@@ -52,8 +45,22 @@ func (t till) charge(ctx context.Context, m inbox.Message[Order]) (message.None,
 	return nil, inbox.Reject("the gateway did not answer")
 }
 
+// outcome returns what came of an order's charge, and makes it if need be. The
+// first to be stored stands. Otherwise one replica could give up, and refund a
+// charge that another has just reported as paid.
+func (t till) outcome(ctx context.Context, o Order) (outcome string, err error) {
+	err = t.db.QueryRowContext(ctx, `SELECT status FROM payments WHERE order_id = $1`, o.ID).Scan(&outcome)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = t.db.QueryRowContext(ctx, `
+			INSERT INTO payments VALUES ($1, $2, $3) ON CONFLICT (order_id) DO UPDATE SET status = payments.status
+			RETURNING status`, o.ID, o.Reservation.Cents, t.tryToCharge(ctx, o)).Scan(&outcome)
+	}
+	return outcome, err
+}
+
 func (t till) tryToCharge(ctx context.Context, o Order) (outcome string) {
-	for range chargeTries {
+	for try := range chargeTries {
+		time.Sleep(time.Duration(try) * 250 * time.Millisecond)
 		switch err := t.post(ctx, "/charges", o); {
 		case err == nil:
 			return "paid"
