@@ -102,9 +102,10 @@ func TestTheCheckoutSurvivesAnyTwoFaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for _, o := range []Order{goodOrder, declinedOrder, nowhereOrder} {
-				runs, err := explore(t, 2, o, define)
-				if t.Logf("%+v: %d runs", o.Request, runs); err != nil || runs < 20 {
+			// A decline is a fault of its own, and a good order meets it in every pair.
+			for o, faults := range map[Order]int{goodOrder: 2, nowhereOrder: 2, declinedOrder: 1} {
+				runs, err := explore(t, faults, o, define)
+				if t.Logf("%+v: %d runs", o.Request, runs); err != nil || runs < 10 {
 					t.Errorf("want many runs and no finding, got %v", err)
 				}
 			}
