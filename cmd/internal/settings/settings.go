@@ -30,6 +30,9 @@ type Settings struct {
 	LogLevel           Level     `split_words:"true"`
 	LogFormat          LogFormat `split_words:"true"`
 
+	ConsoleToken     Token `split_words:"true"`
+	ConsoleReadToken Token `split_words:"true"`
+
 	ResendSchedule   Schedule `split_words:"true" default:"1s"`
 	PurgeSchedule    Schedule `split_words:"true" default:"10m"`
 	InboxRetention   Duration `split_words:"true" default:"168h"`
@@ -69,6 +72,9 @@ func Load() (Settings, error) {
 	}
 	if err == nil && s.DatabaseURL == "" {
 		err = &Error{"AMENDS_DATABASE_URL", errors.New("not set; want a URL such as " + databaseExample)}
+	}
+	if err == nil && s.ConsoleReadToken != "" && s.ConsoleReadToken == s.ConsoleToken {
+		err = &Error{"AMENDS_CONSOLE_READ_TOKEN", errors.New("it is the same as AMENDS_CONSOLE_TOKEN, so it would allow changes")}
 	}
 	return s, err
 }
