@@ -91,3 +91,14 @@ need_pgbouncer() {
 	say "Install PgBouncer, or set AMENDS_PGBOUNCER_BIN to its directory."
 	exit 1
 }
+
+# need_chromium puts chromium and chromedriver on PATH, for the console's tests.
+need_chromium() {
+	if have chromium && have chromedriver; then return; fi
+	# Debian's driver brings its browser. Homebrew has no matching pair.
+	if have apt-get; then install_package "Chromium with ChromeDriver" chromium-driver || true; fi
+	if have chromium && have chromedriver; then return; fi
+	say "The console's tests need chromium and chromedriver, of the same version, on PATH."
+	say "On Debian, as root: apt-get install chromium chromium-driver"
+	exit 1
+}
