@@ -5,13 +5,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 )
 
 // firstLook is how soon after a Send the relay looks for its row. Nobody tells
-// it of the commit, so it looks again at doubling gaps until the poll takes over.
+// it of the commit, so it looks again at doubling gaps, until it has found the row
+// or the poll takes over.
 const firstLook = time.Millisecond
+
+// maxExpected bounds the rows of a flow that are looked for by id.
+const maxExpected = 256
 
 // A task is a reason to claim from one flow.
 type task struct {
@@ -48,6 +54,9 @@ type item struct {
 	// look is when to look for a row that a Send wrote, and gap the wait after.
 	look time.Time
 	gap  time.Duration
+	// expected holds the ids that the looks are for. Once it has overflowed, it
+	// holds the nil id too, which no claim finds.
+	expected map[uuid.UUID]bool
 	// replied means that a reply came since the task was last taken.
 	replied bool
 }
@@ -59,18 +68,21 @@ func newAgenda() *agenda {
 func (a *agenda) item(messageType string) *item {
 	it := a.items[messageType]
 	if it == nil {
-		it = &item{task: task{messageType: messageType}}
+		it = &item{task: task{messageType: messageType}, expected: map[uuid.UUID]bool{}}
 		a.items[messageType] = it
 	}
 	return it
 }
 
 // expect notes a Send.
-func (a *agenda) expect(messageType string) {
+func (a *agenda) expect(messageType string, id uuid.UUID) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	it := a.item(messageType)
-	it.gap = firstLook
+	if len(it.expected) >= maxExpected {
+		id = uuid.Nil
+	}
+	it.gap, it.expected[id] = firstLook, true
 	if soon := time.Now().Add(firstLook); it.look.IsZero() || it.look.After(soon) {
 		it.look = soon
 		a.changed.Wake()
@@ -134,6 +146,8 @@ func (a *agenda) take() (tasks []task, idle time.Duration) {
 			it.look = time.Time{}
 			if it.gap < pollGap {
 				it.look, it.gap = now.Add(it.gap), 2*it.gap
+			} else {
+				clear(it.expected)
 			}
 			// One more row changes nothing for a flow that has no room.
 			if it.next != blocked {
@@ -154,12 +168,18 @@ func (a *agenda) take() (tasks []task, idle time.Duration) {
 }
 
 // report notes how a task went.
-func (a *agenda) report(t task, next progress) {
+func (a *agenda) report(t task, c claim) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	it := a.item(t.messageType)
-	if it.next == more || next == blocked && it.replied {
-		next = more
+	if it.next == more || c.next == blocked && it.replied {
+		c.next = more
 	}
-	it.next = next
+	it.next = c.next
+	for _, id := range c.ids {
+		delete(it.expected, id)
+	}
+	if len(it.expected) == 0 {
+		it.look = time.Time{}
+	}
 }

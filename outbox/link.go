@@ -53,18 +53,18 @@ func (l *link) run(ctx, work context.Context) {
 	}
 }
 
-func (l *link) perform(ctx, work context.Context, t task) progress {
+func (l *link) perform(ctx, work context.Context, t task) claim {
 	// A frame sent while nobody here listens would only lose its reply.
 	if l.transport.Err() != nil || ctx.Err() != nil {
-		return blocked
+		return claim{next: blocked}
 	}
-	next, err := l.send(work, t)
+	c, err := l.send(work, t)
 	if err != nil {
 		if ctx.Err() == nil && !store.Transient(err) && l.transport.Err() == nil {
 			l.out.repeats.Warn("cannot publish messages; retrying", "consumer", l.name, "error", err)
 		}
 		loop.Sleep(ctx, loop.Pause)
-		return blocked
+		return claim{next: blocked}
 	}
-	return next
+	return c
 }

@@ -55,22 +55,22 @@ type claim struct {
 
 // send claims one batch and publishes it. The claim commits first, so no lock is
 // held while Redis is slow, and a crash in between is one more lost frame.
-func (r *relay) send(ctx context.Context, t task) (progress, error) {
+func (r *relay) send(ctx context.Context, t task) (claim, error) {
 	if err := r.refreshOldest(ctx); err != nil {
-		return blocked, err
+		return claim{}, err
 	}
 	c, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (claim, error) { return r.claim(ctx, tx, t) })
 	if err != nil || len(c.frames) == 0 {
-		return c.next, err
+		return c, err
 	}
 	path := r.consumer().Path
 	if err := r.out.transport.Publish(ctx, message.Channel{Name: path.SendChannel, Mode: path.Mode}, c.frames); err != nil {
 		// The rows need not wait to become overdue.
 		unreleased := r.out.db.InTx(ctx, func(tx *store.Tx) error { return tx.Release(ctx, r.name, c.ids) })
-		return blocked, errors.Join(fmt.Errorf("publish on %q: %w", path.SendChannel, err), unreleased)
+		return claim{}, errors.Join(fmt.Errorf("publish on %q: %w", path.SendChannel, err), unreleased)
 	}
 	r.telemetry.Sent(len(c.frames), c.resends)
-	return c.next, nil
+	return c, nil
 }
 
 func (r *relay) refreshOldest(ctx context.Context) error {

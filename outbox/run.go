@@ -122,8 +122,8 @@ func (o *Outbox) Flush(ctx context.Context) error {
 	for _, c := range r.consumers {
 		relay, err := newRelay(o, r.source, c)
 		for _, head := range seen.heads {
-			for next := more; err == nil && head.Consumer == c.Name && next == more; {
-				next, err = relay.send(ctx, task{messageType: head.Type, floor: head.Floor})
+			for last := (claim{next: more}); err == nil && head.Consumer == c.Name && last.next == more; {
+				last, err = relay.send(ctx, task{messageType: head.Type, floor: head.Floor})
 			}
 		}
 		if err != nil {

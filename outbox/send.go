@@ -102,7 +102,7 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 	o.mu.RLock()
 	defer o.mu.RUnlock()
 	for i := range drafts {
-		o.expect(store.Flow{Consumer: drafts[i].Consumer, Type: drafts[i].Type})
+		o.expect(store.Flow{Consumer: drafts[i].Consumer, Type: drafts[i].Type}, drafts[i].ID)
 	}
 	return ids, nil
 }
@@ -126,7 +126,7 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options 
 	defer o.mu.RUnlock()
 	for _, route := range o.routes {
 		if route.Type == d.Type {
-			o.expect(route)
+			o.expect(route, d.ID)
 		}
 	}
 	return d.ID, nil
@@ -147,9 +147,9 @@ func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
 
 // expect has the relay look for a row that is about to be committed. The caller
 // holds o.mu.
-func (o *Outbox) expect(flow store.Flow) {
+func (o *Outbox) expect(flow store.Flow, id uuid.UUID) {
 	if l := o.links[flow.Consumer]; l != nil {
-		l.agenda.expect(flow.Type)
+		l.agenda.expect(flow.Type, id)
 	}
 }
 
