@@ -38,8 +38,8 @@ type Config struct {
 	// InboxRetention is how long after a message was sent its consumer remembers
 	// the verdict, at least. The default is a week.
 	InboxRetention time.Duration
-	// HistoryRetention is how long settled messages, unrouted events and
-	// operators' actions are kept. The default is a week.
+	// HistoryRetention is how long settled messages, unrouted events, operators'
+	// actions and finished sagas' histories are kept. The default is a week.
 	HistoryRetention time.Duration
 
 	// Logger is slog.Default() if nil.

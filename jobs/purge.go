@@ -23,6 +23,8 @@ type Purged struct {
 	History  int `json:"history"`
 	Unrouted int `json:"unrouted"`
 	Actions  int `json:"actions"`
+	// Sagas counts finished instances, of which only the markers are left.
+	Sagas int `json:"sagas"`
 	// Unparked counts messages that waited behind one that was deleted by hand,
 	// and are now free to go.
 	Unparked int `json:"unparked"`
@@ -55,7 +57,8 @@ func purge(ctx context.Context, db *store.DB, config Config) (p Purged, err erro
 	if err != nil {
 		return p, fmt.Errorf("purge: %w", err)
 	}
-	cutoff := now.Add(-cmp.Or(config.HistoryRetention, defaultRetention))
+	retention := cmp.Or(config.HistoryRetention, defaultRetention)
+	cutoff := now.Add(-retention)
 	expire := func(log store.Log, count *int) error {
 		return sweep(ctx, db, log.String(), count, func(tx *store.Tx, floor store.Floor) (store.Swept, error) {
 			return tx.PurgeLog(ctx, log, cutoff, floor, purgeLimit)
@@ -68,6 +71,10 @@ func purge(ctx context.Context, db *store.DB, config Config) (p Purged, err erro
 		expire(store.HistoryLog, &p.History),
 		expire(store.UnroutedLog, &p.Unrouted),
 		expire(store.ActionsLog, &p.Actions),
+		sweep(ctx, db, "amends.sagas", &p.Sagas, func(tx *store.Tx, _ store.Floor) (store.Swept, error) {
+			n, err := tx.PurgeSagas(ctx, retention, purgeLimit)
+			return store.Swept{Rows: n}, err
+		}),
 	)
 	return p, err
 }

@@ -15,34 +15,75 @@ type Backlog struct {
 	Pending   int    `db:"pending"`
 	Dead      int    `db:"dead"`
 	Unsettled int    `db:"unsettled"`
-	// Oldest is the age of the oldest row, in any state. The consumer's horizon
-	// cannot pass that row, which the remaining fields describe.
-	Oldest      time.Duration `db:"oldest"`
-	OldestID    uuid.NullUUID `db:"oldest_id"`
-	OldestType  string        `db:"oldest_type"`
-	OldestState string        `db:"oldest_state"`
+	// Oldest is the age of the oldest row, in any state.
+	Oldest     time.Duration `db:"oldest"`
+	OldestTime sql.NullTime  `db:"oldest_time"`
+
+	// Errors counts the rows that have one, and FailingHandlers those of them that
+	// are unsettled. Keyed counts the rows with a key and no verdict.
+	Errors          int `db:"errors"`
+	FailingHandlers int `db:"failing_handlers"`
+	Keyed           int `db:"keyed"`
+	// Arrived counts the rows written since the time that was asked about.
+	Arrived int `db:"arrived"`
+	// Unsent and Unheard are the longest that a due row has waited for a relay, and
+	// a due verdict for its handler.
+	Unsent  time.Duration `db:"unsent"`
+	Unheard time.Duration `db:"unheard"`
+	// LastSend is that of the latest frame that is still unanswered.
+	LastSend sql.NullTime `db:"last_send"`
 }
 
 // Backlogs returns the backlog of each consumer that is declared or has rows, by name.
 func (db *DB) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return Get(ctx, db, func(tx *Tx) ([]Backlog, error) {
-		return survey[Backlog](ctx, tx, `
-			WITH o AS MATERIALIZED (
-				SELECT consumer, count(*) FILTER (WHERE state = 'pending') AS pending,
-				       count(*) FILTER (WHERE state = 'dead') AS dead,
-				       count(*) FILTER (WHERE state IN ('applied', 'rejected')) AS unsettled,
-				       min(create_time) FILTER (WHERE isfinite(create_time)) AS oldest
-				FROM amends.outbox GROUP BY consumer
-			), first AS MATERIALIZED (
-				SELECT DISTINCT ON (consumer) consumer, message_id, type, state FROM amends.outbox
-				WHERE (consumer, create_time) IN (SELECT consumer, oldest FROM o) IS TRUE ORDER BY consumer, id)
-			SELECT coalesce(c.name, o.consumer) AS consumer, coalesce(paused, false) AS paused,
-			       coalesce(pending, 0) AS pending, coalesce(dead, 0) AS dead, coalesce(unsettled, 0) AS unsettled,
-			       `+nanoseconds(`greatest(statement_timestamp() - oldest, '0')`)+` AS oldest,
-			       message_id AS oldest_id, coalesce(type, '') AS oldest_type, coalesce(state, '') AS oldest_state
-			FROM amends.consumers c FULL JOIN o ON o.consumer = c.name LEFT JOIN first ON first.consumer = o.consumer
-			ORDER BY 1`)
-	})
+	return Get(ctx, db, func(tx *Tx) ([]Backlog, error) { return tx.Backlogs(ctx, time.Time{}) })
+}
+
+// Backlogs counts exactly, in one pass over the outbox. Counters or indexes that
+// spared it would be paid for by every message.
+func (tx *Tx) Backlogs(ctx context.Context, since time.Time) ([]Backlog, error) {
+	age := func(of string) string {
+		return nanoseconds(`greatest(statement_timestamp() - greatest(coalesce(` + of + `, statement_timestamp()), '0001-01-01Z'), '0')`)
+	}
+	sum := func(column, state string) string {
+		return `coalesce(sum(` + column + `) FILTER (WHERE ` + state + `), 0) AS `
+	}
+	const decided = `state IN ('applied', 'rejected')`
+	return scan[Backlog](ctx, tx, `
+		WITH o AS MATERIALIZED (
+			SELECT consumer, state, count(*) AS n, count(error) AS errors, count(key) AS keyed,
+			       count(*) FILTER (WHERE create_time >= $1) AS arrived, max(send_time) AS sent,
+			       min(create_time) FILTER (WHERE isfinite(create_time)) AS oldest,
+			       min(due_time) FILTER (WHERE send_time IS NULL AND parked_behind IS NULL) AS due
+			FROM amends.outbox GROUP BY consumer, state)
+		SELECT coalesce(c.name, o.consumer) AS consumer, bool_or(paused IS TRUE) AS paused,
+		       `+sum(`n`, `state = 'pending'`)+`pending, `+sum(`n`, `state = 'dead'`)+`dead, `+sum(`n`, decided)+`unsettled,
+		       `+sum(`errors`, `true`)+`errors, `+sum(`errors`, decided)+`failing_handlers,
+		       `+sum(`keyed`, undecided)+`keyed, `+sum(`arrived`, `true`)+`arrived,
+		       `+age(`min(oldest)`)+` AS oldest, min(oldest) AS oldest_time,
+		       `+age(`min(due) FILTER (WHERE state = 'pending')`)+` AS unsent,
+		       `+age(`min(due) FILTER (WHERE `+decided+`)`)+` AS unheard,
+		       max(sent) FILTER (WHERE isfinite(sent)) AS last_send
+		FROM amends.consumers c FULL JOIN o ON o.consumer = c.name GROUP BY 1 ORDER BY 1`, since)
+}
+
+// scan is survey for a query that may pass millions of rows once, where compiling
+// it would take longer than it saves.
+func scan[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T, error) {
+	tx.pin(false)
+	tx.queue(`SET LOCAL jit = off`)
+	return survey[T](ctx, tx, query, args...)
+}
+
+// OldestMessage returns a backlog's oldest row, or none if that has just settled.
+// Ids rise with time, so the walk ends at about the consumer's first row.
+func (tx *Tx) OldestMessage(ctx context.Context, b Backlog) ([]Message, error) {
+	if !b.OldestTime.Valid {
+		return nil, nil
+	}
+	return collect(ctx, tx, (*Message).fields, `
+		SELECT `+outboxColumns+` FROM amends.outbox o WHERE consumer = $1 AND create_time <= $2 AND isfinite(create_time)
+		ORDER BY message_id LIMIT 1`, b.Consumer, b.OldestTime)
 }
 
 // An Unrouted counts the events of one type that went to nobody.

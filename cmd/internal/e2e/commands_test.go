@@ -30,7 +30,7 @@ func TestOrdersPlacedWithNothingRunningAreSoldByOneResend(t *testing.T) {
 	accepted := printed(t, w.succeed("reserve", "order", product, "2", "--customer", "7", "--count", "300"), order{2, 7})
 	equal(t, "orders", len(accepted), 300)
 	contains(t, "status", w.succeed("worker", "status", "--json"), `{"consumers":[{"name":"sell","pending":300,"dead":0,`)
-	contains(t, "status", strings.Join(strings.Fields(w.succeed("worker", "status")), " "), "OLDEST sell 300 0 0 ")
+	contains(t, "status", strings.Join(strings.Fields(w.succeed("worker", "status")), " "), "EMPTY IN sell 300 0 0 ")
 
 	must(t, w.redis.Start())
 	equal(t, "resend to a silent consumer", w.run(nil, "worker", "resend", "--now", "--timeout", "300ms").status, 1)
@@ -39,8 +39,8 @@ func TestOrdersPlacedWithNothingRunningAreSoldByOneResend(t *testing.T) {
 	w.succeed("worker", "resend", "--now")
 	equal(t, "messages left by resend", w.unsettled(), 0)
 	w.balance(accepted)
-	equal(t, "status", w.succeed("worker", "status", "--json"),
-		`{"consumers":[{"name":"sell","pending":0,"dead":0,"unsettled":0,"oldest_seconds":0}]}`+"\n")
+	contains(t, "status", w.succeed("worker", "status", "--json"),
+		`{"consumers":[{"name":"sell","pending":0,"dead":0,"unsettled":0,"oldest_seconds":0,`)
 	w.succeed("worker", "resend")
 }
 
@@ -113,7 +113,7 @@ func TestWithMigrationsOffOnlyMigrateCreatesTables(t *testing.T) {
 
 	noRedis := []string{"AMENDS_MIGRATE=false", "AMENDS_REDIS_URL="}
 	equal(t, "worker migrate", w.run(noRedis, "worker", "migrate").status, 0)
-	equal(t, "status", w.run(noRedis, "worker", "status", "--json").stdout, `{"consumers":[]}`+"\n")
+	contains(t, "status", w.run(noRedis, "worker", "status", "--json").stdout, `{"consumers":[],`)
 	equal(t, "reserve migrate", w.run(noRedis, "reserve", "migrate").status, 0)
 	equal(t, "stock set", w.run(off, "reserve", "stock", "set", product, "1").status, 0)
 }

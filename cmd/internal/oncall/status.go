@@ -2,31 +2,181 @@ package oncall
 
 import (
 	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
 )
+
+const (
+	// Rates go by this long, or by this many settled messages if that is shorter.
+	rateWindow = 30 * time.Second
+	rateRows   = 20_000
+	// redisPatience bounds what a Redis that is away adds to a status.
+	redisPatience = 2 * time.Second
+)
+
+// facts are what a Status is made from.
+type facts struct {
+	now       time.Time
+	declared  []store.Consumer
+	backlogs  []store.Backlog
+	oldest    map[string]store.Message
+	window    time.Duration
+	drains    []store.Drain
+	pulses    []store.Pulse
+	errors    map[string][]CommonError
+	keys      map[string][]BlockingKey
+	tallies   []store.SagaTally
+	runs      []store.Run
+	neglected []string
+	holders   []store.Holder
+	unrouted  []store.Unrouted
+	marks     []store.Mark
+
+	subscribed map[string]bool
+	redisErr   error
+}
 
 // Status reads the whole outbox, so ask for it at most every second or two.
 func (d *Desk) Status(ctx context.Context) (Status, error) {
-	backlogs, err := d.db.Backlogs(ctx)
-	if err != nil {
-		return Status{}, err
-	}
-	s := Status{Findings: []Finding{}, Consumers: []ConsumerStatus{}, Sagas: []SagaStatus{}, Jobs: []JobStatus{}}
-	for _, b := range backlogs {
-		c := ConsumerStatus{Name: b.Consumer, Pending: b.Pending, Dead: b.Dead, Unsettled: b.Unsettled, OldestSeconds: int(b.Oldest.Seconds()), Paused: b.Paused}
-		if b.OldestID.Valid {
-			c.OldestMessage = &OldestMessage{b.OldestID.UUID, b.OldestType, b.OldestState}
+	var f facts
+	_, err := read(ctx, d.db, func(tx *store.Tx) (struct{}, error) {
+		if err := f.readMessages(ctx, tx); err != nil {
+			return struct{}{}, err
 		}
-		s.Consumers = append(s.Consumers, c)
-	}
-	return read(ctx, d.db, func(tx *store.Tx) (_ Status, err error) {
-		if s.Time, err = tx.Now(ctx); err != nil {
-			return s, err
-		}
-		if s.Unrouted, err = tx.Unrouted(ctx); err == nil {
-			s.Sources, err = tx.Marks(ctx)
-		}
-		return s, err
+		return struct{}{}, f.readRest(ctx, tx)
 	})
+	if err != nil {
+		return Status{}, fmt.Errorf("read the status: %w", err)
+	}
+	f.subscribed, f.redisErr = d.subscribed(ctx, f.declared)
+	return f.status(), ctx.Err()
+}
+
+func (f *facts) readMessages(ctx context.Context, tx *store.Tx) (err error) {
+	if f.now, err = tx.Now(ctx); err != nil {
+		return err
+	}
+	var since time.Time
+	if f.drains, since, err = tx.Drains(ctx, f.now.Add(-rateWindow), rateRows); err != nil {
+		return err
+	}
+	f.window = max(f.now.Sub(since), time.Millisecond)
+	if f.backlogs, err = tx.Backlogs(ctx, since); err != nil {
+		return err
+	}
+	f.oldest = map[string]store.Message{}
+	for _, b := range f.backlogs {
+		found, err := tx.OldestMessage(ctx, b)
+		if err != nil {
+			return err
+		}
+		for _, m := range found {
+			f.oldest[b.Consumer] = m
+		}
+	}
+	if f.pulses, err = tx.Pulses(ctx); err != nil {
+		return err
+	}
+	return f.readCauses(ctx, tx)
+}
+
+func (f *facts) readRest(ctx context.Context, tx *store.Tx) (err error) {
+	if f.declared, err = tx.Consumers(ctx); err != nil {
+		return err
+	}
+	if f.runs, err = tx.Runs(ctx); err != nil {
+		return err
+	}
+	if f.neglected, err = tx.Neglected(ctx, resendPatience); err != nil {
+		return err
+	}
+	if f.marks, err = tx.Marks(ctx); err != nil {
+		return err
+	}
+	if f.tallies, err = tx.SagaTallies(ctx); err != nil {
+		return err
+	}
+	if f.unrouted, err = tx.Unrouted(ctx); err != nil {
+		return err
+	}
+	f.holders, err = tx.Holders(ctx, longTransaction)
+	return err
+}
+
+// A counter is a transport that can tell who listens.
+type counter interface {
+	Subscribers(context.Context, message.Channel) (int, error)
+}
+
+func (d *Desk) subscribed(ctx context.Context, consumers []store.Consumer) (map[string]bool, error) {
+	transport, ok := d.transport.(counter)
+	if !ok {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, redisPatience)
+	defer cancel()
+	subscribed := map[string]bool{}
+	for _, c := range consumers {
+		n, err := transport.Subscribers(ctx, message.Channel{Name: c.SendChannel, Mode: c.Mode, Group: c.Name})
+		if err != nil {
+			return subscribed, err
+		}
+		subscribed[c.Name] = n > 0
+	}
+	return subscribed, nil
+}
+
+func (f *facts) status() Status {
+	s := Status{Time: f.now.UTC(), Consumers: []ConsumerStatus{}, Sagas: []SagaStatus{}, Unrouted: f.unrouted, Sources: f.marks}
+	for _, b := range f.backlogs {
+		s.Consumers = append(s.Consumers, f.consumer(b))
+	}
+	for _, t := range f.tallies {
+		s.Sagas = append(s.Sagas, SagaStatus{
+			Name: t.Name, Version: t.Version, Running: t.Running, Compensating: t.Compensating, Stuck: t.Stuck,
+			Served: t.Unserved < patience, LastServed: s.Time.Add(-t.Unserved),
+		})
+	}
+	for _, name := range []string{store.ResendJob, store.PurgeJob} {
+		job := JobStatus{Name: name}
+		if i := slices.IndexFunc(f.runs, func(r store.Run) bool { return r.Job == name }); i >= 0 {
+			job.LastRun, job.Error = f.runs[i].Time, f.runs[i].Error
+		}
+		s.Jobs = append(s.Jobs, job)
+	}
+	s.Findings = f.diagnose(s)
+	return s
+}
+
+func (f *facts) consumer(b store.Backlog) ConsumerStatus {
+	c := ConsumerStatus{
+		Name: b.Consumer, Pending: b.Pending, Dead: b.Dead, Unsettled: b.Unsettled, OldestSeconds: int(b.Oldest.Seconds()),
+		Paused: b.Paused, Errors: f.errors[b.Consumer], Keys: f.keys[b.Consumer],
+	}
+	if m, ok := f.oldest[c.Name]; ok {
+		c.OldestMessage = &OldestMessage{m.ID, m.Type, m.State}
+	}
+	if subscribed, known := f.subscribed[c.Name]; known {
+		c.Subscribed = &subscribed
+	}
+	for _, p := range f.pulses {
+		if p.Consumer == c.Name && p.LastReply.After(c.LastReply) {
+			c.LastReply = p.LastReply
+		}
+	}
+	var drain store.Drain
+	if i := slices.IndexFunc(f.drains, func(d store.Drain) bool { return d.Consumer == c.Name }); i >= 0 {
+		drain = f.drains[i]
+	}
+	rate := func(n int) float64 { return math.Round(float64(n)/f.window.Seconds()*100) / 100 }
+	c.DrainRate, c.ArrivalRate = rate(drain.Settled), rate(drain.Arrived+b.Arrived)
+	if gain := drain.Settled - drain.Arrived - b.Arrived; gain > 0 && c.Pending > 0 {
+		c.EmptySeconds = new(int(math.Ceil(float64(c.Pending) / float64(gain) * f.window.Seconds())))
+	}
+	return c
 }

@@ -52,7 +52,7 @@ func (l listing) describe(p *page) {
 		p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, oncall.Stamp(m.Created), brief(m.Error))
 	}
 	if l.More {
-		p.row("There are more: narrow the filter, or raise --limit.")
+		p.row(thereAreMore)
 	}
 }
 

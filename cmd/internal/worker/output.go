@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
+
+	"golang.org/x/term"
 
 	"github.com/amends/amends/cmd/internal/program"
 )
@@ -22,11 +26,11 @@ func (o output) print(env *program.Env, value any, describe func(*page)) error {
 	}
 	var p page
 	describe(&p)
-	table := tabwriter.NewWriter(env.Stdout, 0, 0, 2, ' ', 0)
-	if _, err := p.text.WriteTo(table); err != nil {
+	aligned := tabwriter.NewWriter(env.Stdout, 0, 0, 2, ' ', 0)
+	if _, err := p.text.WriteTo(aligned); err != nil {
 		return err
 	}
-	return table.Flush()
+	return aligned.Flush()
 }
 
 // A page is text for people. Whatever is put on it is made printable.
@@ -43,6 +47,18 @@ func (p *page) row(cells ...any) {
 	p.text.WriteString(strings.Join(texts, "\t") + "\n")
 }
 
+// table adds a paragraph with a row for each item, unless there are none.
+func table[T any](p *page, items []T, row func(T), headings ...any) {
+	if len(items) == 0 {
+		return
+	}
+	p.paragraph()
+	p.row(headings...)
+	for _, item := range items {
+		row(item)
+	}
+}
+
 // field adds a labelled value, unless it is empty.
 func (p *page) field(label, value string) {
 	if value != "" {
@@ -57,6 +73,13 @@ func (p *page) paragraph() {
 	if p.text.Len() > 0 {
 		p.text.WriteByte('\n')
 	}
+}
+
+const thereAreMore = "There are more: narrow the filter, or raise --limit."
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // brief cuts text to fit a table's cell.

@@ -1,112 +1,157 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 )
 
-type statusCommand struct{ output }
-
-type status struct {
-	Consumers []consumerStatus `json:"consumers"`
-	Unrouted  []store.Unrouted `json:"unrouted,omitempty"`
-	// Sources are those that send to consumers in this database.
-	Sources []store.Mark `json:"sources,omitempty"`
+type statusCommand struct {
+	Check bool          `xor:"mode" help:"Exit with 1 if something needs a person."`
+	Watch bool          `xor:"mode" help:"Refresh until interrupted."`
+	Every time.Duration `default:"2s" help:"The pause between refreshes."`
+	output
 }
 
-type consumerStatus struct {
-	Name          string `json:"name"`
-	Pending       int    `json:"pending"`
-	Dead          int    `json:"dead"`
-	Unsettled     int    `json:"unsettled"`
-	OldestSeconds int    `json:"oldest_seconds"`
-	// OldestMessage holds the consumer's purge horizon back.
-	OldestMessage *oldestMessage `json:"oldest_message,omitempty"`
-	Paused        bool           `json:"paused,omitempty"`
-}
-
-type oldestMessage struct {
-	ID    uuid.UUID `json:"id"`
-	Type  string    `json:"type"`
-	State string    `json:"state"`
+func (c statusCommand) Validate() error {
+	if c.Every <= 0 {
+		return errors.New("--every must be above zero")
+	}
+	return nil
 }
 
 func (c statusCommand) Run(ctx context.Context, env *program.Env) error {
-	db, err := connect(ctx, env)
+	desk, err := openDesk(ctx, env)
 	if err != nil {
 		return err
 	}
-	backlogs, err := db.Backlogs(ctx)
+	if c.Watch {
+		return c.watch(ctx, env, desk)
+	}
+	s, err := desk.Status(ctx)
 	if err != nil {
 		return err
 	}
-	s := status{Consumers: make([]consumerStatus, len(backlogs))}
-	for i, b := range backlogs {
-		s.Consumers[i] = consumerStatus{b.Consumer, b.Pending, b.Dead, b.Unsettled, int(b.Oldest.Seconds()), nil, b.Paused}
-		if b.OldestID.Valid {
-			s.Consumers[i].OldestMessage = &oldestMessage{b.OldestID.UUID, b.OldestType, b.OldestState}
+	if err = c.print(env, s, status(s).describe); err == nil && c.Check && s.NeedsPerson() {
+		err = errors.New("something needs a person")
+	}
+	return err
+}
+
+// watch outlasts an outage, since that is when someone is watching.
+func (c statusCommand) watch(ctx context.Context, env *program.Env, desk *oncall.Desk) error {
+	var between string
+	if !c.JSON {
+		if between = "\n"; isTerminal(env.Stdout) {
+			between = "\x1b[H\x1b[2J"
 		}
 	}
-	err = db.InTx(ctx, func(tx *store.Tx) (err error) {
-		if s.Unrouted, err = tx.Unrouted(ctx); err == nil {
-			s.Sources, err = tx.Marks(ctx)
+	for {
+		s, err := desk.Status(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
+			env.Log.Warn("cannot refresh; trying again", "error", err)
+		default:
+			if _, err := io.WriteString(env.Stdout, between); err != nil {
+				return err
+			}
+			if err := c.print(env, s, status(s).describe); err != nil {
+				return err
+			}
 		}
-		return err
-	})
-	if err != nil {
-		return err
+		if !loop.Sleep(ctx, c.Every) {
+			return nil
+		}
 	}
-	return c.print(env, s, s.describe)
 }
 
 const noConsumers = "No consumer is declared here. AMENDS_DATABASE_URL should name a sender's database."
 
+type status oncall.Status
+
 func (s status) describe(p *page) {
-	if len(s.Consumers) > 0 {
-		s.describeBacklogs(p)
-	} else if len(s.Sources) == 0 {
+	if len(s.Consumers)+len(s.Sources)+len(s.Sagas) == 0 {
 		p.row(noConsumers)
 	}
-	if len(s.Unrouted) > 0 {
-		p.paragraph()
-		p.row("UNROUTED EVENT", "COUNT")
-		for _, u := range s.Unrouted {
-			p.row(u.Type, u.Count)
+	s.describeFindings(p)
+	table(p, s.Consumers, func(c oncall.ConsumerStatus) {
+		var oldest, subscribed, empty string
+		if c.OldestMessage != nil {
+			oldest = seconds(c.OldestSeconds)
 		}
+		if c.Subscribed != nil {
+			subscribed = yesNo(*c.Subscribed)
+		}
+		if c.EmptySeconds != nil {
+			empty = seconds(*c.EmptySeconds)
+		}
+		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest, s.ago(c.LastReply), subscribed, c.ArrivalRate, c.DrainRate, empty)
+	}, "CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST", "REPLIED", "SUBSCRIBED", "IN/S", "OUT/S", "EMPTY IN")
+	for _, c := range s.Consumers {
+		describeCauses(p, c)
 	}
-	if len(s.Sources) > 0 {
-		p.paragraph()
-		p.row("INBOX", "SOURCE", "HOLDS NOTHING BEFORE", "HORIZON")
-		for _, m := range s.Sources {
-			p.row(m.Consumer, m.Source, oncall.Stamp(m.Oldest), oncall.Stamp(m.Horizon))
+	table(p, s.Sagas, func(g oncall.SagaStatus) {
+		p.row(g.Name, g.Version, g.Running, g.Compensating, g.Stuck, yesNo(g.Served))
+	}, "SAGA", "VERSION", "RUNNING", "COMPENSATING", "STUCK", "SERVED")
+	table(p, s.Jobs, func(j oncall.JobStatus) { p.row(j.Name, s.ago(j.LastRun), brief(j.Error)) }, "JOB", "RAN", "ERROR")
+	table(p, s.Unrouted, func(u store.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
+	table(p, s.Sources, func(m store.Mark) {
+		p.row(m.Consumer, m.Source, oncall.Stamp(m.Oldest), oncall.Stamp(m.Horizon))
+	}, "INBOX", "SOURCE", "HOLDS NOTHING BEFORE", "HORIZON")
+}
+
+func (s status) describeFindings(p *page) {
+	if !oncall.Status(s).NeedsPerson() {
+		p.say("Nothing needs a person at %s.", oncall.Stamp(s.Time))
+	} else {
+		p.say("Something needs a person at %s.", oncall.Stamp(s.Time))
+	}
+	for _, f := range s.Findings {
+		level := "Note"
+		if f.NeedsPerson {
+			level = "Problem"
 		}
+		p.paragraph()
+		p.say("%s (%s): %s", level, f.Kind, f.Text)
+		p.say("    %s", f.Command)
 	}
 }
 
-func (s status) describeBacklogs(p *page) {
-	p.row("CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST")
-	for _, c := range s.Consumers {
-		var oldest string
-		if c.OldestMessage != nil {
-			oldest = (time.Duration(c.OldestSeconds) * time.Second).String()
-		}
-		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest)
+func describeCauses(p *page, c oncall.ConsumerStatus) {
+	if m := c.OldestMessage; m != nil {
+		p.paragraph()
+		p.say("%s's purge horizon cannot pass message %s (%s, %s).", c.Name, m.ID, m.Type, m.State)
 	}
-	for _, c := range s.Consumers {
-		if c.Paused || c.OldestMessage != nil {
-			p.paragraph()
-		}
-		if c.Paused {
-			p.say("%s is paused.", c.Name)
-		}
-		if m := c.OldestMessage; m != nil {
-			p.say("%s's purge horizon cannot pass message %s (%s, %s).", c.Name, m.ID, m.Type, m.State)
-		}
+	table(p, c.Errors, func(e oncall.CommonError) {
+		p.row(fmt.Sprint(oncall.About(e.Estimated), e.Count), e.Example, e.Error)
+	}, "MESSAGES", "SUCH AS", "ERROR")
+	table(p, c.Keys, func(k oncall.BlockingKey) {
+		p.row(brief(k.Key), fmt.Sprint(oncall.About(k.Estimated), k.Waiting), k.Head, cmp.Or(brief(k.HeadError), k.HeadState))
+	}, "KEY", "WAITING", "BEHIND", "WHY")
+}
+
+func (s status) ago(t time.Time) string {
+	if t.IsZero() {
+		return "never"
 	}
+	return oncall.Span(s.Time.Sub(t)) + " ago"
+}
+
+func seconds(n int) string { return oncall.Span(time.Duration(n) * time.Second) }
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }

@@ -29,8 +29,9 @@ type commands struct {
 	Run       runCommand             `cmd:"" help:"Relay messages and run the scheduled jobs."`
 	Resend    resendCommand          `cmd:"" help:"Send what is due and wait for the verdicts, once; for crontab."`
 	Purge     purgeCommand           `cmd:"" help:"Delete what is past its retention, once."`
-	Status    statusCommand          `cmd:"" help:"Show each consumer's backlog."`
+	Status    statusCommand          `cmd:"" help:"Say what is stuck, why, and what to do."`
 	Messages  messagesCommands       `cmd:"" help:"Look at messages, and act on those that are stuck."`
+	Sagas     sagasCommands          `cmd:"" help:"Look at sagas, and act on those that are stuck."`
 	Consumers consumersCommands      `cmd:"" help:"Declare, route and pause consumers."`
 	Actions   actionsCommand         `cmd:"" help:"List what operators have done, newest first."`
 	Migrate   program.MigrateCommand `cmd:"" help:"Create or update the engine's tables."`
@@ -116,7 +117,7 @@ func (c purgeCommand) Run(ctx context.Context, env *program.Env) error {
 		return err
 	}
 	return c.print(env, purged, func(p *page) {
-		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "UNPARKED")
-		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Unparked)
+		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "SAGAS", "UNPARKED")
+		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Sagas, purged.Unparked)
 	})
 }
