@@ -60,7 +60,7 @@ func (c *setAccountCommand) Run(ctx context.Context, env *program.Env) error {
 	if clock := a.calendar.Clock; clock.Add(a.grace).Day() != clock.Day() {
 		env.Log.Warn("the grace window ends after midnight, so each file will be held for its past execution date")
 	}
-	_, err := fmt.Fprintf(env.Stdout, "%s at %s pays as %q from %s. Cut-off %s %s, grace %s, late %s, also closed on %v.\n",
-		a.merchant, a.bank, a.holder.Name, a.holder.IBAN, a.calendar.Clock.Format(time.TimeOnly), a.calendar.Zone, a.grace, a.late, a.calendar.Closed)
+	_, err := fmt.Fprintf(env.Stdout, "%s at %s pays as %q from %s. Cut-off %s %s, grace %s, late %s, %d closed days of its own.\n",
+		a.merchant, a.bank, a.holder.Name, a.holder.IBAN, a.calendar.Clock.Format(time.TimeOnly), a.calendar.Zone, a.grace, a.late, len(a.calendar.Closed))
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/amends/amends/internal/rig"
 )
 
-// BenchmarkExport times a running server from the seal until the batch is
+// BenchmarkExport times a running server from GenerateBankFile until the batch is
 // exported, and reports its peak memory. Run it with -benchtime 1x.
 func BenchmarkExport(b *testing.B) {
 	for b.Loop() {
@@ -45,6 +45,10 @@ func measureExport(b *testing.B, payments int) (microsPerRow, peakMB float64) {
 	defer w.server.Kill()
 
 	w.close(batch)
+	// The wait for the saga's next poll would flatter the ratio.
+	for rig.Value[status](b, w.db, `SELECT coalesce(state, 'pending') FROM amends.sagas`) == pending {
+		time.Sleep(time.Millisecond)
+	}
 	began := time.Now()
 	for rig.Value[status](b, w.db, `SELECT status FROM payout_batch`) != exported {
 		time.Sleep(5 * time.Millisecond)

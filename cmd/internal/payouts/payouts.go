@@ -50,8 +50,8 @@ type office struct {
 
 // newOffice works on a database that is migrated.
 func newOffice(ctx context.Context, env *program.Env, t message.Transport) (o *office, err error) {
-	o = &office{db: store.New(env.DB, store.Options{}), log: env.Log, out: outbox.New(env.DB, t, outbox.Config{Logger: env.Log})}
-	o.engine = saga.New(env.DB, saga.Config{Outbox: o.out, Logger: env.Log})
+	o = &office{db: store.New(env.DB, store.Options{}), log: env.Log, out: env.Outbox(t)}
+	o.engine = env.Sagas(saga.Config{Outbox: o.out})
 	o.saga, err = saga.Register(ctx, o.engine, batchMachine())
 	return o, err
 }

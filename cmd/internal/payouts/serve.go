@@ -44,15 +44,15 @@ func (c serveCommand) Run(ctx context.Context, env *program.Env) error {
 		if err != nil {
 			return nil, err
 		}
-		mode := message.Mode(s.Transport)
-		in := inbox.New(env.DB, t, inbox.Config{Consumer: consumer, Mode: mode, Logger: env.Log})
+		// One mode for the inbox and for the commands that this program sends to it.
+		mode := cmp.Or(message.Mode(s.Transport), message.PubSub)
+		in := env.Inbox(t, inbox.Config{Consumer: consumer, Mode: mode})
 		err = errors.Join(
 			inbox.Handle(in, requestPayment, o.onRequestPayment),
 			inbox.Handle(in, cancelPayment, o.onCancelPayment),
 			inbox.Handle(in, generateBankFile, exporter{o, s.PayoutsDir, c.passed}.onGenerate,
 				inbox.BatchSize(1), inbox.Concurrency(2), inbox.Timeout(exportTimeout)),
-			// The inbox is this program's own, so the mode is always its mode.
-			o.out.Declare(ctx, outbox.Consumer{Name: consumer, Mode: cmp.Or(mode, message.PubSub), ResendAfter: time.Duration(s.ResendAfter)}),
+			o.out.Declare(ctx, outbox.Consumer{Name: consumer, Mode: mode, ResendAfter: time.Duration(s.ResendAfter)}),
 		)
 		if err != nil {
 			return nil, err
