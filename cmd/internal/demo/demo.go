@@ -20,6 +20,7 @@ type commandLine struct {
 	Orders ordersCommand `cmd:"" default:"withargs" help:"Follow orders from stock to sale while things break. The default."`
 
 	Checkout checkoutCommand `cmd:"" help:"Follow sagas through a success, a decline and a crash."`
+	Payouts  payoutsCommand  `cmd:"" help:"Play a day of payments, with a crash during the export, and show the bank file."`
 
 	Keep  bool          `help:"Afterwards, print the settings and keep everything running until Ctrl-C."`
 	Pause time.Duration `default:"1s" help:"Time to read each step."`
