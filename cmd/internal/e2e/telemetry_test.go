@@ -203,3 +203,24 @@ func TestAScrapeGetsTheLastGaugesWhileTheDatabaseDoesNotAnswer(t *testing.T) {
 		t.Errorf("the gauges claim to be %vs old", age)
 	}
 }
+
+func TestACollectorThatHangsOrIsMisnamedCostsNoOrder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	hanging := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))
+	t.Cleanup(hanging.Close)
+	endpoint := "OTEL_EXPORTER_OTLP_ENDPOINT=" + hanging.URL
+
+	for setting, warning := range map[string]string{
+		"OTEL_EXPORTER_OTLP_TIMEOUT=600000":    "the last spans were not exported",
+		"OTEL_EXPORTER_OTLP_PROTOCOL=grpc":     "OTEL_EXPORTER_OTLP_PROTOCOL: want http/protobuf",
+		"OTEL_EXPORTER_OTLP_HEADERS=secret%zz": "ignoring a malformed OTEL_ setting",
+	} {
+		r := w.run([]string{endpoint, setting}, "reserve", "order", product, "1")
+		contains(t, "the log", r.stderr, warning)
+		if r.status != 0 || strings.Contains(r.stderr, "secret") {
+			t.Errorf("with %s: %+v", setting, r)
+		}
+	}
+	equal(t, "orders", w.unsettled(), 3)
+}
