@@ -56,8 +56,11 @@ func newDispatcher(e *Engine) *dispatcher {
 	d := &dispatcher{Engine: e, patience: attempt.DefaultTimeout}
 	for _, s := range e.served {
 		for _, step := range s.Steps {
-			if step.Do.Kind == core.Local || step.Undo.Kind == core.Local {
+			if step.Do.Kind == core.Local {
 				d.patience = max(d.patience, step.Timeout)
+			}
+			if step.Undo.Kind == core.Local {
+				d.patience = max(d.patience, step.UndoTimeout)
 			}
 		}
 	}
@@ -150,7 +153,7 @@ func (d *dispatcher) playDue(ctx context.Context, found chan<- bool) {
 		return rows, err
 	})
 	switch {
-	case err == nil || ctx.Err() != nil || store.Unavailable(err):
+	case err == nil || ctx.Err() != nil || len(r.rows) == 0 && store.Transient(err):
 		return
 	case r.culprit != nil:
 		// Its failure has cost the transaction, and so needs one of its own.
@@ -161,12 +164,25 @@ func (d *dispatcher) playDue(ctx context.Context, found chan<- bool) {
 		d.alone = len(r.rows)
 		return
 	}
-	if err != nil && !store.Transient(err) {
+	switch {
+	case err == nil:
+	case len(r.rows) == 0:
 		d.repeats.Warn("cannot advance sagas; retrying", "error", err)
+	case len(r.rows) == 1:
+		d.postpone(ctx, &r.rows[0], err)
 	}
-	if err != nil && len(r.rows) == 1 {
-		// If this fails too, the instance just stays first in line.
-		_ = d.db.InTx(ctx, func(tx *store.Tx) error { return tx.PostponeSaga(ctx, r.rows[0].ID, r.rows[0].Turn, loop.Pause) })
+}
+
+// postpone sends an instance whose round has failed to the back of the line. What
+// looks like an outage may be that instance's alone, as with a foreign table.
+func (d *dispatcher) postpone(ctx context.Context, row *store.Saga, cause error) {
+	err := d.db.InTx(ctx, func(tx *store.Tx) error { return tx.PostponeSaga(ctx, row.ID, row.Turn, loop.Pause) })
+	switch {
+	case err != nil:
+		// It is still first in line, and trying at once would spin.
+		loop.Sleep(ctx, loop.Pause)
+	case !store.Contended(cause):
+		d.repeats.Warn("cannot advance a saga; retrying", "saga", row.Name, "key", row.Key, "correlation_id", row.CorrelationID, "error", cause)
 	}
 }
 
@@ -196,10 +212,11 @@ func (d *dispatcher) claim(ctx context.Context, tx *store.Tx) ([]store.Saga, err
 func (d *dispatcher) nextClaim() (queues []store.SagaQueue, floor time.Time, limit int) {
 	d.first = (d.first + 1) % max(len(d.served), 1)
 	for _, s := range slices.Concat(d.served[d.first:], d.served[:d.first]) {
-		if len(s.slots) < cap(s.slots) {
-			queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Starved: true})
+		// Any more than there are slots for would only lose their places in line.
+		if free := cap(s.slots) - len(s.slots); free > 0 {
+			queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Starved: true, Limit: free})
 		}
-		queues = append(queues, store.SagaQueue{SagaVersion: s.version()})
+		queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Limit: maxJobs})
 	}
 	if time.Since(d.polled) >= pollGap {
 		d.floor, d.polled = time.Time{}, time.Now()

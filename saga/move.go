@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -79,7 +80,7 @@ func (m *move) next(d *dispatcher, now time.Time, done *core.Result) *core.Job {
 	}
 	hasSlot := d.takeSlot(m.definition)
 	m.now = now
-	m.instance, m.effects = m.definition.Next(m.instance, core.Input{Now: now, Done: done, NoCalls: !hasSlot})
+	m.instance, m.effects = m.decide(core.Input{Now: now, Done: done, NoCalls: !hasSlot})
 	m.history = append(m.history, m.effects.History...)
 	m.read = append(m.read, m.effects.Read...)
 	m.revokes = append(m.revokes, m.effects.Revokes...)
@@ -93,6 +94,26 @@ func (m *move) next(d *dispatcher, now time.Time, done *core.Result) *core.Job {
 		<-m.definition.slots
 	}
 	return job
+}
+
+// decide asks the core. Progress that it cannot make sense of, such as after an
+// edit by hand, must stop one instance and not every process that claims it.
+func (m *move) decide(in core.Input) (next core.Instance, effects core.Effects) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			next, effects = core.Halt(m.instance, wire.Clean(fmt.Sprint("the saga's progress makes no sense: ", cause)))
+		}
+	}()
+	return m.definition.Next(m.instance, in)
+}
+
+// uncovered reports whether there may be mail, unseen, behind what was read.
+func (m *move) uncovered() bool { return len(m.read) > 0 && m.row.Mail > len(m.mail) }
+
+// overtakes reports whether the job in hand could run ahead of earlier mail, which
+// lay behind some that an operator has skipped.
+func (m *move) overtakes() bool {
+	return m.uncovered() && slices.ContainsFunc(m.history, func(e core.Entry) bool { return e.What == core.WasSkipped })
 }
 
 func (m *move) env(job *core.Job, source uuid.UUID, tx message.Tx) core.Env {
@@ -121,10 +142,9 @@ func (m *move) saved(lease time.Duration) (store.SagaMove, error) {
 	s := store.SagaMove{
 		ID: m.row.ID, Status: string(m.instance.Status), State: m.instance.State,
 		Data: string(m.instance.Data), Progress: string(progress),
-		Mail: m.row.Mail - len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
+		Mail: m.row.Mail, Read: len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
 	}
-	if len(m.read) > 0 && m.row.Mail > len(m.mail) {
-		// There may be more behind what was read.
+	if m.uncovered() {
 		s.Due, s.Starved = m.now.UTC(), false
 	}
 	if s.Retired = m.instance.Status.Finished() && s.Due.IsZero(); m.call != nil {

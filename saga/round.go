@@ -119,7 +119,7 @@ func (r *round) advance(ctx context.Context, m *move) error {
 	done, worked := r.returned, r.returned != nil
 	for {
 		job := m.next(r.dispatcher, m.row.Now.Add(time.Since(r.start)), done)
-		if job == nil || job.Kind == core.Local && worked || r.jobs == maxJobs {
+		if job == nil || job.Kind == core.Local && worked || r.jobs == maxJobs || m.overtakes() {
 			return nil
 		}
 		output, err := r.perform(ctx, m, job)
@@ -198,7 +198,22 @@ func (r *round) save(ctx context.Context) error {
 	if err := r.tx.DropMail(ctx, read); err != nil {
 		return err
 	}
-	return r.tx.MoveSagas(ctx, saved)
+	rung, err := r.tx.MoveSagas(ctx, saved)
+	if err != nil || len(r.rows) == 1 {
+		return err
+	}
+	return r.checkCancels(ctx, rung)
+}
+
+// checkCancels fails the round, so that its instances run alone, if one's job may
+// have cancelled another. That was judged by a row which this round was changing,
+// so it could be accepted and yet come too late.
+func (r *round) checkCancels(ctx context.Context, rung []int64) error {
+	mail, err := r.tx.MailHeads(ctx, rung)
+	if slices.ContainsFunc(mail, func(m store.SagaMail) bool { return m.Kind == string(core.OnCancel) }) {
+		return errors.New("one instance has cancelled another in the same transaction")
+	}
+	return err
 }
 
 func (r *round) revoke(ctx context.Context, ids []uuid.UUID) error {

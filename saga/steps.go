@@ -38,9 +38,11 @@ type Step[D any] struct {
 	// Undo, if set, makes amends for Do. If it is rejected or its retries are
 	// spent, the saga is stuck.
 	Undo Action[D]
-	// Timeout limits each attempt of a Local or a Call, by default to 30s. For a
-	// Remote or an Await in Do it limits the wait, by default not at all.
+	// Timeout is for Do. It limits each attempt of a Local or a Call, by default to
+	// 30s, and the wait of a Remote or an Await, by default not at all.
 	Timeout time.Duration
+	// UndoTimeout limits each attempt of a Local or a Call in Undo, by default to 30s.
+	UndoTimeout time.Duration
 	// Retry and UndoRetry are for failures in this process. Those of a Remote's
 	// consumer follow its outbox.Consumer, and a command that goes dead is revoked.
 	Retry, UndoRetry Retry
@@ -148,7 +150,7 @@ func (s Steps[D]) erase() erased[D] {
 	}
 	for _, step := range s.Steps {
 		d.Steps = append(d.Steps, core.Step{
-			Name: step.Name, Do: step.Do.action, Undo: step.Undo.action, Timeout: step.Timeout,
+			Name: step.Name, Do: step.Do.action, Undo: step.Undo.action, Timeout: step.Timeout, UndoTimeout: step.UndoTimeout,
 			Retry: core.Retry(step.Retry), UndoRetry: core.Retry(step.UndoRetry), Pivot: step.Pivot,
 		})
 	}

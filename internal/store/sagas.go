@@ -50,21 +50,25 @@ const sagaColumns = `id, name, version, key, turn, mail, status, state, correlat
 type SagaQueue struct {
 	SagaVersion
 	Starved bool
+	// Limit is the most to take from it.
+	Limit int
 }
 
 // LockDueSagas locks the longest-due instances of the queues, the first queue's
 // first. A floor, which may be zero, is a hint as a [Floor] is.
 func (tx *Tx) LockDueSagas(ctx context.Context, queues []SagaQueue, floor time.Time, limit int) ([]Saga, error) {
 	return collect(ctx, tx, (*Saga).fields, `
-		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[]) AS q (queue_name, queue_version, queue_starved), LATERAL (
+		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $6::integer[])
+		                AS q (queue_name, queue_version, queue_starved, queue_limit), LATERAL (
 			SELECT `+sagaColumns+` FROM amends.sagas
 			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
 			  AND due_time >= CASE WHEN queue_starved OR $4 = '' THEN '-infinity' ELSE nullif($4, '')::timestamptz END
-			ORDER BY due_time LIMIT $5 FOR NO KEY UPDATE SKIP LOCKED) s
+			ORDER BY due_time LIMIT queue_limit FOR NO KEY UPDATE SKIP LOCKED) s
 		LIMIT $5`,
 		column(queues, func(q *SagaQueue) string { return q.Name }),
 		column(queues, func(q *SagaQueue) string { return strconv.Itoa(q.Version) }),
-		column(queues, func(q *SagaQueue) string { return strconv.FormatBool(q.Starved) }), timeText(floor), limit)
+		column(queues, func(q *SagaQueue) string { return strconv.FormatBool(q.Starved) }), timeText(floor), limit,
+		column(queues, func(q *SagaQueue) string { return strconv.Itoa(min(q.Limit, limit)) }))
 }
 
 // LockSagaAt locks an instance, unless it has moved on from the given turn.
@@ -80,8 +84,9 @@ type SagaMove struct {
 	State    string `json:"state"`
 	Data     string `json:"data,omitempty"`
 	Progress string `json:"progress,omitempty"`
-	// Mail is how much is left unread.
+	// Mail is how much it had when it was locked, and Read how much of that is used up.
 	Mail    int  `json:"mail"`
+	Read    int  `json:"read"`
 	Starved bool `json:"starved"`
 	// Due is zero for one that waits for mail. Retired means that it has
 	// finished and has none.
@@ -101,8 +106,10 @@ type SagaEntry struct {
 	Undo    bool
 }
 
-// MoveSagas writes locked instances, and adds to their histories.
-func (tx *Tx) MoveSagas(ctx context.Context, moves []SagaMove) error {
+// MoveSagas writes locked instances, and adds to their histories. The lock does
+// not keep out mail that tx itself has posted since: it returns the instances
+// that have some, and leaves them due.
+func (tx *Tx) MoveSagas(ctx context.Context, moves []SagaMove) (rung []int64, err error) {
 	type line struct {
 		saga int64
 		SagaEntry
@@ -117,30 +124,32 @@ func (tx *Tx) MoveSagas(ctx context.Context, moves []SagaMove) error {
 	}
 	rows, err := json.Marshal(byID)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = tx.exec(ctx, `
+	return collect(ctx, tx, scalar[int64], `
 		WITH noted AS (
 			INSERT INTO amends.saga_history (saga, subject, what, detail, message_id, undo)
 			SELECT saga, subject, what, detail, nullif(message_id, `+nilUUID+`), undo
 			FROM unnest($3::bigint[], $4::text[], $5::text[], $6::text[], $7::uuid[], $8::boolean[])
-			     AS h (saga, subject, what, detail, message_id, undo))
-		UPDATE amends.sagas
-		SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
-		    (status, state, data, progress, mail, starved, lease_time, due_time) = (
-		        SELECT m.status, m.state, m.data::json, m.progress::json, m.mail, m.starved, lease.time,
-		               CASE WHEN NOT m.retired THEN coalesce(lease.time, m.due, 'infinity') END
-		        FROM jsonb_to_record($2::jsonb -> id::text) AS m (status text, state text, data text, progress text,
-		                 mail integer, starved boolean, due timestamptz, retired boolean, lease float8),
-		             LATERAL (SELECT statement_timestamp() + make_interval(secs => m.lease / 1e9)) AS lease (time))
-		WHERE id = ANY ($1)`, ids, string(rows),
+			     AS h (saga, subject, what, detail, message_id, undo)),
+		moved AS (
+			UPDATE amends.sagas s
+			SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
+			    (status, state, data, progress, mail, starved, lease_time, due_time) = (
+			        SELECT m.status, m.state, m.data::json, m.progress::json, s.mail - m.read, m.starved AND s.mail = m.mail, lease.time,
+			               CASE WHEN s.mail > m.mail THEN coalesce(lease.time, statement_timestamp())
+			                    WHEN NOT m.retired THEN coalesce(lease.time, m.due, 'infinity') END
+			        FROM jsonb_to_record($2::jsonb -> id::text) AS m (status text, state text, data text, progress text,
+			                 mail integer, read integer, starved boolean, due timestamptz, retired boolean, lease float8),
+			             LATERAL (SELECT statement_timestamp() + make_interval(secs => m.lease / 1e9)) AS lease (time))
+			WHERE id = ANY ($1) RETURNING id, mail)
+		SELECT id FROM moved WHERE mail > ($2::jsonb -> id::text -> 'mail')::integer - ($2::jsonb -> id::text -> 'read')::integer`, ids, string(rows),
 		column(lines, func(l *line) string { return strconv.FormatInt(l.saga, 10) }),
 		column(lines, func(l *line) string { return l.Subject }),
 		column(lines, func(l *line) string { return l.What }),
 		column(lines, func(l *line) string { return l.Detail }),
 		column(lines, func(l *line) string { return l.Message.String() }),
 		column(lines, func(l *line) string { return strconv.FormatBool(l.Undo) }))
-	return err
 }
 
 // NextTurn returns the turn that MoveSagas gives an instance.
@@ -159,10 +168,11 @@ func (tx *Tx) RenewLease(ctx context.Context, id int64, turn int, d time.Duratio
 }
 
 // PostponeSaga moves a due instance that could not be advanced out of the way
-// of the others, for d.
+// of the others, for d. A lease that was renewed meanwhile stands.
 func (tx *Tx) PostponeSaga(ctx context.Context, id int64, turn int, d time.Duration) error {
 	tx.expendable()
-	_, err := tx.exec(ctx, `UPDATE amends.sagas SET due_time = statement_timestamp() + $3::interval WHERE id = $1 AND turn = $2`,
+	_, err := tx.exec(ctx, `
+		UPDATE amends.sagas SET due_time = greatest(statement_timestamp() + $3::interval, lease_time) WHERE id = $1 AND turn = $2`,
 		id, turn, interval(d))
 	return err
 }

@@ -62,8 +62,10 @@ func (d *Definition) checkStep(i int) error {
 		return errors.New(`the names "completed", "compensated" and "undo …" are the engine's`)
 	case step.Do.Kind == "":
 		return errors.New("it has no action")
-	case step.Timeout < 0:
+	case step.Timeout < 0 || step.UndoTimeout < 0:
 		return errors.New("its timeout is negative")
+	case step.UndoTimeout > 0 && step.Undo.Kind == Remote:
+		return errors.New("a remote compensation has no timeout, as there would be nothing to do but send it again")
 	case step.Undo.Kind == Await:
 		return errors.New("a compensation cannot wait for an event")
 	case step.Pivot && step.Do.Kind == Await:

@@ -43,11 +43,11 @@ func (d *Definition) Event(messageType string) *Event {
 
 // A Step is an action and its compensation.
 type Step struct {
-	Name             string
-	Do, Undo         Action
-	Timeout          time.Duration
-	Retry, UndoRetry Retry
-	Pivot            bool
+	Name                 string
+	Do, Undo             Action
+	Timeout, UndoTimeout time.Duration
+	Retry, UndoRetry     Retry
+	Pivot                bool
 }
 
 // An Action is one direction of a step. The zero value is none.

@@ -4,11 +4,14 @@ import "slices"
 
 // read uses a piece of mail up. A verdict's command is then no longer outstanding.
 func (c *change) read(m Mail) {
-	c.Mail = slices.DeleteFunc(c.Mail, func(other Mail) bool { return other.ID == m.ID })
-	c.Read = append(c.Read, m.ID)
-	if m.verdict() {
+	if c.drop(m); m.verdict() {
 		c.Commands = slices.DeleteFunc(c.Commands, func(command Command) bool { return command.ID == m.Message })
 	}
+}
+
+func (c *change) drop(m Mail) {
+	c.Mail = slices.DeleteFunc(c.Mail, func(other Mail) bool { return other.ID == m.ID })
+	c.Read = append(c.Read, m.ID)
 }
 
 // take reads the mail of these kinds, and returns it.
@@ -27,7 +30,7 @@ func (c *change) pick(is func(*Mail) bool) []Mail {
 
 // ignore moves mail that can never be used into the history.
 func (c *change) ignore(m Mail, why string) {
-	c.read(m)
+	c.drop(m)
 	c.note(Entry{Subject: m.String(), What: WasIgnored, Detail: why, Message: m.Message})
 }
 
@@ -36,7 +39,11 @@ func (c *change) sortMail() {
 	for _, m := range c.take(OnDead) {
 		c.note(Entry{Subject: m.Name, What: WasFailed, Detail: m.Reason + " (it went dead, and is revoked)", Message: m.Message, Undo: c.Turned})
 	}
-	for _, m := range c.pick(func(m *Mail) bool { return m.verdict() && c.command(m.Message) == nil }) {
-		c.ignore(m, "its verdict is known already")
+	// From here on, each verdict is the only one of an outstanding command.
+	verdicts := c.pick((*Mail).verdict)
+	for i, m := range verdicts {
+		if c.command(m.Message) == nil || slices.ContainsFunc(verdicts[:i], func(first Mail) bool { return first.Message == m.Message }) {
+			c.ignore(m, "its verdict is known already")
+		}
 	}
 }

@@ -164,7 +164,6 @@ func (s steps) finish(t *Task, r *Result) {
 		return
 	case Unreadable:
 		s.stick(t, r.Error)
-		return
 	case Interrupted:
 		s.noteTask(t, WasCutOff, r.Error)
 	case Failed:
@@ -272,7 +271,9 @@ func (s steps) schedule() {
 		job := Job{Kind: action.Kind, Run: action.Run}
 		switch m := s.awaited(t); {
 		case action.Kind == Local || action.Kind == Call:
-			job.Timeout = step.Timeout
+			if job.Timeout = step.Timeout; t.undoes() {
+				job.Timeout = step.UndoTimeout
+			}
 		case m != nil:
 			job.Run, job.Mail = action.Hear, *m
 		case action.Kind == Await || t.Message != uuid.Nil:
