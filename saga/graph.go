@@ -36,6 +36,8 @@ type Edge struct {
 // Graph returns the plan's shape.
 func (p Plan) Graph() Graph {
 	d := core.Sealed(p).Open()
+	// Register compares this with the stored graph. So a release that drew the same
+	// definition otherwise, even by a label, would refuse sagas that are under way.
 	g := Graph{Name: d.Name, Version: d.Version}
 	for _, state := range d.States {
 		g.Nodes = append(g.Nodes, Node{Name: state.Name, Status: Status(state.Status)})

@@ -56,7 +56,7 @@ func readMail(ctx context.Context, tx *store.Tx, rows []store.Saga) (map[int64][
 func newMove(definition *served, row *store.Saga, mail []store.SagaMail) *move {
 	m := &move{
 		definition: definition, row: row, mail: mail,
-		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: row.Data},
+		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: row.Data, StartTime: row.CreateTime},
 	}
 	for _, piece := range mail {
 		m.instance.Mail = append(m.instance.Mail, core.Mail{

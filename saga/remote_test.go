@@ -139,3 +139,20 @@ func TestRetryingARejectedCompensationSendsANewMessage(t *testing.T) {
 	p.stockDid("a", "reserve release")
 	rig.Expect(t, p.Receiver, "applied rejected", `SELECT string_agg(verdict, ' ' ORDER BY verdict) FROM amends.inbox WHERE type = 'Release'`)
 }
+
+func TestARevokeGivesWayToWhoeverHoldsItsCommand(t *testing.T) {
+	p := newPair(t, outbox.Consumer{})
+	p.start(p.serve(steps(reserveStep())), "k")
+	p.notes("k", "Reserve sent")
+	// As the outbox does before it hands a verdict to the instance.
+	holder := rig.Begin(t, p.db)
+	_, err := holder.ExecContext(t.Context(), `SELECT FROM amends.outbox FOR UPDATE`)
+	rig.Must(t, err)
+
+	rig.Must(t, p.ask((*saga.Engine).Cancel, "k", ""))
+
+	rig.Await(t, p.db, true, `SELECT due_time > m.create_time + '100ms' FROM amends.sagas, amends.saga_mail m`)
+	rig.Must(t, holder.Commit())
+	p.stock(nil)
+	p.reaches("k", saga.Compensated)
+}

@@ -42,7 +42,8 @@ func (e *Engine) Cancel(ctx context.Context, tx outbox.Tx, name, key, reason str
 }
 
 // Retry gives a stuck task its attempts again, or with task "" every stuck one.
-// A command that was rejected is sent as a new message.
+// A command that was rejected is sent as a new message; by a machine, without
+// the options that it first had.
 func (e *Engine) Retry(ctx context.Context, tx outbox.Tx, name, key, task string) error {
 	return e.mend(ctx, tx, name, key, store.SagaMail{Kind: string(core.OnRetry), Name: task})
 }

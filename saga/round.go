@@ -218,6 +218,8 @@ func (r *round) checkCancels(ctx context.Context, rung []int64) error {
 
 func (r *round) revoke(ctx context.Context, ids []uuid.UUID) error {
 	for _, id := range ids {
+		// A verdict locks its command and then the instance, and this the reverse.
+		r.tx.LimitLockWait(attempt.SharedLockWait)
 		raw, err := r.tx.Lend(ctx)
 		if err == nil {
 			err = store.Revoke(ctx, raw, id)

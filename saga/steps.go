@@ -24,7 +24,7 @@ type Steps[D any] struct {
 	Events []Event
 	// Retry is the policy of the steps that have none.
 	Retry Retry
-	// Deadline, if set, turns an instance round that long after it began.
+	// Deadline, if set, turns an instance round that long after it was started.
 	Deadline time.Duration
 	// StrictUndo starts each compensation only once the one before has succeeded.
 	// Otherwise that need only have been sent, or have failed once.

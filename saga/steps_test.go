@@ -234,3 +234,18 @@ func TestABadStartIsRefusedAndLeavesTheTransactionUsable(t *testing.T) {
 	rig.Must(t, err)
 	expect(t, "data", data, odd)
 }
+
+func TestADeadlineCountsFromTheStartThoughNoEngineWasRunning(t *testing.T) {
+	s := newSite(t)
+	definition := steps(undoable("a"))
+	definition.Deadline = time.Hour
+	s.start(s.register(definition), "stale", "fresh")
+	rig.Exec(t, s.db, `UPDATE amends.sagas SET create_time = create_time - interval '2h' WHERE key = 'stale'`)
+
+	rig.Start(t, s.engine)
+
+	s.reaches("fresh", saga.Completed)
+	stale := s.await("stale", "finished", func(i saga.Instance) bool { return i.Status.Finished() })
+	expect(t, "reason", stale.Reason, "the deadline passed")
+	s.did("stale", "")
+}

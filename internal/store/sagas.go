@@ -30,6 +30,7 @@ type Saga struct {
 	Traceparent   string
 	Data          json.RawMessage
 	Progress      json.RawMessage
+	CreateTime    time.Time
 	DueTime       time.Time
 	// Now is the database's time as the row was locked.
 	Now time.Time
@@ -38,11 +39,11 @@ type Saga struct {
 func (s *Saga) fields() []any {
 	return []any{
 		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, orZero(&s.State), orZero(&s.CorrelationID),
-		orZero(&s.Traceparent), rawJSON(&s.Data), rawJSON(&s.Progress), &s.DueTime, &s.Now,
+		orZero(&s.Traceparent), rawJSON(&s.Data), rawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
 	}
 }
 
-const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress,
+const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
 	greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp()`
 
 // A SagaQueue is the due instances of one definition: those that wait for room

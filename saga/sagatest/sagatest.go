@@ -15,6 +15,8 @@
 //
 // A cancel can come at any of them. When faults have made the saga stuck, they
 // are lifted and it is retried, as an operator would. It must then finish.
+//
+// The options of a send, such as outbox.Key and outbox.Deadline, have no effect here.
 package sagatest
 
 import (

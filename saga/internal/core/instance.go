@@ -32,6 +32,8 @@ type Instance struct {
 	// State is a machine's state, or the name of the step in hand.
 	State string
 	Data  json.RawMessage
+	// StartTime may be long before its first move. If zero, it is the time of that.
+	StartTime time.Time
 	Progress
 	// Mail holds at least the earliest unread mail of each trigger, oldest first.
 	Mail []Mail

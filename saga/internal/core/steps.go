@@ -18,7 +18,7 @@ type steps struct{ *change }
 
 func (s steps) begin() {
 	if s.def.Deadline > 0 {
-		s.setTimer(deadlineTimer, s.in.Now.Add(s.def.Deadline))
+		s.setTimer(deadlineTimer, cmp.Or(s.StartTime, s.in.Now).Add(s.def.Deadline))
 	}
 }
 
