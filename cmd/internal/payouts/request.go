@@ -92,7 +92,7 @@ func readParty(f *form) sepa.Party {
 // fingerprint is the same for requests that differ only in their spelling.
 func (p payment) fingerprint() []byte {
 	sum := sha256.Sum256([]byte(strings.Join([]string{
-		p.bank, p.merchant, p.time.UTC().Format(time.RFC3339Nano), p.amount.String(), p.payee.Name, p.payee.IBAN, p.payee.BIC, p.reference,
+		p.bank, p.merchant, p.time.Format(time.RFC3339Nano), p.amount.String(), p.payee.Name, p.payee.IBAN, p.payee.BIC, p.reference,
 	}, "\n")))
 	return sum[:]
 }
@@ -128,18 +128,22 @@ func parseCode(text string) (string, error) {
 
 func parseTime(text string) (time.Time, error) {
 	// RFC 3339 allows lower case, and a space for the T.
-	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1))
+	tidy := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	t, err := time.Parse(time.RFC3339, tidy)
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05Z0700", tidy) // As strftime writes an offset.
+	}
 	switch {
 	case err != nil:
 		return t, fmt.Errorf("must be RFC 3339 with its offset, such as 2027-03-25T15:30:00+01:00, not %.40q", text)
 	case t.Year() < 2000 || t.Year() > 2999:
 		return t, fmt.Errorf("must be in the years 2000 to 2999, not %.40q", text)
 	}
-	return t, nil
+	return t.UTC(), nil
 }
 
 func parseSequence(text string) (int, error) {
-	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	n, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimSpace(text), ".0"), 10, 32)
 	if err != nil || n < 1 {
 		return 0, fmt.Errorf("must be a whole number from 1, not %.40q", text)
 	}

@@ -56,6 +56,7 @@ func TestAPaymentAsPeopleTypeItIsTheSamePayment(t *testing.T) {
 	for _, body := range [][]byte{
 		order("e\u0301\n", "name", " Zoë\u00a0 O’Neil–Stra\u00adße\r\n", "iban", "iban: nl91\u00a0abna-0417 1643 00", "currency", "eur",
 			"amount", " 019.99", "bank", "B1 ", "bic", " ", "time", "2200-06-03 09:00:00z").json(),
+		order("é", "name", "Ｚｏｅ O'Neil-Strasse", "iban", "ＮＬ９１ABNA0417164300", "time", "2200-06-03T11:00:00+0200").json(),
 		append([]byte("\uFEFF{\"BIC\":null,"), bytes.Replace(clean[1:], []byte(`"19.99"`), []byte("19.99"), 1)...),
 	} {
 		if got, err := parsePayment(body); err != nil || got != want || got.amount != 1999 {

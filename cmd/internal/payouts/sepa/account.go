@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 // ibanLengths has the countries of the European Economic Area.
@@ -30,7 +32,7 @@ func compact(text string) string {
 			return unicode.ToUpper(r)
 		}
 		return r
-	}, text)
+	}, width.Fold.String(text))
 }
 
 // IBAN checks an IBAN, and returns its electronic form.

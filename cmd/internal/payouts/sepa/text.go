@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 )
 
 // Lengths, counted after conversion.
@@ -57,7 +58,7 @@ func Reference(text string) (string, error) { return convert(text, maxReference)
 // never cuts.
 func convert(text string, limit int) (string, error) {
 	var plain strings.Builder
-	for _, r := range norm.NFD.String(text) {
+	for _, r := range norm.NFD.String(width.Fold.String(text)) {
 		switch spelling, known := spellings[r]; {
 		case legal(r):
 			plain.WriteRune(r)
