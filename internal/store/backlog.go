@@ -19,8 +19,9 @@ type Backlog struct {
 	Oldest     time.Duration `db:"oldest"`
 	OldestTime sql.NullTime  `db:"oldest_time"`
 
-	// Errors counts the rows that have one, and FailingHandlers those of them that
-	// are unsettled. Keyed counts the rows with a key and no verdict.
+	// Errors counts the rows that have one. Failing and FailingHandlers count the pending
+	// and the unsettled rows that have failures, and Keyed those with a key and no verdict.
+	Failing         int `db:"failing"`
 	Errors          int `db:"errors"`
 	FailingHandlers int `db:"failing_handlers"`
 	Keyed           int `db:"keyed"`
@@ -52,13 +53,15 @@ func (tx *Tx) Backlogs(ctx context.Context, since time.Time) ([]Backlog, error) 
 	return scan[Backlog](ctx, tx, `
 		WITH o AS MATERIALIZED (
 			SELECT consumer, state, count(*) AS n, count(error) AS errors, count(key) AS keyed,
+			       count(*) FILTER (WHERE failures > 0) AS failing,
 			       count(*) FILTER (WHERE create_time >= $1) AS arrived, max(send_time) AS sent,
 			       min(create_time) FILTER (WHERE isfinite(create_time)) AS oldest,
 			       min(due_time) FILTER (WHERE send_time IS NULL AND parked_behind IS NULL) AS due
 			FROM amends.outbox GROUP BY consumer, state)
 		SELECT coalesce(c.name, o.consumer) AS consumer, bool_or(paused IS TRUE) AS paused,
 		       `+sum(`n`, `state = 'pending'`)+`pending, `+sum(`n`, `state = 'dead'`)+`dead, `+sum(`n`, decided)+`unsettled,
-		       `+sum(`errors`, `true`)+`errors, `+sum(`errors`, decided)+`failing_handlers,
+		       `+sum(`errors`, `true`)+`errors, `+sum(`failing`, `state = 'pending'`)+`failing,
+		       `+sum(`failing`, decided)+`failing_handlers,
 		       `+sum(`keyed`, undecided)+`keyed, `+sum(`arrived`, `true`)+`arrived,
 		       `+age(`min(oldest)`)+` AS oldest, min(oldest) AS oldest_time,
 		       `+age(`min(due) FILTER (WHERE state = 'pending')`)+` AS unsent,

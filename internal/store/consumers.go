@@ -78,7 +78,8 @@ func (tx *Tx) Declare(ctx context.Context, c Consumer) error {
 	_, err = tx.exec(ctx, `
 		UPDATE amends.consumers
 		SET send_channel = $2, reply_channel = $3, transport = $4, format = $5, bare_type = nullif($6, ''),
-		    resend_after = $7, retry_after = $8, max_failures = $9
+		    resend_after = $7, retry_after = $8, max_failures = $9,
+		    format_time = CASE WHEN format = $5 THEN format_time ELSE statement_timestamp() END
 		WHERE name = $1`,
 		now.Name, now.SendChannel, now.ReplyChannel, now.Mode, now.Format, now.BareType,
 		interval(now.ResendAfter), interval(now.RetryAfter), now.MaxFailures)

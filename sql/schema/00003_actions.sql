@@ -18,3 +18,9 @@ CREATE TABLE amends.actions (
 );
 CREATE INDEX actions_subject ON amends.actions (kind, subject, id);
 CREATE INDEX actions_created ON amends.actions (create_time);
+
+-- An audit must tell a message that one side has lost from one that it never had
+-- to keep. The history is whole for messages sent after its horizon, and a
+-- consumer's inbox knows by their ids only those sent in its present format.
+ALTER TABLE amends.identity ADD COLUMN history_horizon timestamptz;
+ALTER TABLE amends.consumers ADD COLUMN format_time timestamptz;

@@ -130,9 +130,9 @@ func (d *diagnosis) failures(c ConsumerStatus, b store.Backlog) {
 	}
 	if c.Dead > 0 {
 		d.find("dead", true, messages("retry", c, "dead"), "%s has %s.%s Mend the cause, then retry.", c.Name, Plural(c.Dead, "dead message"), cause)
-	} else if failing := b.Errors - b.FailingHandlers; failing > 0 {
+	} else if b.Failing > 0 {
 		d.find("failing", false, messages("retry", c, "pending"),
-			"%s has failed %s, which will be tried again.%s Once the cause is mended, you can skip the wait.", c.Name, Plural(failing, "message"), cause)
+			"%s has failed %s, which will be tried again.%s Once the cause is mended, you can skip the wait.", c.Name, Plural(b.Failing, "message"), cause)
 	}
 	for _, k := range c.Keys {
 		if k.HeadState == "dead" {

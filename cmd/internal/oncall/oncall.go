@@ -67,12 +67,21 @@ type Signature struct{ Operator, Reason string }
 // misuse marks a request that is wrong whatever the database holds.
 func misuse(what, why string) error { return &program.UsageError{What: what, Err: errors.New(why)} }
 
-// read runs a transaction in which the server refuses writes.
-func read[T any](ctx context.Context, db *store.DB, work func(*store.Tx) (T, error)) (T, error) {
-	return store.Get(ctx, db, func(tx *store.Tx) (T, error) {
+// view runs a transaction in which the server refuses writes.
+func view(ctx context.Context, db *store.DB, work func(*store.Tx) error) error {
+	return db.InTx(ctx, func(tx *store.Tx) error {
 		tx.ReadOnly()
 		return work(tx)
 	})
+}
+
+// read is view for work that returns a value.
+func read[T any](ctx context.Context, db *store.DB, work func(*store.Tx) (T, error)) (value T, err error) {
+	err = view(ctx, db, func(tx *store.Tx) (err error) {
+		value, err = work(tx)
+		return err
+	})
+	return value, err
 }
 
 // Plural counts a regular noun, as in "1 message" and "2 messages".

@@ -44,11 +44,11 @@ type facts struct {
 // Status reads the whole outbox, so ask for it at most every second or two.
 func (d *Desk) Status(ctx context.Context) (Status, error) {
 	var f facts
-	_, err := read(ctx, d.db, func(tx *store.Tx) (struct{}, error) {
+	err := view(ctx, d.db, func(tx *store.Tx) error {
 		if err := f.readMessages(ctx, tx); err != nil {
-			return struct{}{}, err
+			return err
 		}
-		return struct{}{}, f.readRest(ctx, tx)
+		return f.readRest(ctx, tx)
 	})
 	if err != nil {
 		return Status{}, fmt.Errorf("read the status: %w", err)

@@ -1,29 +1,204 @@
 package oncall
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+)
+
+const (
+	// searchRows is how much of a long history one statement searches.
+	searchRows = 1_000_000
+	// leadLimit bounds the messages and sagas that a search takes from one database.
+	leadLimit = 200
 )
 
 // A TraceQuery says what to trace.
 type TraceQuery struct {
 	// ID is a message id, a correlation id, a key or a saga's key.
 	ID string
-	// All searches the whole history, however long that takes.
+	// All searches the whole of a long history, and not just its latest million.
 	All bool
 }
 
-// Trace follows an id through this database and the peers'.
+// A service is one database's part in a trace.
+type service struct {
+	peer
+	source uuid.UUID
+	// stretch is the latest part of its history.
+	stretch store.Stretch
+	leads   []store.Lead
+	// crowded and partial say why leads may be missing.
+	crowded, partial bool
+	// sagaSends are when its sagas noted the messages that they sent.
+	sagaSends map[uuid.UUID]time.Time
+	events    []Event
+	err       error
+}
+
+type tracer struct {
+	TraceQuery
+	services []*service
+}
+
+// Trace follows an id through this database and the peers', along with all that
+// shares a correlation id with it. A peer that fails is a Gap, and not an error.
 func (d *Desk) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
-	h, err := ParseHandle(q.ID)
-	if err != nil {
-		return Trace{}, misuse("id", err.Error())
+	if err := wire.CheckName("id", strings.TrimSpace(q.ID)); err != nil {
+		return Trace{}, &program.UsageError{What: "trace", Err: err}
 	}
-	found, err := read(ctx, d.db, func(tx *store.Tx) ([]store.Message, error) { return h.find(ctx, tx, "") })
-	t := Trace{Query: q.ID, CorrelationIDs: []string{}, Events: []Event{}, Gaps: []Gap{}}
-	for _, m := range found {
-		t.Events = append(t.Events, Event{Time: m.Created, Service: Local, Kind: EventSent, Text: "Sent " + m.Type + " to " + m.Consumer + ".", Message: m.ID, Type: m.Type, Consumer: m.Consumer})
+	t := &tracer{TraceQuery: q, services: []*service{{peer: peer{Local, d.db}}}}
+	for _, p := range d.peers {
+		t.services = append(t.services, &service{peer: p})
 	}
-	return t, err
+	t.each(ctx, func(s *service, tx *store.Tx) (err error) {
+		if s.source, err = tx.Source(ctx); err == nil {
+			s.stretch, err = tx.HistoryStretch(ctx, time.Time{}, searchRows)
+		}
+		return err
+	})
+	t.dropTwins()
+
+	// What was pasted may have spaces round it, but so may a key.
+	if t.gather(ctx, strings.TrimSpace(q.ID)); len(t.leads()) == 0 && q.ID != strings.TrimSpace(q.ID) {
+		t.gather(ctx, q.ID)
+	}
+	t.each(ctx, func(s *service, tx *store.Tx) error { return s.readSagas(ctx, tx) })
+	ids := t.messages()
+	t.each(ctx, func(s *service, tx *store.Tx) error { return s.readMessages(ctx, tx, ids) })
+
+	if err := cmp.Or(ctx.Err(), t.services[0].err); err != nil {
+		return Trace{}, fmt.Errorf("trace: %w", err)
+	}
+	return t.timeline(), nil
+}
+
+// each runs work on all the services at once, except those that have failed.
+func (t *tracer) each(ctx context.Context, work func(*service, *store.Tx) error) {
+	var group sync.WaitGroup
+	for _, s := range t.services {
+		if s.err == nil {
+			group.Go(func() { s.err = view(ctx, s.db, func(tx *store.Tx) error { return work(s, tx) }) })
+		}
+	}
+	group.Wait()
+}
+
+// dropTwins keeps one name for a database that has several.
+func (t *tracer) dropTwins() {
+	seen := map[uuid.UUID]bool{}
+	t.services = slices.DeleteFunc(t.services, func(s *service) bool {
+		twin := s.err == nil && seen[s.source]
+		seen[s.source] = true
+		return twin
+	})
+}
+
+// gather finds the leads: by index where it can, and then in at most two searches.
+func (t *tracer) gather(ctx context.Context, text string) {
+	id, err := uuid.Parse(text)
+	message := uuid.NullUUID{UUID: id, Valid: err == nil}
+	t.each(ctx, func(s *service, tx *store.Tx) (err error) {
+		s.leads, err = tx.LookUpLeads(ctx, message, text)
+		return err
+	})
+	first := store.Clues{CorrelationIDs: t.correlationIDs()}
+	if len(t.messages()) == 0 {
+		first.CorrelationIDs, first.Key = append(first.CorrelationIDs, text), text
+	}
+	t.search(ctx, first)
+	t.search(ctx, store.Clues{
+		CorrelationIDs: slices.DeleteFunc(t.correlationIDs(), func(id string) bool { return slices.Contains(first.CorrelationIDs, id) }),
+	})
+}
+
+func (t *tracer) search(ctx context.Context, clues store.Clues) {
+	if len(clues.CorrelationIDs) == 0 {
+		return
+	}
+	clues.Limit = leadLimit + 1
+	var sources []uuid.UUID
+	for _, s := range t.services {
+		if s.err == nil {
+			sources = append(sources, s.source)
+		}
+	}
+	t.each(ctx, func(s *service, tx *store.Tx) error {
+		return cmp.Or(s.searchSent(ctx, tx, clues, t.All), s.searchReceived(ctx, tx, clues, sources))
+	})
+}
+
+func (s *service) searchSent(ctx context.Context, tx *store.Tx, clues store.Clues, all bool) error {
+	err := s.follow(tx.SearchUnfinished(ctx, clues))
+	for stretch := s.stretch; err == nil; stretch, err = tx.HistoryStretch(ctx, stretch.From, searchRows) {
+		if err := s.follow(tx.SearchFinished(ctx, clues, stretch)); err != nil || stretch.From.IsZero() || s.crowded {
+			return err
+		}
+		if s.partial = !all; s.partial {
+			break
+		}
+	}
+	return err
+}
+
+// searchReceived looks in the inbox for what came from senders that cannot be asked.
+func (s *service) searchReceived(ctx context.Context, tx *store.Tx, clues store.Clues, asked []uuid.UUID) error {
+	inlets, err := tx.Inlets(ctx)
+	for _, in := range inlets {
+		if err == nil && !slices.Contains(asked, in.Source) {
+			err = s.follow(tx.SearchInbox(ctx, clues, in, searchRows))
+		}
+	}
+	return err
+}
+
+// follow takes in the leads of a search.
+func (s *service) follow(leads []store.Lead, err error) error {
+	s.crowded = s.crowded || len(leads) > leadLimit
+	for _, lead := range leads {
+		switch {
+		case slices.Contains(s.leads, lead):
+		case len(s.leads) < leadLimit:
+			s.leads = append(s.leads, lead)
+		default:
+			s.crowded = true
+		}
+	}
+	return err
+}
+
+func (t *tracer) leads() (all []store.Lead) {
+	for _, s := range t.services {
+		all = append(all, s.leads...)
+	}
+	return all
+}
+
+func (t *tracer) correlationIDs() []string {
+	return distinct(t.leads(), func(l store.Lead) string { return l.CorrelationID })
+}
+
+func (t *tracer) messages() []uuid.UUID {
+	return distinct(t.leads(), func(l store.Lead) uuid.UUID { return l.Message })
+}
+
+// distinct returns the values that a field has, other than zero, in the order met.
+func distinct[T any, V comparable](items []T, field func(T) V) []V {
+	values, seen := []V{}, map[V]bool{*new(V): true}
+	for _, item := range items {
+		if value := field(item); !seen[value] {
+			values, seen[value] = append(values, value), true
+		}
+	}
+	return values
 }

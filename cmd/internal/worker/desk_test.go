@@ -19,6 +19,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 type desk struct {
 	t        *testing.T
 	db       *sql.DB
+	peers    []program.Peer
 	terminal terminal
 }
 
@@ -37,7 +38,7 @@ func (d desk) run(line string) (string, error) {
 	}
 	var stdout strings.Builder
 	cli.BindTo(d.t.Context(), (*context.Context)(nil))
-	err = cli.Run(&program.Env{DB: d.db, Stdout: &stdout, Log: testenv.Logger(d.t)})
+	err = cli.Run(&program.Env{DB: d.db, Peers: d.peers, Stdout: &stdout, Log: testenv.Logger(d.t)})
 	return strings.Join(strings.Fields(stdout.String()), " "), err
 }
 

@@ -25,7 +25,7 @@ func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 		{`due_time = '2999-01-01', create_time = '2001-01-01'`, ``, false, "Nothing needs a person"},
 		{`state = 'rejected'`, ``, false, "Nothing needs a person"},
 		{`due_time = ` + ago, `UPDATE amends.consumers SET paused = true`, false, "worker consumers resume shop"},
-		{`error = 'boom', due_time = '2999-01-01'`, ``, false, `(failing): shop has failed 1 message`},
+		{`failures = 1, error = 'boom', due_time = '2999-01-01'`, ``, false, `(failing): shop has failed 1 message`},
 		{`state = 'dead', error = 'boom'`, ``, true, `"boom". Mend the cause, then retry. worker messages retry --consumer shop --state dead`},
 		{`state = 'dead', error = 'below the purge horizon'`, ``, true, "--consumer shop --verdict VERDICT"},
 		{`consumer = 'it''s; gone'`, ``, true, `worker consumers add 'it'\''s; gone'`},
@@ -37,7 +37,7 @@ func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 		},
 		{`attempt = 1, send_time = ` + ago, `INSERT INTO amends.flows VALUES ('shop', 'Sale')`, true, "The resend job has never run"},
 		{`state = 'rejected', due_time = ` + ago, ``, true, "(unsettled): shop has 1 unsettled verdict"},
-		{`state = 'rejected', error = 'boom'`, ``, true, "worker messages retry --consumer shop --state unsettled"},
+		{`state = 'rejected', failures = 1, error = 'boom'`, ``, true, "worker messages retry --consumer shop --state unsettled"},
 		{`key = NULL`, `INSERT INTO amends.jobs VALUES ('purge', now(), 'disk full')`, true, `failed with "disk full"`},
 		{`key = NULL`, `UPDATE amends.saga_definitions SET served_time = ` + ago, true, "No process has run version 1 of saga trip for 10m"},
 	} {

@@ -30,6 +30,8 @@ type commands struct {
 	Resend    resendCommand          `cmd:"" help:"Send what is due and wait for the verdicts, once; for crontab."`
 	Purge     purgeCommand           `cmd:"" help:"Delete what is past its retention, once."`
 	Status    statusCommand          `cmd:"" help:"Say what is stuck, why, and what to do."`
+	Trace     traceCommand           `cmd:"" help:"Follow a message, a correlation id or a key through every service."`
+	Audit     auditCommand           `cmd:"" help:"Compare the history with the consumers' inboxes, as after a restore."`
 	Messages  messagesCommands       `cmd:"" help:"Look at messages, and act on those that are stuck."`
 	Sagas     sagasCommands          `cmd:"" help:"Look at sagas, and act on those that are stuck."`
 	Consumers consumersCommands      `cmd:"" help:"Declare, route and pause consumers."`

@@ -1,0 +1,242 @@
+package oncall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+var sale = message.Define[int, message.None]("Sale")
+
+// A shop sells each number, unless its table of moods says otherwise. The sender
+// counts the verdicts that its handlers hear.
+type shop struct {
+	*rig.Rig
+	*Desk
+	t         *testing.T
+	out       *outbox.Outbox
+	stopInbox func()
+}
+
+func newShop(t *testing.T) shop {
+	t.Helper()
+	r := rig.New(t, outbox.Consumer{MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
+	rig.Exec(t, r.Receiver, `CREATE TABLE sales (place serial, n integer); CREATE TABLE moods (n integer, mood text)`)
+	rig.Exec(t, r.Sender, `CREATE TABLE heard ()`)
+	in, out := r.Inbox(), r.Outbox()
+	rig.Must(t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[int]) (none message.None, err error) {
+		var mood string
+		err = tx.QueryRowContext(ctx, `WITH sold AS (INSERT INTO sales (n) VALUES ($1)) SELECT coalesce(min(mood), '') FROM moods WHERE n = $1`, m.Payload).Scan(&mood)
+		switch mood {
+		case "reject":
+			err = inbox.Reject("not today")
+		case "fail":
+			err = errors.New("the till is broken")
+		}
+		return none, err
+	}))
+	hear := func(ctx context.Context, tx message.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO heard DEFAULT VALUES`)
+		return err
+	}
+	rig.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, _ outbox.Rejected[int]) error { return hear(ctx, tx) }))
+	rig.Must(t, outbox.OnApplied(out, sale, func(ctx context.Context, tx message.Tx, _ outbox.Applied[int, message.None]) error {
+		return hear(ctx, tx)
+	}))
+	desk := New(r.Sender, Config{Peers: []program.Peer{{Name: rig.Consumer, DB: r.Receiver}}, Transport: r.Net})
+	s := shop{r, desk, t, out, rig.Start(t, in)}
+	rig.Start(t, out)
+	r.Resend()
+	return s
+}
+
+// audit returns the sum, and a word on each discrepancy by its id.
+func (s shop) audit(repair *Repair) (ConsumerAudit, map[uuid.UUID]string) {
+	s.t.Helper()
+	found := map[uuid.UUID]string{}
+	sums, err := s.Audit(s.t.Context(), AuditOptions{Repair: repair}, func(d Discrepancy) error {
+		if d.Repaired {
+			d.Fault = "repaired"
+		}
+		found[d.ID] += strings.TrimSpace(fmt.Sprint(d.Fault, " ", d.Detail))
+		return nil
+	})
+	rig.Must(s.t, err)
+	if sums[0].Error != "" {
+		s.t.Fatal(sums[0].Error)
+	}
+	return sums[0], found
+}
+
+func (s shop) expect(repair *Repair, want map[uuid.UUID]string) ConsumerAudit {
+	s.t.Helper()
+	sum, got := s.audit(repair)
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		s.t.Errorf("got  %v\nwant %v", got, want)
+	}
+	return sum
+}
+
+func (s shop) forget() { rig.Exec(s.t, s.Receiver, `DELETE FROM amends.inbox; DELETE FROM sales`) }
+
+func TestAnAuditRaisesNoAlarmUnderTrafficAndPurgesOnBothSides(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (0, 'reject')`)
+	var (
+		ended   atomic.Bool
+		audits  atomic.Int64
+		auditor sync.WaitGroup
+	)
+	auditor.Go(func() {
+		for !ended.Load() {
+			sums, err := s.Audit(t.Context(), AuditOptions{}, func(d Discrepancy) error { return fmt.Errorf("false alarm: %+v", d) })
+			if audits.Add(1); err != nil || sums[0].Error != "" {
+				t.Error(sums, err)
+			}
+		}
+	})
+	defer auditor.Wait()
+	defer ended.Store(true)
+
+	// Each side in turn forgets all that it may, while the other remembers.
+	for _, side := range []jobs.Config{{InboxRetention: 1}, {HistoryRetention: 1}} {
+		db := s.Receiver
+		if side.HistoryRetention > 0 {
+			db = s.Sender
+		}
+		purged, until := 0, audits.Load()+5
+		testenv.Eventually(t, "audits have overlapped purges", func() bool {
+			s.SendMany(s.out, 10, sale.New)
+			p, err := jobs.Purge(t.Context(), db, side)
+			rig.Must(t, err)
+			purged += p.Inbox + p.History
+			return purged > 0 && audits.Load() > until
+		})
+		if sum := s.expect(nil, nil); sum.Unjudged == 0 {
+			t.Errorf("nothing that was purged was met: %+v", sum)
+		}
+	}
+}
+
+func TestAnAuditFindsEachFaultAcrossItsLeaves(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	ids := s.SendMany(s.out, 4, sale.New)
+	s.Drained()
+	// Older messages that both sides agree on.
+	const filler = ` FROM generate_series(1, 2500) n, LATERAL (SELECT md5(n::text)::uuid AS id) i`
+	rig.Exec(t, s.Sender, `INSERT INTO amends.history (id, message_id, create_time, attempt, failures, revoked, verdict, consumer, type, payload)
+		SELECT n, i.id, now(), 1, 0, false, 'applied', 'shop', 'Sale', '0'`+filler)
+	rig.Exec(t, s.Receiver, `INSERT INTO amends.inbox (message_id, source, message_time, consumer, type, verdict)
+		SELECT i.id, $1, now(), 'shop', 'Sale', 'applied'`+filler, rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`))
+
+	rig.Exec(t, s.Receiver, `DELETE FROM amends.inbox WHERE message_id = $1`, ids[0])
+	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET verdict = 'rejected' WHERE message_id = $1`, ids[1])
+	rig.Exec(t, s.Sender, `DELETE FROM amends.history WHERE message_id = $1`, ids[2])
+	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET source = gen_random_uuid() WHERE message_id = $1`, ids[3])
+
+	sum := s.expect(nil, map[uuid.UUID]string{ids[0]: "lost", ids[1]: "differs", ids[2]: "unknown", ids[3]: "lost"})
+	if want := (ConsumerAudit{Name: "shop", Agreed: 2500, Discrepancies: 4}); sum != want {
+		t.Errorf("got %+v, want %+v", sum, want)
+	}
+}
+
+func TestWhatTheInboxNeverKnewIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.Send(s.out, sale.New(0))
+	s.Drained()
+	for _, format := range []message.Format{message.Bare, message.CloudEvents} {
+		rig.Must(t, s.out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, Format: format, BareType: "Sale"}))
+	}
+	s.forget()
+
+	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (1, 'fail')`)
+	resolved := s.Send(s.out, sale.New(1))
+	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+	plan, err := s.Plan(t.Context(), store.Change{Verb: store.ResolveVerb, Verdict: message.Applied, Force: true}, store.Filter{}, []Handle{{store.Handle{ID: resolved}}})
+	rig.Must(t, err)
+	_, err = plan.Apply(t.Context())
+	rig.Must(t, err)
+	s.Drained()
+	rig.Exec(t, s.Sender, `UPDATE amends.actions SET create_time = '2001-01-01'`)
+	_, err = jobs.Purge(t.Context(), s.Sender, jobs.Config{})
+	rig.Must(t, err)
+
+	s.expect(&Repair{Silence: time.Minute}, nil)
+
+	_, err = jobs.Purge(t.Context(), s.Sender, jobs.Config{HistoryRetention: 1})
+	rig.Must(t, err)
+	rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM amends.actions`)
+}
+
+func TestARepairKeepsIdsTimesAndKeyOrderAndRunsNoVerdictHandler(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (3, 'reject')`)
+	ids := s.SendMany(s.out, 8, sale.New, outbox.Key("k"))
+	s.Drained()
+	// Another host's clock can put ids out of their key's order.
+	ids[0] = uuid.Max
+	rig.Exec(t, s.Sender, `UPDATE amends.history SET message_id = $1 WHERE id = 1`, ids[0])
+	s.forget()
+	rig.Exec(t, s.Receiver, `DELETE FROM moods`)
+	var losing sync.Once
+	s.Net.Lose(func(p rig.Packet) (lose bool) {
+		losing.Do(func() { lose = true })
+		return lose
+	})
+
+	want := map[uuid.UUID]string{}
+	for _, id := range ids {
+		want[id] = "repaired"
+	}
+	s.expect(&Repair{Signature: Signature{Operator: "ops"}, Silence: time.Minute, held: 3}, want)
+
+	s.expect(nil, nil)
+	rig.Expect(t, s.Receiver, "0 1 2 4 5 6 7", `SELECT string_agg(n::text, ' ' ORDER BY place) FROM sales`)
+	rig.Expect(t, s.Receiver,
+		rig.Value[string](t, s.Sender, `SELECT string_agg(concat(message_id, create_time, verdict), ' ' ORDER BY message_id) FROM amends.history`),
+		`SELECT string_agg(concat(message_id, message_time, verdict), ' ' ORDER BY message_id) FROM amends.inbox`)
+	rig.Expect(t, s.Sender, 8, `SELECT count(*) FROM heard`)
+	rig.Expect(t, s.Sender, 8, `SELECT count(*) FROM amends.actions WHERE verb = 'repair' AND operator = 'ops'`)
+}
+
+func TestARepairReportsWhatItCannotMend(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	ids := slices.Concat(s.SendMany(s.out, 2, sale.New, outbox.Key("k")), []uuid.UUID{s.Send(s.out, sale.New(2)), s.Send(s.out, sale.New(3))})
+	s.Drained()
+	s.forget()
+	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (0, 'fail'), (2, 'reject')`)
+
+	const held = "lost not sent: an earlier message of its key was not repaired"
+	s.expect(&Repair{Silence: time.Minute}, map[uuid.UUID]string{
+		ids[0]: "lost failed: the till is broken", ids[1]: held, ids[2]: "differs not today", ids[3]: "repaired",
+	})
+
+	s.stopInbox()
+	s.expect(&Repair{Silence: 200 * time.Millisecond}, map[uuid.UUID]string{
+		ids[0]: "lost no answer for 200ms", ids[1]: held, ids[2]: "differs not today",
+	})
+}
