@@ -26,7 +26,7 @@ func Program() program.Program {
 }
 
 type commands struct {
-	Run       runCommand             `cmd:"" help:"Relay messages and run the scheduled jobs."`
+	Run       runCommand             `cmd:"" help:"Relay messages, run the scheduled jobs, and serve the console."`
 	Resend    resendCommand          `cmd:"" help:"Send what is due and wait for the verdicts, once; for crontab."`
 	Purge     purgeCommand           `cmd:"" help:"Delete what is past its retention, once."`
 	Status    statusCommand          `cmd:"" help:"Say what is stuck, why, and what to do."`
@@ -80,7 +80,11 @@ func (runCommand) Run(ctx context.Context, env *program.Env) error {
 			return nil, err
 		}
 		out := env.Outbox(t)
-		return &program.Service{Tasks: []program.Task{out.Run, scheduler.Run}, Ready: out.Ready}, nil
+		routes, err := newConsole(env)
+		if err != nil {
+			return nil, err
+		}
+		return &program.Service{Tasks: []program.Task{out.Run, scheduler.Run}, Ready: out.Ready, Routes: routes}, nil
 	})
 }
 
