@@ -117,6 +117,7 @@ func TestTheStoryEndsWithBalancedBooksAndAShopToTry(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), "customer 13 is blocked") {
 		t.Errorf("the suggested commands gave %v:\n%s", err, out)
 	}
+	s.expectConsoleWithTraffic()
 	s.must(s.process.Signal(os.Interrupt))
 	s.expectEnd(0)
 }

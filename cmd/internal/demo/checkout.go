@@ -66,6 +66,7 @@ func (c *counter) open(ctx context.Context) error {
 		return err
 	}
 	c.sagas, c.invitation = saga.New(c.shop.Order.DB, saga.Config{}), c.thingsToTry
+	c.exhibit = exhibit{c.shop.Order, []string{"stock=" + c.shop.Stock.URL, "payment=" + c.shop.Payment.URL}, c.visit}
 	books, err := c.shop.Read(ctx)
 	c.stock = books.InStock
 	c.say("The gateway is a stand-in. There are %d teapots in stock, at %d cents each", c.stock, checkout.Price)

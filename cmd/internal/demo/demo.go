@@ -22,7 +22,7 @@ type commandLine struct {
 	Checkout checkoutCommand `cmd:"" help:"Follow sagas through a success, a decline and a crash."`
 	Payouts  payoutsCommand  `cmd:"" help:"Play a day of payments, with a crash during the export, and show the bank file."`
 
-	Keep  bool          `help:"Afterwards, print the settings and keep everything running until Ctrl-C."`
+	Keep  bool          `help:"Afterwards, print the settings and the console's address, and keep everything running until Ctrl-C."`
 	Pause time.Duration `default:"1s" help:"Time to read each step."`
 }
 
@@ -57,6 +57,5 @@ func (cli *commandLine) run(ctx context.Context, command *kong.Context) (err err
 	}
 	s.heading("Everything is still running. Ctrl-C ends it.")
 	s.verbatim(s.invitation())
-	<-ctx.Done()
-	return err
+	return errors.Join(err, s.showConsole(ctx))
 }

@@ -52,6 +52,7 @@ func openPayOffice(ctx context.Context, st *stage) (o *payOffice, err error) {
 		return nil, err
 	}
 	o.say("%s", account)
+	o.exhibit = exhibit{db: o.db}
 	o.invitation = func() string {
 		return fmt.Sprintf("export AMENDS_DATABASE_URL=%s\nexport PATH=%s:\"$PATH\"\n\ncurl http://%s/payments/rent-1\npayouts batches list\nls %s\n",
 			shellQuote(o.db.URL), shellQuote(filepath.Dir(o.server.Path)), o.server.Listen, shellQuote(o.dir))

@@ -68,6 +68,7 @@ func openShop(ctx context.Context, st *stage) (s *shop, err error) {
 	}
 	s.say("There are %d %ss in stock, and sell has blocked customer %d", startingStock, product, blockedCustomer)
 	s.invitation = s.thingsToTry
+	s.exhibit = exhibit{s.reserveDB, []string{"sell=" + s.sellDB.URL}, s.visit}
 	s.shown, err = s.readLedger(ctx)
 	return s, err
 }

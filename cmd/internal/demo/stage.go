@@ -21,6 +21,8 @@ type stage struct {
 	redis    *servers.Redis
 	// invitation says what to try by hand. A story sets it once its apps are up.
 	invitation func() string
+	// exhibit is set with it.
+	exhibit exhibit
 }
 
 // open starts the servers. Call close even if it fails.
