@@ -54,7 +54,7 @@ func (tx *Tx) Search(ctx context.Context, s Search, limit int) ([]Message, error
 		from.table, from.beyond, from.order, nearby, matches), args...)
 	if err == nil && len(ids) < limit {
 		// The first term of the order keeps the planner off the index.
-		ids, err = sweep[uuid.UUID](ctx, tx, fmt.Sprintf(`
+		ids, err = scan[uuid.UUID](ctx, tx, fmt.Sprintf(`
 			SELECT message_id FROM %s WHERE (%s) IS TRUE AND %s ORDER BY revoked IS NULL, %s LIMIT $8`,
 			from.table, from.beyond, matches, from.order), args...)
 	}
@@ -75,7 +75,7 @@ type Census struct {
 
 // Census reads the whole outbox, but far sooner than a Plan does.
 func (tx *Tx) Census(ctx context.Context, f Filter) (Census, error) {
-	rows, err := sweep[Census](ctx, tx, `SELECT count(*), coalesce(max(id), 0) AS last_row FROM amends.outbox WHERE `+picked, f.args()...)
+	rows, err := scan[Census](ctx, tx, `SELECT count(*), coalesce(max(id), 0) AS last_row FROM amends.outbox WHERE `+picked, f.args()...)
 	if err != nil {
 		return Census{}, err
 	}
@@ -84,10 +84,3 @@ func (tx *Tx) Census(ctx context.Context, f Filter) (Census, error) {
 
 // StopAt leaves out of the plan the rows after one, which its operator has not seen.
 func (p *Plan) StopAt(row int64) { p.lastRow = min(p.lastRow, row) }
-
-// sweep is a survey for which someone waits. Compiling it would take longer than it saves.
-func sweep[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T, error) {
-	tx.pin(false)
-	tx.queue(`SET LOCAL jit = off`)
-	return survey[T](ctx, tx, query, args...)
-}

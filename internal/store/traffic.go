@@ -42,7 +42,7 @@ func (tx *Tx) Traffic(ctx context.Context, length time.Duration, n int) ([]Perio
 	// The planner cannot tell how few the groups are, and would sort every row.
 	tx.pin(false)
 	tx.queue(`SET LOCAL enable_sort = off`)
-	cohorts, err := sweep[cohort](ctx, tx, `
+	cohorts, err := scan[cohort](ctx, tx, `
 		SELECT width_bucket(create_time, $1::timestamptz[]) AS written, 0 AS settled, '' AS verdict, count(*)
 		FROM amends.outbox GROUP BY 1
 		UNION ALL
