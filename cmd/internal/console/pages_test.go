@@ -182,6 +182,9 @@ func TestUsersTextStaysText(t *testing.T) {
 	s.post("/change/messages", url.Values{"verb": {"revoke"}, "message": {pick}, "reason": {text}}).is(http.StatusOK, "1 message")
 
 	q := url.QueryEscape(text)
+	if links := s.get("/trace?id=" + q).find(`href="(/saga\?[^"]+)`); !slices.Contains(links, instance) {
+		t.Errorf("the trace links to %q, and not to its saga", links)
+	}
 	for _, path := range []string{
 		"/", "/messages", "/messages?q=" + q, "/messages/" + id, "/trace?id=" + q, "/sagas", instance, cancel, "/actions", retryDead + "&type=" + q,
 	} {

@@ -3,6 +3,7 @@ package console
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,12 +26,21 @@ func (t trace) Offset(e oncall.Event) string {
 	return "+" + d.Round(time.Second).String()
 }
 
-// Local reports whether an event is from this service's database.
-func (trace) Local(e oncall.Event) bool { return e.Service == oncall.Local }
+// SagaNamed returns an event of one of this service's sagas with its name cut off
+// the text, for a link to stand in its place. For any other event it returns nil.
+func (trace) SagaNamed(e oncall.Event) *oncall.Event {
+	rest, named := strings.CutPrefix(e.Text, "Saga "+e.Saga+" "+e.SagaKey)
+	if e.Text = rest; !named || e.Service != oncall.Local {
+		return nil
+	}
+	return &e
+}
 
 // Own reports whether this service sent a message, and so has a page for it.
 func (t trace) Own(id uuid.UUID) bool {
-	return slices.ContainsFunc(t.Events, func(e oncall.Event) bool { return e.Message == id && e.Kind == oncall.EventSent && t.Local(e) })
+	return slices.ContainsFunc(t.Events, func(e oncall.Event) bool {
+		return e.Message == id && e.Kind == oncall.EventSent && e.Service == oncall.Local
+	})
 }
 
 func (c *Console) trace(w http.ResponseWriter, r *http.Request) (err error) {
