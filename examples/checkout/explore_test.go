@@ -178,12 +178,14 @@ func TestPlantedMistakesAreFound(t *testing.T) {
 	for name, mistake := range mistakes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			history, found := finding(t, name), false
+			history := finding(t, name)
 			t.Log(history)
 			for _, want := range mistake.want {
-				if _, history, found = strings.Cut(history, want); !found {
+				_, rest, found := strings.Cut(history, want)
+				if !found {
 					t.Fatalf("the history lacks %q", want)
 				}
+				history = rest
 			}
 		})
 	}
