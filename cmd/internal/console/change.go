@@ -157,7 +157,7 @@ func (t tally) notice(verb store.Verb, stopped error) notice {
 	if stopped != nil {
 		n.Text += " " + sentence(stopped.Error())
 	}
-	if stopped != nil || t.changed == 0 {
+	if stopped != nil || t.changed == 0 && len(t.left) > 0 {
 		n.Tone = "bad"
 	}
 	return n

@@ -74,6 +74,7 @@ func TestAChangeByFilterSparesWhatCameAfterTheQuestion(t *testing.T) {
 	s.dead(4, "shop", "Sale")
 	s.post(question.find(`action="(/change[^"]+)`)[0], nil).is(http.StatusOK, "Asked to revoke 3 messages.")
 	rig.Expect(t, s.db, 6, countDead)
+	s.post(retryDead+"&type=Other", nil).is(http.StatusOK, "Retried 0 messages.")
 }
 
 func TestASelectionGoesOnPastAMessageThatHasSettled(t *testing.T) {
