@@ -78,6 +78,10 @@ func (p posting) inSQL(t *testing.T, db *sql.DB) (err error) {
 	return err
 }
 
+func nested(depth int, inner string) string {
+	return strings.Repeat("[", depth) + inner + strings.Repeat("]", depth)
+}
+
 func TestGoAndSQLRefuseTheSameMessages(t *testing.T) {
 	t.Parallel()
 	db, _ := rig.Database(t)
@@ -96,7 +100,9 @@ func TestGoAndSQLRefuseTheSameMessages(t *testing.T) {
 		{"", func(p *posting) {
 			p.messageType, p.key, p.correlationID, p.payload = longest, longest, longest, largest
 		}},
-		{"", func(p *posting) { p.payload = strings.Repeat("[", 9999) + strings.Repeat("]", 9999) }},
+		{"", func(p *posting) { p.payload = nested(9999, `"\\","[\"[{"`) }},
+		{"", func(p *posting) { p.payload = nested(1, strings.Repeat(`{"a":[]},`, 10000)+"1") }},
+		{"nested deeper than the limit of 9999", func(p *posting) { p.payload = nested(9999, `"\\","\"]]",{}`) }},
 		{"", func(p *posting) { p.consumer = "" }},
 		{"payload: it has 1048577 bytes, and the limit is 1048576", func(p *posting) { p.payload = `"x` + largest[1:] }},
 		{"type: it is empty", func(p *posting) { p.messageType = "" }},
@@ -123,12 +129,8 @@ func TestGoAndSQLRefuseTheSameMessages(t *testing.T) {
 			t.Errorf("%v does not say that the transaction is usable", inGo)
 		}
 	}
-	tooDeep := posting{messageType: "Sale", payload: strings.Repeat("[", 10000) + strings.Repeat("]", 10000)}
-	if err := tooDeep.inGo(t, out, tx); !errors.Is(err, message.ErrInvalid) {
-		t.Errorf("a payload that no consumer could read gives %v", err)
-	}
 
 	rig.Must(t, tx.Commit())
-	rig.Expect(t, db, "8 rows, 2 for till",
+	rig.Expect(t, db, "10 rows, 2 for till",
 		`SELECT count(*) || ' rows, ' || count(*) FILTER (WHERE consumer = 'till') || ' for till' FROM amends.outbox`)
 }

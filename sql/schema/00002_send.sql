@@ -28,6 +28,15 @@ END
 $$;
 -- +goose StatementEnd
 
+-- How deeply a JSON value nests. Escapes go first, so that every quote that is
+-- left starts or ends a string; then strings go, with all but the brackets.
+CREATE FUNCTION amends.depth(value json) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(max(depth), 0) FROM (
+    SELECT sum(CASE WHEN bracket IN ('[', '{') THEN 1 ELSE -1 END) OVER (ORDER BY n) AS depth
+    FROM string_to_table(
+        regexp_replace(replace(replace(value::text, E'\\\\', ''), E'\\"', ''), '"[^"]*"|[^][{}"]+', '', 'g'),
+        NULL) WITH ORDINALITY AS b (bracket, n)) running);
+
 -- +goose StatementBegin
 CREATE FUNCTION amends.check_message(type text, payload json, key text, not_before timestamptz,
                                      deadline timestamptz, correlation_id text)
@@ -41,6 +50,12 @@ BEGIN
     ELSIF size > 1048576 THEN
         RAISE invalid_parameter_value USING MESSAGE =
             format('invalid payload: it has %s bytes, and the limit is 1048576 (1 MiB)', size);
+    ELSIF size - octet_length(replace(replace(payload::text, '[', ''), '{', '')) > 9999 THEN
+        -- Only a payload with that many brackets is worth measuring.
+        IF amends.depth(payload) > 9999 THEN
+            RAISE invalid_parameter_value USING MESSAGE =
+                'invalid payload: it is nested deeper than the limit of 9999 levels';
+        END IF;
     END IF;
     PERFORM amends.check_name('type', type, true), amends.check_name('key', key, false),
             amends.check_name('correlation id', correlation_id, false),
