@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/amends/amends/internal/servers"
+	"github.com/amends/amends/internal/testenv"
 )
 
 // postAll makes n requests at once, spread over the processes.
@@ -112,4 +113,36 @@ func TestTwoProcessesShareProductsAndKeysWithRestocks(t *testing.T) {
 	w.await(w.reserveDB, `SELECT count(*) FROM product_message`, 0)
 	equal(t, "sales", w.number(w.sellDB, `SELECT count(*) FROM product_sell`), distinct/2)
 	equal(t, "stock taken", w.number(w.reserveDB, `SELECT sum(100 - amount) FROM product_stock WHERE product LIKE 'P_'`), distinct/2)
+}
+
+func TestAProcessThatFreezesInAnOrderGivesUpItsProduct(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// An order stays in its transaction for as long as the gate has a row.
+	w.exec(w.reserveDB, `
+		CREATE TABLE gate AS SELECT true AS shut;
+		CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN WHILE EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.01); END LOOP; RETURN NULL; END';
+		CREATE TRIGGER wait_at_gate AFTER UPDATE ON product_stock EXECUTE FUNCTION wait_at_gate()`)
+	frozen, other := w.start("reserve"), w.start("reserve")
+	keyed := func(int) (string, []string) { return oneOf(product), []string{keyHeader, "k"} }
+
+	held := make(chan []response, 1)
+	go func() { held <- postAll(t, []*servers.Process{frozen}, 1, keyed) }()
+	w.await(w.reserveDB, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'`, 1)
+	must(t, frozen.Freeze())
+	w.exec(w.reserveDB, `DELETE FROM gate`)
+
+	var placed response
+	testenv.Eventually(t, "the other process to place the order", func() bool {
+		placed = post(t, other, oneOf(product), keyHeader, "k")
+		return placed.code == http.StatusAccepted
+	})
+	must(t, frozen.Thaw())
+	late := (<-held)[0]
+	equal(t, "the frozen process's answer", late.code, http.StatusServiceUnavailable)
+	contains(t, "its detail", late.Detail, "nothing was written")
+	equal(t, "its answer to a repeat", post(t, frozen, oneOf(product), keyHeader, "k").ID, placed.ID)
+	equal(t, "stock", w.stock(), startingStock-1)
+	equal(t, "messages", w.unsettled(), 1)
 }
