@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"sync/atomic"
 
 	"github.com/lib/pq"
 	"github.com/lib/pq/pqerror"
+
+	"github.com/amends/amends/internal/store"
 )
 
 // marker is a startup parameter that PostgreSQL keeps for the session. A pooler
@@ -63,6 +66,10 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	return unprepared{s}, nil
 }
 
+// passing matches the refusals of PgBouncer that end by themselves. It gives them
+// the same code as a wrong password, so only the text tells them apart.
+var passing = regexp.MustCompile(`^(no more connections allowed|server login has been failing|client_login_timeout)`)
+
 var errPooled = errors.New("a pooler is in between")
 
 func (c *connector) connectDirectly(ctx context.Context) (session, error) {
@@ -94,6 +101,9 @@ func checkMarker(ctx context.Context, s session) error {
 // connect lets the dialer see which dials belong to one connection.
 func connect(ctx context.Context, c *pq.Connector) (session, error) {
 	conn, err := c.Connect(context.WithValue(ctx, attemptKey{}, new(attempt)))
+	if refusal := pq.As(err, pqerror.ProtocolViolation); refusal != nil && passing.MatchString(refusal.Message) {
+		return nil, fmt.Errorf("%w: the pooler says: %s", store.ErrUnreachable, refusal.Message)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/testenv"
 )
 
@@ -64,4 +65,19 @@ func TestClientsOfAPoolerEachRunTheirOwnSQL(t *testing.T) {
 		}
 		clients.Wait()
 	}
+}
+
+func TestAFullPoolerIsAnOutage(t *testing.T) {
+	t.Parallel()
+	testenv.Topology(t)
+	_, direct := testenv.Database(t)
+	url := testenv.PgBouncer(t, direct, "max_client_conn = 1")
+	first, second := open(t, url, Prepare(false)), open(t, url)
+	must(t, first.PingContext(t.Context()))
+
+	if err := second.PingContext(t.Context()); !store.Transient(err) {
+		t.Errorf("a full pooler gives %v, which a program would not wait out", err)
+	}
+	first.SetMaxIdleConns(0)
+	testenv.Eventually(t, "room in the pooler", func() bool { return second.PingContext(t.Context()) == nil })
 }
