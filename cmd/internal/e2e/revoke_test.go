@@ -93,3 +93,14 @@ func TestTheBareFormatSaysThatItCannotRevoke(t *testing.T) {
 	contains(t, "its error", timed.stderr, "cannot revoke")
 	equal(t, "stock", w.stock(), startingStock-1)
 }
+
+func TestARevokedRowWhoseProductCannotExistSettlesWithNoRestock(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.exec(w.reserveDB, `
+		SELECT amends.send('sell', 'ProductMessage', payload, deadline => now())
+		FROM unnest(ARRAY['{"Amount":3}', '{"Product":"a\u0000","Amount":3}']::json[]) payload`)
+	w.startAll()
+	w.await(w.reserveDB, `SELECT count(*) FROM amends.history WHERE verdict = 'rejected'`, 2)
+	equal(t, "all the stock", w.number(w.reserveDB, `SELECT sum(amount) FROM product_stock`), startingStock)
+}

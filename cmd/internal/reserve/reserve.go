@@ -5,6 +5,7 @@ package reserve
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
@@ -72,7 +73,7 @@ func openShop(ctx context.Context, env *program.Env) (*shop, error) {
 // restock runs in the transaction that deletes a rejected order's message.
 func (s *shop) restock(ctx context.Context, tx message.Tx, m outbox.Rejected[sale.Order]) error {
 	order := m.Payload
-	if order.Amount <= 0 {
+	if order.Amount <= 0 || order.Product == "" || strings.ContainsRune(order.Product, 0) {
 		return nil // Only a row put in by hand looks like this, and it took no stock.
 	}
 	if err := tables.Restock(ctx, tx, order.Product, order.Amount); err != nil {
