@@ -18,6 +18,9 @@ import (
 const (
 	// pollGap bounds the wait of a row that this process was not told of.
 	pollGap = 90 * time.Millisecond
+	// reviewGap is how often a poll also looks for passed deadlines and overdue
+	// rows, while it finds none.
+	reviewGap = 250 * time.Millisecond
 	// rosterAge is how long a change to a consumer by another process can go unseen.
 	rosterAge = time.Second
 	// sweepLimit bounds the rows that one poll expires or strands.
@@ -28,7 +31,9 @@ const (
 
 // A roster is the part of the database's state that seldom changes.
 type roster struct {
-	read      time.Time
+	read time.Time
+	// reviewed is when a poll last found no deadline passed and no row overdue.
+	reviewed  time.Time
 	source    uuid.UUID
 	consumers []store.Consumer
 	routes    []store.Flow
@@ -137,13 +142,12 @@ func (o *Outbox) Flush(ctx context.Context) error {
 // is old.
 func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error) {
 	err = o.db.InTx(ctx, func(tx *store.Tx) (err error) {
-		if _, err = tx.Expire(ctx, sweepLimit); err != nil {
-			return err
+		if time.Since(r.reviewed) >= reviewGap {
+			if seen.arrears, err = r.review(ctx, tx); err != nil {
+				return err
+			}
 		}
 		if seen.heads, seen.floor, err = tx.Heads(ctx); err != nil {
-			return err
-		}
-		if seen.arrears, err = tx.Arrears(ctx, maxPatience, crowd); err != nil {
 			return err
 		}
 		// The roster is read after the heads, so a consumer that it lacks was
@@ -165,8 +169,22 @@ func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error)
 	return seen, err
 }
 
+// review revokes the rows whose deadlines have passed, and returns the flows that
+// are in arrears.
+func (r *roster) review(ctx context.Context, tx *store.Tx) ([]store.Arrear, error) {
+	expired, err := tx.Expire(ctx, sweepLimit)
+	if err != nil {
+		return nil, err
+	}
+	arrears, err := tx.Arrears(ctx, maxPatience, crowd)
+	if err == nil && expired+len(arrears) == 0 {
+		r.reviewed = time.Now()
+	}
+	return arrears, err
+}
+
 func (o *Outbox) readRoster(ctx context.Context, tx *store.Tx, r *roster) (err error) {
-	fresh := roster{read: time.Now()}
+	fresh := roster{read: time.Now(), reviewed: r.reviewed}
 	if fresh.source, err = tx.Source(ctx); err != nil {
 		return err
 	}

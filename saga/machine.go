@@ -110,7 +110,7 @@ func OnCancel[D any](run func(context.Context, *Turn[D]) error) Transition[D] {
 	return Transition[D]{trigger: core.Trigger{Kind: core.OnCancel}, run: run}
 }
 
-func (m Machine[D]) erase() erased[D] {
+func (m Machine[D]) erase() *core.Definition {
 	d := &core.Definition{Name: m.Name, Version: m.Version, Events: eraseEvents(m.Events), Retry: core.Retry(m.Retry)}
 	r := rules[D]{enter: map[string]func(context.Context, *Turn[D]) error{}, timers: map[string]bool{}}
 	for _, state := range m.States {
@@ -127,5 +127,5 @@ func (m Machine[D]) erase() erased[D] {
 	if len(m.States) > 0 {
 		d.Start = r.perform(Transition[D]{}.To(m.States[0].Name))
 	}
-	return erased[D]{d}
+	return d
 }

@@ -34,10 +34,17 @@ const MaxDataBytes = 64 << 10
 
 // A Definition is a [Steps] or a [Machine], over data of type D that
 // encoding/json can store.
-type Definition[D any] interface{ erase() erased[D] }
+type Definition[D any] interface {
+	eraser
+	// holds only lets the compiler infer D.
+	holds(D)
+}
 
-// erased is a definition in the core's terms. D only lets the compiler infer it.
-type erased[D any] struct{ *core.Definition }
+// An eraser can say itself in the core's terms.
+type eraser interface{ erase() *core.Definition }
+
+func (Steps[D]) holds(D)   {} //nolint:unused // Definition needs it.
+func (Machine[D]) holds(D) {} //nolint:unused // Definition needs it.
 
 // A Plan is a definition that has passed [Check].
 type Plan core.Sealed
@@ -45,7 +52,7 @@ type Plan core.Sealed
 // Check returns the first fault in a definition, naming the step or state. It
 // needs no database, and [Register] does it too.
 func Check[D any](definition Definition[D]) (Plan, error) {
-	d := definition.erase().Definition
+	d := definition.erase()
 	d.Version = cmp.Or(d.Version, 1)
 	if err := d.Check(); err != nil {
 		return Plan{}, fmt.Errorf("saga %.255q: %w", d.Name, err)

@@ -143,7 +143,7 @@ func Await[D, P, R any](t message.Type[P, R], hear func(data *D, event P) error)
 	}}
 }
 
-func (s Steps[D]) erase() erased[D] {
+func (s Steps[D]) erase() *core.Definition {
 	d := &core.Definition{
 		Name: s.Name, Version: s.Version, Events: eraseEvents(s.Events), Retry: core.Retry(s.Retry),
 		Deadline: s.Deadline, Strict: s.StrictUndo,
@@ -154,5 +154,5 @@ func (s Steps[D]) erase() erased[D] {
 			Retry: core.Retry(step.Retry), UndoRetry: core.Retry(step.UndoRetry), Pivot: step.Pivot,
 		})
 	}
-	return erased[D]{d}
+	return d
 }

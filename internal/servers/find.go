@@ -53,6 +53,6 @@ func ClearPostgresEnv() {
 // child at somebody's real servers.
 func inheritedEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "PG") || strings.HasPrefix(entry, "AMENDS_")
+		return strings.HasPrefix(entry, "PG") || strings.HasPrefix(entry, "AMENDS_") || strings.HasPrefix(entry, "OTEL_")
 	})
 }

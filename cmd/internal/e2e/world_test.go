@@ -176,7 +176,7 @@ func run(t testing.TB, settings []string, program string, args ...string) result
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AMENDS_") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AMENDS_") || strings.HasPrefix(v, "OTEL_") })
 	cmd.Env = append(append(cmd.Env, "GORACE=atexit_sleep_ms=0"), settings...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr

@@ -85,7 +85,7 @@ func (s steps) awaited(t *Task) *Mail {
 	limit, limited := s.Timers[TimeoutTimer]
 	return find(s.Mail, func(m *Mail) bool {
 		if action.Kind == Await {
-			return m.Trigger == Trigger{OnEvent, action.Type} && !(limited && m.Time.After(limit))
+			return m.Trigger == Trigger{OnEvent, action.Type} && (!limited || !m.Time.After(limit))
 		}
 		return m.verdict() && m.Message == t.Message
 	})
