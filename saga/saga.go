@@ -43,8 +43,8 @@ type Definition[D any] interface {
 // An eraser can say itself in the core's terms.
 type eraser interface{ erase() *core.Definition }
 
-func (Steps[D]) holds(D)   {} //nolint:unused // Definition needs it.
-func (Machine[D]) holds(D) {} //nolint:unused // Definition needs it.
+func (Steps[D]) holds(D)   {}
+func (Machine[D]) holds(D) {}
 
 // A Plan is a definition that has passed [Check].
 type Plan core.Sealed
