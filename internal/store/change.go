@@ -51,6 +51,7 @@ const (
 	refusedDecided   Refusal = "it has its verdict already"
 	refusedBare      Refusal = "its consumer has the bare format, which cannot revoke"
 	refusedAlive     Refusal = "it is not dead, so its consumer may yet decide; revoke it to give up"
+	refusedUnheard   Refusal = "its consumer may yet apply it; pause that consumer, check its tables, and pass --force"
 	refusedRevocable Refusal = "a late frame of it could still be applied; revoke it, which is safe, or pass --force"
 	refusedUndecided Refusal = "it has no verdict to dismiss; revoke it first"
 	refusedAwaited   Refusal = "a saga or listener would wait for its verdict for ever; pass --force if that is gone"
@@ -113,6 +114,11 @@ func (c Change) refusal(t *target) Refusal {
 		switch {
 		case t.decided():
 			return refusedDecided
+		case !t.dead() && t.format == message.Bare:
+			// Such a peer refuses by silence, so the message never goes dead.
+			if !c.Force {
+				return refusedUnheard
+			}
 		case !t.dead():
 			return refusedAlive
 		case t.revocable() && !c.Force:

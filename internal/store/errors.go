@@ -26,7 +26,7 @@ func Contended(err error) bool {
 
 // Unavailable reports a server that is away, stopping, read-only or out of room.
 func Unavailable(err error) bool {
-	if code := sqlState(err); len(code) == 5 {
+	if code := sqlState(err); len(code) == 5 && !errors.Is(err, ErrUnreachable) {
 		return slices.Contains([]string{"08", "53", "58"}, code[:2]) && code != "08P01" ||
 			code[:3] == "57P" || code == "25006" || code == "25P03"
 	}

@@ -129,8 +129,10 @@ func (db *DB) Apply(ctx context.Context, p *Plan) (Tally, error) {
 
 func (p *Plan) refusal(t *target) Refusal {
 	why := p.change.refusal(t)
-	// An operator's verdict is on what the operator could have seen.
-	if why == "" && p.change.Verb == ResolveVerb && t.updated.After(p.made) {
+	// What cannot be undone is done only to what the operator could have seen.
+	// A verdict whose handler keeps failing changes each time, and is no news.
+	final := p.change.Verb == ResolveVerb || p.change.Verb == DismissVerb && t.failures == 0
+	if why == "" && final && t.updated.After(p.made) {
 		return refusedMoved
 	}
 	return why

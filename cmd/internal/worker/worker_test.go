@@ -155,6 +155,29 @@ func TestAChangeByFilterCoversWhatWasAgreedTo(t *testing.T) {
 	d.prints("messages resolve --state dead --verdict applied --force", "Resolved 1 message. Skipped 1: it changed")
 }
 
+func TestARejectionThatComesWhileTheOperatorIsAskedIsNotDismissed(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	late := d.put(`state = 'pending'`)
+	d.put(`state = 'rejected'`)
+	reject := func() {
+		rig.Exec(t, d.db, `UPDATE amends.outbox SET state = 'rejected', update_time = now() WHERE message_id = $1`, late)
+	}
+	d.terminal = terminal{typing{reject, strings.NewReader("yes\n")}, io.Discard}
+	d.prints("messages dismiss --state rejected", "Dismissed 1 message. Skipped 1: it changed")
+	rig.Expect(t, d.db, late, `SELECT message_id::text FROM amends.outbox`)
+}
+
+func TestABareMessageThatIsNeverAnsweredCanBeResolved(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	rig.Exec(t, d.db, `UPDATE amends.consumers SET format = 'bare', bare_type = 'Sale'`)
+	id := d.put(`attempt = 9, send_time = now()`)
+	d.fails("messages resolve --verdict rejected "+id, "--force")
+	d.prints("messages resolve --force --verdict rejected "+id, "Resolved 1 message.")
+	rig.Expect(t, d.db, "rejected", `SELECT state FROM amends.outbox`)
+}
+
 func TestARowThatACallerHoldsIsReportedAndTheRestChange(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
