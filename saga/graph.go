@@ -2,6 +2,7 @@ package saga
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -87,6 +88,12 @@ func (g *Graph) addSteps(steps []core.Step) {
 		}
 	}
 	g.Nodes = append(g.Nodes, Node{Name: string(Completed), Status: Completed}, Node{Name: string(Compensated), Status: Compensated})
+}
+
+// heedsCancel holds for any saga of steps, and for a machine with an [OnCancel].
+func (g Graph) heedsCancel() bool {
+	return slices.ContainsFunc(g.Nodes, func(n Node) bool { return n.Action != "" }) ||
+		slices.ContainsFunc(g.Edges, func(e Edge) bool { return e.Label == string(core.OnCancel) })
 }
 
 func describe(a core.Action) string {

@@ -92,6 +92,7 @@ func TestEventsFromAnInboxStartASagaOnceEvenAfterEveryPurge(t *testing.T) {
 	rig.Start(t, out)
 	r.Send(out, placed.New(order{ID: "k"}), outbox.CorrelationID("cart-9"))
 	s.notes("k", "Placed led to open")
+	mentions(t, s.ask((*saga.Engine).Cancel, "k", ""), "no state of this machine acts on a cancel")
 	r.Send(out, paid.New(order{ID: "k"}))
 	expect(t, "correlation id", s.reaches("k", saga.Completed).CorrelationID, "cart-9")
 	r.Drained()

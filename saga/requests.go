@@ -24,7 +24,7 @@ var (
 
 // Cancel asks an instance to turn round, in the caller's transaction. A saga of
 // steps does, once the step in hand has an outcome. A machine gets it as
-// [OnCancel], like any event.
+// [OnCancel], like any event; one with none gives [errors.ErrUnsupported].
 //
 // This, [Engine.Retry] and [Engine.Skip] need none of the saga's code: a process
 // that has it picks the request up. A refusal leaves tx usable.
@@ -37,7 +37,11 @@ func (e *Engine) Cancel(ctx context.Context, tx outbox.Tx, name, key, reason str
 		case progress.Pivoted:
 			return fmt.Errorf("%w: its pivot has begun", ErrTooLate)
 		}
-		return nil
+		var graph Graph
+		if err := wire.Unmarshal("graph", s.Graph, &graph); err != nil || graph.heedsCancel() {
+			return err
+		}
+		return fmt.Errorf("%w: no state of this machine acts on a cancel", errors.ErrUnsupported)
 	})
 }
 

@@ -102,3 +102,11 @@ need_chromium() {
 	say "On Debian, as root: apt-get install chromium chromium-driver"
 	exit 1
 }
+
+# need_xmllint is for the tests that check bank files.
+need_xmllint() {
+	have xmllint || install_package xmllint libxml2-utils libxml2 || true
+	have xmllint && return
+	say "Install xmllint, which comes with libxml2."
+	exit 1
+}

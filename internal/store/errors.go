@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"syscall"
 )
 
 // ErrUnreachable marks a transaction that could not begin.
@@ -35,7 +36,11 @@ func Unavailable(err error) bool {
 
 // Disconnected reports a network error, which could be any connection's.
 func Disconnected(err error) bool {
-	_, network := errors.AsType[net.Error](err)
+	// A bare errno passes for a net.Error, though it may be a file's.
+	cause, network := errors.AsType[net.Error](err)
+	if _, errno := cause.(syscall.Errno); errno { //nolint:errorlint // Only the outermost counts.
+		return false
+	}
 	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 

@@ -131,6 +131,7 @@ type SagaStanding struct {
 	Progress json.RawMessage
 	// Asked means that an operator's retry or skip has yet to be picked up.
 	Asked bool
+	Graph json.RawMessage
 }
 
 // LockSagaByKey locks an instance in the caller's transaction. With none it
@@ -140,8 +141,10 @@ func LockSagaByKey(ctx context.Context, tx CallerTx, name, key string) (s SagaSt
 		SELECT id, version, status, state, progress FROM amends.sagas WHERE name = $1 AND key = $2 AND version > 0 FOR NO KEY UPDATE`,
 		name, key).Scan(&s.ID, &s.Version, &s.Status, orZero(&s.State), rawJSON(&s.Progress))
 	if err == nil {
-		err = tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM amends.saga_mail WHERE saga = $1 AND kind IN ('retry', 'skip'))`,
-			s.ID).Scan(&s.Asked)
+		err = tx.QueryRowContext(ctx, `
+			SELECT EXISTS (SELECT FROM amends.saga_mail WHERE saga = $1 AND kind IN ('retry', 'skip')),
+			       (SELECT graph FROM amends.saga_definitions WHERE name = $2 AND version = $3)`,
+			s.ID, name, s.Version).Scan(&s.Asked, rawJSON(&s.Graph))
 	}
 	return s, err
 }

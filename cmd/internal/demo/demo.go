@@ -49,7 +49,7 @@ func (cli *commandLine) run(ctx context.Context, command *kong.Context) (err err
 		if err != nil {
 			return fmt.Errorf("%w (--keep leaves the databases and logs to look at)", err)
 		}
-		s.say("To try it by hand: scripts/demo --keep")
+		s.say("To try it by hand, run it again with --keep")
 		return nil
 	}
 	if err != nil {

@@ -93,7 +93,7 @@ func (w *World) Serve(ctx context.Context, program, command string, db lab.Datab
 		if err != nil {
 			return nil, err
 		}
-		a := &app{Process: p, name: fmt.Sprintf("%s %d", program, i+1)}
+		a := &app{Process: p, name: fmt.Sprintf("%s %s %d", program, command, i+1)}
 		w.apps = append(w.apps, a)
 		w.faults = append(w.faults, fault{killProcess, a.name, a.kill, a.Start}, fault{freezeProcess, a.name, a.Freeze, a.Thaw})
 		addrs = append(addrs, p.Listen)
