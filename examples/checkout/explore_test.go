@@ -156,7 +156,7 @@ var mistakes = map[string]struct {
 		reserving, charging := state(m, "reserving"), state(m, "charging")
 		reserving.On, charging.On = append(reserving.On, charging.On[1]), charging.On[:1]
 		return m
-	}, []string{`no state from "charging" on acts on the rejection`, "a retry cannot help"}},
+	}, []string{`no state from "charging" on acts on the rejection`, "a rejection has left it stuck"}},
 }
 
 func state(m saga.Machine[Order], name string) *saga.State[Order] {

@@ -38,7 +38,7 @@ func Unavailable(err error) bool {
 func Disconnected(err error) bool {
 	// A bare errno passes for a net.Error, though it may be a file's.
 	cause, network := errors.AsType[net.Error](err)
-	if _, errno := cause.(syscall.Errno); errno { //nolint:errorlint // Only the outermost counts.
+	if _, errno := cause.(syscall.Errno); errno {
 		return false
 	}
 	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)

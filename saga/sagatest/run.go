@@ -90,6 +90,8 @@ func (r *run) toEnd(ctx context.Context) {
 			return
 		case r.instance.Status != core.Stuck:
 			r.breach = r.whyWaiting()
+		case r.unheardRejection():
+			r.breach = errors.New("it is going forward, and a rejection has left it stuck")
 		case r.retries == r.struck:
 			r.breach = errors.New("it is stuck, and a retry cannot help")
 		default:
@@ -133,6 +135,14 @@ func (r *run) reach(t time.Time) {
 	if t.After(r.now) {
 		r.now = t
 	}
+}
+
+// unheardRejection reports a machine that has no answer to a refusal. Sending the
+// command again would hide that, since this refusal was only injected.
+func (r *run) unheardRejection() bool {
+	return !r.instance.Turned && slices.ContainsFunc(r.instance.Tasks, func(t core.Task) bool {
+		return t.Stuck && t.Refused && t.Trigger.Kind == core.OnRejected
+	})
 }
 
 func (r *run) whyWaiting() error {

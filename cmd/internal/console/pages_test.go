@@ -119,7 +119,7 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 		{"/messages/abc", 400, "no message id"},
 		{"/messages/" + uuid.NewString(), 404, "There is no message"},
 		{"/messages/99", 404, "There is no message 99"},
-		{"/messages?state=daed", 400, "must be one of pending, dead"},
+		{"/messages?state=gone", 400, "must be one of pending, dead"},
 		{"/messages?stat=dead", 400, "There is no field"},
 		{"/messages?consumer=shpo", 400, "No consumer named"},
 		{"/messages?q=%00", 400, "UTF-8 with no NUL"},

@@ -196,7 +196,7 @@ func (s *shop) steps() saga.Steps[order] {
 
 // checkOut runs a checkout as far as it goes. That of a piano gets stuck.
 func (s *shop) checkOut(key, product string, want saga.Status) {
-	t := s.site.t
+	t := s.t
 	t.Helper()
 	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
 		_, err := s.checkout.Start(t.Context(), tx, key, order{key, product, 1, 123})
@@ -210,8 +210,8 @@ func (s *shop) checkOut(key, product string, want saga.Status) {
 
 // sellLamp returns a message that is dead.
 func (s *shop) sellLamp(customer int, options ...outbox.Option) uuid.UUID {
-	s.site.t.Helper()
+	s.t.Helper()
 	id := s.Send(s.out, sale.New(order{Product: "lamp", Amount: 2, Customer: customer}), options...)
-	rig.Await(s.site.t, s.Sender, "dead", `SELECT state FROM amends.outbox WHERE message_id = $1`, id)
+	rig.Await(s.t, s.Sender, "dead", `SELECT state FROM amends.outbox WHERE message_id = $1`, id)
 	return id
 }

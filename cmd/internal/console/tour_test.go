@@ -44,7 +44,7 @@ func returns() saga.Machine[order] {
 
 // tell delivers one of the events of returns.
 func (s *shop) tell(event, key string) {
-	t := s.site.t
+	t := s.t
 	t.Helper()
 	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
 		return s.engine.Deliver(t.Context(), tx, message.Define[order, message.None](event).New(order{ID: key}))
@@ -78,7 +78,7 @@ func TestEveryPageFitsAPhoneAndBreaksNoPolicy(t *testing.T) {
 	b.signIn("night shift")
 	for name, path := range map[string]string{
 		"overview": "/", "messages": "/messages", "settled": "/messages?state=rejected&key=customer-5", "empty": "/messages?q=nothing",
-		"message": "/messages/" + dead, "confirm": "/change/messages?verb=revoke&state=dead", "bad-filter": "/messages?state=daed",
+		"message": "/messages/" + dead, "confirm": "/change/messages?verb=revoke&state=dead", "bad-filter": "/messages?state=gone",
 		"bad-id": "/messages/abc", "sagas": "/sagas", "saga": "/saga?name=checkout&key=order-1042",
 		"machine": "/saga?name=returns&key=order-977", "trace": "/trace?id=order-1042", "trace-empty": "/trace", "jobs": "/jobs", "actions": "/actions",
 	} {

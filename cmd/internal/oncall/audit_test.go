@@ -202,7 +202,7 @@ func TestARepairKeepsIdsTimesAndKeyOrderAndRunsNoVerdictHandler(t *testing.T) {
 	s.forget()
 	rig.Exec(t, s.Receiver, `DELETE FROM moods`)
 	var losing sync.Once
-	s.Net.Lose(func(p rig.Packet) (lose bool) {
+	s.Net.Lose(func(rig.Packet) (lose bool) {
 		losing.Do(func() { lose = true })
 		return lose
 	})
