@@ -9,6 +9,9 @@ else
 	conda_dir=${XDG_CACHE_HOME:-$HOME/.cache}/amends
 fi
 
+# Vet, lint and the tests all compile with these, and so reuse each other's work.
+test_flags="${GOFLAGS:-} -race -buildvcs=false -gcflags=all=-dwarf=false"
+
 say() { printf '%s\n' "$*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
 

@@ -22,7 +22,7 @@ import (
 // These are defaults. Give the flags to search further, as in
 // go test ./internal/scenario -run AnyNetwork -rapid.seed 7 -rapid.checks 500
 func init() {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "12", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "6", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -29,10 +30,13 @@ var builds = struct {
 // Build compiles a main package, once for all tests, and returns the program's
 // path. pkg is an import path, or a path from the module's root such as
 // "cmd/sell". All programs land in one directory, and have the race detector
-// if the tests do.
+// if the tests do. In a full run, scripts/test has built them for every package.
 func Build(t testing.TB, pkg string) (path string) {
 	t.Helper()
 	requireMain(t)
+	if built := os.Getenv("AMENDS_TEST_BIN"); built != "" {
+		return filepath.Join(built, filepath.Base(pkg))
+	}
 	dir, err := binDir()
 	check(t, err)
 	pkg = module + "/" + strings.TrimPrefix(strings.TrimPrefix(pkg, "./"), module+"/")

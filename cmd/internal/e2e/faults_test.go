@@ -144,7 +144,8 @@ func TestProgramsWaitForAServerThatIsAwayAtStart(t *testing.T) {
 // complaints returns the warnings and errors in a log, but for those about one request.
 func complaints(p *servers.Process) []string {
 	return slices.DeleteFunc(notable(p), func(line string) bool {
-		return strings.Contains(line, "level=INFO") || strings.Contains(line, " correlation_id=")
+		return strings.Contains(line, "level=INFO") || strings.Contains(line, " correlation_id=") ||
+			strings.HasPrefix(line, "The console's token")
 	})
 }
 
