@@ -22,7 +22,7 @@ const (
 	pollGap   = 100 * time.Millisecond
 	// floorLag is how far a claim between two polls looks back.
 	floorLag = 250 * time.Millisecond
-	// stagger is how long a round runs before another starts beside it. Many
+	// stagger is how long a round that is not full runs before another starts beside it. Many
 	// small transactions cost more than they save.
 	stagger = 20 * time.Millisecond
 	// choreGap is how often the engine says that it is there, and looks for dead commands.
@@ -85,15 +85,16 @@ func (d *dispatcher) run(ctx, work context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		found, ended := make(chan bool, 1), loop.NewSignal()
+		found, ended := make(chan int, 1), loop.NewSignal()
 		d.group.Go(func() {
 			defer func() { <-rounds }()
 			defer ended.Wake()
 			d.playDue(work, found)
 		})
-		if <-found {
-			gap = firstLook
-			ended.Wait(ctx, stagger)
+		if n := <-found; n > 0 {
+			if gap = firstLook; n < maxJobs {
+				ended.Wait(ctx, stagger)
+			}
 			continue
 		}
 		select {
@@ -143,13 +144,13 @@ func (d *dispatcher) chores(ctx context.Context) error {
 }
 
 // playDue plays a round with whatever is due, and tells found, as soon as it
-// knows, whether that is anything.
-func (d *dispatcher) playDue(ctx context.Context, found chan<- bool) {
+// knows, how much that is.
+func (d *dispatcher) playDue(ctx context.Context, found chan<- int) {
 	defer close(found)
 	r := &round{dispatcher: d}
 	err := r.play(ctx, func(tx *store.Tx) ([]store.Saga, error) {
 		rows, err := d.claim(ctx, tx)
-		found <- len(rows) > 0
+		found <- len(rows)
 		return rows, err
 	})
 	switch {

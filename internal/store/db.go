@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 )
 
 // Options adjust a DB.
@@ -22,6 +23,7 @@ type Options struct {
 type DB struct {
 	pool    *sqlx.DB
 	options Options
+	libpq   bool
 
 	mu       sync.Mutex
 	prepared map[string]*sql.Stmt // nil while a query waits to be prepared
@@ -30,7 +32,11 @@ type DB struct {
 
 // New returns a DB that uses pool, and does no I/O.
 func New(pool *sql.DB, options Options) *DB {
-	return &DB{pool: sqlx.NewDb(pool, "postgres"), options: options, prepared: map[string]*sql.Stmt{}}
+	var libpq bool
+	if pool != nil {
+		_, libpq = pool.Driver().(*pq.Driver)
+	}
+	return &DB{pool: sqlx.NewDb(pool, "postgres"), options: options, libpq: libpq, prepared: map[string]*sql.Stmt{}}
 }
 
 // Ping reports whether the database answers.
@@ -50,7 +56,7 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer func() { _ = raw.Rollback() }()
-	tx := &Tx{db: db, raw: raw}
+	tx := &Tx{db: db, raw: raw, done: ctx.Done()}
 	tx.AllowIdle(0)
 	if err := work(tx); err != nil {
 		return err

@@ -28,6 +28,7 @@ const idleMargin = 10 * time.Second
 type Tx struct {
 	db     *DB
 	raw    *sqlx.Tx
+	done   <-chan struct{} // of the context that it began with
 	pinned bool
 	// queued holds commands that share the next round trip.
 	queued []string
@@ -90,6 +91,15 @@ func (tx *Tx) pin(pinned bool) {
 	tx.pinned = pinned
 }
 
+// watched returns the context to run a statement with. lib/pq starts a goroutine
+// for each one that can be cancelled, though it watches the transaction's already.
+func (tx *Tx) watched(ctx context.Context) context.Context {
+	if tx.db.libpq && ctx.Done() == tx.done {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
 func (tx *Tx) queue(command string) { tx.queued = append(tx.queued, command) }
 
 func (tx *Tx) command(ctx context.Context, command string) error {
@@ -103,7 +113,7 @@ func (tx *Tx) flush(ctx context.Context) error {
 	}
 	commands := strings.Join(tx.queued, "; ")
 	tx.queued = tx.queued[:0]
-	_, err := tx.raw.ExecContext(ctx, commands)
+	_, err := tx.raw.ExecContext(tx.watched(ctx), commands)
 	return err
 }
 
@@ -113,7 +123,7 @@ func (tx *Tx) exec(ctx context.Context, query string, args ...any) (int, error) 
 	if err := tx.flush(ctx); err != nil {
 		return 0, err
 	}
-	return tx.db.exec(ctx, tx.raw, query, args...)
+	return tx.db.exec(tx.watched(ctx), tx.raw, query, args...)
 }
 
 // rows runs a hot query.
@@ -122,6 +132,7 @@ func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, e
 	if err := tx.flush(ctx); err != nil {
 		return nil, err
 	}
+	ctx = tx.watched(ctx)
 	if stmt := tx.db.statement(query); stmt != nil {
 		return tx.raw.StmtContext(ctx, stmt).QueryContext(ctx, args...)
 	}
