@@ -53,6 +53,11 @@ func (x exporter) export(ctx context.Context, id string) (status, error) {
 				x.log.WarnContext(ctx, "temporary files are left over", "batch", id, "error", err)
 			}
 			return b.Status, nil
+		case b.Status == held:
+			// A rival may have held it at midnight, just as this one handed it over.
+			if standing, err := x.file(b).Standing(b.Draft); err != nil || standing != folder.HandedOver {
+				return held, err
+			}
 		case b.Status != exporting:
 			return b.Status, nil
 		}
@@ -185,13 +190,13 @@ func (x exporter) draft(ctx context.Context, b batch) error {
 }
 
 // finish marks the batch, and so its payments, exported together with the event.
+// It does so for a held one too, since the file has gone.
 func (x exporter) finish(ctx context.Context, b batch) error {
 	if err := x.file(b).Sync(); err != nil {
 		return err
 	}
 	event := bankFileGenerated.New(bankFile{Batch: b.ID, recall: b.recall(), SHA256: b.SHA256, Payments: b.Payments, Total: b.Total.String()})
 	return x.inTx(ctx, func(tx message.Tx) error {
-		// A rival may have held it at midnight, just as this one handed it over.
 		first, err := changed(ctx, tx, `UPDATE payout_batch SET status = 'exported', problem = '' WHERE id = $1 AND status <> 'exported'`, b.ID)
 		if !first {
 			return err

@@ -121,3 +121,22 @@ func TestADateThatPassesDuringAnExportHoldsOnlyAFileThatHasNotGone(t *testing.T)
 	w.export(batch, nil)
 	w.uploadOne("b")
 }
+
+func TestAFileThatHasGoneIsExportedEvenIfARivalHeldIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.account("M1")
+	batch := w.sealedBatch("a")
+	rival := exporter{office: w.office, dir: w.dir}
+	seen, _, err := rival.look(t.Context(), batch)
+	rig.Must(t, err)
+	reached := w.export(batch, map[milestone]func(){handedOver: func() {
+		w.uploadOne("a")
+		rig.Must(t, rival.hold(t.Context(), seen))
+		rig.Expect(t, w.db, held, `SELECT status FROM payout_batch`)
+	}})
+	if reached != exported {
+		t.Errorf("a file that has gone is %s", reached)
+	}
+	w.expectEmptyFolder()
+}

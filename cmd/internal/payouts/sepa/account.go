@@ -66,9 +66,13 @@ func mod97(code string) (remainder rune) {
 	return remainder
 }
 
-// BIC checks the form of a bank's code, which may be empty.
+// BIC checks the form of a bank's code, which may be empty. SEPA's word for none
+// happens to have that form, but names no bank.
 func BIC(text string) (string, error) {
 	bic := compact(text)
+	if bic == notProvided {
+		return "", nil
+	}
 	if bic != "" && !bicShape.MatchString(bic) {
 		return "", fmt.Errorf("must be 8 or 11 letters and digits, such as COBADEFFXXX, not %.40q", text)
 	}

@@ -59,6 +59,15 @@ func TestAnIBANWithOneWrongDigitIsRefused(t *testing.T) {
 	}
 }
 
+func TestNotProvidedIsNoBIC(t *testing.T) {
+	t.Parallel()
+	for _, text := range []string{"NOTPROVIDED", "not provided"} {
+		if bic, err := BIC(text); bic != "" || err != nil {
+			t.Errorf("%q gave %q, %v", text, bic, err)
+		}
+	}
+}
+
 func TestTheWriterRefusesWhatWouldSinkAFile(t *testing.T) {
 	t.Parallel()
 	for want, transfer := range map[string]Transfer{
