@@ -46,6 +46,12 @@ func readOrder(r *http.Request) (order, error) {
 		Consumer: f.exact("consumer"), Type: f.exact("type"), Key: f.exact("key"),
 		State: f.choice("state", "", "pending", "dead", "unsettled"),
 	}
+	// A script's unset variable would otherwise widen the filter.
+	for _, field := range []string{"state", "consumer", "type", "key", "through"} {
+		if r.Form.Has(field) && r.Form.Get(field) == "" {
+			f.refuse("The field %s is empty. Give it a value, or leave it out.", field)
+		}
+	}
 	for _, text := range slices.Compact(slices.Sorted(slices.Values(r.Form["message"]))) {
 		p, err := parsePick(text)
 		if o.picks = append(o.picks, p); err != nil {
@@ -84,6 +90,9 @@ func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error 
 		ask.Facts = append(ask.Facts, [2]string{cmp.Or(p.consumer, "Message"), p.String()})
 	}
 	if n == 0 {
+		if err := c.desk.CheckConsumer(r.Context(), o.filter.Consumer); err != nil {
+			return err
+		}
 		census, err := store.Get(r.Context(), c.db, func(tx *store.Tx) (store.Census, error) { return tx.Census(r.Context(), o.filter) })
 		if err != nil {
 			return err

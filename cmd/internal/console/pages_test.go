@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -134,6 +135,7 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 		{"/sagas?name=chekout", 400, "No saga named"},
 		{"/saga?name=a&key=b", 404, "has no instance"},
 		{"/saga?name=a", 400, "key: it is empty"},
+		{"/change/messages?verb=revoke&consumer=shpo", 400, "unknown to this database"},
 		{"/nowhere", 404, "has no page"},
 	} {
 		s.get(c.path).is(c.status, c.says)
@@ -141,12 +143,27 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 	for query, says := range map[string]string{
 		"verb=retry": "Either select", "verb=retry&sate=dead&consumer=shop": "There is no field", "verb=delete&state=dead": "must be one of retry, revoke",
 		"verb=retry&message=abc": "no message id", "verb=retry&state=dead&through=x": "integer id",
-		"verb=retry&state=dead&state=pending": "more than once",
+		"verb=retry&state=dead&state=pending": "more than once", "verb=revoke&consumer=shpo": "unknown to this database",
+		"verb=revoke&state=dead&consumer=": "consumer is empty",
 	} {
 		s.post("/change/messages?"+query, nil).is(http.StatusBadRequest, says)
 	}
 	s.post(retryDead, url.Values{"reason": {strings.Repeat("x", 1<<16)}}).is(http.StatusBadRequest, "64 KiB at most")
 	rig.Expect(t, s.db, 1, countDead)
+}
+
+func TestACancelThatAMachineWouldNotHearIsNoFaultOfTheConsole(t *testing.T) {
+	s := newSite(t)
+	machine, err := saga.Register(t.Context(), saga.New(s.db, saga.Config{}), saga.Machine[order]{Name: "wait", States: []saga.State[order]{
+		{Name: "new", On: []saga.Transition[order]{saga.OnTimeout[order](time.Hour, nil).To("over")}},
+		{Name: "over", Status: saga.Completed},
+	}})
+	rig.Must(t, err)
+	rig.InTx(t, s.db, func(tx *sql.Tx) error {
+		_, err := machine.Start(t.Context(), tx, "a", order{})
+		return err
+	})
+	s.post("/change/saga?verb=cancel&name=wait&key=a", nil).is(http.StatusConflict, "Nothing was changed", "acts on a cancel")
 }
 
 func TestADatabaseThatIsAwayIsNamed(t *testing.T) {

@@ -81,7 +81,7 @@ func explain(err error) *statusError {
 		r.Status = http.StatusBadRequest
 	case errors.Is(err, store.ErrNotFound), errors.Is(err, saga.ErrNotFound):
 		r.Status = http.StatusNotFound
-	case errors.Is(err, saga.ErrNotStuck), errors.Is(err, saga.ErrTooLate):
+	case errors.Is(err, saga.ErrNotStuck), errors.Is(err, saga.ErrTooLate), errors.Is(err, errors.ErrUnsupported):
 		r.Status = http.StatusConflict
 	case store.Transient(err), store.Cancelled(err):
 		r.Status, r.Text = http.StatusServiceUnavailable, "The database did not answer in time: "+err.Error()+"."

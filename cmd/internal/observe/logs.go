@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/internal/report"
 )
 
@@ -17,7 +18,7 @@ import (
 func NewLogger(w io.Writer, level slog.Level, json bool) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level}
 	if json {
-		return slog.New(withTraceID{slog.NewJSONHandler(w, options)})
+		return slog.New(withTraceID{slog.NewJSONHandler(inert.JSON(w), options)})
 	}
 	return slog.New(withTraceID{slog.NewTextHandler(w, options)})
 }

@@ -42,7 +42,8 @@ type Discrepancy struct {
 	Inbox  message.Verdict `json:"inbox,omitempty"`
 	// Repaired means that the consumer has now come to the sender's verdict.
 	Repaired bool `json:"repaired,omitempty"`
-	// Detail is why a repair failed, or the consumer's reason for a rejection.
+	// Detail is why a repair failed, that it gave another result, or the consumer's
+	// reason for a rejection.
 	Detail string `json:"detail,omitempty"`
 }
 

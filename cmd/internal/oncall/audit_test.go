@@ -240,3 +240,51 @@ func TestARepairReportsWhatItCannotMend(t *testing.T) {
 		ids[0]: "lost no answer for 200ms", ids[1]: held, ids[2]: "differs not today",
 	})
 }
+
+func TestARepairSendsNoUndoAheadOfItsStep(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	step := s.Send(s.out, sale.New(0), outbox.CorrelationID("order"))
+	s.Drained()
+	undo, other := s.Send(s.out, sale.New(1), outbox.CorrelationID("order")), s.Send(s.out, sale.New(2), outbox.Key("order"))
+	s.Drained()
+	s.forget()
+	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (0, 'fail')`)
+
+	s.expect(&Repair{Silence: time.Minute}, map[uuid.UUID]string{
+		step:  "lost failed: the till is broken",
+		undo:  "lost not sent: an earlier message of its correlation id was not repaired",
+		other: "repaired",
+	})
+
+	rig.Exec(t, s.Receiver, `DELETE FROM moods`)
+	s.expect(&Repair{Silence: time.Minute}, map[uuid.UUID]string{step: "repaired", undo: "repaired"})
+	rig.Expect(t, s.Receiver, "2 0 1", `SELECT string_agg(n::text, ' ' ORDER BY place) FROM sales`)
+}
+
+func TestARepairSaysWhichResultsCameBackDifferent(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
+	type booking struct {
+		Note string
+		Seat int64
+	}
+	book := message.Define[int, booking]("Book")
+	var offset atomic.Int64
+	in, out := r.Inbox(), r.Outbox()
+	rig.Must(t, inbox.Handle(in, book, func(_ context.Context, _ message.Tx, m inbox.Message[int]) (booking, error) {
+		return booking{"<é>", int64(m.Payload) * offset.Load()}, nil
+	}))
+	rig.Start(t, in)
+	rig.Start(t, out)
+	r.Resend()
+	ids := r.SendMany(out, 2, book.New)
+	r.Drained()
+	rig.Exec(t, r.Receiver, `DELETE FROM amends.inbox`)
+	offset.Store(1)
+
+	s := shop{Rig: r, t: t, Desk: New(r.Sender, Config{Peers: []program.Peer{{Name: rig.Consumer, DB: r.Receiver}}, Transport: r.Net})}
+	s.expect(&Repair{Silence: time.Minute}, map[uuid.UUID]string{
+		ids[0]: "repaired", ids[1]: "repaired its result is not the one that the sender has",
+	})
+}

@@ -24,6 +24,11 @@ func (d *Desk) Plan(ctx context.Context, c store.Change, f store.Filter, ids []H
 	if len(ids) == 0 && f == (store.Filter{}) {
 		return nil, misuse(string(c.Verb), "give a message's id, or --consumer, --state, --type or --key")
 	}
+	if len(ids) == 0 {
+		if err := d.CheckConsumer(ctx, f.Consumer); err != nil {
+			return nil, err
+		}
+	}
 	refs, err := read(ctx, d.db, func(tx *store.Tx) ([]store.Ref, error) { return named(ctx, tx, c.Verb, f.Consumer, ids) })
 	if err != nil {
 		return nil, err

@@ -2,9 +2,11 @@ package oncall
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -31,26 +33,18 @@ type courier struct {
 	Repair
 	ledger  *ledger
 	codec   wire.Codec
-	replies chan wire.Reply
-	// held has the keys of messages that were given up on, and silent the types that
-	// went unanswered. No later message of either is sent.
-	held, silent map[string]bool
-}
-
-// A parcel is a lost message on its way.
-type parcel struct {
-	Discrepancy
-	frame wire.Frame
-	// failedAttempt keeps several replicas' reports of one failure from each counting.
-	failures, failedAttempt int
-	done                    bool
+	replies chan answer
+	// held has the threads of messages that were given up on, and silent the types
+	// that went unanswered. No later message of either is sent.
+	held   map[thread]bool
+	silent map[string]bool
 }
 
 func newCourier(a *auditor, l *ledger, r Repair) *courier {
 	codec, _ := wire.For(message.CloudEvents, l.Name, "") // It fails only for an unknown format.
 	return &courier{
-		auditor: a, Repair: r, ledger: l, codec: codec, replies: make(chan wire.Reply, batchFrames),
-		held: map[string]bool{}, silent: map[string]bool{},
+		auditor: a, Repair: r, ledger: l, codec: codec, replies: make(chan answer, batchFrames),
+		held: map[thread]bool{}, silent: map[string]bool{},
 	}
 }
 
@@ -79,8 +73,8 @@ func (c *courier) deliver(ctx context.Context, rest []store.Heard) error {
 			return fmt.Errorf("repair %s: %w; it is safe to run again", c.ledger.Name, err)
 		}
 		for _, p := range batch {
-			if p.Inbox == "" && p.frame.Key != "" {
-				c.held[p.frame.Key] = true
+			if p.Inbox == "" {
+				p.mark(c.held)
 			}
 			if err := c.note(c.ledger, p.Discrepancy); err != nil {
 				return err
@@ -97,41 +91,43 @@ func (c *courier) listen(ctx context.Context, ready loop.Signal) error {
 	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode, Group: "repair." + uuid.NewString()}
 	return c.transport.Subscribe(ctx, replies, message.Listener{Ready: ready.Wake, Frame: func(frame []byte) {
 		reply, err := c.codec.DecodeReply(frame)
+		digest := sha256.Sum256(reply.Result)
 		if reply.Result = nil; err == nil && reply.Source == c.ledger.inlet.Source && reply.Consumer == c.ledger.Name {
 			select {
-			case c.replies <- reply:
+			case c.replies <- answer{reply, digest}:
 			case <-ctx.Done():
 			}
 		}
 	}})
 }
 
-// pack makes a batch of the first messages, at most one to a key, and records those
-// that are to be sent.
+// pack makes a batch of the first messages, at most one to a thread, and records
+// those that are to be sent.
 func (c *courier) pack(ctx context.Context, tx *store.Tx, rest []store.Heard) (batch []*parcel, err error) {
 	var sending []string
-	keys, size := map[string]bool{}, 0
+	busy, size := map[thread]bool{}, 0
 	for _, h := range rest {
-		if len(batch) == batchFrames || size >= batchBytes || keys[h.Key] {
+		threads := threadsOf(h)
+		if len(batch) == batchFrames || size >= batchBytes || slices.ContainsFunc(threads, func(t thread) bool { return busy[t] }) {
 			break
 		}
-		p := &parcel{Discrepancy: lost(h), done: true, frame: wire.Frame{
+		p := &parcel{Discrepancy: lost(h), threads: threads, done: true, frame: wire.Frame{
 			Header: wire.Header{ID: h.ID, Source: c.ledger.inlet.Source, Consumer: h.Consumer, Sequence: strconv.FormatInt(h.Row, 10), Attempt: h.Attempt},
 			Type:   h.Type, Time: h.Time, Key: h.Key, CorrelationID: h.CorrelationID, Revoked: h.Verdict == message.Rejected,
 		}}
 		batch = append(batch, p)
-		if p.Detail = c.obstacle(h); p.Detail != "" {
-			keys[h.Key] = h.Key != "" && !c.held[h.Key]
+		if p.Detail = c.obstacle(p); p.Detail != "" {
+			p.mark(c.held)
 			continue
 		}
-		contents, err := tx.Contents(ctx, h.Ref)
-		switch keys[h.Key] = h.Key != ""; {
+		p.mark(busy)
+		switch contents, err := tx.Contents(ctx, h.Ref); {
 		case errors.Is(err, sql.ErrNoRows):
 			p.Detail = "not sent: it has just been purged from the history"
 		case err != nil:
 			return nil, err
 		default:
-			p.frame.Data, p.done = contents.Payload, false
+			p.frame.Data, p.digest, p.done = contents.Payload, sha256.Sum256(contents.Result), false
 			sending, size = append(sending, h.ID.String()), size+len(contents.Payload)
 		}
 	}
@@ -140,11 +136,13 @@ func (c *courier) pack(ctx context.Context, tx *store.Tx, rest []store.Heard) (b
 }
 
 // obstacle returns why a message is not to be sent, or "".
-func (c *courier) obstacle(h store.Heard) string {
-	switch {
-	case c.held[h.Key]:
-		return "not sent: an earlier message of its key was not repaired"
-	case c.silent[h.Type]:
+func (c *courier) obstacle(p *parcel) string {
+	for _, t := range p.threads {
+		if c.held[t] {
+			return "not sent: an earlier message of its " + t.by + " was not repaired"
+		}
+	}
+	if c.silent[p.Type] {
 		return "not sent: the consumer does not answer this type"
 	}
 	return ""
@@ -206,20 +204,4 @@ func (c *courier) publish(ctx context.Context, batch []*parcel, waiting map[uuid
 	}
 	path := c.ledger.consumer.Path
 	return c.transport.Publish(ctx, message.Channel{Name: path.SendChannel, Mode: path.Mode}, frames)
-}
-
-// hear takes in a reply, and reports whether that is the end of it.
-func (p *parcel) hear(reply wire.Reply) bool {
-	if reply.Verdict == "" {
-		if reply.Attempt > p.failedAttempt {
-			p.failures, p.failedAttempt = p.failures+1, reply.Attempt
-		}
-		p.Detail = "failed: " + reply.Error
-		return reply.Dead || p.failures == repairFailures
-	}
-	p.Inbox, p.Repaired, p.Detail = reply.Verdict, reply.Verdict == p.Sender, ""
-	if !p.Repaired {
-		p.Fault, p.Detail = Differs, reply.Reason
-	}
-	return true
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 )
@@ -39,7 +40,7 @@ func (c auditCommand) Run(ctx context.Context, env *program.Env) error {
 	}
 	var report auditReport = auditText{env}
 	if c.JSON {
-		report = &auditJSON{out: env.Stdout}
+		report = &auditJSON{out: inert.JSON(env.Stdout)}
 	}
 	sums, err := desk.Audit(ctx, options, report.discrepancy)
 	if sums == nil {

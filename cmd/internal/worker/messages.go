@@ -35,6 +35,9 @@ func (c listCommand) Run(ctx context.Context, env *program.Env) error {
 	found, err := ask(ctx, env, func(tx *store.Tx) ([]store.Message, error) {
 		return tx.Messages(ctx, c.stored(), store.Ref{}, most+1)
 	})
+	if err == nil && len(found) == 0 {
+		err = oncall.For(env).CheckConsumer(ctx, string(c.Consumer))
+	}
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 )
 
@@ -22,7 +23,7 @@ type output struct {
 // print writes value as JSON, or else what describe says of it.
 func (o output) print(env *program.Env, value any, describe func(*page)) error {
 	if o.JSON {
-		return json.NewEncoder(env.Stdout).Encode(value)
+		return json.NewEncoder(inert.JSON(env.Stdout)).Encode(value)
 	}
 	var p page
 	describe(&p)

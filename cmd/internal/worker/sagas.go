@@ -52,6 +52,9 @@ func (c listSagasCommand) Run(ctx context.Context, env *program.Env) error {
 	}
 	most := int(c.Limit)
 	found, err := desk.Sagas.List(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: most + 1})
+	if err == nil && len(found) == 0 {
+		err = desk.CheckSaga(ctx, string(c.Name))
+	}
 	if err != nil {
 		return err
 	}

@@ -221,3 +221,26 @@ func TestUnroutedEventsAreCountedUntilTheyArePurged(t *testing.T) {
 	d.prints("purge --json", `"unrouted":1`)
 	d.prints("status --json", `"unrouted":[{"type":"Paid","count":1}]`, `"horizon":"2001-01-01T00:00:00Z"`)
 }
+
+func TestAMisspeltNameIsNotTakenForOneWithNothingStuck(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	for _, command := range []string{"list", "retry --dry-run", "revoke --yes", "resolve --yes --verdict applied", "dismiss --yes"} {
+		d.fails("messages "+command+" --consumer shpo", `consumer: "shpo" is unknown to this database, which has ["shop"]`)
+	}
+	d.prints("messages revoke --yes --consumer shop", "0 messages")
+	d.put(`consumer = 'undeclared', state = 'dead'`)
+	d.prints("messages list --consumer undeclared --state pending", "No message matches")
+	d.prints("messages resolve --yes --verdict applied --consumer undeclared", "Resolved 1 message")
+
+	d.fails("sagas list --name trip", `saga: "trip" is unknown to this database, which has none`)
+	d.trips(new(atomic.Bool))
+	d.prints("sagas list --name trip", "No saga matches")
+}
+
+func TestJSONCannotSteerATerminal(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	id := d.put("key = '£\u009b2J', payload = '\"\u009d0;title\u009c\"'")
+	d.prints("messages show --json "+id, `"key":"£\u009b2J"`, `"payload":"\u009d0;title\u009c"`)
+}

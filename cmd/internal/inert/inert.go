@@ -1,0 +1,32 @@
+// Package inert keeps the JSON that a command prints from steering a terminal.
+package inert
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"regexp"
+)
+
+// JSON returns a writer that escapes the control characters from U+0080 to U+009F,
+// which encoders leave as they are and a terminal may obey. They can stand only in
+// a string, so the JSON means the same. Each write must hold whole characters.
+func JSON(w io.Writer) io.Writer { return jsonWriter{w} }
+
+type jsonWriter struct{ to io.Writer }
+
+// In UTF-8, each such character is this byte and then its own number.
+const lead = 0xc2
+
+var control = regexp.MustCompile(`[\x{80}-\x{9f}]`)
+
+func (w jsonWriter) Write(text []byte) (int, error) {
+	if bytes.IndexByte(text, lead) < 0 {
+		return w.to.Write(text)
+	}
+	escaped := control.ReplaceAllFunc(text, func(c []byte) []byte { return fmt.Appendf(nil, `\u%04x`, c[1]) })
+	if _, err := w.to.Write(escaped); err != nil {
+		return 0, err
+	}
+	return len(text), nil
+}
