@@ -51,10 +51,11 @@ func (s schedule) definition() gocron.JobDefinition {
 }
 
 // options starts an interval at once: a process that restarts more often than
-// that would otherwise never run its job.
+// that would otherwise never run its job. A cron time that the clocks jump over
+// comes after the jump, and not a day later.
 func (s schedule) options() []gocron.JobOption {
 	if s.every > 0 {
 		return []gocron.JobOption{gocron.WithStartAt(gocron.WithStartImmediately())}
 	}
-	return nil
+	return []gocron.JobOption{gocron.WithDaylightSavingsTimePolicy(gocron.DaylightSavingsTimeRunAfterTransition)}
 }

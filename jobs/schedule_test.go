@@ -1,6 +1,11 @@
 package jobs
 
-import "testing"
+import (
+	"testing"
+	"time"
+
+	"github.com/go-co-op/gocron/v2"
+)
 
 func TestASchedulesFormIsChecked(t *testing.T) {
 	for _, text := range []string{"1s", " 10m ", "*/5 * * * *", "*/2  * * * * *", "@hourly", "@every 2s", "TZ=Europe/Berlin 30 2 * * *"} {
@@ -12,5 +17,26 @@ func TestASchedulesFormIsChecked(t *testing.T) {
 		if CheckSchedule(text) == nil {
 			t.Errorf("%q is accepted", text)
 		}
+	}
+}
+
+func TestATimeThatTheClocksJumpOverIsNotSkipped(t *testing.T) {
+	s, err := parseSchedule("TZ=Europe/Berlin 30 2 * * *")
+	if err != nil {
+		t.Fatal(err)
+	}
+	cron, err := gocron.NewScheduler(gocron.WithLocation(time.UTC))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = cron.Shutdown() }()
+	eve := time.Date(2200, time.March, 29, 1, 30, 0, 0, time.UTC) // Berlin's clocks go forward on the 30th.
+	job, err := cron.NewJob(s.definition(), gocron.NewTask(func() {}), append(s.options(), gocron.WithStartAt(gocron.WithStartDateTime(eve)))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cron.Start()
+	if runs, err := job.NextRuns(2); err != nil || len(runs) != 2 || runs[1].UTC().Day() != 30 {
+		t.Errorf("got %v, %v; want the second run on the 30th", runs, err)
 	}
 }

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/amends/amends/internal/loop"
 )
 
 // pingsPerTimeout is how many pings a subscription sends in one timeout.
@@ -44,13 +45,8 @@ func (t topic) listen(ctx context.Context, g *gate) error {
 // ctx ends it closes sub, as nothing else interrupts a receive.
 func (t topic) pingUntilDone(ctx context.Context, sub *redis.PubSub) {
 	defer sub.Close()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(t.timeout / pingsPerTimeout):
-			_ = sub.Ping(ctx) // A broken connection shows in receive.
-		}
+	for loop.Sleep(ctx, t.timeout/pingsPerTimeout) {
+		_ = sub.Ping(ctx) // A broken connection shows in receive.
 	}
 }
 

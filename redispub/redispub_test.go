@@ -36,6 +36,8 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"redis://:secret@127.0.0.1:1?cluster=maybe",
 		"redis://:secret@127.0.0.1:1?addr=portless",
 		"redis://127.0.0.1:1?master_name=main&password=secret&route_randomly=true",
+		"redis://127.0.0.1:1?master_name=main&password=top&secret",
+		"redis://127.0.0.1:1?master_name=main&password=top;secret",
 		"redis://:secret@127.0.0.1:1?ca_file=ca.pem",
 		"rediss://:secret@127.0.0.1:1?ca_file=missing.pem",
 		"rediss://:secret@127.0.0.1:1?ca_file=tidy.lua",

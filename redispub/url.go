@@ -26,7 +26,10 @@ func newClient(raw string, timeout time.Duration) (redis.UniversalClient, error)
 	if err != nil {
 		return nil, err
 	}
-	query := u.Query()
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, errMalformedURL // Not err, which quotes the value.
+	}
 	files, err := takeTLSFiles(query, u.Scheme)
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL's %w", err)
@@ -45,10 +48,14 @@ func newClient(raw string, timeout time.Duration) (redis.UniversalClient, error)
 	tune(query, timeout)
 	u.RawQuery = query.Encode()
 	client, err := open(u.String(), files)
-	if err != nil {
-		return nil, fmt.Errorf("malformed Redis URL: %w", err)
+	switch {
+	case err == nil:
+		return client, nil
+	case query.Has("password") && strings.Contains(err.Error(), "unexpected option"):
+		// What follows an unescaped & in the password would be named as the option.
+		return nil, errors.New("malformed Redis URL: a parameter is unknown, or the password has an & that is not percent-encoded")
 	}
-	return client, nil
+	return nil, fmt.Errorf("malformed Redis URL: %w", err)
 }
 
 // parseURL keeps the password out of its errors, and out of the parts of the

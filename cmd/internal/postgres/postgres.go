@@ -5,6 +5,7 @@ package postgres
 import (
 	"cmp"
 	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/lib/pq"
@@ -33,6 +34,13 @@ func Open(url, application string, patience time.Duration, options ...Option) (*
 	cfg, err := pq.NewConfig(url)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.TargetSessionAttrs == pq.TargetSessionAttrsPreferStandby {
+		return nil, errors.New("target_session_attrs=prefer-standby would redial without end while every host is down; use any or read-write")
+	}
+	if len(cfg.Multi) > 0 {
+		// Otherwise the first host that answers is taken, even if it is a standby.
+		cfg.TargetSessionAttrs = cmp.Or(cfg.TargetSessionAttrs, pq.TargetSessionAttrsReadWrite)
 	}
 	cfg.ApplicationName = cmp.Or(cfg.ApplicationName, application)
 	cfg.SSLMode = cmp.Or(cfg.SSLMode, pq.SSLModePrefer)

@@ -3,8 +3,10 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
 	"testing"
 	"time"
@@ -54,4 +56,32 @@ func TestDiallingAgainClosesTheAbandonedSocket(t *testing.T) {
 		t.Errorf("writing to the first socket: got %v, want it closed", err)
 	}
 	must(t, second.Close())
+}
+
+func TestOfSeveralHostsTheOneThatTakesWritesIsUsed(t *testing.T) {
+	t.Parallel()
+	readOnly := testenv.Postgres(t)
+	first, err := Open(readOnly.URL("postgres"), "test", time.Minute)
+	must(t, err)
+	_, err = first.ExecContext(t.Context(), `ALTER ROLE postgres SET default_transaction_read_only = on`)
+	must(t, errors.Join(err, first.Close()))
+	_, writable := testenv.Database(t)
+	u, err := url.Parse(writable)
+	must(t, err)
+	host, port, err := net.SplitHostPort(readOnly.Addr())
+	must(t, err)
+
+	both := fmt.Sprintf("postgres://postgres@/postgres?host=%s,%s&port=%s,%s", host, u.Hostname(), port, u.Port())
+	db, err := Open(both, "test", time.Minute)
+	must(t, err)
+	defer func() { must(t, db.Close()) }()
+	var reached string
+	must(t, db.QueryRowContext(t.Context(), `SELECT current_setting('port')`).Scan(&reached))
+	if reached != u.Port() {
+		t.Errorf("reached port %s, want %s", reached, u.Port())
+	}
+
+	if _, err := Open(both+"&target_session_attrs=prefer-standby", "test", time.Minute); err == nil {
+		t.Error("prefer-standby is accepted")
+	}
 }

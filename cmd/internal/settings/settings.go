@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/kelseyhightower/envconfig"
@@ -87,22 +88,39 @@ func (s Settings) RequireRedis() error {
 	return nil
 }
 
-// WarnUnknown points out a variable that looks like a misspelt setting. It is
-// no error, because Kubernetes makes such names for a service called amends.
+// WarnUnknown points out the variables that look like misspelt settings. They are
+// no error, because Kubernetes makes such names for a service called amends. All
+// are named, or one of those could hide the one that matters.
 func WarnUnknown(log *slog.Logger) {
-	if err := envconfig.CheckDisallowed(prefix, &Settings{}); err != nil {
-		log.Warn("ignoring " + err.Error())
+	var keys strings.Builder
+	_ = envconfig.Usagef(prefix, &Settings{}, &keys, `{{range .}}{{.Key}} {{end}}`) // Its arguments are constant.
+	known := strings.Fields(keys.String())
+	var unknown []string
+	for name := range environment() {
+		if !slices.Contains(known, name) {
+			unknown = append(unknown, name)
+		}
 	}
+	if slices.Sort(unknown); len(unknown) > 0 {
+		log.Warn("ignoring variables that are not settings", "names", strings.Join(unknown, " "))
+	}
+}
+
+// environment returns the variables that have the prefix.
+func environment() map[string]string {
+	values := map[string]string{}
+	for _, entry := range os.Environ() {
+		if name, value, _ := strings.Cut(entry, "="); strings.HasPrefix(name, prefix+"_") {
+			values[name] = value
+		}
+	}
+	return values
 }
 
 // tidyEnvironment trims the settings and unsets the empty ones, as left by
 // env files with Windows line ends and by templates such as ${VALUE:-}.
 func tidyEnvironment() error {
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(name, prefix+"_") {
-			continue
-		}
+	for name, value := range environment() {
 		var err error
 		if value = strings.TrimSpace(value); value == "" {
 			err = os.Unsetenv(name)

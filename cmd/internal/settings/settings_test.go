@@ -38,12 +38,12 @@ func TestEmptyAndUnprefixedVariablesLeaveTheDefaults(t *testing.T) {
 
 func TestEverySettingIsReadAsPeopleTypeIt(t *testing.T) {
 	got, err := load(t,
-		"AMENDS_DATABASE_URL=postgresql://me%40corp:p@ss@db/shop?application_name=a@b\r", "AMENDS_REDIS_URL= rediss://:p%2F@cache:6380/2",
+		"AMENDS_DATABASE_URL=postgresql://me%40corp:p,@s,s@db/shop?application_name=a@b\r", "AMENDS_REDIS_URL= rediss://:p%2F@cache:6380/2",
 		"AMENDS_MIGRATE=FALSE", "AMENDS_LISTEN=[::1]:80", "AMENDS_LOG_LEVEL=Warn", "AMENDS_RESEND_SCHEDULE=*/5 * * * *",
 		"AMENDS_HISTORY_RETENTION=1h30m", "AMENDS_RESEND_AFTER=1.5s", "AMENDS_RETRY_AFTER=20ms", "AMENDS_MAX_FAILURES=010",
 		"AMENDS_FORMAT=Bare", "AMENDS_TRANSPORT=PubSub")
 	want := Settings{
-		DatabaseURL: "postgresql://me%40corp:p@ss@db/shop?application_name=a@b", RedisURL: "rediss://:p%2F@cache:6380/2",
+		DatabaseURL: "postgresql://me%40corp:p,@s,s@db/shop?application_name=a@b", RedisURL: "rediss://:p%2F@cache:6380/2",
 		Listen: "[::1]:80", LogLevel: Level(slog.LevelWarn), ResendSchedule: "*/5 * * * *",
 		PurgeSchedule: "10m", InboxRetention: Duration(168 * time.Hour),
 		HistoryRetention: Duration(90 * time.Minute), ResendAfter: Duration(1500 * time.Millisecond),
@@ -65,6 +65,8 @@ func TestABadSettingIsNamedInOneLineWithoutItsPassword(t *testing.T) {
 		"AMENDS_DATABASE_URL=postgres://u:12?hunter2@db/shop",
 		"AMENDS_DATABASE_URL=postgres://u:12?hunter2=x@db/shop",
 		"AMENDS_DATABASE_URL=postgres://u:#hunter2@db/shop",
+		"AMENDS_DATABASE_URL=postgres://u:hunter2@a:5432,b:5433/shop",
+		"AMENDS_DATABASE_URL=postgres://u:hunter2@db/shop?sslmode=verify-full;connect_timeout=3",
 		"AMENDS_REDIS_URL=hunter2@cache:6379",
 		"AMENDS_REDIS_URL=redis://:/hunter2@cache",
 		"AMENDS_MIGRATE=perhaps",
@@ -94,13 +96,13 @@ func TestABadSettingIsNamedInOneLineWithoutItsPassword(t *testing.T) {
 	}
 }
 
-func TestAMisspeltSettingIsPointedOut(t *testing.T) {
-	if _, err := load(t, "AMENDS_RESEND_AFTR=1s"); err != nil {
+func TestEachMisspeltSettingIsPointedOut(t *testing.T) {
+	if _, err := load(t, "AMENDS_SERVICE_HOST=10.0.0.1", "AMENDS_RESEND_AFTR=1s", "AMENDS_RETRY_AFTER=1s"); err != nil {
 		t.Fatal(err)
 	}
 	var log strings.Builder
 	WarnUnknown(slog.New(slog.NewTextHandler(&log, nil)))
-	if !strings.Contains(log.String(), "AMENDS_RESEND_AFTR") {
+	if !strings.Contains(log.String(), `names="AMENDS_RESEND_AFTR AMENDS_SERVICE_HOST"`) {
 		t.Errorf("logged %q", log.String())
 	}
 }

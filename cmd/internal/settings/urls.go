@@ -18,6 +18,10 @@ type DatabaseURL string
 // Decode implements envconfig.Decoder.
 func (u *DatabaseURL) Decode(text string) error {
 	*u = DatabaseURL(text)
+	// lib/pq would take libpq's a:1,b:2 for one host's name.
+	if parsed, err := url.Parse(text); err == nil && !spilled(parsed) && strings.Contains(parsed.Host, ",") {
+		return errors.New("write several hosts as postgres://user@/database?host=a,b&port=5432,5433")
+	}
 	return checkURL(text, databaseExample, "postgres", "postgresql")
 }
 
@@ -39,6 +43,10 @@ func checkURL(text, example string, schemes ...string) error {
 	u, err := url.Parse(text)
 	if err != nil || spilled(u) {
 		return errors.New("not a valid URL; check the port, and percent-encode any of / ? # @ % in the user or password")
+	}
+	// The drivers drop such a parameter in silence, though it may be sslmode.
+	if _, err := url.ParseQuery(u.RawQuery); err != nil {
+		return errors.New("a parameter is malformed; separate them with &, and percent-encode any ; or % in a value")
 	}
 	return nil
 }
