@@ -1,5 +1,6 @@
 // Package migrate applies embedded goose migrations, once, however many
-// processes start together.
+// processes start together. It refuses tables that a later release has changed
+// in a way that this one is not known to survive.
 package migrate
 
 import (
@@ -15,22 +16,32 @@ import (
 // lockKey is "amends" in ASCII.
 const lockKey = 0x616d656e6473
 
-// Up applies the migrations in fsys that db lacks, and records them in the
-// table amends.NAME_migrations.
-func Up(ctx context.Context, db *sql.DB, name string, fsys fs.FS) error {
-	if err := up(ctx, db, name, fsys); err != nil {
-		return fmt.Errorf("migrate the %s tables: %w", name, err)
+// A Set is the migrations of one group of tables.
+type Set struct {
+	// Name is a constant, and goes into SQL as it is.
+	Name  string
+	Files fs.FS
+}
+
+// record is the table that lists the migrations which a database has had.
+func (s Set) record() string { return "amends." + s.Name + "_migrations" }
+
+// Up applies the migrations that db lacks. It changes nothing if the tables are
+// too new.
+func (s Set) Up(ctx context.Context, db *sql.DB) error {
+	if err := s.up(ctx, db); err != nil {
+		return fmt.Errorf("migrate the %s tables: %w", s.Name, err)
 	}
 	return nil
 }
 
-func up(ctx context.Context, db *sql.DB, name string, fsys fs.FS) error {
+func (s Set) up(ctx context.Context, db *sql.DB) error {
 	if db.Stats().MaxOpenConnections == 1 {
 		return errors.New("it takes two connections: raise SetMaxOpenConns")
 	}
 	// The provider is not closed, since that would close db.
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, fsys,
-		goose.WithTableName("amends."+name+"_migrations"), goose.WithDisableGlobalRegistry(true))
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, s.Files,
+		goose.WithTableName(s.record()), goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
@@ -45,18 +56,30 @@ func up(ctx context.Context, db *sql.DB, name string, fsys fs.FS) error {
 	if _, err := lock.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, int64(lockKey)); err != nil {
 		return err
 	}
-
-	// IF NOT EXISTS would need the right to create a schema even where there
-	// is nothing to do.
-	var exists bool
-	if err := lock.QueryRowContext(ctx, `SELECT to_regnamespace('amends') IS NOT NULL`).Scan(&exists); err != nil {
+	if err := s.Check(ctx, db); !errors.Is(err, ErrTooOld) {
 		return err
 	}
-	if !exists {
-		if _, err := db.ExecContext(ctx, `CREATE SCHEMA IF NOT EXISTS amends`); err != nil {
-			return err
-		}
+	if _, err := db.ExecContext(ctx, createBookkeeping); err != nil {
+		return err
 	}
 	_, err = provider.Up(ctx)
 	return err
 }
+
+// A migration adds its own row to amends.compatibility, to let a program work
+// that knows the set's migrations only up to oldest.
+//
+// CREATE SCHEMA IF NOT EXISTS would need the right to create one even where
+// there is nothing to do.
+const createBookkeeping = `
+	DO $$
+	BEGIN
+		IF to_regnamespace('amends') IS NULL THEN
+			CREATE SCHEMA amends;
+		END IF;
+		CREATE TABLE IF NOT EXISTS amends.compatibility (
+			tables  text,
+			version bigint,
+			oldest  bigint NOT NULL,
+			PRIMARY KEY (tables, version));
+	END $$`

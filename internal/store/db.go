@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -24,6 +25,8 @@ type DB struct {
 	pool    *sqlx.DB
 	options Options
 	libpq   bool
+	// fit is whether the schema has been found to suit this release.
+	fit atomic.Bool
 
 	mu       sync.Mutex
 	prepared map[string]*sql.Stmt // nil while a query waits to be prepared
@@ -39,8 +42,13 @@ func New(pool *sql.DB, options Options) *DB {
 	return &DB{pool: sqlx.NewDb(pool, "postgres"), options: options, libpq: libpq, prepared: map[string]*sql.Stmt{}}
 }
 
-// Ping reports whether the database answers.
-func (db *DB) Ping(ctx context.Context) error { return db.pool.PingContext(ctx) }
+// Ping reports whether the database answers, and can be used.
+func (db *DB) Ping(ctx context.Context) error {
+	if err := db.checkSchema(ctx); err != nil {
+		return err
+	}
+	return db.pool.PingContext(ctx)
+}
 
 // Stats returns those of the connection pool.
 func (db *DB) Stats() sql.DBStats { return db.pool.Stats() }
@@ -48,6 +56,9 @@ func (db *DB) Stats() sql.DBStats { return db.pool.Stats() }
 // InTx runs work in a READ COMMITTED transaction, and commits it unless work
 // fails. After an error from the commit itself, the outcome is unknown.
 func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
+	if err := db.checkSchema(ctx); err != nil {
+		return err
+	}
 	if err := db.prepareWaiting(ctx); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // ErrUnreachable marks a transaction that could not begin.
-var ErrUnreachable = errors.New("cannot reach the database")
+var ErrUnreachable = errors.New("cannot use the database")
 
 // Transient reports whether an error from the database comes from an outage or
 // from contention, and so says nothing about the work that met it.

@@ -12,7 +12,10 @@ import (
 //go:embed *.sql
 var files embed.FS
 
+var migrations = migrate.Set{Name: "payouts", Files: files}
+
 // Migrate brings the tables up to date. The engine's must be so already.
-func Migrate(ctx context.Context, db *sql.DB) error {
-	return migrate.Up(ctx, db, "payouts", files)
-}
+func Migrate(ctx context.Context, db *sql.DB) error { return migrations.Up(ctx, db) }
+
+// Check does for these tables what schema.Check does for the engine's.
+func Check(ctx context.Context, db *sql.DB) error { return migrations.Check(ctx, db) }

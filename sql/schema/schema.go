@@ -15,8 +15,22 @@ import (
 //go:embed *.sql
 var files embed.FS
 
+var migrations = migrate.Set{Name: "engine", Files: files}
+
+var (
+	// ErrTooNew means that a later release has migrated the database, and has not
+	// declared that this one can go on using it.
+	ErrTooNew = migrate.ErrTooNew
+	// ErrTooOld means that the database needs [Migrate].
+	ErrTooOld = migrate.ErrTooOld
+)
+
 // Migrate brings the engine's tables up to date. Any number of processes may
-// call it at once. It uses two of db's connections.
-func Migrate(ctx context.Context, db *sql.DB) error {
-	return migrate.Up(ctx, db, "engine", files)
-}
+// call it at once. It uses two of db's connections. With [ErrTooNew], it has
+// changed nothing.
+func Migrate(ctx context.Context, db *sql.DB) error { return migrations.Up(ctx, db) }
+
+// Check returns nil if this release can work on db, and [ErrTooNew] or
+// [ErrTooOld] if it cannot. It only reads. Call it at start in a program that
+// leaves migrating to another.
+func Check(ctx context.Context, db *sql.DB) error { return migrations.Check(ctx, db) }

@@ -28,6 +28,7 @@ func programWith(passed func(milestone)) program.Program {
 		Summary: "Collects a business day's payments, and writes them as one SEPA file at the cut-off.",
 		Listen:  "127.0.0.1:8473",
 		Migrate: payoutssql.Migrate,
+		Check:   payoutssql.Check,
 		Commands: &struct {
 			Serve   serveCommand `cmd:"" help:"Take payments and cancellations, and write files into AMENDS_PAYOUTS_DIR."`
 			Account struct {

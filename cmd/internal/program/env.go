@@ -1,8 +1,10 @@
 package program
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,9 +24,6 @@ const (
 	patience          = 10 * time.Second
 	migrationPatience = 10 * time.Minute
 )
-
-// A Migration brings a database's tables up to date.
-type Migration func(context.Context, *sql.DB) error
 
 // Env is what a command works with. Nothing in it has connected yet.
 type Env struct {
@@ -119,13 +118,12 @@ func (e *Env) Transport() (message.Transport, error) {
 }
 
 // Connect reaches the database and, unless AMENDS_MIGRATE is false, migrates it.
+// It fails on tables that are unfit for this program.
 func (e *Env) Connect(ctx context.Context) error {
 	if err := e.DB.PingContext(ctx); err != nil {
 		return fmt.Errorf("connecting to the database of AMENDS_DATABASE_URL: %w", err)
 	}
-	if !e.Settings.Migrate {
-		// Otherwise a service without its tables would stay up, doing nothing.
-		_, err := e.DB.ExecContext(ctx, `SELECT FROM amends.consumers LIMIT 0`)
+	if err := e.checkTables(ctx); !bool(e.Settings.Migrate) || !errors.Is(err, schema.ErrTooOld) {
 		return err
 	}
 	db, err := e.openDB(migrationPatience)
@@ -137,6 +135,16 @@ func (e *Env) Connect(ctx context.Context) error {
 		return err
 	}
 	return e.program.Migrate(ctx, db)
+}
+
+// checkTables returns [schema.ErrTooOld] only if nothing else is amiss, so that
+// the engine's tables are not migrated while the program's own are too new.
+func (e *Env) checkTables(ctx context.Context) error {
+	err := schema.Check(ctx, e.DB)
+	if e.program.Check == nil || err != nil && !errors.Is(err, schema.ErrTooOld) {
+		return err
+	}
+	return cmp.Or(e.program.Check(ctx, e.DB), err)
 }
 
 // MigrateCommand is every program's migrate command.

@@ -5,6 +5,7 @@ package program
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -22,6 +23,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/sql/schema"
 )
 
 const (
@@ -40,8 +42,9 @@ type Program struct {
 	Commands any
 	// Listen is the default for AMENDS_LISTEN.
 	Listen string
-	// Migrate, if set, adds the program's own tables to the engine's.
-	Migrate Migration
+	// Migrate and Check, if set, do for the program's own tables what
+	// [schema.Migrate] and [schema.Check] do for the engine's.
+	Migrate, Check func(context.Context, *sql.DB) error
 }
 
 // Main runs the command that the arguments name, and exits: with 0 when it is
@@ -58,7 +61,7 @@ func (p Program) Main() {
 	if _, badArgument := errors.AsType[*UsageError](err); badSetting || badArgument {
 		p.exit(exitUsage, err)
 	}
-	if pq.As(err, pqerror.UndefinedTable) != nil {
+	if errors.Is(err, schema.ErrTooOld) || pq.As(err, pqerror.UndefinedTable) != nil {
 		err = fmt.Errorf("%w; check AMENDS_DATABASE_URL, or run %s migrate", err, p.Name)
 	}
 	if err != nil {

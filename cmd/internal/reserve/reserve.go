@@ -23,6 +23,7 @@ func Program() program.Program {
 		Summary: "Takes orders, deducts their stock, and restocks those that sell rejects.",
 		Listen:  "127.0.0.1:8470",
 		Migrate: reservesql.Migrate,
+		Check:   reservesql.Check,
 		Commands: &struct {
 			Serve serveCommand `cmd:"" help:"Take orders over HTTP, relay them and settle them."`
 			Order orderCommand `cmd:"" help:"Place an order, or many."`

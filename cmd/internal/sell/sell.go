@@ -21,6 +21,7 @@ func Program() program.Program {
 		Summary: "Records the orders that reserve sends, each exactly once.",
 		Listen:  "127.0.0.1:8471",
 		Migrate: sellsql.Migrate,
+		Check:   sellsql.Check,
 		Commands: &struct {
 			Serve   serveCommand           `cmd:"" help:"Record sales as orders arrive."`
 			Migrate program.MigrateCommand `cmd:"" help:"Create or update the tables."`
