@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/internal/servers"
 )
 
@@ -21,9 +21,8 @@ func Main[Grammar any](name, summary string, grammar *Grammar, args []string, ru
 	var flags struct {
 		Version kong.VersionFlag `help:"Print the version."`
 	}
-	build, _ := debug.ReadBuildInfo() // Every module build has it.
 	command, err := kong.Must(grammar,
-		kong.Name(name), kong.Description(summary), kong.Embed(&flags), kong.Vars{"version": name + " " + build.Main.Version},
+		kong.Name(name), kong.Description(summary), kong.Embed(&flags), kong.Vars{"version": name + " " + release.Version()},
 	).Parse(args)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %s (see %[1]s --help)\n", name, program.Printable(err.Error()))

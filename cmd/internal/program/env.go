@@ -13,6 +13,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/observe"
 	"github.com/amends/amends/cmd/internal/postgres"
+	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/redispub"
@@ -82,7 +83,7 @@ func (e *Env) openTelemetry() error {
 	if err != nil {
 		e.Log.Warn("no spans will be exported", "error", err)
 	}
-	e.telemetry, err = observe.Open(observe.Config{Service: e.program.Name, Version: version(), Collector: collector, Log: e.Log})
+	e.telemetry, err = observe.Open(observe.Config{Service: e.program.Name, Version: release.Version(), Collector: collector, Log: e.Log})
 	return err
 }
 

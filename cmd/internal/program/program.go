@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"github.com/lib/pq/pqerror"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/sql/schema"
 )
@@ -83,7 +83,7 @@ func (p Program) parse(args []string) (*kong.Context, error) {
 		kong.Name(p.Name),
 		kong.Description(p.Summary+"\n\nSet AMENDS_DATABASE_URL and AMENDS_REDIS_URL first. docs/settings.md lists every setting."),
 		kong.Embed(&flags),
-		kong.Vars{"version": p.Name + " " + version()},
+		kong.Vars{"version": p.Name + " " + release.Version()},
 	).Parse(args)
 	if err != nil && negativeNumber.MatchString(err.Error()) {
 		return nil, errors.New("an amount cannot be negative")
@@ -140,11 +140,4 @@ func await(ctx context.Context, restoreSignals func(), done <-chan error) error 
 func (p Program) exit(status int, err error) {
 	fmt.Fprintf(os.Stderr, "%s: %s\n", p.Name, Printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	os.Exit(status)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "(unknown)"
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/amends/amends/amendshttp"
+	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
@@ -63,7 +64,7 @@ func (e *Env) Serve(ctx context.Context, start Starter) error {
 		return fmt.Errorf("%w; choose another address with AMENDS_LISTEN", err)
 	}
 	settings.WarnUnknown(e.Log)
-	e.Log.Info("listening", "address", listener.Addr().String(), "version", version())
+	e.Log.Info("listening", "address", listener.Addr().String(), "version", release.Version())
 
 	var service atomic.Pointer[Service]
 	gauges, err := e.telemetry.Gauges(store.New(e.DB, store.Options{Unprepared: true}), func() error { return service.Load().ready() })
