@@ -29,6 +29,11 @@ func start(t *testing.T, args ...string) *show {
 	for _, app := range []string{"reserve", "sell", "worker"} {
 		testenv.Build(t, "cmd/"+app)
 	}
+	return startAt(t, testenv.Build(t, "cmd/demo"), args...)
+}
+
+func startAt(t *testing.T, path string, args ...string) *show {
+	t.Helper()
 	s := &show{T: t}
 	tmp, err := servers.TempDir("test")
 	s.must(err)
@@ -36,7 +41,7 @@ func start(t *testing.T, args ...string) *show {
 	s.must(os.Chmod(tmp.Path, 0o755)) // PostgreSQL may run as another user.
 	s.tmp = tmp.Path
 
-	s.process = &servers.Process{Path: testenv.Build(t, "cmd/demo"), Args: args, Output: t.Output(), Env: []string{
+	s.process = &servers.Process{Path: path, Args: args, Output: t.Output(), Env: []string{
 		"TMPDIR=" + s.tmp,
 		"AMENDS_POSTGRES_BIN=" + os.Getenv("AMENDS_POSTGRES_BIN"),
 		"AMENDS_REDIS_BIN=" + os.Getenv("AMENDS_REDIS_BIN"),

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,9 +10,10 @@ import (
 	"strings"
 )
 
-// find locates a program. A directory given in the environment variable is the
-// only place searched, so that a mistake in it cannot pick another version.
-func find(program, variable string, elsewhere ...string) (string, error) {
+// find locates a program on PATH, or else in the directories that match the
+// patterns. A directory given in the environment variable is the only place
+// searched, so that a mistake in it cannot pick another version.
+func find(program, variable string, patterns ...string) (string, error) {
 	if dir := os.Getenv(variable); dir != "" {
 		path, err := exec.LookPath(filepath.Join(dir, program))
 		if err != nil {
@@ -19,21 +21,36 @@ func find(program, variable string, elsewhere ...string) (string, error) {
 		}
 		return filepath.Abs(path)
 	}
-	for _, candidate := range append([]string{program}, elsewhere...) {
+	candidates := []string{program}
+	for _, pattern := range append(patterns, filepath.Join(cacheDir(), "*", "bin")) {
+		matches, _ := filepath.Glob(filepath.Join(pattern, program)) // A malformed pattern has none.
+		slices.Reverse(matches)                                      // Newest first.
+		candidates = append(candidates, matches...)
+	}
+	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not installed: run scripts/test or scripts/demo, which install it, or set %s to its directory", program, variable)
+	return "", fmt.Errorf("%s is not installed: install it as docs/install.md says, or set %s to its directory", program, variable)
 }
 
-// findPostgres returns the directory that holds initdb and postgres.
+// cacheDir is where scripts/servers.sh installs what the system lacks.
+func cacheDir() string {
+	if os.Geteuid() == 0 {
+		return "/var/cache/amends"
+	}
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), os.Getenv("HOME")+"/.cache"), "amends")
+}
+
+// findPostgres returns the directory that holds initdb and postgres. Debian,
+// Red Hat and Homebrew all keep it off PATH.
 func findPostgres() (string, error) {
-	debian, _ := filepath.Glob("/usr/lib/postgresql/[1-9][0-9]/bin/initdb") // The pattern is well formed.
-	slices.Reverse(debian)                                                  // Newest first.
-	initdb, err := find("initdb", "AMENDS_POSTGRES_BIN", debian...)
+	initdb, err := find("initdb", "AMENDS_POSTGRES_BIN",
+		"/usr/lib/postgresql/[1-9][0-9]/bin", "/usr/pgsql-[1-9][0-9]/bin",
+		"/opt/homebrew/opt/postgresql*/bin", "/usr/local/opt/postgresql*/bin")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("look for PostgreSQL: %w", err)
 	}
 	initdb, err = filepath.EvalSymlinks(initdb)
 	return filepath.Dir(initdb), err

@@ -31,7 +31,7 @@ server_round_robin = 1
 // StartPgBouncer puts a pooler in front of a private server's database, and
 // returns once it accepts connections. Settings are lines of its configuration.
 func StartPgBouncer(databaseURL string, settings ...string) (*PgBouncer, error) {
-	path, err := find("pgbouncer", "AMENDS_PGBOUNCER_BIN", "/usr/sbin/pgbouncer")
+	path, err := find("pgbouncer", "AMENDS_PGBOUNCER_BIN", "/usr/sbin")
 	if err != nil {
 		return nil, err
 	}

@@ -106,17 +106,23 @@ func (l *Lab) Serve(name, command string, db Database, redisURL string, env ...s
 	return p, p.Start()
 }
 
+// find returns the path of one of the programs. It never looks on PATH, where a
+// name such as worker could be anything.
 func (l *Lab) find(name string) (string, error) {
 	if l.Bin == "" {
 		self, err := os.Executable()
+		if err == nil {
+			self, err = filepath.EvalSymlinks(self) // On macOS it may be a link.
+		}
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("look for %s beside this program: %w", name, err)
 		}
 		l.Bin = filepath.Dir(self)
 	}
 	path, err := exec.LookPath(filepath.Join(l.Bin, name))
 	if err != nil {
-		return "", fmt.Errorf("%s must be beside this program, where the scripts build it: %w", name, err)
+		return "", fmt.Errorf("%w; %s must be beside this program, so unpack the whole archive, "+
+			"or in a clone run: go install ./cmd/... ./examples/checkout", err, name)
 	}
 	return path, nil
 }
