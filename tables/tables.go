@@ -1,7 +1,7 @@
 // Package tables holds the row types of the demo's two databases, and their
 // queries. The migrations in sql/reserve and sql/sell create the tables.
 //
-//	reserve   [ProductStock]   [ProductMessage]        [OrderKey]
+//	reserve   [ProductStock]   [ProductMessage]
 //	sell      [ProductSell]    [ProductMessageApply]
 //
 // The engine alone writes product_message and product_message_apply, which are
@@ -42,15 +42,6 @@ func list[Row any](ctx context.Context, q Querier, table, query string, args ...
 		return nil, fmt.Errorf("reading %s: %w", table, err)
 	}
 	return all, nil
-}
-
-// affected returns how many rows a statement touched.
-func affected(result sql.Result, err error) (int, error) {
-	if err != nil {
-		return 0, err
-	}
-	n, err := result.RowsAffected()
-	return int(n), err
 }
 
 // column returns one field of every row, as an array parameter.

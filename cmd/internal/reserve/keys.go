@@ -12,7 +12,6 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/internal/store"
-	"github.com/amends/amends/tables"
 )
 
 // onceEach runs reserve on the tickets, except that one whose key was used
@@ -31,7 +30,7 @@ func (d *Desk) onceEach(ctx context.Context, tx *sql.Tx, batch []*ticket, reserv
 	if len(fingerprints) == 0 {
 		return reserve(batch)
 	}
-	firsts, err := tables.ClaimOrderKeys(ctx, tx, fingerprints, d.keyRetention)
+	firsts, err := claimOrderKeys(ctx, tx, fingerprints, d.keyRetention)
 	if err != nil {
 		return err
 	}
@@ -51,9 +50,9 @@ func (d *Desk) onceEach(ctx context.Context, tx *sql.Tx, batch []*ticket, reserv
 		return err
 	}
 
-	var answers []tables.OrderKey
+	var answers []orderKey
 	for key, t := range claimants {
-		firsts[key] = tables.OrderKey{
+		firsts[key] = orderKey{
 			Key: key, Fingerprint: fingerprints[key],
 			Answer: string(t.answer.outcome), MessageID: uuid.NullUUID{UUID: t.answer.id, Valid: t.answer.outcome == placed},
 		}
@@ -65,7 +64,7 @@ func (d *Desk) onceEach(ctx context.Context, tx *sql.Tx, batch []*ticket, reserv
 			t.answer = answer{outcome: outcome(first.Answer), id: first.MessageID.UUID, repeated: true}
 		}
 	}
-	return tables.AnswerOrderKeys(ctx, tx, answers)
+	return answerOrderKeys(ctx, tx, answers)
 }
 
 // fingerprint is the same for two bodies that mean the same order, whatever
@@ -84,7 +83,7 @@ func (s *shop) forgetKeys(ctx context.Context) error {
 	tick := time.NewTicker(min(max(s.keyRetention, time.Second), time.Minute))
 	defer tick.Stop()
 	for {
-		err := tables.DeleteExpiredOrderKeys(ctx, s.db, s.keyRetention)
+		err := deleteExpiredOrderKeys(ctx, s.db, s.keyRetention)
 		if err != nil && ctx.Err() == nil && !store.Transient(err) {
 			s.log.Error("expired idempotency keys are piling up", "error", err)
 		}

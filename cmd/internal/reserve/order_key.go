@@ -1,18 +1,20 @@
-package tables
+package reserve
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 )
 
-// OrderKey is the first answer to an order that came with an Idempotency-Key.
-type OrderKey struct {
+// An orderKey is the first answer to an order that came with an Idempotency-Key.
+type orderKey struct {
 	Key string `db:"key"`
 	// Fingerprint identifies the order that the key was first used for.
 	Fingerprint string `db:"fingerprint"`
@@ -21,13 +23,16 @@ type OrderKey struct {
 	MessageID uuid.NullUUID `db:"message_id"`
 }
 
-// ClaimOrderKeys makes keys this transaction's, each for the order with the
+// claimOrderKeys makes keys this transaction's, each for the order with the
 // fingerprint that it maps to. For those that were used within the last
 // retention it returns that first use instead. Give the others to
-// [AnswerOrderKeys] before committing. The transaction must be READ COMMITTED.
-func ClaimOrderKeys(ctx context.Context, tx Tx, fingerprints map[string]string, retention time.Duration) (map[string]OrderKey, error) {
+// answerOrderKeys before committing. The transaction must be READ COMMITTED.
+func claimOrderKeys(ctx context.Context, tx *sql.Tx, fingerprints map[string]string, retention time.Duration) (map[string]orderKey, error) {
 	keys := slices.Sorted(maps.Keys(fingerprints)) // One order for all, so that claims cannot deadlock.
-	values := column(keys, func(key string) string { return fingerprints[key] })
+	var values pq.StringArray
+	for _, key := range keys {
+		values = append(values, fingerprints[key])
+	}
 	// The insert waits for any transaction that holds a key. DO UPDATE locks
 	// the row even when it changes nothing, so it cannot be deleted before the
 	// read below.
@@ -38,41 +43,52 @@ func ClaimOrderKeys(ctx context.Context, tx Tx, fingerprints map[string]string, 
 	if err != nil {
 		return nil, fmt.Errorf("claiming idempotency keys: %w", err)
 	}
-	firsts := map[string]OrderKey{}
+	firsts := map[string]orderKey{}
 	if claimed == len(keys) {
 		return firsts, nil
 	}
-	used, err := list[OrderKey](ctx, tx, "order_key", `
+	var used []orderKey
+	//nolint:rowserrcheck // StructScan checks it.
+	rows, err := tx.QueryContext(ctx, `
 		SELECT key, fingerprint, answer, message_id FROM order_key WHERE key = ANY ($1) AND answer IS NOT NULL`, pq.Array(keys))
+	if err == nil {
+		defer rows.Close()
+		err = sqlx.StructScan(rows, &used)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading idempotency keys: %w", err)
+	}
 	for _, first := range used {
 		firsts[first.Key] = first
 	}
-	return firsts, err
+	return firsts, nil
 }
 
-// AnswerOrderKeys stores the answers for keys that tx has claimed.
-func AnswerOrderKeys(ctx context.Context, tx Tx, answers []OrderKey) error {
+// answerOrderKeys stores the answers for keys that tx has claimed.
+func answerOrderKeys(ctx context.Context, tx *sql.Tx, answers []orderKey) error {
 	if len(answers) == 0 {
 		return nil
+	}
+	var keys, texts pq.StringArray
+	var ids []uuid.NullUUID
+	for _, k := range answers {
+		keys, texts, ids = append(keys, k.Key), append(texts, k.Answer), append(ids, k.MessageID)
 	}
 	_, err := tx.ExecContext(ctx, `
 		UPDATE order_key SET answer = ($2::text[])[array_position($1::text[], key)],
 		                     message_id = ($3::uuid[])[array_position($1::text[], key)]
-		WHERE key = ANY ($1)`,
-		column(answers, func(k OrderKey) string { return k.Key }),
-		column(answers, func(k OrderKey) string { return k.Answer }),
-		column(answers, func(k OrderKey) uuid.NullUUID { return k.MessageID }))
+		WHERE key = ANY ($1)`, keys, texts, pq.Array(ids))
 	if err != nil {
 		return fmt.Errorf("storing the answers for idempotency keys: %w", err)
 	}
 	return nil
 }
 
-// DeleteExpiredOrderKeys deletes the keys older than retention, a few at a
+// deleteExpiredOrderKeys deletes the keys older than retention, a few at a
 // time, and leaves alone those that an order is using.
-func DeleteExpiredOrderKeys(ctx context.Context, q Querier, retention time.Duration) error {
+func deleteExpiredOrderKeys(ctx context.Context, db *sql.DB, retention time.Duration) error {
 	for {
-		deleted, err := affected(q.ExecContext(ctx, `
+		deleted, err := affected(db.ExecContext(ctx, `
 			DELETE FROM order_key WHERE key = ANY (ARRAY (
 				SELECT key FROM order_key WHERE create_time < now() - make_interval(secs => $1)
 				ORDER BY create_time LIMIT 1000 FOR UPDATE SKIP LOCKED))`, retention.Seconds()))
@@ -83,4 +99,13 @@ func DeleteExpiredOrderKeys(ctx context.Context, q Querier, retention time.Durat
 			return nil
 		}
 	}
+}
+
+// affected returns how many rows a statement touched.
+func affected(result sql.Result, err error) (int, error) {
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
 }
