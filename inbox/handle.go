@@ -133,6 +133,9 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 // It runs at least once, and again after a failure or a crash, so pass on
 // [Message.IdempotencyKey]. Once a call may have begun, a revoke cannot reject
 // the message: the handler is run to its verdict instead.
+//
+// Other replicas keep off a call until two seconds past its [Timeout], and no
+// longer. So a handler that ignores its context can overlap the next attempt.
 func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, Message[P]) (R, error), options ...Option) error {
 	call := func(ctx context.Context, f *wire.Frame) (wire.Outcome, error) {
 		m, err := decode[P](in, f)

@@ -32,6 +32,8 @@ const pingGap = time.Second
 
 // Config describes a consumer. Only its name is required.
 type Config struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// Consumer is the name that senders declare. All replicas share it.
 	Consumer string
 	// SendChannel and ReplyChannel default to amends.NAME.send and

@@ -16,6 +16,8 @@ import (
 
 // A Message is what a handler is given.
 type Message[P any] struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	ID uuid.UUID
 	// Source names the database that sent it.
 	Source uuid.UUID
@@ -72,6 +74,10 @@ func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first
 // Reject returns the error with which a handler refuses a message for good. The
 // handler's writes are undone, and the sender hears the reason. It may be wrapped.
 func Reject(reason string) error { return attempt.Reject(reason) }
+
+// Rejection returns the reason if err wraps an error from [Reject]. It is for a
+// test that calls a handler itself, or code that wraps handlers.
+func Rejection(err error) (reason string, rejected bool) { return attempt.Rejection(err) }
 
 // outcome is what a handler's return means.
 func outcome[R any](result R, err error) wire.Outcome {

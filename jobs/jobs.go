@@ -28,6 +28,8 @@ const stopTimeout = 5 * time.Second
 // or a cron expression, in UTC unless it starts with TZ=. An empty one turns its
 // job off.
 type Config struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// Resend schedules the job that has overdue messages sent again, by any
 	// Outbox that is running on the database. "1s" suits most services.
 	Resend string
@@ -62,7 +64,8 @@ type job struct {
 	run      func(context.Context) error
 }
 
-// New returns a Scheduler, or the fault in config. It does no I/O.
+// New returns a Scheduler, or the fault in config, which must schedule at least
+// one job. It does no I/O.
 func New(db *sql.DB, config Config) (*Scheduler, error) {
 	s := &Scheduler{
 		db:      store.New(db, store.Options{Unprepared: config.Unprepared}),
@@ -78,6 +81,9 @@ func New(db *sql.DB, config Config) (*Scheduler, error) {
 	)
 	if err != nil {
 		return nil, err
+	}
+	if len(s.jobs) == 0 {
+		return nil, errors.New("no job is scheduled: set Resend, Purge or both")
 	}
 	return s, nil
 }

@@ -24,6 +24,8 @@ func resend(ctx context.Context, db *store.DB) error {
 
 // DrainConfig adjusts a Drain.
 type DrainConfig struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// Now sends every pending message again, however recently it was sent and
 	// whatever its backoff. Delays, keys and pauses still hold.
 	Now bool

@@ -10,6 +10,9 @@ type Type[P, R any] struct{ name string }
 
 // Define returns the message type with the given name on the wire. Use [None]
 // for R when the consumer has nothing to answer but its verdict.
+//
+// The name is checked where it is used. It must be 1 to [MaxNameBytes] bytes of
+// UTF-8 with no NUL, and a sender refuses one that begins with @.
 func Define[P, R any](name string) Type[P, R] { return Type[P, R]{name} }
 
 // Name returns the type's name on the wire.

@@ -5,7 +5,8 @@ import "context"
 // A Transport moves frames between services. It is trusted with nothing:
 // losing, repeating or reordering a frame costs only time.
 //
-// Implementations must be safe for concurrent use.
+// Implementations must be safe for concurrent use. Transport will never gain a
+// method, though [Channel] and [Listener] may gain fields.
 type Transport interface {
 	// Publish hands frames to whoever listens on ch. A nil error is no
 	// acknowledgement, and after an error some frames may still arrive.
@@ -35,7 +36,8 @@ type Channel struct {
 	Group string
 }
 
-// Mode says how a channel's frames reach its listeners.
+// Mode says how a channel's frames reach its listeners. The commands and the
+// table amends.consumers call this the transport.
 type Mode string
 
 const (

@@ -44,6 +44,8 @@ var (
 
 // Config adjusts an Outbox. The zero value suits most services.
 type Config struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics that

@@ -19,6 +19,8 @@ import (
 // database/sql driver: a *sql.Tx, a *sqlx.Tx or a handler's [message.Tx]. A
 // *sql.DB, *sqlx.DB or *sql.Conn does not compile here, since a message written
 // through one would not be atomic with the caller's writes.
+//
+// You may implement it, to wrap a transaction. It will never gain a method.
 type Tx interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
@@ -163,12 +165,15 @@ func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option)
 	o.mu.RUnlock()
 	d.AppliedHandler = hearsApplied || d.Listener != ""
 
+	if d.Listener == listenerPrefix {
+		return d.Draft, wire.CheckName("listener", "")
+	}
 	var badID, badPayload error
 	d.ID, badID = uuid.NewV7()
 	d.Payload, badPayload = wire.Marshal("payload", m.Payload)
 	return d.Draft, cmp.Or(
 		badID, badPayload,
-		wire.CheckName("type", d.Type),
+		checkType(d.Type),
 		wire.CheckOptionalName("key", d.Key),
 		wire.CheckOptionalName("correlation id", d.CorrelationID),
 		wire.CheckOptionalName("listener", d.Listener),

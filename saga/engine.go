@@ -28,6 +28,8 @@ import (
 // Config adjusts an Engine. The zero value suits sagas that send and hear
 // nothing, and programs that only inspect sagas.
 type Config struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// Outbox sends the sagas' messages and hears their verdicts. It must be on
 	// the same database. Run it yourself, once the sagas are registered.
 	Outbox *outbox.Outbox
@@ -113,7 +115,7 @@ func Register[D any](ctx context.Context, e *Engine, definition Definition[D]) (
 	if err != nil {
 		return nil, fmt.Errorf("register %w", err)
 	}
-	s := &served{Definition: core.Sealed(plan).Open(), slots: make(chan struct{}, e.config.Calls)}
+	s := &served{Definition: core.Open(plan), slots: make(chan struct{}, e.config.Calls)}
 	s.telemetry = e.telemetry.Saga(s.Name, string(core.Completed), string(core.Compensated))
 	if err := e.register(ctx, s, plan.Graph()); err != nil {
 		return nil, fmt.Errorf("register saga %q, version %d: %w", s.Name, s.Version, err)

@@ -34,9 +34,12 @@ type Edge struct {
 	Label string `json:"label,omitempty"`
 }
 
-// Graph returns the plan's shape.
+// Graph returns the plan's shape. That of the zero Plan is empty.
 func (p Plan) Graph() Graph {
-	d := core.Sealed(p).Open()
+	d := core.Open(p)
+	if d == nil {
+		return Graph{}
+	}
 	// Register compares this with the stored graph. So a release that drew the same
 	// definition otherwise, even by a label, would refuse sagas that are under way.
 	g := Graph{Name: d.Name, Version: d.Version}

@@ -161,6 +161,8 @@ func summarize(row *store.SagaRow) (Summary, core.Progress) {
 
 // A Filter picks instances. A field that is left zero picks all.
 type Filter struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	Name, Key string
 	Status    Status
 	// Limit is 100 if zero.

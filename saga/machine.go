@@ -64,7 +64,8 @@ func On[D, P, R any](t message.Type[P, R], run func(context.Context, *Turn[D], P
 	return onMail(core.OnEvent, t.Name(), run, func(m *core.Mail, event *P) error { return wire.Unmarshal("event", m.Payload, event) })
 }
 
-// OnApplied acts on a command from [Turn.Send] that was applied.
+// OnApplied acts on a command from [Turn.Send] that was applied. Here and in
+// [OnRejected], the message's Key is not set.
 func OnApplied[D, P, R any](t message.Type[P, R], run func(context.Context, *Turn[D], outbox.Applied[P, R]) error) Transition[D] {
 	return onMail(core.OnApplied, t.Name(), run, func(m *core.Mail, a *outbox.Applied[P, R]) error {
 		a.ID, a.Consumer = m.Message, m.Consumer
@@ -111,7 +112,7 @@ func OnCancel[D any](run func(context.Context, *Turn[D]) error) Transition[D] {
 }
 
 func (m Machine[D]) erase() *core.Definition {
-	d := &core.Definition{Name: m.Name, Version: m.Version, Events: eraseEvents(m.Events), Retry: core.Retry(m.Retry)}
+	d := &core.Definition{Name: m.Name, Version: m.Version, Events: eraseEvents(m.Events), Retry: m.Retry.erase()}
 	r := rules[D]{enter: map[string]func(context.Context, *Turn[D]) error{}, timers: map[string]bool{}}
 	for _, state := range m.States {
 		r.enter[state.Name] = state.Enter

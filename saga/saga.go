@@ -47,7 +47,9 @@ func (Steps[D]) holds(D)   {}
 func (Machine[D]) holds(D) {}
 
 // A Plan is a definition that has passed [Check].
-type Plan core.Sealed
+type Plan struct{ sealed }
+
+type sealed = core.Sealed
 
 // Check returns the first fault in a definition, naming the step or state. It
 // needs no database, and [Register] does it too.
@@ -57,12 +59,14 @@ func Check[D any](definition Definition[D]) (Plan, error) {
 	if err := d.Check(); err != nil {
 		return Plan{}, fmt.Errorf("saga %.255q: %w", d.Name, err)
 	}
-	return Plan(core.Seal(d)), nil
+	return Plan{core.Seal(d)}, nil
 }
 
 // Retry says how often to try something that fails. A zero field is taken from
 // the saga's own Retry, or else has its default.
 type Retry struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// Attempts is how many failures end the trying. The default is 10.
 	Attempts int
 	// After is the wait after the first failure, which doubles with each further
@@ -70,8 +74,13 @@ type Retry struct {
 	After, MaxWait time.Duration
 }
 
+func (r Retry) erase() core.Retry {
+	return core.Retry{Attempts: r.Attempts, After: r.After, MaxWait: r.MaxWait}
+}
+
 // Reject returns the error with which an action refuses for good, having had no
-// effect. It is not retried. It is the same error as that of inbox.Reject.
+// effect. It is not retried. It is the same error as that of inbox.Reject, so
+// inbox.Rejection recognises it.
 func Reject(reason string) error { return attempt.Reject(reason) }
 
 // A Saga is a registered version of a definition.

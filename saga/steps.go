@@ -97,6 +97,8 @@ func Remote[D, P, R any](consumer string, t message.Type[P, R], payload func(dat
 
 // An Attempt is one run of a [Call].
 type Attempt struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// IdempotencyKey is the same for every attempt at this action of this
 	// instance. Only an operator's retry of a rejection draws a new one.
 	IdempotencyKey string
@@ -145,13 +147,13 @@ func Await[D, P, R any](t message.Type[P, R], hear func(data *D, event P) error)
 
 func (s Steps[D]) erase() *core.Definition {
 	d := &core.Definition{
-		Name: s.Name, Version: s.Version, Events: eraseEvents(s.Events), Retry: core.Retry(s.Retry),
+		Name: s.Name, Version: s.Version, Events: eraseEvents(s.Events), Retry: s.Retry.erase(),
 		Deadline: s.Deadline, Strict: s.StrictUndo,
 	}
 	for _, step := range s.Steps {
 		d.Steps = append(d.Steps, core.Step{
 			Name: step.Name, Do: step.Do.action, Undo: step.Undo.action, Timeout: step.Timeout, UndoTimeout: step.UndoTimeout,
-			Retry: core.Retry(step.Retry), UndoRetry: core.Retry(step.UndoRetry), Pivot: step.Pivot,
+			Retry: step.Retry.erase(), UndoRetry: step.UndoRetry.erase(), Pivot: step.Pivot,
 		})
 	}
 	return d

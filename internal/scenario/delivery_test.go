@@ -250,14 +250,16 @@ func TestARefusedSendLeavesTheTransactionUsable(t *testing.T) {
 	out := s.sender()
 	long := strings.Repeat("é", 128)
 	refusals := map[string]outbox.Envelope{
-		"undeclared consumer":  {Consumer: "nobody", Message: numbered(1)},
-		"limit is 1048576":     {Consumer: rig.Consumer, Message: sale.New(order{Note: strings.Repeat("x", 1<<20)})},
-		"consumer: it has 256": {Consumer: long, Message: numbered(1)},
-		"type: it is empty":    {Consumer: rig.Consumer},
-		"key: it has 256":      {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Key(long)}},
-		"with no NUL":          {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.CorrelationID("a\x00")}},
-		"from 1 to 9999":       {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Deadline(time.Unix(1<<40, 0))}},
-		"unsupported type":     {Consumer: rig.Consumer, Message: message.Message{Type: "T", Payload: t.Name}},
+		"undeclared consumer":   {Consumer: "nobody", Message: numbered(1)},
+		"limit is 1048576":      {Consumer: rig.Consumer, Message: sale.New(order{Note: strings.Repeat("x", 1<<20)})},
+		"consumer: it has 256":  {Consumer: long, Message: numbered(1)},
+		"type: it is empty":     {Consumer: rig.Consumer},
+		"not begin with @":      {Consumer: rig.Consumer, Message: message.Message{Type: "@saga"}},
+		"listener: it is empty": {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.ReplyTo("", "")}},
+		"key: it has 256":       {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Key(long)}},
+		"with no NUL":           {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.CorrelationID("a\x00")}},
+		"from 1 to 9999":        {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Deadline(time.Unix(1<<40, 0))}},
+		"unsupported type":      {Consumer: rig.Consumer, Message: message.Message{Type: "T", Payload: t.Name}},
 	}
 
 	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {

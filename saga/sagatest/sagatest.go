@@ -34,6 +34,8 @@ import (
 
 // Config adjusts an exploration. The zero value needs no server.
 type Config struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
 	// DB, if set, gives each run a transaction, which is rolled back at its end.
 	// Steps, transitions, stand-ins and the invariant all get it, and what fails
 	// or is rejected loses its writes. Without DB they get nil.
@@ -110,7 +112,7 @@ func play[D any](ctx context.Context, db *sql.DB, plan []planned, setup func(*Wo
 	if err != nil {
 		return nil, err
 	}
-	r := &run{World: w, definition: core.Sealed(checked).Open(), plan: plan}
+	r := &run{World: w, definition: core.Open(checked), plan: plan}
 	if err := r.begin(scenario.Key, scenario.Data); err != nil {
 		return nil, err
 	}

@@ -107,7 +107,8 @@ func (w *World) newID() uuid.UUID {
 }
 
 // Handle stands in for the consumer of a type, with a handler as for
-// [inbox.Handle]. As behind an inbox, it applies each message once at most.
+// [inbox.Handle]. As behind an inbox, it applies each message once at most. There
+// is no inbox table, so [inbox.Message.Claim] fails here.
 func Handle[P, R any](w *World, t message.Type[P, R], handle func(context.Context, message.Tx, inbox.Message[P]) (R, error)) {
 	w.handlers[t.Name()] = func(ctx context.Context, f *flight) (json.RawMessage, error) {
 		m := inbox.Message[P]{ID: f.id, Time: w.now, Attempt: f.failures + 1}

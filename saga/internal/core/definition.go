@@ -147,11 +147,14 @@ func find[T any](items []T, is func(*T) bool) *T {
 	return nil
 }
 
-// Sealed hides a Definition from users, in a type that they hold.
+// Sealed hides a Definition from users, in a type that they hold. It has no
+// exported method, so embedding it adds nothing to that type's API.
 type Sealed struct{ definition *Definition }
 
 // Seal wraps d.
 func Seal(d *Definition) Sealed { return Sealed{d} }
 
-// Open unwraps what Seal wrapped.
-func (s Sealed) Open() *Definition { return s.definition }
+// Open unwraps a Sealed, or a value that embeds one.
+func Open(s interface{ open() *Definition }) *Definition { return s.open() }
+
+func (s Sealed) open() *Definition { return s.definition }
