@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,29 +22,10 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// A standIn is the testing.TB of an example, or of a call that is meant to fail.
-type standIn struct {
-	testing.TB
-	cleanups []func()
-}
-
-func exampleTest() (t *standIn, serverURL string) {
-	t = &standIn{}
+func exampleTest() (t *rig.StandIn, serverURL string) {
+	t = &rig.StandIn{}
 	_, serverURL = testenv.Database(t)
 	return t, serverURL
-}
-
-func (*standIn) Helper()                           {}
-func (*standIn) Context() context.Context          { return context.Background() }
-func (*standIn) Output() io.Writer                 { return os.Stderr }
-func (*standIn) Fatal(args ...any)                 { panic(fmt.Sprint(args...)) }
-func (*standIn) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
-func (t *standIn) Cleanup(cleanup func())          { t.cleanups = append(t.cleanups, cleanup) }
-
-func (t *standIn) end() {
-	for _, cleanup := range slices.Backward(t.cleanups) {
-		cleanup()
-	}
 }
 
 func check(t testing.TB, err error) {
@@ -57,17 +36,17 @@ func check(t testing.TB, err error) {
 // failure returns what run fails its test with.
 func failure(run func(testing.TB)) (text string) {
 	defer func() { text = fmt.Sprint(recover()) }()
-	run(&standIn{})
+	run(&rig.StandIn{})
 	return ""
 }
 
 func TestTheDatabaseIsDroppedAfterItsTest(t *testing.T) {
 	t.Parallel()
 	server, url := testenv.Database(t)
-	inner := &standIn{}
+	inner := &rig.StandIn{}
 	name := rig.Value[string](t, amendstest.Database(inner, url), `SELECT current_database() FROM amends.identity`)
 
-	inner.end()
+	inner.Close()
 
 	rig.Expect(t, server, 0, `SELECT count(*) FROM pg_database WHERE datname = $1`, name)
 	for _, bad := range []string{"", "postgres://me:secret@local host/"} {

@@ -16,7 +16,7 @@ var Book = message.Define[Booking, message.None]("Book")
 
 func ExampleConsumer() {
 	t, serverURL := exampleTest() // in a test, its own t and your server
-	defer t.end()
+	defer t.Close()
 	db := amendstest.Database(t, serverURL)
 	_, err := db.Exec(`CREATE TABLE seats (seat text PRIMARY KEY)`)
 	check(t, err)
@@ -46,7 +46,7 @@ func ExampleConsumer() {
 
 func ExampleSender() {
 	t, serverURL := exampleTest() // in a test, its own t and your server
-	defer t.end()
+	defer t.Close()
 	db := amendstest.Database(t, serverURL)
 	sender := amendstest.NewSender(t, db, outbox.Consumer{Name: "theatre"})
 	check(t, outbox.OnRejected(sender.Outbox, Book, func(_ context.Context, _ message.Tx, m outbox.Rejected[Booking]) error {

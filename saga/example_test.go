@@ -5,9 +5,62 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 )
+
+// The second step is rejected, so the first is undone.
+func Example() {
+	ctx, stage := context.Background(), rig.NewStage(`CREATE TABLE seats (seat text)`)
+	defer stage.Close()
+	run := func(statement string) saga.Action[string] {
+		return saga.Local(func(ctx context.Context, tx message.Tx, seat *string) error {
+			_, err := tx.ExecContext(ctx, statement, *seat)
+			return err
+		})
+	}
+	pay := saga.Call(func(context.Context, saga.Attempt, *string) error { return saga.Reject("the card was declined") })
+
+	engine := saga.New(stage.DB, saga.Config{}) // with an Outbox, for remote steps
+	booking, err := saga.Register(ctx, engine, saga.Steps[string]{Name: "booking", Steps: []saga.Step[string]{
+		{Name: "hold", Do: run(`INSERT INTO seats VALUES ($1)`), Undo: run(`DELETE FROM seats WHERE seat = $1`)},
+		{Name: "pay", Do: pay},
+	}})
+	if err != nil {
+		panic(err)
+	}
+	stage.Start(engine) // calls Run
+
+	tx, err := stage.DB.BeginTx(ctx, nil)
+	if err != nil {
+		panic(err)
+	}
+	defer tx.Rollback()
+	if _, err := booking.Start(ctx, tx, "booking-1", "A1"); err != nil {
+		panic(err)
+	}
+	if err := tx.Commit(); err != nil {
+		panic(err)
+	}
+
+	var instance saga.Instance
+	for ; !instance.Status.Finished(); time.Sleep(5 * time.Millisecond) {
+		if instance, _, err = booking.Lookup(ctx, "booking-1"); err != nil {
+			panic(err)
+		}
+	}
+	for _, entry := range instance.History {
+		fmt.Println(entry)
+	}
+	// Output:
+	// started
+	// hold done
+	// pay rejected: the card was declined
+	// turned round: pay was rejected: the card was declined
+	// undo hold done
+	// compensated
+}
 
 func ExampleSteps() {
 	type Trip struct{ Flight, Seat string }

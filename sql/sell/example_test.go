@@ -1,0 +1,26 @@
+package sell_test
+
+import (
+	"context"
+	"database/sql"
+	"log"
+	"os"
+
+	_ "github.com/lib/pq"
+
+	"github.com/amends/amends/sql/schema"
+	"github.com/amends/amends/sql/sell"
+)
+
+func ExampleMigrate() {
+	db, err := sql.Open("postgres", os.Getenv("AMENDS_DATABASE_URL"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := schema.Migrate(context.Background(), db); err != nil {
+		log.Fatal(err)
+	}
+	if err := sell.Migrate(context.Background(), db); err != nil {
+		log.Fatal(err)
+	}
+}
