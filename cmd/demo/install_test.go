@@ -23,7 +23,7 @@ func TestAnInstalledDemoRunsTheProgramsBesideItAndNamesAMissingOne(t *testing.T)
 	}
 
 	s := startAt(t, link, "payouts", "--pause=1m")
-	s.expect(`B1.*M1`)
+	s.expect(`M1 at B1 pays`)
 	s.must(s.process.Signal(os.Interrupt))
 	s.expect(`interrupted`)
 	s.expectEnd(1)
