@@ -38,7 +38,7 @@ type Record struct {
 }
 
 func (r *Record) fields() []any {
-	return []any{&r.Time, &r.Operator, &r.Role, &r.Verb, &r.Kind, &r.Subject, orZero(&r.Consumer), orZero(&r.Detail), orZero(&r.Reason)}
+	return []any{finite(&r.Time), &r.Operator, &r.Role, &r.Verb, &r.Kind, &r.Subject, orZero(&r.Consumer), orZero(&r.Detail), orZero(&r.Reason)}
 }
 
 const recordColumns = `create_time, operator, role, verb, kind, subject, consumer, detail, reason`

@@ -38,22 +38,6 @@ var functions = template.FuncMap{
 	"short": func(id uuid.UUID) string { return "…" + id.String()[28:] },
 }
 
-// visible writes as escapes the characters that could steer a terminal, for
-// someone who reads a page with curl, or reorder the text around them. It is
-// applied to whole pages, so no template can forget it.
-func visible(text string) string {
-	var b strings.Builder
-	b.Grow(len(text))
-	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
-
 // sentence makes one of an error's text.
 func sentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)

@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
@@ -50,7 +52,8 @@ func render[T any](w http.ResponseWriter, r *http.Request, status int, p page, d
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, visible(whole.String())) // It fails only when the client has left.
+	// The whole page is made inert, for someone who reads it with curl, so that no template can forget.
+	_, _ = io.WriteString(w, inert.Page(whole.String())) // It fails only when the client has left.
 	return nil
 }
 
@@ -104,7 +107,7 @@ func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	title := cmp.Or(faultTitles[fault.Status], "Something went wrong")
 	if !browsing(r) || render(w, r, fault.Status, page{"fault", title, ""}, [2]string{title, fault.Text}) != nil {
-		program.Problem(w, fault.Status, visible(fault.Text))
+		web.Problem(w, fault.Status, inert.Page(fault.Text))
 	}
 }
 
@@ -118,7 +121,7 @@ func conclude(w http.ResponseWriter, r *http.Request, n notice, fallback string)
 		if n.Tone == "bad" {
 			status = http.StatusConflict
 		}
-		program.Respond(w, status, map[string]string{"outcome": visible(n.Text)})
+		web.Respond(w, status, map[string]string{"outcome": inert.Page(n.Text)})
 		return
 	}
 	// A browser drops a cookie of over 4 KiB.

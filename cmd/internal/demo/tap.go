@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/inert"
 )
 
 // A tap listens in on a Redis channel, as redis-cli would.
@@ -42,7 +42,7 @@ func (t *tap) await(ctx context.Context, id uuid.UUID) (string, error) {
 		case m := <-t.sub.Channel():
 			if strings.Contains(m.Payload, id.String()) {
 				t.last = m.Payload
-				return program.Printable(m.Payload), nil
+				return inert.Line(m.Payload), nil
 			}
 		case <-ctx.Done():
 			return "", fmt.Errorf("wait for a frame on %s: %w", t.channel, ctx.Err())

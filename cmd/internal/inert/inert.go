@@ -1,4 +1,5 @@
-// Package inert keeps the JSON that a command prints from steering a terminal.
+// Package inert keeps users' text from steering a terminal, or reordering the
+// text around it.
 package inert
 
 import (
@@ -6,7 +7,31 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
 )
+
+// Line writes such characters as escapes, and line ends too, so that text cannot
+// pose as another line of output.
+func Line(text string) string { return escape(text, "") }
+
+// Page is Line for text that may keep its line ends and tabs.
+func Page(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
+
+func escape(text, spared string) string {
+	var b strings.Builder
+	b.Grow(len(text))
+	for _, r := range text {
+		steers := unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)
+		if steers && !strings.ContainsRune(spared, r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
 
 // JSON returns a writer that escapes the control characters from U+0080 to U+009F,
 // which encoders leave as they are and a terminal may obey. They can stand only in

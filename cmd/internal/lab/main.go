@@ -10,7 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9/logging"
 
-	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/internal/servers"
 )
@@ -25,7 +25,7 @@ func Main[Grammar any](name, summary string, grammar *Grammar, args []string, ru
 		kong.Name(name), kong.Description(summary), kong.Embed(&flags), kong.Vars{"version": name + " " + release.Version()},
 	).Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s (see %[1]s --help)\n", name, program.Printable(err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s (see %[1]s --help)\n", name, inert.Line(err.Error()))
 		return 2
 	}
 	logging.Disable()

@@ -61,6 +61,10 @@ func named(ctx context.Context, tx *store.Tx, verb store.Verb, consumer string, 
 	return refs, nil
 }
 
+// StopAt leaves out of the plan the rows after one. It is for an operator who was
+// asked before the plan was made, and so has not seen them.
+func (p *Plan) StopAt(row int64) { p.stored.StopAt(row) }
+
 // Preview says what Apply would do if nothing moved meanwhile.
 func (p *Plan) Preview() Outcome {
 	o := p.outcome(p.stored.Tally)
@@ -82,7 +86,7 @@ func (p *Plan) Apply(ctx context.Context) (Outcome, error) {
 
 // An Outcome is what a change did, or would do.
 type Outcome struct {
-	Verb    store.Verb  `json:"action"`
+	Verb    store.Verb  `json:"verb"`
 	DryRun  bool        `json:"dry_run"`
 	Changed int         `json:"changed"`
 	Skipped []Skipped   `json:"skipped"`

@@ -61,7 +61,7 @@ func (f *facts) diagnose(s Status) []Finding {
 		d.find("unrouted", false, "worker consumers route CONSUMER "+shellWord(u.Type),
 			"%s of type %s went to nobody. If someone should hear the next, route it.", Plural(u.Count, "event"), u.Type)
 	}
-	return orEmpty(append(d.urgent, d.notable...))
+	return OrEmpty(append(d.urgent, d.notable...))
 }
 
 func (d *diagnosis) servers() {

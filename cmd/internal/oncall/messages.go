@@ -84,7 +84,7 @@ func (d *Desk) Message(ctx context.Context, h Handle, consumer string) ([]Detail
 				return nil, err
 			}
 			own := slices.DeleteFunc(slices.Clone(records), func(r store.Record) bool { return r.Consumer != m.Consumer })
-			all[i] = Detail{m, Why(m), contents, orEmpty(own)}
+			all[i] = Detail{m, Why(m), contents, OrEmpty(own)}
 		}
 		return all, nil
 	})

@@ -9,8 +9,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
@@ -27,6 +27,8 @@ type Desk struct {
 	db        *store.DB
 	peers     []peer
 	transport message.Transport
+	// long is the age at which a transaction is a finding.
+	long time.Duration
 }
 
 type peer struct {
@@ -48,6 +50,7 @@ func New(db *sql.DB, config Config) *Desk {
 		Sagas:     saga.New(db, saga.Config{Logger: config.Logger, Unprepared: true}),
 		db:        store.New(db, store.Options{Unprepared: true}),
 		transport: config.Transport,
+		long:      longTransaction,
 	}
 	for _, p := range config.Peers {
 		d.peers = append(d.peers, peer{p.Name, store.New(p.DB, store.Options{Unprepared: true})})
@@ -84,18 +87,21 @@ func read[T any](ctx context.Context, db *store.DB, work func(*store.Tx) (T, err
 	return value, err
 }
 
-// Plural counts a regular noun, as in "1 message" and "2 messages".
-func Plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-// orEmpty makes JSON show no items as [], not null.
-func orEmpty[T any](items []T) []T {
+// OrEmpty makes JSON show no items as [], not null.
+func OrEmpty[T any](items []T) []T {
 	if items == nil {
 		return []T{}
 	}
 	return items
+}
+
+// distinct returns the values that a field has, other than zero, in the order met.
+func distinct[T any, V comparable](items []T, field func(T) V) []V {
+	values, seen := []V{}, map[V]bool{*new(V): true}
+	for _, item := range items {
+		if value := field(item); !seen[value] {
+			values, seen[value] = append(values, value), true
+		}
+	}
+	return values
 }

@@ -52,7 +52,7 @@ type ConsumerStatus struct {
 	// OldestMessage holds the consumer's purge horizon back.
 	OldestMessage *OldestMessage `json:"oldest_message,omitempty"`
 	Paused        bool           `json:"paused,omitempty"`
-	LastReply     time.Time      `json:"last_reply,omitzero"`
+	LastReply     time.Time      `json:"reply_time,omitzero"`
 	// Subscribed says whether anyone listens for its frames. It is nil where Redis
 	// is not set or does not answer.
 	Subscribed *bool `json:"subscribed,omitempty"`
@@ -102,13 +102,13 @@ type SagaStatus struct {
 	Stuck        int    `json:"stuck"`
 	// Served means that a running process has this version.
 	Served     bool      `json:"served"`
-	LastServed time.Time `json:"last_served"`
+	LastServed time.Time `json:"served_time"`
 }
 
 // A JobStatus is a scheduled job's latest run, by any process.
 type JobStatus struct {
 	Name string `json:"name"`
 	// LastRun is zero if it has never run.
-	LastRun time.Time `json:"last_run,omitzero"`
+	LastRun time.Time `json:"run_time,omitzero"`
 	Error   string    `json:"error,omitempty"`
 }

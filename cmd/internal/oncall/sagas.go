@@ -18,7 +18,7 @@ const (
 
 // A SagaChange is an operator's request to one instance.
 type SagaChange struct {
-	Verb SagaVerb `json:"action"`
+	Verb SagaVerb `json:"verb"`
 	Name string   `json:"name"`
 	Key  string   `json:"key"`
 	// Task is the stuck task to retry or skip. It may be left out.
@@ -41,7 +41,7 @@ func (d *Desk) ChangeSaga(ctx context.Context, c SagaChange, by Signature) error
 		case CancelSaga:
 			err = d.Sagas.Cancel(ctx, raw, c.Name, c.Key, by.Reason)
 		default:
-			err = misuse("action", "want retry, skip or cancel")
+			err = misuse("verb", "want retry, skip or cancel")
 		}
 		if err != nil {
 			return err
@@ -56,7 +56,7 @@ func (d *Desk) SagaActions(ctx context.Context, name, key string) ([]store.Recor
 	records, err := read(ctx, d.db, func(tx *store.Tx) ([]store.Record, error) {
 		return tx.RecordsOf(ctx, store.KindSaga, sagaSubject(name, key), shownActions)
 	})
-	return orEmpty(records), err
+	return OrEmpty(records), err
 }
 
 // sagaSubject names an instance as it would be typed, so no two share a subject.

@@ -48,7 +48,7 @@ func (d *Desk) Status(ctx context.Context) (Status, error) {
 		if err := f.readMessages(ctx, tx); err != nil {
 			return err
 		}
-		return f.readRest(ctx, tx)
+		return f.readRest(ctx, tx, d.long)
 	})
 	if err != nil {
 		return Status{}, fmt.Errorf("read the status: %w", err)
@@ -85,7 +85,7 @@ func (f *facts) readMessages(ctx context.Context, tx *store.Tx) (err error) {
 	return f.readCauses(ctx, tx)
 }
 
-func (f *facts) readRest(ctx context.Context, tx *store.Tx) (err error) {
+func (f *facts) readRest(ctx context.Context, tx *store.Tx, long time.Duration) (err error) {
 	if f.declared, err = tx.Consumers(ctx); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (f *facts) readRest(ctx context.Context, tx *store.Tx) (err error) {
 	if f.unrouted, err = tx.Unrouted(ctx); err != nil {
 		return err
 	}
-	f.holders, err = tx.Holders(ctx, longTransaction)
+	f.holders, err = tx.Holders(ctx, long)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package oncall
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -42,4 +43,12 @@ func About(estimated bool) string {
 		return "about "
 	}
 	return ""
+}
+
+// Plural counts a regular noun, as in "1 message" and "2 messages".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

@@ -191,14 +191,3 @@ func (t *tracer) correlationIDs() []string {
 func (t *tracer) messages() []uuid.UUID {
 	return distinct(t.leads(), func(l store.Lead) uuid.UUID { return l.Message })
 }
-
-// distinct returns the values that a field has, other than zero, in the order met.
-func distinct[T any, V comparable](items []T, field func(T) V) []V {
-	values, seen := []V{}, map[V]bool{*new(V): true}
-	for _, item := range items {
-		if value := field(item); !seen[value] {
-			values, seen[value] = append(values, value), true
-		}
-	}
-	return values
-}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/payouts/calendar"
 	"github.com/amends/amends/cmd/internal/payouts/sepa"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/message"
 )
 
@@ -55,7 +56,7 @@ func loadAccount(ctx context.Context, tx message.Tx, bank, merchant string) (a a
 		FROM payout_account WHERE bank = $1 AND merchant = $2`, bank, merchant,
 	).Scan(&a.holder.Name, &a.holder.IBAN, &a.holder.BIC, &a.calendar.Clock, &zone, &grace, &a.late, &closed, &now)
 	if errors.Is(err, sql.ErrNoRows) {
-		err = &refusal{"merchant", fmt.Errorf("%q has no account at bank %q; payouts account set makes one", merchant, bank)}
+		err = web.Refuse("merchant", fmt.Errorf("%q has no account at bank %q; payouts account set makes one", merchant, bank))
 	}
 	if err != nil {
 		return a, now, err

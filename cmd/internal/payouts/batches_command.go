@@ -11,6 +11,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/message"
 )
@@ -42,11 +43,11 @@ func (c listCommand) Run(ctx context.Context, env *program.Env) error {
 		return err
 	}
 	if c.JSON {
-		return json.NewEncoder(env.Stdout).Encode(batches)
+		return json.NewEncoder(inert.JSON(env.Stdout)).Encode(map[string][]batch{"batches": batches})
 	}
 	rows := []string{"BATCH\tSTATUS\tCUT-OFF\tPAYMENTS\tEUR\tPROBLEM"}
 	for _, b := range batches {
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%s", b.ID, b.Status, b.Cutoff.Format(time.RFC3339), b.Payments, b.Total, program.Printable(b.Problem)))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%s", b.ID, b.Status, b.Cutoff.Format(time.RFC3339), b.Payments, b.Total, inert.Line(b.Problem)))
 	}
 	return printTable(env.Stdout, rows)
 }
@@ -83,11 +84,11 @@ func (c oneBatch) Run(ctx context.Context, env *program.Env) error {
 		return err
 	}
 	if c.JSON {
-		return json.NewEncoder(env.Stdout).Encode(b)
+		return json.NewEncoder(inert.JSON(env.Stdout)).Encode(b)
 	}
 	var rows []string
 	for _, row := range [][2]string{
-		{"batch", b.ID}, {"status", string(b.Status)}, {"problem", program.Printable(b.Problem)},
+		{"batch", b.ID}, {"status", string(b.Status)}, {"problem", inert.Line(b.Problem)},
 		{"cut-off", b.Cutoff.Format(time.RFC3339)}, {"due", b.DueTime.Format(time.RFC3339)},
 		{"payments", fmt.Sprint(b.Payments)}, {"EUR", b.Total.String()},
 		{"execution date", string(b.ExecutionDate)}, {"MsgId", b.MsgID}, {"file", b.File}, {"SHA-256", b.SHA256},

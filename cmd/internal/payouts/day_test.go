@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/internal/rig"
 )
 
@@ -212,7 +213,7 @@ func TestBadInputIsRefusedAndLeavesNothing(t *testing.T) {
 	w.serve()
 	w.expectIn(w.expect(w.pay(order("a")), "http", "400")["detail"], `merchant "M1" has no account`)
 	w.expectIn(w.expect(w.pay(order("a", "name", "张伟")), "http", "400")["detail"], "name has '张'")
-	w.expect(w.pay(order("a", "reference", strings.Repeat(" ", maxBodyBytes))), "http", "413")
+	w.expect(w.pay(order("a", "reference", strings.Repeat(" ", web.MaxBodyBytes))), "http", "413")
 	w.expect(w.ask("POST", "/payments/a/cancel", []byte(`{"id":"b"}`)), "http", "400")
 	rig.Expect(t, w.db, 0, `SELECT (SELECT count(*) FROM payout_instruction) + (SELECT count(*) FROM payout_batch)`)
 }

@@ -2,12 +2,10 @@ package payouts
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 
-	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 )
@@ -19,23 +17,22 @@ func (o *office) routes() http.Handler {
 	mux.Handle("POST /payments", route(o, http.StatusAccepted, o.postPayment))
 	mux.Handle("POST /payments/{id}/cancel", route(o, http.StatusOK, o.postCancellation))
 	mux.Handle("GET /payments/{id}", route(o, http.StatusOK, o.getPayment))
-	// Otherwise any web page could pay, through a browser that can reach this port.
-	return http.NewCrossOriginProtection().Handler(mux)
+	return web.SameOrigin(mux)
 }
 
 // route answers with what handle returns, given the request's body.
 func route[T any](o *office, success int, handle func(*http.Request, []byte, http.Header) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-		if _, large := errors.AsType[*http.MaxBytesError](err); large {
-			o.fail(w, r, &refusal{"body", errTooLarge})
-		} else if err != nil {
-			o.fail(w, r, &refusal{"body", fmt.Errorf("could not be read: %w", err)})
-		} else if answer, err := handle(r, body, w.Header()); err != nil {
-			o.fail(w, r, err)
-		} else {
-			program.Respond(w, success, answer)
+		var answer T
+		body, err := web.ReadBody(w, r)
+		if err == nil {
+			answer, err = handle(r, body, w.Header())
 		}
+		if err != nil {
+			o.fail(w, r, err)
+			return
+		}
+		web.Respond(w, success, answer)
 	}
 }
 
@@ -75,7 +72,7 @@ type standing struct {
 func (o *office) getPayment(r *http.Request, _ []byte, _ http.Header) (answer standing, err error) {
 	id, err := parseID(r.PathValue("id"))
 	if err != nil {
-		return answer, &refusal{"id", errNoPayment}
+		return answer, web.Refuse("id", errNoPayment)
 	}
 	err = o.inTx(r.Context(), func(tx message.Tx) error {
 		p, err := findPayment(r.Context(), tx, id)
@@ -83,7 +80,7 @@ func (o *office) getPayment(r *http.Request, _ []byte, _ http.Header) (answer st
 		case err != nil:
 			return err
 		case p == nil:
-			return &refusal{"id", errNoPayment}
+			return web.Refuse("id", errNoPayment)
 		}
 		if answer.receipt = p.receipt; p.Status == pending || p.Status == cancelled {
 			return nil
@@ -98,19 +95,19 @@ func (o *office) getPayment(r *http.Request, _ []byte, _ http.Header) (answer st
 func (o *office) fail(w http.ResponseWriter, r *http.Request, err error) {
 	// A commit can take effect and yet fail to say so.
 	const advice = "; it may or may not have taken effect, so send it again with the same id"
-	switch _, refused := errors.AsType[*refusal](err); {
+	switch _, refused := errors.AsType[*web.FieldError](err); {
 	case errors.Is(err, errIDTaken):
-		program.Problem(w, http.StatusConflict, err.Error())
+		web.Problem(w, http.StatusConflict, err.Error())
 	case errors.Is(err, errNoPayment):
-		program.Problem(w, http.StatusNotFound, err.Error())
-	case errors.Is(err, errTooLarge):
-		program.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
+		web.Problem(w, http.StatusNotFound, err.Error())
+	case errors.Is(err, web.ErrTooLarge):
+		web.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
 	case refused:
-		program.Problem(w, http.StatusBadRequest, err.Error())
+		web.Problem(w, http.StatusBadRequest, err.Error())
 	case store.Transient(err), store.Cancelled(err), r.Context().Err() != nil:
-		program.Problem(w, http.StatusServiceUnavailable, "the request found the database away or busy"+advice)
+		web.Problem(w, http.StatusServiceUnavailable, "the request found the database away or busy"+advice)
 	default:
 		o.log.ErrorContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)
-		program.Problem(w, http.StatusInternalServerError, "the request failed, and the log has the cause"+advice)
+		web.Problem(w, http.StatusInternalServerError, "the request failed, and the log has the cause"+advice)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/amends/amends/cmd/internal/payouts/sepa"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -55,7 +56,7 @@ func (o *office) pay(ctx context.Context, tx message.Tx, p payment, from origin)
 	case earlier != nil && bytes.Equal(earlier.Fingerprint, p.fingerprint()):
 		return earlier.firstAnswer(), nil
 	case earlier != nil:
-		return receipt{}, &refusal{"id", errIDTaken}
+		return receipt{}, web.Refuse("id", errIDTaken)
 	}
 	at, err := o.place(ctx, tx, p.address, from)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/jobs"
@@ -37,10 +38,7 @@ func (c serveCommand) Run(ctx context.Context, env *program.Env) error {
 		if err != nil {
 			return nil, err
 		}
-		scheduler, err := jobs.New(env.DB, jobs.Config{
-			Resend: string(s.ResendSchedule), Purge: string(s.PurgeSchedule), Logger: env.Log,
-			InboxRetention: time.Duration(s.InboxRetention), HistoryRetention: time.Duration(s.HistoryRetention),
-		})
+		scheduler, err := jobs.New(env.DB, env.Jobs())
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +85,7 @@ func (o *office) onCancelPayment(ctx context.Context, tx message.Tx, m inbox.Mes
 
 // verdict rejects what HTTP would refuse.
 func verdict(err error) error {
-	if r, ok := errors.AsType[*refusal](err); ok {
+	if r, ok := errors.AsType[*web.FieldError](err); ok {
 		return inbox.Reject(r.Error())
 	}
 	return err

@@ -1,7 +1,10 @@
 package program
 
 import (
+	"time"
+
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
@@ -22,4 +25,13 @@ func (e *Env) Inbox(t message.Transport, config inbox.Config) *inbox.Inbox {
 func (e *Env) Sagas(config saga.Config) *saga.Engine {
 	config.Logger, config.TracerProvider, config.MeterProvider = e.Log, e.telemetry.Traces, e.telemetry.Meters
 	return saga.New(e.DB, config)
+}
+
+// Jobs returns the settings of the scheduled jobs.
+func (e *Env) Jobs() jobs.Config {
+	s := e.Settings
+	return jobs.Config{
+		Resend: string(s.ResendSchedule), Purge: string(s.PurgeSchedule), Logger: e.Log,
+		InboxRetention: time.Duration(s.InboxRetention), HistoryRetention: time.Duration(s.HistoryRetention),
+	}
 }

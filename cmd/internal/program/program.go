@@ -21,6 +21,7 @@ import (
 	"github.com/lib/pq/pqerror"
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/sql/schema"
@@ -138,6 +139,6 @@ func await(ctx context.Context, restoreSignals func(), done <-chan error) error 
 }
 
 func (p Program) exit(status int, err error) {
-	fmt.Fprintf(os.Stderr, "%s: %s\n", p.Name, Printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	fmt.Fprintf(os.Stderr, "%s: %s\n", p.Name, inert.Line(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	os.Exit(status)
 }

@@ -4,45 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
 
-const (
-	maxBodyBytes = 64 << 10
-	keyHeader    = "Idempotency-Key"
-)
-
-type serveCommand struct{}
-
-func (serveCommand) Run(ctx context.Context, env *program.Env) error {
-	return env.Serve(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
-		s, err := newShop(ctx, env, t)
-		if err != nil {
-			return nil, err
-		}
-		return &program.Service{
-			Tasks:  []program.Task{s.out.Run, s.forgetKeys},
-			Ready:  s.out.Ready,
-			Routes: s.routes(),
-		}, nil
-	})
-}
+const keyHeader = "Idempotency-Key"
 
 func (s *shop) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /orders", s.postOrder)
 	mux.HandleFunc("GET /orders/{id}", s.getOrder)
 	mux.HandleFunc("DELETE /orders/{id}", s.deleteOrder)
-	return mux
+	return web.SameOrigin(mux)
 }
 
 var refusalStatus = map[outcome]int{
@@ -59,19 +39,19 @@ type orderBody struct {
 
 func (s *shop) postOrder(w http.ResponseWriter, r *http.Request) {
 	req, err := readRequest(w, r)
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		program.Problem(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("body is over the limit of %d KiB", maxBodyBytes>>10))
+	if errors.Is(err, web.ErrTooLarge) {
+		web.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
 		return
 	}
 	if err != nil {
-		program.Problem(w, http.StatusBadRequest, err.Error())
+		web.Problem(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	switch a, err := s.place(r.Context(), req); {
 	case err != nil:
 		s.fail(w, r, err)
 	case a.outcome != placed:
-		program.Problem(w, refusalStatus[a.outcome], a.refusal(req.order))
+		web.Problem(w, refusalStatus[a.outcome], a.refusal(req.order))
 	default:
 		accepted(w, a.id)
 	}
@@ -80,7 +60,7 @@ func (s *shop) postOrder(w http.ResponseWriter, r *http.Request) {
 // accepted points the caller to where the order's end will show.
 func accepted(w http.ResponseWriter, id uuid.UUID) {
 	w.Header().Set("Location", "/orders/"+id.String())
-	program.Respond(w, http.StatusAccepted, orderBody{ID: id})
+	web.Respond(w, http.StatusAccepted, orderBody{ID: id})
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
@@ -91,9 +71,9 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
 	if err := checkText(keyHeader, req.key, message.MaxNameBytes); err != nil {
 		return req, err
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	body, err := web.ReadBody(w, r)
 	if err != nil {
-		return req, fmt.Errorf("body could not be read: %w", err)
+		return req, err
 	}
 	req.order, err = parseOrder(body)
 	return req, err
@@ -103,13 +83,13 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
 func orderID(w http.ResponseWriter, r *http.Request) (uuid.UUID, bool) {
 	id, err := uuid.Parse(r.PathValue("id"))
 	if err != nil {
-		program.Problem(w, http.StatusNotFound, "id is not a UUID; use the one that POST /orders answered with")
+		web.Problem(w, http.StatusNotFound, "id is not a UUID; use the one that POST /orders answered with")
 	}
 	return id, err == nil
 }
 
 func unknownOrder(w http.ResponseWriter, id uuid.UUID) {
-	program.Problem(w, http.StatusNotFound, fmt.Sprintf("no order has the id %s", id))
+	web.Problem(w, http.StatusNotFound, fmt.Sprintf("no order has the id %s", id))
 }
 
 func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
@@ -124,11 +104,11 @@ func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
 		s.fail(w, r, err)
 	case !status.Settled:
 		// Also with a verdict in hand, so that "rejected" always means restocked.
-		program.Respond(w, http.StatusOK, orderBody{ID: id, Status: "pending"})
+		web.Respond(w, http.StatusOK, orderBody{ID: id, Status: "pending"})
 	case status.Verdict == message.Applied:
-		program.Respond(w, http.StatusOK, orderBody{ID: id, Status: "sold"})
+		web.Respond(w, http.StatusOK, orderBody{ID: id, Status: "sold"})
 	default:
-		program.Respond(w, http.StatusOK, orderBody{ID: id, Status: "rejected", Reason: status.Reason})
+		web.Respond(w, http.StatusOK, orderBody{ID: id, Status: "rejected", Reason: status.Reason})
 	}
 }
 
@@ -139,11 +119,11 @@ func (s *shop) fail(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case errors.Is(err, errInDoubt):
 		log.Warn("a commit got no answer")
-		program.Problem(w, http.StatusServiceUnavailable, errInDoubt.Error()+"; only a request with an "+keyHeader+" is safe to repeat")
+		web.Problem(w, http.StatusServiceUnavailable, errInDoubt.Error()+"; only a request with an "+keyHeader+" is safe to repeat")
 	case store.Transient(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
-		program.Problem(w, http.StatusServiceUnavailable, "the database is away or busy; nothing was written, so try again")
+		web.Problem(w, http.StatusServiceUnavailable, "the database is away or busy; nothing was written, so try again")
 	default:
 		log.Error("a request failed")
-		program.Problem(w, http.StatusInternalServerError, "the request failed and nothing was written; the log has the cause, under its correlation id")
+		web.Problem(w, http.StatusInternalServerError, "the request failed and nothing was written; the log has the cause, under its correlation id")
 	}
 }

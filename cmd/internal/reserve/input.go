@@ -1,7 +1,6 @@
 package reserve
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/cmd/internal/web"
 )
 
 const (
@@ -24,62 +24,28 @@ const (
 
 // parseOrder reads the body of POST /orders. Each error names its field.
 func parseOrder(body []byte) (order sale.Order, err error) {
-	fields, err := parseObject(body)
+	fields, err := web.Fields(body, "product", "amount", "customer")
 	if err != nil {
 		return order, err
 	}
 	for _, name := range []string{"product", "amount"} {
-		if fields[name] == "" {
+		if fields[name] == nil {
 			return order, fmt.Errorf("%s is missing", name)
 		}
 	}
-	if json.Unmarshal([]byte(fields["product"]), &order.Product) != nil {
+	if json.Unmarshal(fields["product"], &order.Product) != nil {
 		return order, errors.New("product must be a string")
 	}
 	if err := checkProduct(order.Product); err != nil {
 		return order, err
 	}
-	if order.Amount, err = parseAmount(fields["amount"], 1); err != nil {
+	if order.Amount, err = parseAmount(string(fields["amount"]), 1); err != nil {
 		return order, err
 	}
-	if fields["customer"] != "" {
-		order.Customer, err = parseCustomer(fields["customer"])
+	if fields["customer"] != nil {
+		order.Customer, err = parseCustomer(string(fields["customer"]))
 	}
 	return order, err
-}
-
-// parseObject returns the JSON text of each field that is not null, by its
-// name in lower case. It refuses what encoding/json would guess at: a field
-// given twice, a misspelt one, and bytes that are not UTF-8.
-func parseObject(body []byte) (map[string]string, error) {
-	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
-	if !utf8.Valid(body) {
-		return nil, errors.New("body is not UTF-8")
-	}
-	if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
-		return nil, fmt.Errorf("body is not valid JSON: %w", err)
-	}
-	dec := json.NewDecoder(bytes.NewReader(body))
-	if open, err := dec.Token(); err != nil || open != json.Delim('{') {
-		return nil, errors.New(`body must be a JSON object, such as {"product":"ProductCode","amount":2}`)
-	}
-	fields := map[string]string{}
-	for dec.More() {
-		var value json.RawMessage
-		token, err := dec.Token()
-		if err = errors.Join(err, dec.Decode(&value)); err != nil {
-			return nil, fmt.Errorf("body is not valid JSON: %w", err)
-		}
-		name := strings.ToLower(fmt.Sprint(token))
-		if name != "product" && name != "amount" && name != "customer" {
-			return nil, fmt.Errorf("field %.40q is unknown; an order has product, amount and customer", token)
-		}
-		if _, twice := fields[name]; twice {
-			return nil, fmt.Errorf("%s is given twice", name)
-		}
-		fields[name] = strings.TrimPrefix(string(value), "null")
-	}
-	return fields, nil
 }
 
 func checkProduct(name string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 )
 
@@ -80,17 +81,14 @@ func fingerprint(o sale.Order) string {
 // forgetKeys deletes expired keys until ctx ends. It only saves space: a claim
 // takes over an expired key that is still there.
 func (s *shop) forgetKeys(ctx context.Context) error {
-	tick := time.NewTicker(min(max(s.keyRetention, time.Second), time.Minute))
-	defer tick.Stop()
+	gap := min(max(s.keyRetention, time.Second), time.Minute)
 	for {
 		err := deleteExpiredOrderKeys(ctx, s.db, s.keyRetention)
 		if err != nil && ctx.Err() == nil && !store.Transient(err) {
 			s.log.Error("expired idempotency keys are piling up", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !loop.Sleep(ctx, gap) {
 			return nil
-		case <-tick.C:
 		}
 	}
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 )
@@ -159,11 +161,8 @@ func (s *shop) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
 		case status.Settled && status.Verdict == message.Applied:
 			return "applied: sold", nil
 		case status.Settled:
-			return "rejected: " + program.Printable(status.Reason), nil
+			return "rejected: " + inert.Line(status.Reason), nil
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(verdictPoll):
-		}
+		loop.Sleep(ctx, verdictPoll)
 	}
 }

@@ -35,6 +35,22 @@ func Program() program.Program {
 	}
 }
 
+type serveCommand struct{}
+
+func (serveCommand) Run(ctx context.Context, env *program.Env) error {
+	return env.Serve(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
+		s, err := newShop(ctx, env, t)
+		if err != nil {
+			return nil, err
+		}
+		return &program.Service{
+			Tasks:  []program.Task{s.out.Run, s.forgetKeys},
+			Ready:  s.out.Ready,
+			Routes: s.routes(),
+		}, nil
+	})
+}
+
 // A shop is a Desk, with the routes and commands around it.
 type shop struct{ *Desk }
 

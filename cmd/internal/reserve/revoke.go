@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/cmd/internal/web"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -27,12 +27,12 @@ func (s *shop) deleteOrder(w http.ResponseWriter, r *http.Request) {
 	case errors.Is(err, outbox.ErrNotFound):
 		unknownOrder(w, id)
 	case errors.Is(err, outbox.ErrDecided):
-		program.Problem(w, http.StatusConflict, "the order has settled, so it is too late to revoke it; GET it to see how")
+		web.Problem(w, http.StatusConflict, "the order has settled, so it is too late to revoke it; GET it to see how")
 	case errors.Is(err, store.ErrBare):
 		w.Header().Set("Allow", "GET, HEAD")
-		program.Problem(w, http.StatusMethodNotAllowed, "orders travel in the bare format (AMENDS_FORMAT), which cannot revoke; the order stands")
+		web.Problem(w, http.StatusMethodNotAllowed, "orders travel in the bare format (AMENDS_FORMAT), which cannot revoke; the order stands")
 	case errors.Is(err, errRevokeInDoubt):
-		program.Problem(w, http.StatusServiceUnavailable, errRevokeInDoubt.Error()+"; it is safe to repeat")
+		web.Problem(w, http.StatusServiceUnavailable, errRevokeInDoubt.Error()+"; it is safe to repeat")
 	case err != nil:
 		s.fail(w, r, err)
 	default:

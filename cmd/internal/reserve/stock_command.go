@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/tables"
 )
@@ -42,6 +43,6 @@ func (c *setStockCommand) Run(ctx context.Context, env *program.Env) error {
 	if err := tx.Commit(); err != nil {
 		return fmt.Errorf("the stock may or may not have been set: %w", err)
 	}
-	_, err = fmt.Fprintf(env.Stdout, "%s: %d in stock\n", program.Printable(c.Product), c.amount)
+	_, err = fmt.Fprintf(env.Stdout, "%s: %d in stock\n", inert.Line(c.Product), c.amount)
 	return err
 }

@@ -4,7 +4,6 @@ package sell
 
 import (
 	"context"
-	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/sale"
@@ -43,12 +42,9 @@ func (serveCommand) Run(ctx context.Context, env *program.Env) error {
 		if err := Handle(in, env.Log); err != nil {
 			return nil, err
 		}
-		purge, err := jobs.New(env.DB, jobs.Config{
-			Purge:            string(env.Settings.PurgeSchedule),
-			InboxRetention:   time.Duration(env.Settings.InboxRetention),
-			HistoryRetention: time.Duration(env.Settings.HistoryRetention),
-			Logger:           env.Log,
-		})
+		config := env.Jobs()
+		config.Resend = "" // sell sends nothing.
+		purge, err := jobs.New(env.DB, config)
 		if err != nil {
 			return nil, err
 		}

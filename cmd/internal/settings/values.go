@@ -27,6 +27,8 @@ func (d *Duration) Decode(text string) error {
 	return nil
 }
 
+func (d Duration) String() string { return time.Duration(d).String() }
+
 // A Count is a whole number above zero.
 type Count int
 

@@ -17,6 +17,10 @@ type signature struct {
 	Reason   string `help:"Why, for the record."`
 }
 
+func (s signature) signed() oncall.Signature {
+	return oncall.Signature{Operator: s.operator(), Reason: s.Reason}
+}
+
 func (s signature) operator() string {
 	if s.Operator != "" {
 		return string(s.Operator)
@@ -35,12 +39,30 @@ type actionsCommand struct {
 	output
 }
 
+type actionListing struct {
+	Actions []store.Record `json:"actions"`
+	// More means that the limit cut the list short.
+	More bool `json:"more"`
+}
+
 func (c actionsCommand) Run(ctx context.Context, env *program.Env) error {
-	records, err := ask(ctx, env, func(tx *store.Tx) ([]store.Record, error) { return tx.Records(ctx, int(c.Limit)) })
+	records, err := ask(ctx, env, func(tx *store.Tx) ([]store.Record, error) { return tx.Records(ctx, c.Limit.probe()) })
 	if err != nil {
 		return err
 	}
-	return c.print(env, map[string][]store.Record{"actions": orEmpty(records)}, func(p *page) { describeRecords(p, records) })
+	var l actionListing
+	l.Actions, l.More = cut(records, c.Limit)
+	return c.print(env, l, l.describe)
+}
+
+func (l actionListing) describe(p *page) {
+	if len(l.Actions) == 0 {
+		p.row("No action is on record.")
+		return
+	}
+	if describeRecords(p, l.Actions); l.More {
+		p.row("There are more: raise --limit.")
+	}
 }
 
 func describeRecords(p *page, records []store.Record) {

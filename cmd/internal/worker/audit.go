@@ -12,21 +12,15 @@ import (
 	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/settings"
 )
 
 type auditCommand struct {
-	Consumer name          `help:"Only this consumer."`
-	Repair   bool          `help:"Mend a restored consumer, without asking: send again what it had applied, and revoke what it had rejected."`
-	Timeout  time.Duration `default:"30s" help:"Give up repairing a type of message after this long without an answer."`
+	Consumer name              `help:"Only this consumer."`
+	Repair   bool              `help:"Mend a restored consumer, without asking: send again what it had applied, and revoke what it had rejected."`
+	Timeout  settings.Duration `default:"30s" help:"Give up repairing a type of message after this long without an answer."`
 	signature
 	output
-}
-
-func (c auditCommand) Validate() error {
-	if c.Timeout <= 0 {
-		return errors.New("--timeout must be above zero")
-	}
-	return nil
 }
 
 func (c auditCommand) Run(ctx context.Context, env *program.Env) error {
@@ -36,7 +30,7 @@ func (c auditCommand) Run(ctx context.Context, env *program.Env) error {
 	}
 	options := oncall.AuditOptions{Consumer: string(c.Consumer)}
 	if c.Repair {
-		options.Repair = &oncall.Repair{Signature: oncall.Signature{Operator: c.operator(), Reason: c.Reason}, Silence: c.Timeout}
+		options.Repair = &oncall.Repair{Signature: c.signed(), Silence: time.Duration(c.Timeout)}
 	}
 	var report auditReport = auditText{env}
 	if c.JSON {
@@ -85,7 +79,7 @@ func (r auditText) discrepancy(d oncall.Discrepancy) error {
 	if d.Detail != "" {
 		text += " (" + d.Detail + ")"
 	}
-	_, err := fmt.Fprintln(r.env.Stdout, program.Printable(fmt.Sprintf("%s  %s  %s  %s", d.ID, oncall.Stamp(d.Time), d.Type, text)))
+	_, err := fmt.Fprintln(r.env.Stdout, inert.Line(fmt.Sprintf("%s  %s  %s  %s", d.ID, oncall.Stamp(d.Time), d.Type, text)))
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/store"
@@ -50,7 +51,7 @@ func readConsumers(ctx context.Context, tx *store.Tx) ([]consumer, error) {
 	all := make([]consumer, len(declared))
 	for i, c := range declared {
 		all[i] = consumer{
-			c.Name, c.Paused, orEmpty(events[c.Name]), c.SendChannel, c.ReplyChannel, c.Mode, c.Format, c.BareType,
+			c.Name, c.Paused, oncall.OrEmpty(events[c.Name]), c.SendChannel, c.ReplyChannel, c.Mode, c.Format, c.BareType,
 			c.ResendAfter.String(), c.RetryAfter.String(), c.MaxFailures,
 		}
 	}
@@ -112,54 +113,42 @@ func (s subject) change(ctx context.Context, env *program.Env, verb, detail stri
 
 type addCommand struct {
 	subject
-	SendChannel  name    `help:"Where frames go. At first amends.CONSUMER.send."`
-	ReplyChannel name    `help:"Where replies come back. At first amends.CONSUMER.success."`
-	Transport    *string `placeholder:"pubsub|streams" help:"At first pubsub."`
-	Format       *string `placeholder:"cloudevents|bare" help:"At first cloudevents."`
-	BareType     name    `help:"The one type that the bare format carries."`
-	ResendAfter  *string `placeholder:"5s" help:"The silence after which a message is due again."`
-	RetryAfter   *string `placeholder:"1s" help:"The wait after a first failure."`
-	MaxFailures  *string `placeholder:"10" help:"The failures after which a message is dead."`
+	SendChannel  name              `help:"Where frames go. At first amends.CONSUMER.send."`
+	ReplyChannel name              `help:"Where replies come back. At first amends.CONSUMER.success."`
+	Transport    settings.Mode     `placeholder:"pubsub|streams" help:"At first pubsub."`
+	Format       settings.Format   `placeholder:"cloudevents|bare" help:"At first cloudevents."`
+	BareType     name              `help:"The one type that the bare format carries."`
+	ResendAfter  settings.Duration `placeholder:"5s" help:"The silence after which a message is due again."`
+	RetryAfter   settings.Duration `placeholder:"1s" help:"The wait after a first failure."`
+	MaxFailures  settings.Count    `placeholder:"10" help:"The failures after which a message is dead."`
 }
 
 func (c addCommand) Run(ctx context.Context, env *program.Env) error {
-	// The flags take what the settings of the same names do.
-	var s settings.Settings
-	var given []string
-	for _, flag := range []struct {
-		name   string
-		text   *string
-		decode func(string) error
-	}{
-		{"--transport", c.Transport, s.Transport.Decode},
-		{"--format", c.Format, s.Format.Decode},
-		{"--resend-after", c.ResendAfter, s.ResendAfter.Decode},
-		{"--retry-after", c.RetryAfter, s.RetryAfter.Decode},
-		{"--max-failures", c.MaxFailures, s.MaxFailures.Decode},
-	} {
-		if flag.text != nil {
-			if err := flag.decode(strings.TrimSpace(*flag.text)); err != nil {
-				return misuse(flag.name, err)
-			}
-			given = append(given, flag.name+"="+*flag.text)
-		}
-	}
-	for flag, value := range map[string]name{"--send-channel": c.SendChannel, "--reply-channel": c.ReplyChannel, "--bare-type": c.BareType} {
-		if value != "" {
-			given = append(given, flag+"="+string(value))
-		}
-	}
-	slices.Sort(given)
-	return c.change(ctx, env, "add", strings.Join(given, " "), func(tx *store.Tx, consumer string) error {
+	return c.change(ctx, env, "add", c.given(), func(tx *store.Tx, consumer string) error {
 		return tx.Declare(ctx, store.Consumer{
 			Name: consumer,
 			Path: store.Path{
 				SendChannel: string(c.SendChannel), ReplyChannel: string(c.ReplyChannel), BareType: string(c.BareType),
-				Mode: message.Mode(s.Transport), Format: message.Format(s.Format),
+				Mode: message.Mode(c.Transport), Format: message.Format(c.Format),
 			},
-			ResendAfter: time.Duration(s.ResendAfter), RetryAfter: time.Duration(s.RetryAfter), MaxFailures: int(s.MaxFailures),
+			ResendAfter: time.Duration(c.ResendAfter), RetryAfter: time.Duration(c.RetryAfter), MaxFailures: int(c.MaxFailures),
 		})
 	})
+}
+
+// given returns the settings that the command names, for the record.
+func (c addCommand) given() string {
+	return strings.TrimSpace(flag("send-channel", c.SendChannel) + flag("reply-channel", c.ReplyChannel) +
+		flag("transport", c.Transport) + flag("format", c.Format) + flag("bare-type", c.BareType) +
+		flag("resend-after", c.ResendAfter) + flag("retry-after", c.RetryAfter) + flag("max-failures", c.MaxFailures))
+}
+
+// flag writes a flag as it is typed, after a space, unless it was left out.
+func flag[T comparable](name string, value T) string {
+	if value == *new(T) {
+		return ""
+	}
+	return fmt.Sprintf(" --%s=%v", name, value)
 }
 
 // A routing is the routes that a command changes.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/wire"
@@ -66,6 +67,14 @@ func (l limit) Validate() error {
 		return fmt.Errorf("want a number from 1 to %d", maxLimit)
 	}
 	return nil
+}
+
+// probe is how many rows to ask for, to learn whether there are more.
+func (l limit) probe() int { return int(l) + 1 }
+
+// cut returns the rows of a probe that fit the limit, and whether any did not.
+func cut[T any](rows []T, l limit) (fit []T, more bool) {
+	return oncall.OrEmpty(rows[:min(len(rows), int(l))]), len(rows) > int(l)
 }
 
 // A terminal is where an operator answers questions. With no keys, nobody is there.

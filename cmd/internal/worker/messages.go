@@ -31,9 +31,8 @@ type listing struct {
 }
 
 func (c listCommand) Run(ctx context.Context, env *program.Env) error {
-	most := int(c.Limit)
 	found, err := ask(ctx, env, func(tx *store.Tx) ([]store.Message, error) {
-		return tx.Messages(ctx, c.stored(), store.Ref{}, most+1)
+		return tx.Messages(ctx, c.stored(), store.Ref{}, c.Limit.probe())
 	})
 	if err == nil && len(found) == 0 {
 		err = oncall.For(env).CheckConsumer(ctx, string(c.Consumer))
@@ -41,7 +40,8 @@ func (c listCommand) Run(ctx context.Context, env *program.Env) error {
 	if err != nil {
 		return err
 	}
-	l := listing{orEmpty(found[:min(len(found), most)]), len(found) > most}
+	var l listing
+	l.Messages, l.More = cut(found, c.Limit)
 	return c.print(env, l, l.describe)
 }
 

@@ -41,7 +41,7 @@ type page struct{ text bytes.Buffer }
 func (p *page) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = program.Printable(fmt.Sprint(cell)); texts[i] == "" {
+		if texts[i] = inert.Line(fmt.Sprint(cell)); texts[i] == "" {
 			texts[i] = "-"
 		}
 	}
@@ -90,12 +90,4 @@ func brief(text string) string {
 		return string(runes[:width-1]) + "…"
 	}
 	return text
-}
-
-// orEmpty makes JSON show no items as [], not null.
-func orEmpty[T any](items []T) []T {
-	if items == nil {
-		return []T{}
-	}
-	return items
 }

@@ -50,15 +50,15 @@ func (c listSagasCommand) Run(ctx context.Context, env *program.Env) error {
 	if err != nil {
 		return err
 	}
-	most := int(c.Limit)
-	found, err := desk.Sagas.List(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: most + 1})
+	found, err := desk.Sagas.List(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: c.Limit.probe()})
 	if err == nil && len(found) == 0 {
 		err = desk.CheckSaga(ctx, string(c.Name))
 	}
 	if err != nil {
 		return err
 	}
-	l := sagaListing{found[:min(len(found), most)], len(found) > most}
+	var l sagaListing
+	l.Sagas, l.More = cut(found, c.Limit)
 	return c.print(env, l, l.describe)
 }
 
@@ -152,7 +152,7 @@ func (r request) post(ctx context.Context, env *program.Env, verb oncall.SagaVer
 		return err
 	}
 	c := oncall.SagaChange{Verb: verb, Name: string(r.Name), Key: string(r.Key), Task: string(task)}
-	if err := desk.ChangeSaga(ctx, c, oncall.Signature{Operator: r.operator(), Reason: r.Reason}); err != nil {
+	if err := desk.ChangeSaga(ctx, c, r.signed()); err != nil {
 		return err
 	}
 	return r.print(env, c, func(p *page) {

@@ -55,7 +55,7 @@ func TestStuckSagasAreTakenToTheirEndsAndPurgedToTheirMarkers(t *testing.T) {
 	d.prints("sagas graph trip 1 --json", `{"name":"undo book","status":"compensating"`)
 
 	d.prints("sagas cancel trip a --reason fraud --operator ops", "Asked to cancel")
-	d.prints("sagas cancel trip b --json", `{"action":"cancel","name":"trip","key":"b"}`)
+	d.prints("sagas cancel trip b --json", `{"verb":"cancel","name":"trip","key":"b"}`)
 	rig.Await(t, d.db, 2, `SELECT count(*) FROM amends.sagas WHERE status = 'stuck'`)
 	d.prints("status", "Problem (stuck): Version 1 of saga trip has 2 stuck instances", "worker sagas list --name trip --status stuck")
 	d.prints("sagas list --name trip --status STUCK --limit 1", "trip b 1 stuck undo book", "the desk is closed", "There are more")

@@ -10,22 +10,16 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 )
 
 type statusCommand struct {
-	Check bool          `xor:"mode" help:"Exit with 1 if something needs a person."`
-	Watch bool          `xor:"mode" help:"Refresh until interrupted."`
-	Every time.Duration `default:"2s" help:"The pause between refreshes."`
+	Check bool              `xor:"mode" help:"Exit with 1 if something needs a person."`
+	Watch bool              `xor:"mode" help:"Refresh until interrupted."`
+	Every settings.Duration `default:"2s" help:"The pause between refreshes."`
 	output
-}
-
-func (c statusCommand) Validate() error {
-	if c.Every <= 0 {
-		return errors.New("--every must be above zero")
-	}
-	return nil
 }
 
 func (c statusCommand) Run(ctx context.Context, env *program.Env) error {
@@ -69,7 +63,7 @@ func (c statusCommand) watch(ctx context.Context, env *program.Env, desk *oncall
 				return err
 			}
 		}
-		if !loop.Sleep(ctx, c.Every) {
+		if !loop.Sleep(ctx, time.Duration(c.Every)) {
 			return nil
 		}
 	}

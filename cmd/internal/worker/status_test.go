@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
+	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/rig"
 )
 
@@ -85,7 +86,7 @@ func TestWatchRefreshesUntilItIsInterrupted(t *testing.T) {
 	defer stop()
 	out := &screens{stop: stop}
 
-	rig.Must(t, statusCommand{Watch: true, Every: time.Millisecond, output: output{JSON: true}}.Run(ctx, &program.Env{DB: d.db, Stdout: out}))
+	rig.Must(t, statusCommand{Watch: true, Every: settings.Duration(time.Millisecond), output: output{JSON: true}}.Run(ctx, &program.Env{DB: d.db, Stdout: out}))
 
 	if got := strings.Count(out.text, `{"consumers":[{"name":"shop"`); got != 2 {
 		t.Errorf("got %d statuses: %s", got, out.text)

@@ -5,14 +5,10 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/store"
-	"github.com/amends/amends/jobs"
-	"github.com/amends/amends/message"
 )
 
 // Program returns the worker binary.
@@ -61,69 +57,4 @@ func ask[T any](ctx context.Context, env *program.Env, work func(*store.Tx) (T, 
 		return *new(T), err
 	}
 	return store.Get(ctx, db, work)
-}
-
-func jobsConfig(env *program.Env) jobs.Config {
-	s := env.Settings
-	return jobs.Config{
-		Resend: string(s.ResendSchedule), Purge: string(s.PurgeSchedule), Logger: env.Log,
-		InboxRetention: time.Duration(s.InboxRetention), HistoryRetention: time.Duration(s.HistoryRetention),
-	}
-}
-
-type runCommand struct{}
-
-func (runCommand) Run(ctx context.Context, env *program.Env) error {
-	return env.Serve(ctx, func(_ context.Context, t message.Transport) (*program.Service, error) {
-		scheduler, err := jobs.New(env.DB, jobsConfig(env))
-		if err != nil {
-			return nil, err
-		}
-		out := env.Outbox(t)
-		routes, err := newConsole(env)
-		if err != nil {
-			return nil, err
-		}
-		return &program.Service{Tasks: []program.Task{out.Run, scheduler.Run}, Ready: out.Ready, Routes: routes}, nil
-	})
-}
-
-type resendCommand struct {
-	Now     bool          `help:"Send every pending message, however recently it was sent."`
-	Timeout time.Duration `default:"1m" help:"Fail after this long without an answer."`
-}
-
-func (c resendCommand) Validate() error {
-	if c.Timeout <= 0 {
-		return errors.New("--timeout must be above zero")
-	}
-	return nil
-}
-
-func (c resendCommand) Run(ctx context.Context, env *program.Env) error {
-	t, err := env.Transport()
-	if err != nil {
-		return err
-	}
-	if err := env.Connect(ctx); err != nil {
-		return err
-	}
-	out := env.Outbox(t)
-	return jobs.Drain(ctx, env.DB, out, jobs.DrainConfig{Now: c.Now, Silence: c.Timeout})
-}
-
-type purgeCommand struct{ output }
-
-func (c purgeCommand) Run(ctx context.Context, env *program.Env) error {
-	if err := env.Connect(ctx); err != nil {
-		return err
-	}
-	purged, err := jobs.Purge(ctx, env.DB, jobsConfig(env))
-	if err != nil {
-		return err
-	}
-	return c.print(env, purged, func(p *page) {
-		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "SAGAS", "UNPARKED")
-		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Sagas, purged.Unparked)
-	})
 }

@@ -1,4 +1,6 @@
-package program
+// Package web is what the programs' JSON routes share: reading a body without
+// guessing, and answering with a value or a problem.
+package web
 
 import (
 	"encoding/json"
@@ -20,6 +22,16 @@ func Problem(w http.ResponseWriter, status int, detail string) {
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
 	}{http.StatusText(status), status, detail})
+}
+
+// SameOrigin refuses a change that a browser says another site has asked for.
+// Otherwise any web page could use a port that has no authentication.
+func SameOrigin(h http.Handler) http.Handler {
+	guard := http.NewCrossOriginProtection()
+	guard.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		Problem(w, http.StatusForbidden, "the request came from another site's page, so nothing was written")
+	}))
+	return guard.Handler(h)
 }
 
 func respond[T any](w http.ResponseWriter, status int, contentType string, body T) {
