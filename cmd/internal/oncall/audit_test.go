@@ -39,10 +39,15 @@ type shop struct {
 
 func newShop(t *testing.T) shop {
 	t.Helper()
-	r := rig.New(t, outbox.Consumer{MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
+	return newShopOn(t, message.PubSub)
+}
+
+func newShopOn(t *testing.T, mode message.Mode) shop {
+	t.Helper()
+	r := rig.New(t, outbox.Consumer{Mode: mode, MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
 	rig.Exec(t, r.Receiver, `CREATE TABLE sales (place serial, n integer); CREATE TABLE moods (n integer, mood text)`)
 	rig.Exec(t, r.Sender, `CREATE TABLE heard ()`)
-	in, out := r.Inbox(), r.Outbox()
+	in, out := inbox.New(r.Receiver, r.Net, inbox.Config{Consumer: rig.Consumer, Mode: mode, Logger: testenv.Logger(t)}), r.Outbox()
 	rig.Must(t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[int]) (none message.None, err error) {
 		var mood string
 		err = tx.QueryRowContext(ctx, `WITH sold AS (INSERT INTO sales (n) VALUES ($1)) SELECT coalesce(min(mood), '') FROM moods WHERE n = $1`, m.Payload).Scan(&mood)
@@ -220,6 +225,27 @@ func TestARepairKeepsIdsTimesAndKeyOrderAndRunsNoVerdictHandler(t *testing.T) {
 		`SELECT string_agg(concat(message_id, message_time, verdict), ' ' ORDER BY message_id) FROM amends.inbox`)
 	rig.Expect(t, s.Sender, 8, `SELECT count(*) FROM heard`)
 	rig.Expect(t, s.Sender, 8, `SELECT count(*) FROM amends.actions WHERE verb = 'repair' AND operator = 'ops'`)
+}
+
+// A stream gives each reply to one listener of a group, and the relay is listening too.
+func TestARepairOverStreamsHearsItsOwnReplies(t *testing.T) {
+	t.Parallel()
+	s := newShopOn(t, message.Streams)
+	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (3, 'reject')`)
+	want := map[uuid.UUID]string{}
+	for _, id := range s.SendMany(s.out, 8, sale.New) {
+		want[id] = "repaired"
+	}
+	s.Drained()
+	s.forget()
+
+	s.expect(&Repair{Silence: time.Minute}, want)
+
+	s.Send(s.out, sale.New(8))
+	s.Drained()
+	s.expect(nil, nil)
+	rig.Expect(t, s.Receiver, "0 1 2 4 5 6 7 8", `SELECT string_agg(n::text, ' ' ORDER BY n) FROM sales`)
+	rig.Expect(t, s.Sender, 9, `SELECT count(*) FROM heard`)
 }
 
 func TestARepairReportsWhatItCannotMend(t *testing.T) {
