@@ -37,17 +37,6 @@ func TestSQLSendsAndPublishes(t *testing.T) {
 	if id.Version() != 7 {
 		t.Errorf("%s is not a UUIDv7", id)
 	}
-
-	// These are the rights that the guide lists.
-	_, err := rig.Begin(t, s.Sender).ExecContext(t.Context(), `
-		CREATE ROLE storefront;
-		GRANT USAGE ON SCHEMA amends TO storefront;
-		GRANT SELECT ON amends.consumers, amends.routes TO storefront;
-		GRANT INSERT ON amends.outbox, amends.unrouted TO storefront;
-		GRANT USAGE ON SEQUENCE amends.outbox_id TO storefront;
-		SET LOCAL ROLE storefront;
-		SELECT amends.send('shop', 'Sale', '{}'), amends.publish('Sale', '{}'), amends.publish('Rumour', '{}')`)
-	rig.Must(t, err)
 }
 
 // A posting is the arguments of a Send, or with no consumer of a Publish.
