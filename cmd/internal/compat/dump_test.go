@@ -1,0 +1,47 @@
+package compat
+
+import (
+	"database/sql"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+
+	"github.com/amends/amends/internal/rig"
+)
+
+// oldestPostgres makes the dumps, as a later one's may not restore on it.
+const oldestPostgres = 15
+
+// noise is the lines of a dump that only psql reads, or nobody.
+var noise = regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*)?\n`)
+
+// dump returns the site's database as plain SQL.
+func (s *site) dump() string {
+	s.t.Helper()
+	if major := rig.Value[int](s.t, s.db, `SELECT current_setting('server_version_num')::int / 10000`); major != oldestPostgres {
+		s.t.Fatalf("this is PostgreSQL %d: to record, set AMENDS_POSTGRES_BIN to the directory of version %d", major, oldestPostgres)
+	}
+	pgDump := filepath.Join(rig.Value[string](s.t, s.db, `SELECT setting FROM pg_config WHERE name = 'BINDIR'`), "pg_dump")
+	command := exec.CommandContext(s.t.Context(), pgDump, "--inserts", "--no-owner", "--no-privileges", s.url)
+	command.Env, command.Stderr = append(os.Environ(), "PGTZ=UTC"), s.t.Output()
+	output, err := command.Output()
+	rig.Must(s.t, err)
+	return noise.ReplaceAllString(string(output), "")
+}
+
+// restore loads a dump, in a session of its own since it empties the search path.
+func (s *site) restore(dump string) {
+	s.t.Helper()
+	db, err := sql.Open("postgres", s.url)
+	rig.Must(s.t, err)
+	defer db.Close()
+	rig.Exec(s.t, db, dump)
+}
+
+// purge deletes all that any retention could, so that a test sees the same
+// whether its dump is a minute old or a decade.
+func (s *site) purge() {
+	s.t.Helper()
+	s.with("AMENDS_INBOX_RETENTION=1ms", "AMENDS_HISTORY_RETENTION=1ms").run("worker purge")
+}
