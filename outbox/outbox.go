@@ -15,13 +15,10 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
@@ -94,80 +91,6 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),
 		handlers: map[store.Hearer]verdictHandler{},
 	}
-}
-
-// A Consumer says how messages travel to one receiving service. A field that is
-// left zero keeps its stored value, or for a new consumer its default.
-type Consumer struct {
-	Name string
-	// Events are types of event to route to it, beside those already routed.
-	Events []string
-
-	// SendChannel and ReplyChannel default to amends.NAME.send and
-	// amends.NAME.success. These, Mode and Format must match its inbox's.
-	SendChannel  string
-	ReplyChannel string
-	Mode         message.Mode
-	// Format cannot change while messages remain.
-	Format message.Format
-	// BareType is the one type that the bare format carries.
-	BareType string
-
-	// ResendAfter is the silence after which a message is overdue. The default is 5s.
-	ResendAfter time.Duration
-	// RetryAfter is the wait after a first failure. It doubles with each
-	// further one, up to an hour. The default is 1s.
-	RetryAfter time.Duration
-	// MaxFailures is how many failures make a message dead. The default is 10.
-	MaxFailures int
-}
-
-// Declare stores a consumer in the database, where every process that sends
-// finds it. It changes only what c names, and never lifts a pause.
-func (o *Outbox) Declare(ctx context.Context, c Consumer) error {
-	err := o.db.InTx(ctx, func(tx *store.Tx) error {
-		err := tx.Declare(ctx, store.Consumer{
-			Name: c.Name,
-			Path: store.Path{
-				SendChannel: c.SendChannel, ReplyChannel: c.ReplyChannel, Mode: c.Mode, Format: c.Format, BareType: c.BareType,
-			},
-			ResendAfter: c.ResendAfter, RetryAfter: c.RetryAfter, MaxFailures: c.MaxFailures,
-		})
-		for _, event := range c.Events {
-			if err == nil {
-				err = tx.Route(ctx, event, c.Name)
-			}
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("declare consumer %.255q: %w", c.Name, err)
-	}
-	o.declared.Wake()
-	return nil
-}
-
-// Status is how far a message has come.
-type Status struct {
-	// Verdict is "" until the consumer has decided.
-	Verdict message.Verdict
-	Result  json.RawMessage
-	Reason  string
-	// Error is the latest failure, of the message or of its verdict's handler.
-	Error string
-	// Settled means that the verdict's handler, if one was needed, has committed.
-	Settled bool
-	Dead    bool
-	Revoked bool
-}
-
-// Lookup returns the status of a message that was sent to a consumer.
-func (o *Outbox) Lookup(ctx context.Context, consumer string, id uuid.UUID) (Status, error) {
-	standing, err := store.Get(ctx, o.db, func(tx *store.Tx) (store.Standing, error) { return tx.Lookup(ctx, consumer, id) })
-	if err != nil {
-		return Status{}, fmt.Errorf("look up message %s: %w", id, err)
-	}
-	return Status(standing), nil
 }
 
 // trouble logs an error that the next round will try again after. An outage is

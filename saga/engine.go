@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -103,90 +100,6 @@ func New(db *sql.DB, config Config) *Engine {
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		expected:  loop.NewSignal(),
 	}
-}
-
-// Register checks a definition, stores its graph, and has the engine serve it.
-// Call it before running the engine, its outbox or its inbox.
-//
-// It refuses a version whose steps or states differ from those that unfinished
-// instances began with.
-func Register[D any](ctx context.Context, e *Engine, definition Definition[D]) (*Saga[D], error) {
-	plan, err := Check(definition)
-	if err != nil {
-		return nil, fmt.Errorf("register %w", err)
-	}
-	s := &served{Definition: core.Open(plan), slots: make(chan struct{}, e.config.Calls)}
-	s.telemetry = e.telemetry.Saga(s.Name, string(core.Completed), string(core.Compensated))
-	if err := e.register(ctx, s, plan.Graph()); err != nil {
-		return nil, fmt.Errorf("register saga %q, version %d: %w", s.Name, s.Version, err)
-	}
-	return &Saga[D]{e, s.version()}, nil
-}
-
-func (e *Engine) register(ctx context.Context, s *served, graph Graph) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	sends := func(step core.Step) bool { return step.Do.Kind == core.Remote || step.Undo.Kind == core.Remote }
-	switch i := slices.IndexFunc(s.Steps, sends); {
-	case e.sealed:
-		return errors.New("register it before Run")
-	case e.definition(s.version()) != nil:
-		return errors.New("it is registered already")
-	case i >= 0 && e.config.Outbox == nil:
-		return fmt.Errorf("step %q is remote, and the engine has no Outbox", s.Steps[i].Name)
-	}
-	stored, err := json.Marshal(graph)
-	if err == nil {
-		err = e.db.InTx(ctx, func(tx *store.Tx) error { return tx.DefineSaga(ctx, s.version(), stored) })
-	}
-	if err == nil && len(e.served) == 0 && e.config.Outbox != nil {
-		err = outbox.Listen(e.config.Outbox, store.SagaListener, e.hear)
-	}
-	for _, event := range s.Events {
-		heard := slices.ContainsFunc(e.served, func(other *served) bool { return other.Event(event.Type) != nil })
-		if err == nil && !heard && e.config.Inbox != nil {
-			err = e.subscribe(event.Type)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	e.served = append(e.served, s)
-	slices.SortFunc(e.served, func(a, b *served) int { return cmp.Or(cmp.Compare(a.Name, b.Name), b.Version-a.Version) })
-	return nil
-}
-
-// definition returns a served version, or nil. The caller holds e.mu, or runs
-// once e is sealed.
-func (e *Engine) definition(version store.SagaVersion) *served {
-	for _, s := range e.served {
-		if s.version() == version {
-			return s
-		}
-	}
-	return nil
-}
-
-// A hearer is a saga that correlates some type of event.
-type hearer struct {
-	version store.SagaVersion
-	event   *core.Event
-	starts  bool
-}
-
-// hearers returns a hearer for each saga name, by the newest version that knows
-// the type. Only the newest of all starts instances.
-func (e *Engine) hearers(messageType string) (hearers []hearer) {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	for i, s := range e.served {
-		newest := i == 0 || e.served[i-1].Name != s.Name
-		found := len(hearers) > 0 && hearers[len(hearers)-1].version.Name == s.Name
-		if event := s.Event(messageType); event != nil && !found {
-			hearers = append(hearers, hearer{s.version(), event, event.Starts && newest})
-		}
-	}
-	return hearers
 }
 
 // Run advances instances and fires their timers until ctx ends. It leaves alone
