@@ -4,9 +4,9 @@
 
 if [ "$(id -u)" = 0 ]; then
 	# Not under root's home: PostgreSQL runs as another user, who must reach it.
-	conda_dir=/var/cache/amends
+	cache_dir=/var/cache/amends
 else
-	conda_dir=${XDG_CACHE_HOME:-$HOME/.cache}/amends
+	cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/amends
 fi
 
 # Vet, lint and the tests all compile with these, and so reuse each other's work.
@@ -33,36 +33,76 @@ locate() (
 
 locate_servers() {
 	: "${AMENDS_POSTGRES_BIN:=$(locate postgres 15 /usr/lib/postgresql/*/bin /usr/pgsql-*/bin \
-		/opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin "$conda_dir/postgresql/bin")}"
-	: "${AMENDS_REDIS_BIN:=$(locate redis-server 7 "$conda_dir/redis-server/bin")}"
+		/opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin "$cache_dir"/*/bin)}"
+	: "${AMENDS_REDIS_BIN:=$(locate redis-server 7 "$cache_dir"/*/bin)}"
 	export AMENDS_POSTGRES_BIN AMENDS_REDIS_BIN
 }
 
 # install_server TITLE PACKAGE FORMULA. conda-forge and Debian agree on PACKAGE.
 install_server() {
 	if have micromamba; then
-		say "$1 is not installed. Installing it with micromamba, in $conda_dir/$2."
+		say "$1 is not installed. Installing it with micromamba, in $cache_dir/$2."
 		# Copies, as links would lead into a package cache that may be private.
-		(umask 022 && micromamba create --yes --quiet --always-copy --prefix "$conda_dir/$2" \
+		(umask 022 && micromamba create --yes --quiet --always-copy --prefix "$cache_dir/$2" \
 			--override-channels --channel conda-forge "$2")
 	else
-		install_package "$@"
+		install_program "$@"
 	fi >&2
 }
 
-# install_package TITLE PACKAGE FORMULA uses the system's package manager.
+# install_program TITLE PACKAGE FORMULA asks for no password: it is for programs
+# that run just as well from an ordinary user's cache.
+install_program() {
+	if have apt-get && [ "$(id -u)" != 0 ]; then
+		say "$1 is not installed. Unpacking the system's package $2 in $cache_dir/$2."
+		unpack_package "$2" "$cache_dir/$2" >&2
+	else
+		install_package "$@"
+	fi
+}
+
+# unpack_package PACKAGE DIR fetches a Debian package, with whatever the system
+# lacks of its dependencies, and makes DIR/bin run its programs. DIR/bin comes
+# last, so an attempt that is cut short is not taken for an install.
+unpack_package() (
+	rm -rf "$2" && mkdir -p "$2/apt/lists/partial" "$2/apt/archives/partial" "$2/apt/bin" && cd "$2" || exit
+	apt() { apt-get -qq -o Dir::State::Lists="$PWD/apt/lists" -o Dir::Cache="$PWD/apt" -o Debug::NoLocking=true "$@"; }
+	apt update && apt install --yes --download-only --no-install-recommends "$1" || exit
+	for deb in apt/archives/*.deb; do
+		dpkg-deb --extract "$deb" root || exit
+	done
+	# PostgreSQL's own programs replace the ones in /usr/bin that choose among clusters.
+	for program in root/usr/bin/* root/usr/sbin/* root/usr/lib/postgresql/*/bin/*; do
+		[ -x "$program" ] || continue
+		cat >"apt/bin/${program##*/}" <<-EOF || exit
+			#!/bin/sh
+			dir=\${0%/bin/*}
+			for lib in "\$dir"/root/usr/lib/*-linux-* "\$dir"/root/lib/*-linux-*; do
+			export LD_LIBRARY_PATH="\$lib\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
+			done
+			exec "\$dir/$program" "\$@"
+		EOF
+	done
+	chmod +x apt/bin/* && mv apt/bin bin && rm -rf apt
+)
+
+# install_package TITLE PACKAGES [FORMULA] uses the system's package manager.
 install_package() {
 	if have apt-get; then
 		sudo=
 		[ "$(id -u)" = 0 ] || sudo=sudo
+		if [ -n "$sudo" ] && ! have sudo; then
+			say "$1 is not installed. Have root run: apt-get install $2"
+			return 1
+		fi
 		say "$1 is not installed. Installing it with: ${sudo:+sudo }apt-get install $2"
 		$sudo apt-get update -qq &&
-			$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$2" >/dev/null
-	elif have brew; then
+			$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $2 >/dev/null
+	elif have brew && [ -n "${3:-}" ]; then
 		say "$1 is not installed. Installing it with: brew install $3"
 		brew install "$3"
 	else
-		say "$1 is not installed, and there is no apt-get or brew to install it with."
+		say "$1 is not installed, and there is no package manager here to install it with."
 	fi >&2
 }
 
@@ -82,34 +122,42 @@ need_servers() {
 }
 
 locate_pgbouncer() {
-	: "${AMENDS_PGBOUNCER_BIN:=$(locate pgbouncer 1 /usr/sbin)}"
+	: "${AMENDS_PGBOUNCER_BIN:=$(locate pgbouncer 1 /usr/sbin "$cache_dir"/*/bin)}"
 	export AMENDS_PGBOUNCER_BIN
 	[ -n "$AMENDS_PGBOUNCER_BIN" ]
 }
 
 # need_pgbouncer does for AMENDS_PGBOUNCER_BIN what need_servers does for the others.
 need_pgbouncer() {
-	locate_pgbouncer || install_package PgBouncer pgbouncer pgbouncer || true
+	locate_pgbouncer || install_program PgBouncer pgbouncer pgbouncer || true
 	locate_pgbouncer && return
 	say "Install PgBouncer, or set AMENDS_PGBOUNCER_BIN to its directory."
 	exit 1
 }
 
-# need_chromium puts chromium and chromedriver on PATH, for the console's tests.
-need_chromium() {
-	if have chromium && have chromedriver; then return; fi
-	# Debian's driver brings its browser. Homebrew has no matching pair.
-	if have apt-get; then install_package "Chromium with ChromeDriver" chromium-driver || true; fi
-	if have chromium && have chromedriver; then return; fi
-	say "The console's tests need chromium and chromedriver, of the same version, on PATH."
-	say "On Debian, as root: apt-get install chromium chromium-driver"
-	exit 1
-}
-
 # need_xmllint is for the tests that check bank files.
 need_xmllint() {
-	have xmllint || install_package xmllint libxml2-utils libxml2 || true
+	have xmllint && return
+	PATH=$PATH:$cache_dir/libxml2-utils/bin
+	have xmllint || install_program xmllint libxml2-utils libxml2 || true
 	have xmllint && return
 	say "Install xmllint, which comes with libxml2."
 	exit 1
+}
+
+# want_chromium fails unless it can put chromium and chromedriver on PATH.
+want_chromium() {
+	have chromium && have chromedriver && return
+	# Debian's driver brings its browser. Homebrew has no matching pair.
+	install_package "Chromium with ChromeDriver" chromium-driver
+	have chromium && have chromedriver
+}
+
+# want_race_detector fails unless it can get the C compiler that the race
+# detector needs everywhere but on macOS.
+want_race_detector() {
+	[ "$(go env GOOS)" = darwin ] && return
+	compiler=$(go env CC)
+	have "${compiler%% *}" || install_package "A C compiler, which the race detector needs," "gcc libc6-dev"
+	have "${compiler%% *}" && export CGO_ENABLED=1
 }
