@@ -130,11 +130,11 @@ func lookup(ctx context.Context, tx *store.Tx, name, key string) (Instance, erro
 	}
 	for _, l := range kept {
 		trigger := core.Trigger{Kind: core.TriggerKind(l.What), Name: l.Subject}
-		instance.Kept = append(instance.Kept, Entry{l.Time, trigger.String(), "kept", l.Detail, l.Message})
+		instance.Kept = append(instance.Kept, Entry{l.Time.UTC(), trigger.String(), "kept", l.Detail, l.Message})
 	}
 	history, err := tx.SagaHistory(ctx, rows[0].ID, historyLimit)
 	for i, l := range history {
-		entry := Entry{l.Time, l.Subject, l.What, l.Detail, l.Message}
+		entry := Entry{l.Time.UTC(), l.Subject, l.What, l.Detail, l.Message}
 		if what := core.What(l.What); l.Undo && (what == core.WasFailed || what == core.WasRejected) {
 			instance.UndoFailures = append(instance.UndoFailures, entry)
 		}
@@ -151,10 +151,10 @@ func summarize(row *store.SagaRow) (Summary, core.Progress) {
 	_ = wire.Unmarshal("progress", row.Progress, &progress)
 	s := Summary{
 		Name: row.Name, Key: row.Key, Version: row.Version, Status: Status(row.Status), State: row.State,
-		Reason: progress.Reason, CorrelationID: row.CorrelationID, CreateTime: row.CreateTime, UpdateTime: row.UpdateTime,
+		Reason: progress.Reason, CorrelationID: row.CorrelationID, CreateTime: row.CreateTime.UTC(), UpdateTime: row.UpdateTime.UTC(),
 	}
 	for _, t := range progress.Tasks {
-		s.Tasks = append(s.Tasks, Task{t.Name, t.Message, t.Failures, t.Error, t.RetryTime, t.Stuck})
+		s.Tasks = append(s.Tasks, Task{t.Name, t.Message, t.Failures, t.Error, t.RetryTime.UTC(), t.Stuck})
 	}
 	return s, progress
 }

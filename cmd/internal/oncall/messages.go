@@ -94,7 +94,7 @@ func (d *Desk) Message(ctx context.Context, h Handle, consumer string) ([]Detail
 func Why(m store.Message) string {
 	switch m.Waiting {
 	case store.WaitOperator:
-		return "It is dead, and waits for an operator to retry, revoke or resolve it."
+		return "It waits for an operator to retry, revoke or resolve it."
 	case store.WaitHandler:
 		if m.Failures > 0 {
 			return fmt.Sprintf("Its verdict's handler has failed, and is in backoff until %s.", Stamp(m.Due))

@@ -19,14 +19,15 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 type desk struct {
 	t        *testing.T
 	db       *sql.DB
+	url      string
 	peers    []program.Peer
 	terminal terminal
 }
 
 func newDesk(t *testing.T) desk {
 	t.Helper()
-	db, _ := rig.Database(t)
-	d := desk{t: t, db: db}
+	db, url := rig.Database(t)
+	d := desk{t: t, db: db, url: url}
 	d.prints("consumers add shop", "amends.shop.send")
 	return d
 }

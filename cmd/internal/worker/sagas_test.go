@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -94,4 +95,23 @@ func TestARequestToASagaStandsOnlyWithItsRecord(t *testing.T) {
 	d.fails("sagas cancel trip a", "full_up")
 
 	rig.Expect(t, d.db, 0, `SELECT count(*) FROM amends.saga_mail`)
+}
+
+func TestJSONHasItsTimesInUTCWhateverTheDatabasesZone(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.trips(new(atomic.Bool), "a")
+	id := d.put(`state = 'dead'`)
+	d.prints("messages retry "+id, "Retried")
+	tokyo, err := sql.Open("postgres", d.url+"&timezone=Asia/Tokyo")
+	rig.Must(t, err)
+	defer tokyo.Close()
+	d.db = tokyo
+	rig.Expect(t, tokyo, "Asia/Tokyo", `SHOW timezone`)
+
+	for _, line := range []string{"status", "actions", "messages show " + id, "trace " + id, "sagas list", "sagas show trip a"} {
+		if got, err := d.run(line + " --json"); err != nil || !strings.Contains(got, `Z"`) || strings.Contains(got, "+09:00") {
+			t.Errorf("worker %s: got %v: %s", line, err, got)
+		}
+	}
 }
