@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
+	"time"
 
 	"github.com/amends/amends/internal/rig"
 )
@@ -27,7 +29,17 @@ func (s *site) dump() string {
 	command.Env, command.Stderr = append(os.Environ(), "PGTZ=UTC"), s.t.Output()
 	output, err := command.Output()
 	rig.Must(s.t, err)
-	return noise.ReplaceAllString(string(output), "")
+	return backdate(noise.ReplaceAllString(string(output), ""))
+}
+
+// backdate moves the recording years into the past. So the first run of a test
+// meets as old a dump as a later one, and no slow clock finds its work not yet due.
+func backdate(dump string) string {
+	now := time.Now().UTC()
+	return strings.NewReplacer(
+		now.AddDate(0, 0, -1).Format(time.DateOnly), "2020-06-02",
+		now.Format(time.DateOnly), "2020-06-03",
+	).Replace(dump)
 }
 
 // restore loads a dump, in a session of its own since it empties the search path.
@@ -39,8 +51,7 @@ func (s *site) restore(dump string) {
 	rig.Exec(s.t, db, dump)
 }
 
-// purge deletes all that any retention could, so that a test sees the same
-// whether its dump is a minute old or a decade.
+// purge deletes all that any retention could. The unfinished work must survive it.
 func (s *site) purge() {
 	s.t.Helper()
 	s.with("AMENDS_INBOX_RETENTION=1ms", "AMENDS_HISTORY_RETENTION=1ms").run("worker purge")
