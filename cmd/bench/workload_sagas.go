@@ -12,7 +12,7 @@ func init() {
 	define(&flows, workload{
 		name: "sagas", rank: 50, size: size, goals: map[string]float64{"amends": 2.5},
 		about: "32 callers start sagas of three local steps, each one small write",
-	}, func(ctx context.Context, t *trial, f flow) error { return runSagas(ctx, t, f) })
+	}, runSagas)
 
 	define(&flows, workload{
 		name: "sagas-asleep", rank: 51, size: size, only: []string{"amends"},
