@@ -59,7 +59,7 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 	if err := db.checkSchema(ctx); err != nil {
 		return err
 	}
-	if err := db.prepareWaiting(ctx); err != nil {
+	if err := db.PrepareWaiting(ctx); err != nil {
 		return err
 	}
 	raw, err := db.pool.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
@@ -83,40 +83,4 @@ func Get[T any](ctx context.Context, db *DB, work func(*Tx) (T, error)) (T, erro
 		return err
 	})
 	return value, err
-}
-
-// statement returns query prepared, or nil if it is not yet. It never prepares
-// it here: that needs a second connection, and transactions that each wait for
-// one would exhaust a bounded pool for good.
-func (db *DB) statement(query string) *sql.Stmt {
-	if db.options.Unprepared {
-		return nil
-	}
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	stmt, known := db.prepared[query]
-	if !known {
-		db.prepared[query] = nil
-		db.waiting = append(db.waiting, query)
-	}
-	return stmt
-}
-
-// prepareWaiting prepares the queries that were first used since the last call.
-func (db *DB) prepareWaiting(ctx context.Context) error {
-	db.mu.Lock()
-	waiting := db.waiting
-	db.waiting = nil
-	db.mu.Unlock()
-
-	for _, query := range waiting {
-		stmt, err := db.pool.PrepareContext(ctx, query)
-		db.mu.Lock()
-		if db.prepared[query] = stmt; err != nil {
-			// Its next use meets the cause, and asks again.
-			delete(db.prepared, query)
-		}
-		db.mu.Unlock()
-	}
-	return ctx.Err()
 }

@@ -132,11 +132,7 @@ func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, e
 	if err := tx.flush(ctx); err != nil {
 		return nil, err
 	}
-	ctx = tx.watched(ctx)
-	if stmt := tx.db.statement(query); stmt != nil {
-		return tx.raw.StmtContext(ctx, stmt).QueryContext(ctx, args...)
-	}
-	return tx.raw.QueryContext(ctx, query, args...)
+	return tx.db.Prepared(tx.raw.Tx).QueryContext(tx.watched(ctx), query, args...)
 }
 
 // collect runs a hot query, and scans each row into the fields of a new T.
@@ -181,34 +177,4 @@ func survey[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T,
 	var all []T
 	err = raw.SelectContext(ctx, &all, query, args...)
 	return all, err
-}
-
-// CallerTx is a transaction that the engine writes in but does not own.
-type CallerTx interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-	StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt
-}
-
-// foreignStatement is how database/sql, which has no value for it, refuses a
-// statement in a transaction of another pool. Nothing was sent by then.
-const foreignStatement = "sql: Tx.Stmt: statement from different database used"
-
-// exec runs query in tx, prepared if it can be, and returns how many rows it changed.
-func (db *DB) exec(ctx context.Context, tx CallerTx, query string, args ...any) (int, error) {
-	if stmt := db.statement(query); stmt != nil {
-		n, err := affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
-		if err == nil || err.Error() != foreignStatement {
-			return n, err
-		}
-	}
-	return affected(tx.ExecContext(ctx, query, args...))
-}
-
-func affected(result sql.Result, err error) (int, error) {
-	if err != nil {
-		return 0, err
-	}
-	n, err := result.RowsAffected()
-	return int(n), err
 }

@@ -21,10 +21,15 @@ var (
 )
 
 // limits make a transaction give up its turn when a lock is slow to come, and
-// give up its products if this process freezes.
-const limits = `SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '5s'`
+// give up its products if this process freezes. Its plans are made once, and use
+// the indexes however small the tables are by then.
+const limits = `SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '5s';
+	SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off`
 
 func (d *Desk) begin(ctx context.Context) (*sql.Tx, error) {
+	if err := d.statements.PrepareWaiting(ctx); err != nil {
+		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+	}
 	tx, err := d.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
@@ -46,7 +51,7 @@ func (d *Desk) commit(ctx context.Context, tx *sql.Tx, batch []*ticket, wait boo
 	for i, t := range batch {
 		products[i] = t.order.Product
 	}
-	stock, err := tables.LockStock(ctx, tx, products, wait)
+	stock, err := tables.LockStock(ctx, d.statements.Prepared(tx), products, wait)
 	if err != nil {
 		return err
 	}
@@ -95,7 +100,7 @@ func (d *Desk) reserve(ctx context.Context, tx *sql.Tx, batch []*ticket, stock m
 	if len(accepted) == 0 {
 		return nil
 	}
-	if err := tables.DeductStock(ctx, tx, taken); err != nil {
+	if err := tables.DeductStock(ctx, d.statements.Prepared(tx), taken); err != nil {
 		return err
 	}
 	ids, err := d.out.SendMany(ctx, tx, envelopes)

@@ -34,6 +34,8 @@ type Desk struct {
 	db  *sql.DB
 	out *outbox.Outbox
 	log *slog.Logger
+	// statements keeps the stock's queries prepared.
+	statements *store.DB
 	// keyRetention is how long an idempotency key gives its first answer.
 	keyRetention time.Duration
 
@@ -46,9 +48,10 @@ type Desk struct {
 func NewDesk(db *sql.DB, out *outbox.Outbox, log *slog.Logger, keyRetention time.Duration) *Desk {
 	return &Desk{
 		db: db, out: out, log: log, keyRetention: keyRetention,
-		shared:    newLine(),
-		byProduct: productLines{lines: map[string]*line{}, users: map[string]int{}},
-		lockWaits: make(chan struct{}, maxLockWaits),
+		statements: store.New(db, store.Options{}),
+		shared:     newLine(),
+		byProduct:  productLines{lines: map[string]*line{}, users: map[string]int{}},
+		lockWaits:  make(chan struct{}, maxLockWaits),
 	}
 }
 
