@@ -95,6 +95,7 @@ func TestGoAndSQLRefuseTheSameMessages(t *testing.T) {
 		{"", func(p *posting) { p.consumer = "" }},
 		{"payload: it has 1048577 bytes, and the limit is 1048576", func(p *posting) { p.payload = `"x` + largest[1:] }},
 		{"type: it is empty", func(p *posting) { p.messageType = "" }},
+		{"type: it must not begin with @", func(p *posting) { p.messageType = "@saga" }},
 		{"type: it has 256 bytes, and the limit is 255", func(p *posting) { p.consumer, p.messageType = "", tooLong }},
 		{"key: it has 256 bytes", func(p *posting) { p.key = tooLong }},
 		{"correlation id: it has 256 bytes", func(p *posting) { p.correlationID = tooLong }},

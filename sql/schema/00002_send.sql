@@ -57,6 +57,9 @@ BEGIN
                 'invalid payload: it is nested deeper than the limit of 9999 levels';
         END IF;
     END IF;
+    IF starts_with(type, '@') THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'invalid type: it must not begin with @';
+    END IF;
     PERFORM amends.check_name('type', type, true), amends.check_name('key', key, false),
             amends.check_name('correlation id', correlation_id, false),
             amends.check_time('deadline', deadline), amends.check_time('not-before time', not_before);
