@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/inbox"
@@ -32,17 +33,19 @@ var sale = message.Define[int, message.None]("Sale")
 type shop struct {
 	*rig.Rig
 	*Desk
-	t         *testing.T
-	out       *outbox.Outbox
-	stopInbox func()
+	t   *testing.T
+	in  *inbox.Inbox
+	out *outbox.Outbox
+
+	stopInbox, stopOutbox func()
 }
 
-func newShop(t *testing.T) shop {
+func newShop(t *testing.T) *shop {
 	t.Helper()
 	return newShopOn(t, message.PubSub)
 }
 
-func newShopOn(t *testing.T, mode message.Mode) shop {
+func newShopOn(t *testing.T, mode message.Mode) *shop {
 	t.Helper()
 	r := rig.New(t, outbox.Consumer{Mode: mode, MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
 	rig.Exec(t, r.Receiver, `CREATE TABLE sales (place serial, n integer); CREATE TABLE moods (n integer, mood text)`)
@@ -67,15 +70,18 @@ func newShopOn(t *testing.T, mode message.Mode) shop {
 	rig.Must(t, outbox.OnApplied(out, sale, func(ctx context.Context, tx message.Tx, _ outbox.Applied[int, message.None]) error {
 		return hear(ctx, tx)
 	}))
+	return openShop(t, r, in, out)
+}
+
+func openShop(t *testing.T, r *rig.Rig, in *inbox.Inbox, out *outbox.Outbox) *shop {
+	t.Helper()
 	desk := New(r.Sender, Config{Peers: []program.Peer{{Name: rig.Consumer, DB: r.Receiver}}, Transport: r.Net})
-	s := shop{r, desk, t, out, rig.Start(t, in)}
-	rig.Start(t, out)
 	r.Resend()
-	return s
+	return &shop{r, desk, t, in, out, rig.Start(t, in), rig.Start(t, out)}
 }
 
 // audit returns the sum, and a word on each discrepancy by its id.
-func (s shop) audit(repair *Repair) (ConsumerAudit, map[uuid.UUID]string) {
+func (s *shop) audit(repair *Repair) (ConsumerAudit, map[uuid.UUID]string) {
 	s.t.Helper()
 	found := map[uuid.UUID]string{}
 	sums, err := s.Audit(s.t.Context(), AuditOptions{Repair: repair}, func(d Discrepancy) error {
@@ -92,7 +98,7 @@ func (s shop) audit(repair *Repair) (ConsumerAudit, map[uuid.UUID]string) {
 	return sums[0], found
 }
 
-func (s shop) expect(repair *Repair, want map[uuid.UUID]string) ConsumerAudit {
+func (s *shop) expect(repair *Repair, want map[uuid.UUID]string) ConsumerAudit {
 	s.t.Helper()
 	sum, got := s.audit(repair)
 	if fmt.Sprint(got) != fmt.Sprint(want) {
@@ -101,7 +107,20 @@ func (s shop) expect(repair *Repair, want map[uuid.UUID]string) ConsumerAudit {
 	return sum
 }
 
-func (s shop) forget() { rig.Exec(s.t, s.Receiver, `DELETE FROM amends.inbox; DELETE FROM sales`) }
+// restore changes the consumer's database while no frame is on its way, since a
+// late duplicate would put back what was taken out.
+func (s *shop) restore(query string, args ...any) {
+	s.t.Helper()
+	s.stopOutbox()
+	s.stopInbox()
+	client := redis.NewClient(&redis.Options{Addr: s.Redis.Addr()})
+	defer client.Close()
+	rig.Must(s.t, client.FlushAll(s.t.Context()).Err())
+	rig.Exec(s.t, s.Receiver, query, args...)
+	s.stopInbox, s.stopOutbox = rig.Start(s.t, s.in), rig.Start(s.t, s.out)
+}
+
+func (s *shop) forget() { s.restore(`DELETE FROM amends.inbox; DELETE FROM sales`) }
 
 func TestAnAuditRaisesNoAlarmUnderTrafficAndPurgesOnBothSides(t *testing.T) {
 	t.Parallel()
@@ -155,7 +174,7 @@ func TestAnAuditFindsEachFaultAcrossItsLeaves(t *testing.T) {
 	rig.Exec(t, s.Receiver, `INSERT INTO amends.inbox (message_id, source, message_time, consumer, type, verdict)
 		SELECT i.id, $1, now(), 'shop', 'Sale', 'applied'`+filler, rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`))
 
-	rig.Exec(t, s.Receiver, `DELETE FROM amends.inbox WHERE message_id = $1`, ids[0])
+	s.restore(`DELETE FROM amends.inbox WHERE message_id = $1`, ids[0])
 	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET verdict = 'rejected' WHERE message_id = $1`, ids[1])
 	rig.Exec(t, s.Sender, `DELETE FROM amends.history WHERE message_id = $1`, ids[2])
 	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET source = gen_random_uuid() WHERE message_id = $1`, ids[3])
@@ -283,7 +302,7 @@ func TestARepairSendsNoUndoAheadOfItsStep(t *testing.T) {
 		other: "repaired",
 	})
 
-	rig.Exec(t, s.Receiver, `DELETE FROM moods`)
+	s.restore(`DELETE FROM moods`)
 	s.expect(&Repair{Silence: time.Minute}, map[uuid.UUID]string{step: "repaired", undo: "repaired"})
 	rig.Expect(t, s.Receiver, "2 0 1", `SELECT string_agg(n::text, ' ' ORDER BY place) FROM sales`)
 }
@@ -301,15 +320,12 @@ func TestARepairSaysWhichResultsCameBackDifferent(t *testing.T) {
 	rig.Must(t, inbox.Handle(in, book, func(_ context.Context, _ message.Tx, m inbox.Message[int]) (booking, error) {
 		return booking{"<é>", int64(m.Payload) * offset.Load()}, nil
 	}))
-	rig.Start(t, in)
-	rig.Start(t, out)
-	r.Resend()
+	s := openShop(t, r, in, out)
 	ids := r.SendMany(out, 2, book.New)
 	r.Drained()
-	rig.Exec(t, r.Receiver, `DELETE FROM amends.inbox`)
+	s.restore(`DELETE FROM amends.inbox`)
 	offset.Store(1)
 
-	s := shop{Rig: r, t: t, Desk: New(r.Sender, Config{Peers: []program.Peer{{Name: rig.Consumer, DB: r.Receiver}}, Transport: r.Net})}
 	s.expect(&Repair{Silence: time.Minute}, map[uuid.UUID]string{
 		ids[0]: "repaired", ids[1]: "repaired its result is not the one that the sender has",
 	})
