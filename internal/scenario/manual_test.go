@@ -22,7 +22,7 @@ func readFromRoot(t *testing.T, path string) string {
 // snippets returns the code in one language from the library's pages of the manual.
 func snippets(t *testing.T, language string) (found []string) {
 	t.Helper()
-	pages := readFromRoot(t, "docs/messaging.md") + readFromRoot(t, "docs/adopting.md")
+	pages := readFromRoot(t, "README.md") + readFromRoot(t, "docs/messaging.md") + readFromRoot(t, "docs/adopting.md")
 	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(pages, -1) {
 		found = append(found, strings.Split(block[1], "\n\n")...)
 	}
@@ -35,7 +35,8 @@ func snippets(t *testing.T, language string) (found []string) {
 func TestTheManualsGoIsFromExamplesThatRun(t *testing.T) {
 	t.Parallel()
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go"))
+	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go") +
+		readFromRoot(t, "internal/scenario/readme_test.go"))
 	for _, snippet := range snippets(t, "go") {
 		if !strings.Contains(examples, words(snippet)) {
 			t.Errorf("no example has:\n%s", snippet)
