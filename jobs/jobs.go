@@ -19,6 +19,7 @@ import (
 
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/sql/schema"
 )
 
 // stopTimeout is how long Run waits for a job after ending its context.
@@ -128,7 +129,9 @@ func (s *Scheduler) Run(ctx context.Context) error {
 
 func (s *Scheduler) perform(ctx context.Context, j job) {
 	// An outage is not logged here, as the service's outbox or inbox tells of it.
-	if err := record(ctx, s.db, j.name, j.run(ctx)); err != nil && ctx.Err() == nil && !store.Transient(err) {
+	// A schema that is too new is, since no wait will end that.
+	err := record(ctx, s.db, j.name, j.run(ctx))
+	if err != nil && ctx.Err() == nil && (!store.Transient(err) || errors.Is(err, schema.ErrTooNew)) {
 		s.repeats.Warn("a job failed", "job", j.name, "error", err)
 	}
 }

@@ -3,8 +3,10 @@ package compat
 import (
 	"database/sql"
 	"errors"
+	"log/slog"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/alecthomas/kong"
@@ -147,4 +149,30 @@ func TestTheLibraryLeavesASchemaThatIsTooNewAlone(t *testing.T) {
 		testenv.Eventually(t, "Ready says why not", func() bool { return errors.Is(part.Ready(), schema.ErrTooNew) })
 		stop()
 	}
+}
+
+// A latestLine is a log that keeps only its last line.
+type latestLine struct{ atomic.Value }
+
+func (l *latestLine) Write(line []byte) (int, error) {
+	l.Store(string(line))
+	return len(line), nil
+}
+
+// A Scheduler has no Ready, and may run with no outbox or inbox to speak for it.
+func TestASchedulerSaysThatTheSchemaIsTooNew(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, nil)
+	rig.Must(t, schema.Migrate(t.Context(), s.db))
+	s.advance("engine")
+	defer s.mustNotChange()()
+
+	var log latestLine
+	scheduler, err := jobs.New(s.db, jobs.Config{Resend: "10ms", Purge: "10ms", Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	rig.Must(t, err)
+	defer rig.Start(t, scheduler)()
+	testenv.Eventually(t, "it says why no job runs", func() bool {
+		line, _ := log.Load().(string)
+		return strings.Contains(line, "too new")
+	})
 }
