@@ -56,7 +56,7 @@ func (db *DB) Stats() sql.DBStats { return db.pool.Stats() }
 // InTx runs work in a READ COMMITTED transaction, and commits it unless work
 // fails. After an error from the commit itself, the outcome is unknown.
 func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
-	if err := db.checkSchema(ctx); err != nil {
+	if err := db.admit(ctx); err != nil {
 		return err
 	}
 	if err := db.PrepareWaiting(ctx); err != nil {

@@ -8,19 +8,24 @@ import (
 	"github.com/amends/amends/sql/schema"
 )
 
-// checkSchema keeps every transaction out of a database that is too new for this
-// release. That counts as an outage, and so as no message's failure.
+// checkSchema fails until it has once found the tables fit for this release. That
+// counts as an outage, and so as no message's failure.
 func (db *DB) checkSchema(ctx context.Context) error {
 	if db.fit.Load() {
 		return nil
 	}
-	switch err := schema.Check(ctx, db.pool.DB); {
-	case err == nil:
-		db.fit.Store(true)
-	case errors.Is(err, schema.ErrTooOld):
-		// A statement says what it misses, and the next check sees who migrated.
-	default:
+	if err := schema.Check(ctx, db.pool.DB); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	db.fit.Store(true)
+	return nil
+}
+
+// admit keeps every transaction out of a database that is too new. In one that is
+// too old, a statement says what it misses.
+func (db *DB) admit(ctx context.Context) error {
+	if err := db.checkSchema(ctx); !errors.Is(err, schema.ErrTooOld) {
+		return err
 	}
 	return nil
 }

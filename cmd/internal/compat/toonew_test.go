@@ -16,6 +16,7 @@ import (
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/redispub"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/sql/schema"
 )
@@ -149,6 +150,20 @@ func TestTheLibraryLeavesASchemaThatIsTooNewAlone(t *testing.T) {
 		testenv.Eventually(t, "Ready says why not", func() bool { return errors.Is(part.Ready(), schema.ErrTooNew) })
 		stop()
 	}
+}
+
+func TestAnInboxIsNotReadyUntilItsDatabaseIsMigrated(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, nil)
+	transport, err := redispub.Open(testenv.Redis(t).URL())
+	rig.Must(t, err)
+	defer transport.Close()
+	in := inbox.New(s.db, transport, inbox.Config{Consumer: "hotel", Logger: testenv.Logger(t)})
+	defer rig.Start(t, struct{ rig.Runner }{in})()
+
+	testenv.Eventually(t, "Ready says why not", func() bool { return errors.Is(in.Ready(), schema.ErrTooOld) })
+	rig.Must(t, schema.Migrate(t.Context(), s.db))
+	testenv.Eventually(t, "it is ready", func() bool { return in.Ready() == nil })
 }
 
 // A latestLine is a log that keeps only its last line.
