@@ -115,6 +115,7 @@ func TestWithMigrationsOffOnlyMigrateCreatesTables(t *testing.T) {
 	equal(t, "worker migrate", w.run(noRedis, "worker", "migrate").status, 0)
 	contains(t, "status", w.run(noRedis, "worker", "status", "--json").stdout, `{"consumers":[],`)
 	equal(t, "reserve migrate", w.run(noRedis, "reserve", "migrate").status, 0)
+	equal(t, "consumers", w.number(w.reserveDB, `SELECT count(*) FROM amends.consumers WHERE name = 'sell'`), 1)
 	equal(t, "stock set", w.run(off, "reserve", "stock", "set", product, "1").status, 0)
 }
 

@@ -30,7 +30,7 @@ func Program() program.Program {
 			Stock struct {
 				Set setStockCommand `cmd:"" help:"Say how much of a product there is."`
 			} `cmd:"" help:"Manage the stock."`
-			Migrate program.MigrateCommand `cmd:"" help:"Create or update the tables."`
+			Migrate migrateCommand `cmd:"" help:"Create or update the tables."`
 		}{},
 	}
 }
@@ -49,6 +49,17 @@ func (serveCommand) Run(ctx context.Context, env *program.Env) error {
 			Routes: s.routes(),
 		}, nil
 	})
+}
+
+type migrateCommand struct{ program.MigrateCommand }
+
+// Run also declares sell, so that SQL can send to it before any reserve has served.
+func (c migrateCommand) Run(ctx context.Context, env *program.Env) error {
+	if err := c.MigrateCommand.Run(ctx, env); err != nil {
+		return err
+	}
+	_, err := newShop(ctx, env, nil)
+	return err
 }
 
 // A shop is a Desk, with the routes and commands around it.
