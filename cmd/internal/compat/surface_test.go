@@ -105,8 +105,13 @@ func TestEveryReleasedSettingRemains(t *testing.T) {
 	})
 }
 
-// A ServeMux cannot list its patterns, so they are read from the source.
-var routePattern = regexp.MustCompile(`"((?:GET|POST|PUT|PATCH|DELETE) /[^" ]*)"`)
+// A ServeMux cannot list its patterns, so they are read from the source, outside comments.
+var routePattern = regexp.MustCompile(`//.*|"((?:GET|POST|PUT|PATCH|DELETE) /[^" ]*)"`)
+
+// isPromised leaves out the console's inner pages, which are for people.
+func isPromised(server, route string) bool {
+	return route != "" && (server != "worker" || route == "GET /{$}" || strings.HasPrefix(route, "POST "))
+}
 
 func TestEveryReleasedRouteRemains(t *testing.T) {
 	keepsEveryLine(t, "routes.txt", func(t *testing.T) (lines []string) {
@@ -121,7 +126,9 @@ func TestEveryReleasedRouteRemains(t *testing.T) {
 				source, err := fs.ReadFile(tree, file)
 				rig.Must(t, err)
 				for _, match := range routePattern.FindAllStringSubmatch(string(source), -1) {
-					lines = append(lines, server+": "+match[1])
+					if isPromised(server, match[1]) {
+						lines = append(lines, server+": "+match[1])
+					}
 				}
 			}
 		}
