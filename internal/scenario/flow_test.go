@@ -50,10 +50,12 @@ func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
 
 	for range 3 {
 		rig.Must(t, s.Outbox().Flush(t.Context()))
+		// The frames stay in flight, however slow the test is.
+		rig.Exec(t, s.Sender, `UPDATE amends.outbox SET send_time = now() + interval '1 hour' WHERE attempt > 0`)
 	}
 
-	// A probe may follow if the test itself was slow.
-	if sent := len(s.Net.Seen(rig.IsFrame)); sent < 2 || sent*700<<10 > 8<<20 {
+	// One flow gets half of 6 MiB, and may overshoot by a frame.
+	if sent := len(s.Net.Seen(rig.IsFrame)); sent != 5 {
 		t.Errorf("%d frames of 700 KiB are unanswered", sent)
 	}
 }
