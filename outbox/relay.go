@@ -17,9 +17,11 @@ import (
 
 // Finding the oldest message reads all of a consumer's rows, so it is redone
 // only after many times its own cost. An old answer is safe: it only keeps the
-// consumer from purging as far as it could.
+// consumer from purging as far as it could. The upper bound is for a look that
+// was slow only because the machine stalled.
 const (
 	oldestMinAge   = 250 * time.Millisecond
+	oldestMaxAge   = 15 * time.Second
 	oldestAgeRatio = 200
 )
 
@@ -81,7 +83,7 @@ func (r *relay) refreshOldest(ctx context.Context) error {
 	oldest, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (time.Time, error) { return tx.Oldest(ctx, r.name) })
 	if err == nil {
 		r.oldest = oldest
-		r.oldestUntil = time.Now().Add(min(max(oldestMinAge, oldestAgeRatio*time.Since(start)), time.Minute))
+		r.oldestUntil = time.Now().Add(min(max(oldestMinAge, oldestAgeRatio*time.Since(start)), oldestMaxAge))
 	}
 	return err
 }

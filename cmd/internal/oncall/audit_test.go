@@ -129,6 +129,7 @@ func TestAnAuditRaisesNoAlarmUnderTrafficAndPurgesOnBothSides(t *testing.T) {
 	var (
 		ended   atomic.Bool
 		audits  atomic.Int64
+		bursts  int64
 		auditor sync.WaitGroup
 	)
 	auditor.Go(func() {
@@ -148,14 +149,20 @@ func TestAnAuditRaisesNoAlarmUnderTrafficAndPurgesOnBothSides(t *testing.T) {
 		if side.HistoryRetention > 0 {
 			db = s.Sender
 		}
-		purged, until := 0, audits.Load()+5
-		testenv.Eventually(t, "audits have overlapped purges", func() bool {
-			s.SendMany(s.out, 10, sale.New)
+		purged := 0
+		trade := func() {
+			// Traffic keeps pace with the audits, or each would have more to read than the last.
+			if bursts <= 5*audits.Load() {
+				bursts++
+				s.SendMany(s.out, 10, sale.New)
+			}
 			p, err := jobs.Purge(t.Context(), db, side)
 			rig.Must(t, err)
 			purged += p.Inbox + p.History
-			return purged > 0 && audits.Load() > until
-		})
+		}
+		testenv.Eventually(t, "something is purged", func() bool { trade(); return purged > 0 })
+		until := audits.Load() + 5
+		testenv.Eventually(t, "audits have overlapped purges", func() bool { trade(); return audits.Load() > until })
 		if sum := s.expect(nil, nil); sum.Unjudged == 0 {
 			t.Errorf("nothing that was purged was met: %+v", sum)
 		}
