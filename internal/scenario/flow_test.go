@@ -43,8 +43,8 @@ func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
 	s.books(backlog, 0)
 }
 
+// It runs alone: under the race detector, megabytes of JSON starve other tests.
 func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
-	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	s.SendMany(s.Outbox(), 16, func(int) message.Message { return sale.New(order{Note: strings.Repeat("x", 700<<10)}) })
 

@@ -88,10 +88,13 @@ func Redis(t testing.TB, args ...string) *servers.Redis {
 	return redis
 }
 
-// Eventually waits for cond to hold, and fails the test after a minute.
+// patience only ends a test that hangs, so it allows for a slow and busy machine.
+const patience = 3 * time.Minute
+
+// Eventually waits for cond to hold, and fails the test if it never does.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(patience)
 	for pause := time.Millisecond; !cond(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %s", what)
