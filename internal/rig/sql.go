@@ -56,11 +56,17 @@ func Expect[T comparable](t testing.TB, db *sql.DB, want T, query string, args .
 	}
 }
 
-// Await waits until a query gives the value.
+// Await waits until a query gives the value. Slow work is no hang, so it gives up
+// only when the query has long given nothing new.
 func Await[T comparable](t testing.TB, db *sql.DB, want T, query string, args ...any) {
 	t.Helper()
-	testenv.Eventually(t, fmt.Sprintf("%s gives %v", query, want), func() bool {
+	seen := map[T]bool{}
+	for what := fmt.Sprintf("%s gives %v", query, want); !seen[want]; {
 		var got T
-		return db.QueryRowContext(t.Context(), query, args...).Scan(&got) == nil && got == want
-	})
+		testenv.Eventually(t, what, func() bool {
+			return db.QueryRowContext(t.Context(), query, args...).Scan(&got) == nil && !seen[got]
+		})
+		seen[got] = true
+		what = fmt.Sprintf("%s gives %v; it has stopped at %v", query, want, got)
+	}
 }

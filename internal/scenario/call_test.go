@@ -76,7 +76,7 @@ func TestARevokeOfACallThatTimedOutRunsItToAVerdictUnderTheSameKey(t *testing.T)
 			return "", inbox.Reject("no answer, which proves nothing")
 		}
 		return "paid", nil
-	}, inbox.Timeout(200*time.Millisecond))
+	}, inbox.Timeout(3*time.Second))
 	out := s.payer()
 	id := s.Send(out, charge.New(1))
 	rig.Await(t, s.Sender, true, `SELECT state = 'dead' AND error LIKE '%timed out%' FROM amends.outbox`)

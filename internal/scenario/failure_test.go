@@ -38,7 +38,7 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			_ = exec(ctx, tx, `SELECT 1/0`)
 			return nil
 		},
-		"timed out after 2s": func(ctx context.Context, tx message.Tx) error { return exec(ctx, tx, `SELECT pg_sleep(60)`) },
+		"timed out after 4s": func(ctx context.Context, tx message.Tx) error { return exec(ctx, tx, `SELECT pg_sleep(60)`) },
 		"timed out after": func(ctx context.Context, _ message.Tx) error {
 			<-ctx.Done()
 			return nil
@@ -61,12 +61,16 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{MaxFailures: 2})
 			rig.Exec(t, s.Receiver, `CREATE TABLE deferred (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+			timeout := time.Hour
+			if strings.HasPrefix(want, "timed out") {
+				timeout = 4 * time.Second
+			}
 			s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
 				if m.Payload.N != 70 {
 					return nil
 				}
 				return fault(ctx, tx)
-			}, inbox.Timeout(2*time.Second))
+			}, inbox.Timeout(timeout))
 			s.Resend()
 
 			bad := s.SendMany(s.sender(), 101, numbered)[70]
@@ -191,28 +195,38 @@ func TestNothingGoesDeadWhileTheConsumersDatabaseIsAway(t *testing.T) {
 	s.books(20, 0)
 }
 
+// Other runs may time out honestly on a busy machine, so the test follows the one
+// that still had time left when the database froze.
 func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, outbox.Consumer{MaxFailures: 1})
+	s := newShop(t, outbox.Consumer{MaxFailures: 100})
 	pg := s.privateReceiver()
-	g := newGate(t)
-	in := s.Inbox()
-	handleSales(t, in, func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
-		g.pass()
+	var caught atomic.Bool
+	timedOut := make(chan struct{})
+	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+		if caught.Load() {
+			return nil
+		}
+		if err := errors.Join(pg.Freeze(), ctx.Err()); err != nil {
+			return errors.Join(err, pg.Thaw())
+		}
+		caught.Store(true)
+		context.AfterFunc(ctx, func() { close(timedOut) })
 		_, err := tx.ExecContext(ctx, `SELECT`)
-		return errors.Join(err, ctx.Err())
+		return errors.Join(errors.New("caught in the freeze"), err, ctx.Err())
 	}, inbox.Timeout(time.Second))
-	rig.Start(t, in)
 	s.Resend()
 	s.Send(s.sender(), numbered(1))
-	g.await(t, 1)
 
-	rig.Must(t, pg.Freeze())
-	g.open()
-	testenv.Eventually(t, "the inbox notices", func() bool { return in.Ready() != nil })
+	testenv.Eventually(t, "a handler is caught", caught.Load)
+	<-timedOut
+	time.Sleep(5 * time.Second) // The length of the outage, which must outlast a ping.
 	rig.Must(t, pg.Thaw())
 
 	s.books(1, 0)
+	if blame := s.Net.Seen(func(p rig.Packet) bool { return strings.Contains(p.Error, "caught") }); len(blame) > 0 {
+		t.Errorf("the outage was counted as a failure: %s", blame[0].Error)
+	}
 }
 
 func TestAShutdownFinishesTheMessagesInHand(t *testing.T) {

@@ -19,8 +19,10 @@ import (
 	"github.com/amends/amends/outbox"
 )
 
+// The tests that fill a window run alone. Under the race detector each takes two
+// cores for seconds, and one that is starved of them spends the rest on resends.
+
 func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
-	t.Parallel()
 	const window, backlog = 2048, 2500
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Second})
 	s.sender()
@@ -43,7 +45,6 @@ func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
 	s.books(backlog, 0)
 }
 
-// It runs alone: under the race detector, megabytes of JSON starve other tests.
 func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	s.SendMany(s.Outbox(), 16, func(int) message.Message { return sale.New(order{Note: strings.Repeat("x", 700<<10)}) })
@@ -61,7 +62,6 @@ func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
 }
 
 func TestATypeThatNoReplicaKnowsHoldsUpNoOtherAndAppliesAfterTheDeploy(t *testing.T) {
-	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	stopOld := rig.Start(t, func() rig.Runner {
 		in := s.Inbox()
