@@ -72,16 +72,27 @@ func (o *Outbox) Run(ctx context.Context) error {
 		group.Go(func() { newSettler(o).run(ctx, work) })
 	}
 	var r roster
+	var nudged time.Time // when the settler was last told to look
 	pool := report.Pool{Log: o.log, Stats: o.db.Stats}
 	for ctx.Err() == nil {
 		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {
-			seen, err := o.poll(ctx, &r)
-			if err == nil {
-				o.relink(&r, func(l *link) { l.start(ctx, work, &group) })
-				o.assign(seen)
+			if idle, err := o.idle(ctx, &r); idle || err != nil {
+				return err
 			}
-			return err
+			if time.Since(nudged) >= settleGap {
+				nudged = time.Now()
+				o.unsettled.Wake()
+			}
+			seen, err := o.poll(ctx, &r)
+			if err != nil {
+				// Only a whole poll can show that the trouble is over.
+				r.read = time.Time{}
+				return err
+			}
+			o.relink(&r, func(l *link) { l.start(ctx, work, &group) })
+			o.assign(seen)
+			return nil
 		})
 		select {
 		case <-o.declared:
@@ -136,6 +147,15 @@ func (o *Outbox) Flush(ctx context.Context) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// idle reports that a poll would find nothing, at a fraction of a poll's cost.
+func (o *Outbox) idle(ctx context.Context, r *roster) (bool, error) {
+	if time.Since(r.read) >= rosterAge {
+		return false, nil
+	}
+	busy, err := o.db.HasWork(ctx)
+	return !busy, err
 }
 
 // poll looks for work from the very start of the outbox, and refreshes r if it

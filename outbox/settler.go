@@ -19,8 +19,9 @@ import (
 const (
 	// settleLimit bounds the verdicts that share a transaction.
 	settleLimit = 32
-	// settleGap is how long a verdict that another process stored may go unseen.
-	settleGap = 200 * time.Millisecond
+	// settleGap is the least time between the looks that the poll asks for. They
+	// find the verdicts that another process stored, and those whose backoff is over.
+	settleGap = 150 * time.Millisecond
 	// maxSettleWait caps the backoff of a failing verdict handler.
 	maxSettleWait = time.Minute
 )
@@ -61,7 +62,7 @@ func (s *settler) run(ctx, work context.Context) {
 			}
 		case len(rows) < limit:
 			s.alone = 0
-			s.out.unsettled.Wait(ctx, settleGap)
+			s.out.unsettled.Wait(ctx, time.Hour)
 		}
 	}
 }

@@ -36,6 +36,17 @@ const ready = `state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
 // unanswered is the predicate of the index outbox_unanswered.
 const unanswered = `state = 'pending' AND send_time IS NOT NULL`
 
+// HasWork reports whether any row is due, unanswered, unsettled or past its
+// deadline, in one round trip.
+func (db *DB) HasWork(ctx context.Context) (bool, error) {
+	if err := db.admit(ctx); err != nil {
+		return false, err
+	}
+	// The answer is a count of rows, as some drivers take two statements only in Exec.
+	n, err := affected(db.pool.ExecContext(ctx, `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT WHERE amends.has_work()`))
+	return n > 0, err
+}
+
 // Heads returns the flows that have a row to send, and the floor of all others.
 // It costs one index lookup for each flow, whatever the backlog.
 func (tx *Tx) Heads(ctx context.Context) (heads []Head, others Floor, err error) {

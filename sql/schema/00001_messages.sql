@@ -105,6 +105,36 @@ CREATE INDEX outbox_key ON amends.outbox (consumer, key, id)
 CREATE INDEX outbox_parked ON amends.outbox (parked_behind, consumer)
     WHERE parked_behind IS NOT NULL;
 
+-- Whether a running outbox may have something to do. An idle one asks this in
+-- place of its poll. Each part reads the start of one index, whatever the
+-- statistics say, and as a function it keeps its plan and takes one round trip.
+-- +goose StatementBegin
+CREATE FUNCTION amends.has_work() RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE head AS (
+            (SELECT consumer, type, due_time FROM amends.outbox
+             WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+             ORDER BY consumer, type, due_time LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM head, LATERAL (
+                SELECT consumer, type, due_time FROM amends.outbox
+                WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+                  AND (consumer, type) > (head.consumer, head.type)
+                ORDER BY consumer, type, due_time LIMIT 1) next)
+        SELECT FROM head WHERE due_time <= statement_timestamp())
+    OR (SELECT true FROM amends.outbox WHERE state = 'pending' AND send_time IS NOT NULL
+        ORDER BY consumer, type, send_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox WHERE state IN ('applied', 'rejected')
+        ORDER BY coalesce(listener, type), state, due_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox
+        WHERE deadline <= statement_timestamp() AND NOT revoked AND state IN ('pending', 'dead')
+        ORDER BY deadline LIMIT 1) IS NOT NULL;
+END
+$$;
+-- +goose StatementEnd
+
 -- Settled messages. An id is not unique here: a message that is put back in
 -- the outbox settles again.
 CREATE TABLE amends.history (

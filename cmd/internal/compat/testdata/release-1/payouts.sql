@@ -9,6 +9,7 @@ SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
 CREATE SCHEMA amends;
+COMMENT ON SCHEMA public IS '';
 CREATE FUNCTION amends.check_message(type text, payload json, key text, not_before timestamp with time zone, deadline timestamp with time zone, correlation_id text) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -100,6 +101,35 @@ BEGIN
                                create_time, update_time, due_time, deadline)
     VALUES (message_id, consumer.name, type, payload, octet_length(payload::text), nullif(key, ''),
             nullif(correlation_id, ''), moment, moment, greatest(not_before, moment), deadline);
+END
+$$;
+CREATE FUNCTION amends.has_work() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE head AS (
+            (SELECT consumer, type, due_time FROM amends.outbox
+             WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+             ORDER BY consumer, type, due_time LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM head, LATERAL (
+                SELECT consumer, type, due_time FROM amends.outbox
+                WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+                  AND (consumer, type) > (head.consumer, head.type)
+                ORDER BY consumer, type, due_time LIMIT 1) next)
+        SELECT FROM head WHERE due_time <= statement_timestamp())
+    OR (SELECT true FROM amends.outbox WHERE state = 'pending' AND send_time IS NOT NULL
+        ORDER BY consumer, type, send_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox WHERE state IN ('applied', 'rejected')
+        ORDER BY coalesce(listener, type), state, due_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox
+        WHERE deadline <= statement_timestamp() AND NOT revoked AND state IN ('pending', 'dead')
+        ORDER BY deadline LIMIT 1) IS NOT NULL;
 END
 $$;
 CREATE FUNCTION amends.new_message_id() RETURNS uuid
@@ -534,42 +564,42 @@ CREATE VIEW public.payout_payment AS
 ALTER TABLE ONLY amends.inbox ATTACH PARTITION amends.inbox_default DEFAULT;
 ALTER TABLE ONLY amends.outbox ATTACH PARTITION amends.outbox_default DEFAULT;
 INSERT INTO amends.consumers VALUES ('payouts', 'amends.payouts.send', 'amends.payouts.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL);
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:21:22.180597');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:21:22.187692');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:21:22.229155');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:21:22.233574');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:21:22.237607');
-INSERT INTO amends.flows VALUES ('payouts', 'GenerateBankFile', '2020-06-03 07:21:39.065611+00', '-infinity');
-INSERT INTO amends.history VALUES (1, '01a2b13a-0393-7bc5-87cb-046bb49035e6', '2020-06-03 07:21:38.964983+00', '2020-06-03 07:21:39.112343+00', 1, 0, false, 'applied', 'payouts', 'GenerateBankFile', NULL, '140fa1a5-3fce-45f0-a453-aee43cf6e43c', NULL, NULL, '{"status":"held"}', '{"batch":"B1.M1.EUR.2020-06-02.1"}');
-INSERT INTO amends.identity VALUES ('fc839b19-d0ad-4478-b4ce-7d9b323c8ab4', true, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2b13a-0393-7bc5-87cb-046bb49035e6', 'fc839b19-d0ad-4478-b4ce-7d9b323c8ab4', '2020-06-03 07:21:38.964983+00', '2020-06-03 07:21:39.026241+00', NULL, 'payouts', 'GenerateBankFile', 'applied', '140fa1a5-3fce-45f0-a453-aee43cf6e43c', NULL, '{"status":"held"}');
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 07:21:38.979585+00', NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 07:21:39.198011+00', NULL);
-INSERT INTO amends.payouts_migrations VALUES (1, 0, true, '2020-06-03 07:21:22.254799');
-INSERT INTO amends.payouts_migrations VALUES (2, 1, true, '2020-06-03 07:21:22.259735');
-INSERT INTO amends.saga_definitions VALUES ('payout-batch', 1, '{"name": "payout-batch", "edges": [{"to": "exporting", "from": "pending", "label": "timer cut-off"}, {"to": "exporting", "from": "pending", "label": "BatchClosed"}, {"to": "exported", "from": "exporting", "label": "BankFileGenerated"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "held", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "empty", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile rejected"}, {"to": "exporting", "from": "exporting", "label": "timer retry"}, {"to": "exported", "from": "held", "label": "BankFileGenerated"}, {"to": "exporting", "from": "held", "label": "BatchReleased"}], "nodes": [{"name": "pending", "status": "running"}, {"name": "exporting", "status": "running"}, {"name": "held", "status": "running"}, {"name": "exported", "status": "completed"}, {"name": "empty", "status": "completed"}], "version": 1}', '2020-06-03 07:21:38.761667+00');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 07:21:38.946864+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 07:21:38.946864+00', NULL, false, 'start', 'led to', 'pending');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 07:21:38.974751+00', NULL, false, 'timer cut-off', 'led to', 'exporting');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 4, '2020-06-03 07:21:38.974751+00', '01a2b13a-0393-7bc5-87cb-046bb49035e6', false, 'GenerateBankFile', 'sent', 'to payouts');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 07:21:39.068427+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 07:21:39.068427+00', NULL, false, 'start', 'led to', 'pending');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 7, '2020-06-03 07:21:39.17605+00', '01a2b13a-0393-7bc5-87cb-046bb49035e6', false, 'GenerateBankFile applied', 'led to', 'held');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 07:21:39.031065+00', '2020-06-03 07:21:39.068427+00', '2200-06-03 14:05:00+00', NULL, 1, 1, 0, false, false, 'payout-batch', 'B1.M1.EUR.2200-06-03.1', 'running', 'pending', 'b170608b-c854-4c8a-a2f7-30ab5a01b7e7', NULL, '{"cutoff":"2200-06-03T14:00:00Z","due_time":"2200-06-03T14:05:00Z","file":"pending","payments":0,"failures":0}', '{"begun":true,"timers":{"cut-off":"2200-06-03T14:05:00Z"}}');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 07:21:38.90126+00', '2020-06-03 07:21:39.17605+00', 'infinity', NULL, 1, 3, 0, false, false, 'payout-batch', 'B1.M1.EUR.2020-06-02.1', 'running', 'held', '140fa1a5-3fce-45f0-a453-aee43cf6e43c', NULL, '{"cutoff":"2020-06-02T14:00:00Z","due_time":"2020-06-02T14:05:00Z","file":"held","payments":0,"failures":0}', '{"begun":true}');
-INSERT INTO amends.sources VALUES ('payouts', 'fc839b19-d0ad-4478-b4ce-7d9b323c8ab4', '2020-06-03 07:21:38.95077+00', NULL);
-INSERT INTO amends.unrouted VALUES ('01a2b13a-0367-7512-abb0-c879dae334df', '2020-06-03 07:21:38.922015+00', 'PaymentAccepted');
-INSERT INTO amends.unrouted VALUES ('01a2b13a-03e4-7586-82e6-78784a812fa6', '2020-06-03 07:21:39.048221+00', 'PaymentAccepted');
-INSERT INTO amends.unrouted VALUES ('01a2b13a-0401-7578-ba65-dc66414a1509', '2020-06-03 07:21:39.075846+00', 'PaymentAccepted');
-INSERT INTO amends.unrouted VALUES ('01a2b13a-041c-7a1d-ae79-97e6a89f78a4', '2020-06-03 07:21:39.112377+00', 'PaymentCancelled');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 12:29:33.406348');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 12:29:33.423841');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 12:29:33.509432');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 12:29:33.523133');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 12:29:33.53694');
+INSERT INTO amends.flows VALUES ('payouts', 'GenerateBankFile', '2020-06-03 12:29:34.553613+00', '-infinity');
+INSERT INTO amends.history VALUES (1, '01a2b253-ecfb-7ebc-bd70-1bb5e59c4795', '2020-06-03 12:29:34.33544+00', '2020-06-03 12:29:34.564133+00', 1, 0, false, 'applied', 'payouts', 'GenerateBankFile', NULL, 'af6edcc6-9e2f-4456-8676-886072c6b8f4', NULL, NULL, '{"status":"held"}', '{"batch":"B1.M1.EUR.2020-06-02.1"}');
+INSERT INTO amends.identity VALUES ('aacaea5a-ec79-4849-ab91-1b6101c0c489', true, NULL);
+INSERT INTO amends.inbox_default VALUES ('01a2b253-ecfb-7ebc-bd70-1bb5e59c4795', 'aacaea5a-ec79-4849-ab91-1b6101c0c489', '2020-06-03 12:29:34.33544+00', '2020-06-03 12:29:34.438207+00', NULL, 'payouts', 'GenerateBankFile', 'applied', 'af6edcc6-9e2f-4456-8676-886072c6b8f4', NULL, '{"status":"held"}');
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 12:29:34.273085+00', NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 12:29:34.613931+00', NULL);
+INSERT INTO amends.payouts_migrations VALUES (1, 0, true, '2020-06-03 12:29:33.599097');
+INSERT INTO amends.payouts_migrations VALUES (2, 1, true, '2020-06-03 12:29:33.618593');
+INSERT INTO amends.saga_definitions VALUES ('payout-batch', 1, '{"name": "payout-batch", "edges": [{"to": "exporting", "from": "pending", "label": "timer cut-off"}, {"to": "exporting", "from": "pending", "label": "BatchClosed"}, {"to": "exported", "from": "exporting", "label": "BankFileGenerated"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "held", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "empty", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile rejected"}, {"to": "exporting", "from": "exporting", "label": "timer retry"}, {"to": "exported", "from": "held", "label": "BankFileGenerated"}, {"to": "exporting", "from": "held", "label": "BatchReleased"}], "nodes": [{"name": "pending", "status": "running"}, {"name": "exporting", "status": "running"}, {"name": "held", "status": "running"}, {"name": "exported", "status": "completed"}, {"name": "empty", "status": "completed"}], "version": 1}', '2020-06-03 12:29:34.053576+00');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 12:29:34.299317+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 12:29:34.299317+00', NULL, false, 'start', 'led to', 'pending');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 12:29:34.351223+00', NULL, false, 'timer cut-off', 'led to', 'exporting');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 4, '2020-06-03 12:29:34.351223+00', '01a2b253-ecfb-7ebc-bd70-1bb5e59c4795', false, 'GenerateBankFile', 'sent', 'to payouts');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 12:29:34.445615+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 12:29:34.445615+00', NULL, false, 'start', 'led to', 'pending');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 7, '2020-06-03 12:29:34.586257+00', '01a2b253-ecfb-7ebc-bd70-1bb5e59c4795', false, 'GenerateBankFile applied', 'led to', 'held');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 12:29:34.324539+00', '2020-06-03 12:29:34.445615+00', '2200-06-03 14:05:00+00', NULL, 1, 1, 0, false, false, 'payout-batch', 'B1.M1.EUR.2200-06-03.1', 'running', 'pending', 'fd77d0fa-8998-49c9-958e-cfcde6636dc4', NULL, '{"cutoff":"2200-06-03T14:00:00Z","due_time":"2200-06-03T14:05:00Z","file":"pending","payments":0,"failures":0}', '{"begun":true,"timers":{"cut-off":"2200-06-03T14:05:00Z"}}');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 12:29:34.241677+00', '2020-06-03 12:29:34.586257+00', 'infinity', NULL, 1, 3, 0, false, false, 'payout-batch', 'B1.M1.EUR.2020-06-02.1', 'running', 'held', 'af6edcc6-9e2f-4456-8676-886072c6b8f4', NULL, '{"cutoff":"2020-06-02T14:00:00Z","due_time":"2020-06-02T14:05:00Z","file":"held","payments":0,"failures":0}', '{"begun":true}');
+INSERT INTO amends.sources VALUES ('payouts', 'aacaea5a-ec79-4849-ab91-1b6101c0c489', '2020-06-03 12:29:34.294121+00', NULL);
+INSERT INTO amends.unrouted VALUES ('01a2b253-ecb5-7ae5-9ca9-e3048936002c', '2020-06-03 12:29:34.271775+00', 'PaymentAccepted');
+INSERT INTO amends.unrouted VALUES ('01a2b253-ed09-7810-baac-e58341614819', '2020-06-03 12:29:34.367229+00', 'PaymentAccepted');
+INSERT INTO amends.unrouted VALUES ('01a2b253-ed7a-759f-9b55-6cd4df1761e9', '2020-06-03 12:29:34.459234+00', 'PaymentAccepted');
+INSERT INTO amends.unrouted VALUES ('01a2b253-ed8d-7804-a5f9-603bee6a7908', '2020-06-03 12:29:34.478311+00', 'PaymentCancelled');
 INSERT INTO public.payout_account VALUES ('B1', 'M1', 'EUR', 'Nord', 'DE89370400440532013000', '', '16:00:00', 'Europe/Berlin', 300, 'next-day', '{}');
 INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2200-06-03.1', 'B1', 'M1', 'EUR', '2200-06-03', 1, '2200-06-03 14:00:00+00', '2200-06-03 14:05:00+00', 'pending', NULL, '', NULL, '', '', '', NULL, 0, '', '', false, '');
-INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2020-06-02.1', 'B1', 'M1', 'EUR', '2020-06-02', 1, '2020-06-02 14:00:00+00', '2020-06-02 14:05:00+00', 'held', '2020-06-03 07:21:39.033668+00', 'L4VYVPDMLCW7MZTPYDYEGPCLVN', '2020-06-02', 'Nord', 'DE89370400440532013000', '', 1, 1, '', '', false, '');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 07:21:38.907776+00', NULL, NULL, 'overdue', 'pay', 1, 'accepted', 'B1.M1.EUR.2020-06-02.1', '2020-06-02 09:00:00+00', 1, false, '', 'overdue', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\x1ad1f489363a86130f9c16545ff825ec92336bc6e788b1007e8dcc41ef2d371d');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 07:21:39.040716+00', NULL, NULL, 'kept', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 2, false, '', 'kept', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xe401d044b8063fed18ab840cbc3a1acfd4d103b8fc867280a9d7a7d2622a9d7e');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 07:21:39.067793+00', NULL, NULL, 'cancelled', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 4, true, '', 'cancelled', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xf65ecf00e6a155e1b66960e4f53d8fdc51c15b4418c6da2c76a143017370cf11');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 07:21:39.118269+00', NULL, NULL, 'cancelled', 'cancel', 1, 'cancelled', 'B1.M1.EUR.2200-06-03.1', NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (5, '2020-06-03 07:21:39.139479+00', NULL, NULL, 'forestalled', 'cancel', 1, 'remembered', NULL, NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2020-06-02.1', 'B1', 'M1', 'EUR', '2020-06-02', 1, '2020-06-02 14:00:00+00', '2020-06-02 14:05:00+00', 'held', '2020-06-03 12:29:34.464823+00', '4WB4UYGUE6S2RPPV2CPSG7JJWN', '2020-06-02', 'Nord', 'DE89370400440532013000', '', 1, 1, '', '', false, '');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 12:29:34.25768+00', NULL, NULL, 'overdue', 'pay', 1, 'accepted', 'B1.M1.EUR.2020-06-02.1', '2020-06-02 09:00:00+00', 1, false, '', 'overdue', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\x1ad1f489363a86130f9c16545ff825ec92336bc6e788b1007e8dcc41ef2d371d');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 12:29:34.336331+00', NULL, NULL, 'kept', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 2, false, '', 'kept', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xe401d044b8063fed18ab840cbc3a1acfd4d103b8fc867280a9d7a7d2622a9d7e');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 12:29:34.452731+00', NULL, NULL, 'cancelled', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 4, true, '', 'cancelled', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xf65ecf00e6a155e1b66960e4f53d8fdc51c15b4418c6da2c76a143017370cf11');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 12:29:34.478801+00', NULL, NULL, 'cancelled', 'cancel', 1, 'cancelled', 'B1.M1.EUR.2200-06-03.1', NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (5, '2020-06-03 12:29:34.506929+00', NULL, NULL, 'forestalled', 'cancel', 1, 'remembered', NULL, NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 5, true);
 SELECT pg_catalog.setval('amends.outbox_id', 1, true);

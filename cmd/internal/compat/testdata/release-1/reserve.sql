@@ -9,6 +9,7 @@ SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
 CREATE SCHEMA amends;
+COMMENT ON SCHEMA public IS '';
 CREATE FUNCTION amends.check_message(type text, payload json, key text, not_before timestamp with time zone, deadline timestamp with time zone, correlation_id text) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -100,6 +101,35 @@ BEGIN
                                create_time, update_time, due_time, deadline)
     VALUES (message_id, consumer.name, type, payload, octet_length(payload::text), nullif(key, ''),
             nullif(correlation_id, ''), moment, moment, greatest(not_before, moment), deadline);
+END
+$$;
+CREATE FUNCTION amends.has_work() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE head AS (
+            (SELECT consumer, type, due_time FROM amends.outbox
+             WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+             ORDER BY consumer, type, due_time LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM head, LATERAL (
+                SELECT consumer, type, due_time FROM amends.outbox
+                WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+                  AND (consumer, type) > (head.consumer, head.type)
+                ORDER BY consumer, type, due_time LIMIT 1) next)
+        SELECT FROM head WHERE due_time <= statement_timestamp())
+    OR (SELECT true FROM amends.outbox WHERE state = 'pending' AND send_time IS NOT NULL
+        ORDER BY consumer, type, send_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox WHERE state IN ('applied', 'rejected')
+        ORDER BY coalesce(listener, type), state, due_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox
+        WHERE deadline <= statement_timestamp() AND NOT revoked AND state IN ('pending', 'dead')
+        ORDER BY deadline LIMIT 1) IS NOT NULL;
 END
 $$;
 CREATE FUNCTION amends.new_message_id() RETURNS uuid
@@ -508,26 +538,26 @@ ALTER TABLE ONLY amends.inbox ATTACH PARTITION amends.inbox_default DEFAULT;
 ALTER TABLE ONLY amends.outbox ATTACH PARTITION amends.outbox_default DEFAULT;
 ALTER TABLE ONLY amends.outbox ATTACH PARTITION public.product_message FOR VALUES IN ('sell');
 INSERT INTO amends.consumers VALUES ('sell', 'channel.Send', 'channel.Success', 'pubsub', 'cloudevents', 'ProductMessage', '00:00:00.5', '00:00:01', 1, false, '-infinity', NULL);
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:21:39.242025');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:21:39.281265');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:21:39.327384');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:21:39.332547');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:21:39.34816');
-INSERT INTO amends.flows VALUES ('sell', 'ProductMessage', '2020-06-03 07:21:40.558229+00', '-infinity');
-INSERT INTO amends.history VALUES (1, '01a2b13a-070a-7b48-b32d-7f3c83708540', '2020-06-03 07:21:39.851475+00', '2020-06-03 07:21:39.993678+00', 1, 0, false, 'applied', 'sell', 'ProductMessage', NULL, 'a0c23747-9ca8-4a0f-b605-e915f1200231', NULL, NULL, NULL, '{"Product":"Kettle","Amount":1,"Customer":7}');
-INSERT INTO amends.history VALUES (2, '01a2b13a-0739-7f26-8830-8c67f7ac9ada', '2020-06-03 07:21:39.902819+00', '2020-06-03 07:21:40.05097+00', 1, 0, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 2, "Customer" : 13}');
-INSERT INTO amends.identity VALUES ('a83640ca-e129-4eee-916c-fabcf9cacdb8', true, NULL);
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 07:21:40.848823+00', NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 07:21:40.879719+00', NULL);
-INSERT INTO amends.reserve_migrations VALUES (1, 0, true, '2020-06-03 07:21:39.383295');
-INSERT INTO amends.reserve_migrations VALUES (2, 1, true, '2020-06-03 07:21:39.386913');
-INSERT INTO public.order_key VALUES ('cart-81', '1 for 7 of Kettle', 'placed', '01a2b13a-070a-7b48-b32d-7f3c83708540', '2020-06-03 07:21:39.843121+00');
-INSERT INTO public.product_message VALUES (5, '01a2b13a-0940-7669-9725-d3157e6039f8', '2020-06-03 07:21:40.415885+00', '2020-06-03 07:21:40.415885+00', '2020-06-03 07:21:40.415885+00', NULL, NULL, '01a2b13a-093f-7d26-99ac-6efdb9ce2e28', 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 32, "Customer" : 7}');
-INSERT INTO public.product_message VALUES (4, '01a2b13a-093f-7d26-99ac-6efdb9ce2e28', '2020-06-03 07:21:40.415201+00', '2020-06-03 07:21:40.557238+00', '2020-06-03 07:21:41.681485+00', NULL, NULL, NULL, 53, 1, 1, 1, false, false, 'dead', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, 'cart-82', NULL, 'recording sales: pq: new row for relation "product_sell" violates check constraint "fault" (23514)', NULL, NULL, '{"Product" : "Kettle", "Amount" : 16, "Customer" : 7}');
-INSERT INTO public.product_message VALUES (3, '01a2b13a-093e-7121-a578-96c6c256fe4a', '2020-06-03 07:21:40.414368+00', '2020-06-03 07:21:40.572209+00', '2020-06-03 07:21:40.572209+00', NULL, NULL, NULL, 53, 1, 0, 0, false, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 8, "Customer" : 13}');
-INSERT INTO public.product_message VALUES (6, '01a2b13a-0a1c-7c4d-83e8-20d8f2a35ea1', '2020-06-03 07:21:40.636601+00', '2020-06-03 07:21:40.861933+00', '2020-06-03 07:21:40.636601+00', '2020-06-03 07:21:40.861933+00', NULL, NULL, 52, 1, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 4, "Customer" : 7}');
-INSERT INTO public.product_message VALUES (7, '01a2b13a-0b78-75d8-9b00-ac95eb29e019', '2020-06-03 07:21:40.983811+00', '2020-06-03 07:21:40.983811+00', '2020-06-03 07:21:40.983811+00', NULL, NULL, NULL, 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 64, "Customer" : 7}');
-INSERT INTO public.product_message VALUES (8, '01a2b13a-0b79-7375-ae5a-ecb806bc1f27', '2020-06-03 07:21:40.98466+00', '2020-06-03 07:21:40.98466+00', '2020-06-03 07:21:40.98466+00', NULL, '2020-06-03 07:21:40.984498+00', NULL, 54, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 128, "Customer" : 7}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 12:29:33.209855');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 12:29:33.228623');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 12:29:33.367419');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 12:29:33.410467');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 12:29:33.431265');
+INSERT INTO amends.flows VALUES ('sell', 'ProductMessage', '2020-06-03 12:29:34.981901+00', '-infinity');
+INSERT INTO amends.history VALUES (1, '01a2b253-ebaa-7c76-aef1-38be51eb0746', '2020-06-03 12:29:33.995527+00', '2020-06-03 12:29:34.28309+00', 1, 0, false, 'applied', 'sell', 'ProductMessage', NULL, '9c1bef21-067d-4229-827e-4f670c31ef66', NULL, NULL, NULL, '{"Product":"Kettle","Amount":1,"Customer":7}');
+INSERT INTO amends.history VALUES (2, '01a2b253-ebf9-7015-8e01-ba204cdc1476', '2020-06-03 12:29:34.075336+00', '2020-06-03 12:29:34.29256+00', 1, 0, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 2, "Customer" : 13}');
+INSERT INTO amends.identity VALUES ('9b903a68-ecf4-434d-906b-1c1f99a79a6b', true, NULL);
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 12:29:35.352693+00', NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 12:29:35.424886+00', NULL);
+INSERT INTO amends.reserve_migrations VALUES (1, 0, true, '2020-06-03 12:29:33.485841');
+INSERT INTO amends.reserve_migrations VALUES (2, 1, true, '2020-06-03 12:29:33.509528');
+INSERT INTO public.order_key VALUES ('cart-81', '1 for 7 of Kettle', 'placed', '01a2b253-ebaa-7c76-aef1-38be51eb0746', '2020-06-03 12:29:33.98365+00');
+INSERT INTO public.product_message VALUES (5, '01a2b253-ee8f-725f-9993-65dd0442001a', '2020-06-03 12:29:34.735495+00', '2020-06-03 12:29:34.735495+00', '2020-06-03 12:29:34.735495+00', NULL, NULL, '01a2b253-ee8c-76cf-9560-d4a6764f69b2', 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 32, "Customer" : 7}');
+INSERT INTO public.product_message VALUES (4, '01a2b253-ee8c-76cf-9560-d4a6764f69b2', '2020-06-03 12:29:34.732352+00', '2020-06-03 12:29:34.980187+00', '2020-06-03 12:29:36.1592+00', NULL, NULL, NULL, 53, 1, 1, 1, false, false, 'dead', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, 'cart-82', NULL, 'recording sales: pq: new row for relation "product_sell" violates check constraint "fault" (23514)', NULL, NULL, '{"Product" : "Kettle", "Amount" : 16, "Customer" : 7}');
+INSERT INTO public.product_message VALUES (3, '01a2b253-ee8a-7592-89cf-2ab728c8e0a2', '2020-06-03 12:29:34.730185+00', '2020-06-03 12:29:34.991064+00', '2020-06-03 12:29:34.991064+00', NULL, NULL, NULL, 53, 1, 0, 0, false, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 8, "Customer" : 13}');
+INSERT INTO public.product_message VALUES (6, '01a2b253-efbd-7d59-b084-7b90a7ca1151', '2020-06-03 12:29:35.036939+00', '2020-06-03 12:29:35.356316+00', '2020-06-03 12:29:35.036939+00', '2020-06-03 12:29:35.356316+00', NULL, NULL, 52, 1, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 4, "Customer" : 7}');
+INSERT INTO public.product_message VALUES (7, '01a2b253-f194-7547-9a85-24c5720497ad', '2020-06-03 12:29:35.508834+00', '2020-06-03 12:29:35.508834+00', '2020-06-03 12:29:35.508834+00', NULL, NULL, NULL, 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 64, "Customer" : 7}');
+INSERT INTO public.product_message VALUES (8, '01a2b253-f19a-7660-9280-e35627097742', '2020-06-03 12:29:35.514499+00', '2020-06-03 12:29:35.514499+00', '2020-06-03 12:29:35.514499+00', NULL, '2020-06-03 12:29:35.514047+00', NULL, 54, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 128, "Customer" : 7}');
 INSERT INTO public.product_stock VALUES ('Kettle', 747);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 5, true);

@@ -102,6 +102,35 @@ BEGIN
             nullif(correlation_id, ''), moment, moment, greatest(not_before, moment), deadline);
 END
 $$;
+CREATE FUNCTION amends.has_work() RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE head AS (
+            (SELECT consumer, type, due_time FROM amends.outbox
+             WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+             ORDER BY consumer, type, due_time LIMIT 1)
+            UNION ALL
+            SELECT next.* FROM head, LATERAL (
+                SELECT consumer, type, due_time FROM amends.outbox
+                WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
+                  AND (consumer, type) > (head.consumer, head.type)
+                ORDER BY consumer, type, due_time LIMIT 1) next)
+        SELECT FROM head WHERE due_time <= statement_timestamp())
+    OR (SELECT true FROM amends.outbox WHERE state = 'pending' AND send_time IS NOT NULL
+        ORDER BY consumer, type, send_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox WHERE state IN ('applied', 'rejected')
+        ORDER BY coalesce(listener, type), state, due_time LIMIT 1) IS NOT NULL
+    OR (SELECT true FROM amends.outbox
+        WHERE deadline <= statement_timestamp() AND NOT revoked AND state IN ('pending', 'dead')
+        ORDER BY deadline LIMIT 1) IS NOT NULL;
+END
+$$;
 CREATE FUNCTION amends.new_message_id() RETURNS uuid
     LANGUAGE sql
     RETURN (((lpad(to_hex(((EXTRACT(epoch FROM clock_timestamp()) * (1000)::numeric))::bigint), 12, '0'::text) || '7'::text) || "right"(replace((gen_random_uuid())::text, '-'::text, ''::text), 19)))::uuid;
@@ -445,72 +474,73 @@ ALTER TABLE ONLY amends.inbox ATTACH PARTITION amends.inbox_default DEFAULT;
 ALTER TABLE ONLY amends.outbox ATTACH PARTITION amends.outbox_default DEFAULT;
 ALTER TABLE ONLY public.rooms ALTER COLUMN room SET DEFAULT nextval('public.rooms_room_seq'::regclass);
 INSERT INTO amends.consumers VALUES ('hotel', 'amends.hotel.send', 'amends.hotel.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL);
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:21:16.106909');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:21:16.124446');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:21:16.213674');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:21:16.221355');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:21:16.226558');
-INSERT INTO amends.flows VALUES ('hotel', 'BookRoom', '2020-06-03 07:21:16.430096+00', '-infinity');
-INSERT INTO amends.flows VALUES ('hotel', 'CancelRoom', '2020-06-03 07:21:16.525144+00', '-infinity');
-INSERT INTO amends.history VALUES (1, '01a2b139-ab48-71b3-a627-99709a904ad9', '2020-06-03 07:21:16.360978+00', '2020-06-03 07:21:16.453249+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'cf213e28-b240-4494-bf10-bf79d472afe7', NULL, NULL, '2', '{"Name":"done","Room":0}');
-INSERT INTO amends.history VALUES (2, '01a2b139-ab5a-7eca-9e6f-8627c383fd64', '2020-06-03 07:21:16.379694+00', '2020-06-03 07:21:16.453249+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'c01fffa6-76ad-4564-8cf9-10a37fce0685', NULL, NULL, '3', '{"Name":"awaiting","Room":0}');
-INSERT INTO amends.history VALUES (3, '01a2b139-ab60-7e5a-8ddd-0f6870e4d81b', '2020-06-03 07:21:16.385242+00', '2020-06-03 07:21:16.453249+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'c0245f88-8e7a-47f5-9869-61433d305a0e', NULL, NULL, '1', '{"Name":"in-doubt","Room":0}');
-INSERT INTO amends.history VALUES (4, '01a2b139-ab67-7929-ad52-a5610030a895', '2020-06-03 07:21:16.391891+00', '2020-06-03 07:21:16.463527+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'a89b0fdd-70bf-4b39-a267-f8c3085d78f1', NULL, NULL, '4', '{"Name":"stuck","Room":0}');
-INSERT INTO amends.history VALUES (5, '01a2b139-abc5-7e30-978d-867f4c9d1030', '2020-06-03 07:21:16.486954+00', '2020-06-03 07:21:16.535404+00', 1, 0, false, 'applied', 'hotel', 'CancelRoom', NULL, 'a89b0fdd-70bf-4b39-a267-f8c3085d78f1', NULL, NULL, NULL, '{"Name":"stuck","Room":4}');
-INSERT INTO amends.identity VALUES ('e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', true, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2b139-ab60-7e5a-8ddd-0f6870e4d81b', 'e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', '2020-06-03 07:21:16.385242+00', '2020-06-03 07:21:16.403878+00', NULL, 'hotel', 'BookRoom', 'applied', 'c0245f88-8e7a-47f5-9869-61433d305a0e', NULL, '1');
-INSERT INTO amends.inbox_default VALUES ('01a2b139-ab5a-7eca-9e6f-8627c383fd64', 'e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', '2020-06-03 07:21:16.379694+00', '2020-06-03 07:21:16.409589+00', NULL, 'hotel', 'BookRoom', 'applied', 'c01fffa6-76ad-4564-8cf9-10a37fce0685', NULL, '3');
-INSERT INTO amends.inbox_default VALUES ('01a2b139-ab48-71b3-a627-99709a904ad9', 'e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', '2020-06-03 07:21:16.360978+00', '2020-06-03 07:21:16.397206+00', NULL, 'hotel', 'BookRoom', 'applied', 'cf213e28-b240-4494-bf10-bf79d472afe7', NULL, '2');
-INSERT INTO amends.inbox_default VALUES ('01a2b139-ab67-7929-ad52-a5610030a895', 'e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', '2020-06-03 07:21:16.391891+00', '2020-06-03 07:21:16.421253+00', NULL, 'hotel', 'BookRoom', 'applied', 'a89b0fdd-70bf-4b39-a267-f8c3085d78f1', NULL, '4');
-INSERT INTO amends.inbox_default VALUES ('01a2b139-abc5-7e30-978d-867f4c9d1030', 'e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', '2020-06-03 07:21:16.486954+00', '2020-06-03 07:21:16.51354+00', NULL, 'hotel', 'CancelRoom', 'applied', 'a89b0fdd-70bf-4b39-a267-f8c3085d78f1', NULL, NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 07:21:16.54119+00', NULL);
-INSERT INTO amends.outbox_default VALUES (6, '01a2b139-ac05-7933-901b-e9b1fba973ac', '2020-06-03 07:21:16.550307+00', '2020-06-03 07:21:16.552635+00', '2020-06-03 07:21:16.550307+00', '2020-06-03 07:21:16.552635+00', NULL, NULL, 27, 1, 0, 0, false, true, 'pending', 'hotel', 'BookRoom', NULL, '@saga', '7', 'e4d7545d-51cd-49b6-8ed5-ffa1a95d29ef', NULL, NULL, NULL, NULL, '{"Name":"booking","Room":0}');
-INSERT INTO amends.saga_definitions VALUES ('trip', 1, '{"name": "trip", "edges": [{"to": "room", "from": "seat"}, {"to": "compensated", "from": "seat", "label": "no effect"}, {"to": "compensated", "from": "undo seat"}, {"to": "pay", "from": "room"}, {"to": "undo seat", "from": "room", "label": "no effect"}, {"to": "undo seat", "from": "undo room"}, {"to": "undo room", "from": "room", "label": "applied too late"}, {"to": "approval", "from": "pay"}, {"to": "undo room", "from": "pay", "label": "no effect"}, {"to": "completed", "from": "approval"}, {"to": "undo room", "from": "approval", "label": "no effect"}], "nodes": [{"name": "seat", "action": "local", "status": "running"}, {"name": "undo seat", "action": "local", "status": "compensating"}, {"name": "room", "action": "BookRoom to hotel", "status": "running"}, {"name": "undo room", "action": "CancelRoom to hotel", "status": "compensating"}, {"name": "pay", "action": "call", "status": "running"}, {"name": "approval", "action": "await Approved", "status": "running"}, {"name": "completed", "status": "completed"}, {"name": "compensated", "status": "compensated"}], "version": 1}', '2020-06-03 07:21:16.33363+00');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 07:21:16.366665+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 07:21:16.366665+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 07:21:16.366665+00', '01a2b139-ab48-71b3-a627-99709a904ad9', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 07:21:16.393312+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 07:21:16.393312+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 07:21:16.393312+00', '01a2b139-ab5a-7eca-9e6f-8627c383fd64', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 7, '2020-06-03 07:21:16.393312+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 8, '2020-06-03 07:21:16.393312+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 9, '2020-06-03 07:21:16.393312+00', '01a2b139-ab60-7e5a-8ddd-0f6870e4d81b', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 10, '2020-06-03 07:21:16.393312+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 11, '2020-06-03 07:21:16.393312+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 12, '2020-06-03 07:21:16.393312+00', '01a2b139-ab67-7929-ad52-a5610030a895', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 13, '2020-06-03 07:21:16.471968+00', '01a2b139-ab60-7e5a-8ddd-0f6870e4d81b', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 14, '2020-06-03 07:21:16.471968+00', '01a2b139-ab48-71b3-a627-99709a904ad9', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 15, '2020-06-03 07:21:16.471968+00', '01a2b139-ab5a-7eca-9e6f-8627c383fd64', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 16, '2020-06-03 07:21:16.476404+00', '01a2b139-ab67-7929-ad52-a5610030a895', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 17, '2020-06-03 07:21:16.483898+00', NULL, false, 'pay', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 18, '2020-06-03 07:21:16.487797+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 19, '2020-06-03 07:21:16.488911+00', NULL, false, 'pay', 'rejected', 'the card was declined');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 20, '2020-06-03 07:21:16.488911+00', NULL, false, '', 'turned round', 'pay was rejected: the card was declined');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 21, '2020-06-03 07:21:16.488911+00', '01a2b139-abc5-7e30-978d-867f4c9d1030', false, 'CancelRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 22, '2020-06-03 07:21:16.494697+00', NULL, true, 'undo seat', 'rejected', 'the airline is closed');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 23, '2020-06-03 07:21:16.494697+00', NULL, true, 'undo seat', 'stuck', 'was rejected: the airline is closed');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 24, '2020-06-03 07:21:16.496103+00', NULL, false, 'pay', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 25, '2020-06-03 07:21:16.496103+00', NULL, false, 'approval', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 26, '2020-06-03 07:21:16.496103+00', NULL, false, '', 'completed', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 27, '2020-06-03 07:21:16.546839+00', '01a2b139-abc5-7e30-978d-867f4c9d1030', true, 'undo room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 28, '2020-06-03 07:21:16.551183+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 29, '2020-06-03 07:21:16.551183+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 30, '2020-06-03 07:21:16.551183+00', '01a2b139-ac05-7933-901b-e9b1fba973ac', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_mail OVERRIDING SYSTEM VALUE VALUES (6, 2, '2020-06-03 07:21:16.369636+00', NULL, false, 'event', 'Approved', NULL, NULL, NULL, '"approved-early"');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (6, '2020-06-03 07:21:16.369636+00', '2020-06-03 07:21:16.369636+00', 'infinity', NULL, 0, 0, 1, false, false, 'trip', 'approved-early', 'unstarted', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 07:21:16.353357+00', '2020-06-03 07:21:16.483898+00', 'infinity', NULL, 1, 3, 0, false, false, 'trip', 'awaiting', 'running', 'approval', 'c01fffa6-76ad-4564-8cf9-10a37fce0685', NULL, '{"Name":"awaiting","Room":3}', '{"begun":true,"passed":["seat","room","pay"],"tasks":[{"name":"approval"}]}');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 07:21:16.354441+00', '2020-06-03 07:21:16.487797+00', '2020-06-03 07:21:16.585201+00', NULL, 1, 3, 0, false, false, 'trip', 'in-doubt', 'running', 'pay', 'c0245f88-8e7a-47f5-9869-61433d305a0e', NULL, '{"Name":"in-doubt","Room":1}', '{"begun":true,"passed":["seat","room"],"tasks":[{"name":"pay","failures":1,"error":"the gateway''s reply was lost","retry_time":"2020-06-03T07:21:16.585201221Z","doubt":true}]}');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 07:21:16.346501+00', '2020-06-03 07:21:16.496103+00', NULL, NULL, 1, 4, 0, false, false, 'trip', 'done', 'completed', 'completed', 'cf213e28-b240-4494-bf10-bf79d472afe7', NULL, '{"Name":"done","Room":2}', '{"begun":true}');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 07:21:16.354804+00', '2020-06-03 07:21:16.546839+00', 'infinity', NULL, 1, 5, 0, false, false, 'trip', 'stuck', 'stuck', 'undo seat', 'a89b0fdd-70bf-4b39-a267-f8c3085d78f1', NULL, '{"Name":"stuck","Room":4}', '{"begun":true,"turned":true,"reason":"pay was rejected: the card was declined","tasks":[{"name":"undo seat","error":"was rejected: the airline is closed","stuck":true,"refused":true}]}');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (7, '2020-06-03 07:21:16.543821+00', '2020-06-03 07:21:16.551183+00', 'infinity', NULL, 1, 1, 0, false, false, 'trip', 'booking', 'running', 'room', 'e4d7545d-51cd-49b6-8ed5-ffa1a95d29ef', NULL, '{"Name":"booking","Room":0}', '{"begun":true,"passed":["seat"],"tasks":[{"name":"room","message":"01a2b139-ac05-7933-901b-e9b1fba973ac"}],"commands":[{"id":"01a2b139-ac05-7933-901b-e9b1fba973ac","type":"BookRoom"}]}');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (8, '2020-06-03 07:21:16.565779+00', '2020-06-03 07:21:16.565779+00', '2020-06-03 07:21:16.565779+00', NULL, 1, 0, 0, false, false, 'trip', 'just-started', 'running', NULL, '979ba351-1f99-4a87-ab81-91b782e1946c', NULL, '{"Name":"just-started","Room":0}', NULL);
-INSERT INTO amends.sources VALUES ('hotel', 'e8f7ffd7-dc13-4716-ada3-4bc9a4ee375f', '2020-06-03 07:21:16.360978+00', NULL);
-INSERT INTO public.charges VALUES ('3fcc0d66-c9b8-57f7-a772-83157ec71f60', 'awaiting', 3);
-INSERT INTO public.charges VALUES ('9e305d3f-6cac-53f8-ba92-251993ece5c5', 'done', 2);
-INSERT INTO public.charges VALUES ('24557a7f-ef05-5101-ad9a-76ffd6006c47', 'in-doubt', 1);
-INSERT INTO public.rooms VALUES (1, 'in-doubt');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 12:28:56.161407');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 12:28:56.203507');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 12:28:56.435917');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 12:28:56.466351');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 12:28:56.490531');
+INSERT INTO amends.flows VALUES ('hotel', 'BookRoom', '2020-06-03 12:28:57.28595+00', '-infinity');
+INSERT INTO amends.flows VALUES ('hotel', 'CancelRoom', '2020-06-03 12:28:57.604713+00', '-infinity');
+INSERT INTO amends.history VALUES (1, '01a2b253-5b1c-7a9b-833b-9bea56d1b7e3', '2020-06-03 12:28:56.99538+00', '2020-06-03 12:28:57.304499+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '7bf0ebd4-8516-4402-8eba-ed22c95e5267', NULL, NULL, '2', '{"Name":"done","Room":0}');
+INSERT INTO amends.history VALUES (2, '01a2b253-5b45-7900-9f68-c3e81faa5f97', '2020-06-03 12:28:57.03274+00', '2020-06-03 12:28:57.358662+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'eb3540a9-aa4a-4402-b103-cd4c053aaabc', NULL, NULL, '4', '{"Name":"awaiting","Room":0}');
+INSERT INTO amends.history VALUES (3, '01a2b253-5b4c-75da-abc9-d57ed8a4b372', '2020-06-03 12:28:57.046868+00', '2020-06-03 12:28:57.358662+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '1b8134f5-37bb-4dee-9ca4-e9bfb13b66da', NULL, NULL, '3', '{"Name":"in-doubt","Room":0}');
+INSERT INTO amends.history VALUES (4, '01a2b253-5b66-7181-b79e-a8dca385933c', '2020-06-03 12:28:57.062616+00', '2020-06-03 12:28:57.460178+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '89ac3375-5efa-42a7-99c0-c8b33dbf4551', NULL, NULL, '1', '{"Name":"stuck","Room":0}');
+INSERT INTO amends.history VALUES (5, '01a2b253-5d2e-77b5-bf90-298f3471ff90', '2020-06-03 12:28:57.519634+00', '2020-06-03 12:28:57.614134+00', 1, 0, false, 'applied', 'hotel', 'CancelRoom', NULL, '89ac3375-5efa-42a7-99c0-c8b33dbf4551', NULL, NULL, NULL, '{"Name":"stuck","Room":1}');
+INSERT INTO amends.identity VALUES ('897665c1-5143-4e60-acfe-15a510a6e7d4', true, NULL);
+INSERT INTO amends.inbox_default VALUES ('01a2b253-5b1c-7a9b-833b-9bea56d1b7e3', '897665c1-5143-4e60-acfe-15a510a6e7d4', '2020-06-03 12:28:56.99538+00', '2020-06-03 12:28:57.147636+00', NULL, 'hotel', 'BookRoom', 'applied', '7bf0ebd4-8516-4402-8eba-ed22c95e5267', NULL, '2');
+INSERT INTO amends.inbox_default VALUES ('01a2b253-5b66-7181-b79e-a8dca385933c', '897665c1-5143-4e60-acfe-15a510a6e7d4', '2020-06-03 12:28:57.062616+00', '2020-06-03 12:28:57.151422+00', NULL, 'hotel', 'BookRoom', 'applied', '89ac3375-5efa-42a7-99c0-c8b33dbf4551', NULL, '1');
+INSERT INTO amends.inbox_default VALUES ('01a2b253-5b4c-75da-abc9-d57ed8a4b372', '897665c1-5143-4e60-acfe-15a510a6e7d4', '2020-06-03 12:28:57.046868+00', '2020-06-03 12:28:57.195504+00', NULL, 'hotel', 'BookRoom', 'applied', '1b8134f5-37bb-4dee-9ca4-e9bfb13b66da', NULL, '3');
+INSERT INTO amends.inbox_default VALUES ('01a2b253-5b45-7900-9f68-c3e81faa5f97', '897665c1-5143-4e60-acfe-15a510a6e7d4', '2020-06-03 12:28:57.03274+00', '2020-06-03 12:28:57.168577+00', NULL, 'hotel', 'BookRoom', 'applied', 'eb3540a9-aa4a-4402-b103-cd4c053aaabc', NULL, '4');
+INSERT INTO amends.inbox_default VALUES ('01a2b253-5d2e-77b5-bf90-298f3471ff90', '897665c1-5143-4e60-acfe-15a510a6e7d4', '2020-06-03 12:28:57.519634+00', '2020-06-03 12:28:57.570187+00', NULL, 'hotel', 'CancelRoom', 'applied', '89ac3375-5efa-42a7-99c0-c8b33dbf4551', NULL, NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 12:28:57.656978+00', NULL);
+INSERT INTO amends.outbox_default VALUES (6, '01a2b253-5dc7-7579-bee8-ce74d4176b57', '2020-06-03 12:28:57.674005+00', '2020-06-03 12:28:57.706713+00', '2020-06-03 12:28:57.674005+00', '2020-06-03 12:28:57.706713+00', NULL, NULL, 27, 1, 0, 0, false, true, 'pending', 'hotel', 'BookRoom', NULL, '@saga', '7', '1b5bbe99-c1cd-4c63-a15c-89b8f34d65a2', NULL, NULL, NULL, NULL, '{"Name":"booking","Room":0}');
+INSERT INTO amends.saga_definitions VALUES ('trip', 1, '{"name": "trip", "edges": [{"to": "room", "from": "seat"}, {"to": "compensated", "from": "seat", "label": "no effect"}, {"to": "compensated", "from": "undo seat"}, {"to": "pay", "from": "room"}, {"to": "undo seat", "from": "room", "label": "no effect"}, {"to": "undo seat", "from": "undo room"}, {"to": "undo room", "from": "room", "label": "applied too late"}, {"to": "approval", "from": "pay"}, {"to": "undo room", "from": "pay", "label": "no effect"}, {"to": "completed", "from": "approval"}, {"to": "undo room", "from": "approval", "label": "no effect"}], "nodes": [{"name": "seat", "action": "local", "status": "running"}, {"name": "undo seat", "action": "local", "status": "compensating"}, {"name": "room", "action": "BookRoom to hotel", "status": "running"}, {"name": "undo room", "action": "CancelRoom to hotel", "status": "compensating"}, {"name": "pay", "action": "call", "status": "running"}, {"name": "approval", "action": "await Approved", "status": "running"}, {"name": "completed", "status": "completed"}, {"name": "compensated", "status": "compensated"}], "version": 1}', '2020-06-03 12:28:56.805935+00');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 12:28:57.076911+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 12:28:57.076911+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 12:28:57.076911+00', '01a2b253-5b1c-7a9b-833b-9bea56d1b7e3', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 12:28:57.076911+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 12:28:57.076911+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 12:28:57.076911+00', '01a2b253-5b45-7900-9f68-c3e81faa5f97', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 7, '2020-06-03 12:28:57.076911+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 8, '2020-06-03 12:28:57.076911+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 9, '2020-06-03 12:28:57.076911+00', '01a2b253-5b4c-75da-abc9-d57ed8a4b372', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 10, '2020-06-03 12:28:57.076911+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 11, '2020-06-03 12:28:57.076911+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 12, '2020-06-03 12:28:57.076911+00', '01a2b253-5b66-7181-b79e-a8dca385933c', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 13, '2020-06-03 12:28:57.418214+00', '01a2b253-5b1c-7a9b-833b-9bea56d1b7e3', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 14, '2020-06-03 12:28:57.467044+00', NULL, false, 'pay', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 15, '2020-06-03 12:28:57.467044+00', NULL, false, 'approval', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 16, '2020-06-03 12:28:57.467044+00', NULL, false, '', 'completed', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 17, '2020-06-03 12:28:57.493996+00', '01a2b253-5b45-7900-9f68-c3e81faa5f97', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 18, '2020-06-03 12:28:57.493996+00', '01a2b253-5b4c-75da-abc9-d57ed8a4b372', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 19, '2020-06-03 12:28:57.500737+00', '01a2b253-5b66-7181-b79e-a8dca385933c', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 20, '2020-06-03 12:28:57.521138+00', NULL, false, 'pay', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 21, '2020-06-03 12:28:57.523105+00', NULL, false, 'pay', 'rejected', 'the card was declined');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 22, '2020-06-03 12:28:57.523105+00', NULL, false, '', 'turned round', 'pay was rejected: the card was declined');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 23, '2020-06-03 12:28:57.523105+00', '01a2b253-5d2e-77b5-bf90-298f3471ff90', false, 'CancelRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 24, '2020-06-03 12:28:57.546073+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 25, '2020-06-03 12:28:57.558729+00', NULL, true, 'undo seat', 'rejected', 'the airline is closed');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 26, '2020-06-03 12:28:57.558729+00', NULL, true, 'undo seat', 'stuck', 'was rejected: the airline is closed');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 27, '2020-06-03 12:28:57.646733+00', '01a2b253-5d2e-77b5-bf90-298f3471ff90', true, 'undo room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 28, '2020-06-03 12:28:57.678348+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 29, '2020-06-03 12:28:57.678348+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 30, '2020-06-03 12:28:57.678348+00', '01a2b253-5dc7-7579-bee8-ce74d4176b57', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 31, '2020-06-03 12:28:57.712603+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
+INSERT INTO amends.saga_mail OVERRIDING SYSTEM VALUE VALUES (6, 2, '2020-06-03 12:28:56.917894+00', NULL, false, 'event', 'Approved', NULL, NULL, NULL, '"approved-early"');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 12:28:56.910505+00', '2020-06-03 12:28:57.646733+00', 'infinity', NULL, 1, 5, 0, false, false, 'trip', 'stuck', 'stuck', 'undo seat', '89ac3375-5efa-42a7-99c0-c8b33dbf4551', NULL, '{"Name":"stuck","Room":1}', '{"begun":true,"turned":true,"reason":"pay was rejected: the card was declined","tasks":[{"name":"undo seat","error":"was rejected: the airline is closed","stuck":true,"refused":true}]}');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (6, '2020-06-03 12:28:56.917894+00', '2020-06-03 12:28:56.917894+00', 'infinity', NULL, 0, 0, 1, false, false, 'trip', 'approved-early', 'unstarted', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 12:28:56.867297+00', '2020-06-03 12:28:57.467044+00', NULL, NULL, 1, 3, 0, false, false, 'trip', 'done', 'completed', 'completed', '7bf0ebd4-8516-4402-8eba-ed22c95e5267', NULL, '{"Name":"done","Room":2}', '{"begun":true}');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 12:28:56.886533+00', '2020-06-03 12:28:57.521138+00', 'infinity', NULL, 1, 3, 0, false, false, 'trip', 'awaiting', 'running', 'approval', 'eb3540a9-aa4a-4402-b103-cd4c053aaabc', NULL, '{"Name":"awaiting","Room":4}', '{"begun":true,"passed":["seat","room","pay"],"tasks":[{"name":"approval"}]}');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (7, '2020-06-03 12:28:57.633157+00', '2020-06-03 12:28:57.678348+00', 'infinity', NULL, 1, 1, 0, false, false, 'trip', 'booking', 'running', 'room', '1b5bbe99-c1cd-4c63-a15c-89b8f34d65a2', NULL, '{"Name":"booking","Room":0}', '{"begun":true,"passed":["seat"],"tasks":[{"name":"room","message":"01a2b253-5dc7-7579-bee8-ce74d4176b57"}],"commands":[{"id":"01a2b253-5dc7-7579-bee8-ce74d4176b57","type":"BookRoom"}]}');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 12:28:56.908976+00', '2020-06-03 12:28:57.712603+00', '2020-06-03 12:28:57.805641+00', NULL, 1, 5, 0, false, false, 'trip', 'in-doubt', 'running', 'pay', '1b8134f5-37bb-4dee-9ca4-e9bfb13b66da', NULL, '{"Name":"in-doubt","Room":3}', '{"begun":true,"passed":["seat","room"],"tasks":[{"name":"pay","failures":2,"error":"the gateway''s reply was lost","retry_time":"2020-06-03T12:28:57.80564127Z","doubt":true}]}');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (8, '2020-06-03 12:28:57.753844+00', '2020-06-03 12:28:57.753844+00', '2020-06-03 12:28:57.753844+00', NULL, 1, 0, 0, false, false, 'trip', 'just-started', 'running', NULL, '74cb7c38-ddd9-404b-878e-c8912bdff743', NULL, '{"Name":"just-started","Room":0}', NULL);
+INSERT INTO amends.sources VALUES ('hotel', '897665c1-5143-4e60-acfe-15a510a6e7d4', '2020-06-03 12:28:56.89454+00', NULL);
+INSERT INTO public.charges VALUES ('ed068ba1-7a07-558a-a280-f40d7e9f35a0', 'done', 2);
+INSERT INTO public.charges VALUES ('a35d9a8a-5a35-58c8-af0e-120755c03617', 'awaiting', 4);
+INSERT INTO public.charges VALUES ('294812b2-11a8-53d6-99c2-38f5a85852b3', 'in-doubt', 3);
 INSERT INTO public.rooms VALUES (2, 'done');
-INSERT INTO public.rooms VALUES (3, 'awaiting');
+INSERT INTO public.rooms VALUES (3, 'in-doubt');
+INSERT INTO public.rooms VALUES (4, 'awaiting');
 INSERT INTO public.seats VALUES ('done');
 INSERT INTO public.seats VALUES ('awaiting');
 INSERT INTO public.seats VALUES ('in-doubt');
@@ -519,7 +549,7 @@ INSERT INTO public.seats VALUES ('booking');
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 5, true);
 SELECT pg_catalog.setval('amends.outbox_id', 6, true);
-SELECT pg_catalog.setval('amends.saga_history_id_seq', 30, true);
+SELECT pg_catalog.setval('amends.saga_history_id_seq', 31, true);
 SELECT pg_catalog.setval('amends.saga_mail_id_seq', 7, true);
 SELECT pg_catalog.setval('amends.sagas_id_seq', 8, true);
 SELECT pg_catalog.setval('public.rooms_room_seq', 4, true);
