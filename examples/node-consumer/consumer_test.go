@@ -3,7 +3,9 @@ package nodeconsumer
 
 import (
 	"bufio"
+	"context"
 	"database/sql"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"testing"
@@ -49,12 +51,26 @@ func startReplica(t *testing.T, dir string, r *rig.Rig) {
 	}
 }
 
+// lossy is a transport that never hears the reply to a first attempt.
+type lossy struct{ message.Transport }
+
+func (l lossy) Subscribe(ctx context.Context, ch message.Channel, to message.Listener) error {
+	hear := to.Frame
+	to.Frame = func(frame []byte) {
+		var reply rig.Packet
+		if json.Unmarshal(frame, &reply) != nil || reply.Attempt != 1 {
+			hear(frame)
+		}
+	}
+	return l.Transport.Subscribe(ctx, ch, to)
+}
+
 func TestTwoReplicasGiveEachMessageOneVerdictThoughEveryFirstReplyIsLost(t *testing.T) {
 	dir := install(t)
 	r := rig.New(t, outbox.Consumer{})
 	startReplica(t, dir, r)
 	startReplica(t, dir, r)
-	out := r.Outbox()
+	out := outbox.New(r.Sender, lossy{r.Net}, outbox.Config{Logger: testenv.Logger(t)})
 	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{
 		Name: "loyalty", ResendAfter: 200 * time.Millisecond, RetryAfter: time.Millisecond, MaxFailures: 2,
 	}))
@@ -69,8 +85,6 @@ func TestTwoReplicasGiveEachMessageOneVerdictThoughEveryFirstReplyIsLost(t *test
 		return err
 	})
 	r.Net.Repeat(t, rig.Packet{Channel: message.Channel{Name: "amends.loyalty.send"}, Bytes: []byte("garbage")})
-	rig.Must(t, out.Flush(t.Context())) // Nobody listens for the replies yet.
-	rig.Await(t, r.Receiver, 23, `SELECT count(*) FROM verdicts`)
 
 	rig.Start(t, out)
 	r.Resend()
