@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,12 +19,12 @@ var charge = message.Define[int, string]("Charge")
 const verdicts = `SELECT string_agg(concat_ws(' ', payload, verdict, result, reason), ',' ORDER BY id) FROM amends.history`
 
 // cashier starts a replica that sells, and charges by a call.
-func (s shop) cashier(call func(context.Context, inbox.Message[int]) (string, error), options ...inbox.Option) {
+func (s shop) cashier(call func(context.Context, inbox.Message[int]) (string, error), options ...inbox.Option) (stop func()) {
 	s.t.Helper()
 	in := s.Inbox()
 	handleSales(s.t, in, nil)
 	rig.Must(s.t, inbox.HandleCall(in, charge, call, options...))
-	rig.Start(s.t, in)
+	return rig.Start(s.t, in)
 }
 
 func (s shop) payer() *outbox.Outbox {
@@ -65,29 +66,34 @@ func TestASlowCallHoldsNoTransactionNorOtherTypeAndOnlyAnUnbegunOneIsRevoked(t *
 func TestARevokeOfACallThatTimedOutRunsItToAVerdictUnderTheSameKey(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1, ResendAfter: time.Hour})
-	keys := make(chan string, 10)
-	s.cashier(func(ctx context.Context, m inbox.Message[int]) (string, error) {
-		keys <- m.IdempotencyKey()
-		switch {
-		case m.Payload == 2:
-			return "", inbox.Reject("declined")
-		case m.Attempt == 1:
+	// A timeout that meets a slow ping counts as an outage, and the call is made again.
+	var keys []string
+	stop := s.cashier(func(ctx context.Context, m inbox.Message[int]) (string, error) {
+		if keys = append(keys, m.IdempotencyKey()); m.Attempt == 1 {
 			<-ctx.Done()
 			return "", inbox.Reject("no answer, which proves nothing")
 		}
 		return "paid", nil
-	}, inbox.Timeout(3*time.Second))
+	}, inbox.Timeout(3*time.Second), inbox.Concurrency(1))
 	out := s.payer()
 	id := s.Send(out, charge.New(1))
 	rig.Await(t, s.Sender, true, `SELECT state = 'dead' AND error LIKE '%timed out%' FROM amends.outbox`)
 
 	s.revoke(out, id)
 	s.Drained()
+	stop()
+	// This replica's rejection races no short timeout.
+	var other string
+	stop = s.cashier(func(_ context.Context, m inbox.Message[int]) (string, error) {
+		other = m.IdempotencyKey()
+		return "", inbox.Reject("declined")
+	})
 	s.Send(out, charge.New(2))
 
 	rig.Await(t, s.Sender, `1 applied "paid",2 rejected declined`, verdicts)
-	if first, again, other := <-keys, <-keys, <-keys; first != again || first == other {
-		t.Errorf("the keys are %s, then %s, and for another message %s", first, again, other)
+	stop()
+	if len(keys) < 2 || slices.Min(keys) != slices.Max(keys) || keys[0] == other {
+		t.Errorf("the keys are %s, and for another message %s", keys, other)
 	}
 }
 

@@ -172,7 +172,7 @@ func TestASlowHandlerRunsOnceWhileOthersFlow(t *testing.T) {
 			g.pass()
 		}
 		return nil
-	})
+	}, inbox.Timeout(time.Hour))
 	out := s.sender()
 	s.Resend()
 	slow := s.Send(out, sale.New(order{Note: "slow"}))
@@ -192,6 +192,7 @@ func TestASlowHandlerRunsOnceWhileOthersFlow(t *testing.T) {
 func TestFramesThatArriveWhileHandlersBlockAreKept(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	s.neverSilent()
 	g := newGate(t)
 	s.seller(func(context.Context, message.Tx, inbox.Message[order]) error {
 		g.pass()

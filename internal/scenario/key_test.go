@@ -76,6 +76,7 @@ func TestBehindADeadMessageADeadlineRevokesAndTheRestKeepWaiting(t *testing.T) {
 func TestAFollowerThatCommitsWhileItsPredecessorSettlesIsNotStranded(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	s.neverSilent()
 	s.seller(nil)
 	out, key := s.sender(), outbox.Key("a")
 	// This stops the settling at its commit, when it has already looked for followers.

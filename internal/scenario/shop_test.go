@@ -40,6 +40,13 @@ func newShop(t *testing.T, policy outbox.Consumer) shop {
 	return s
 }
 
+// neverSilent keeps the flow of sales from being cut down to probes, however long
+// the test leaves a message unanswered.
+func (s shop) neverSilent() {
+	s.t.Helper()
+	rig.Exec(s.t, s.Sender, `INSERT INTO amends.flows (consumer, type, reply_time) VALUES ($1, $2, 'infinity')`, rig.Consumer, sale.Name())
+}
+
 // afterSale is what a test's handler does once it has written the sale.
 type afterSale func(context.Context, message.Tx, inbox.Message[order]) error
 
