@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
@@ -21,22 +22,25 @@ func TestASchedulesFormIsChecked(t *testing.T) {
 }
 
 func TestATimeThatTheClocksJumpOverIsNotSkipped(t *testing.T) {
-	s, err := parseSchedule("TZ=Europe/Berlin 30 2 * * *")
-	if err != nil {
-		t.Fatal(err)
-	}
-	cron, err := gocron.NewScheduler(gocron.WithLocation(time.UTC))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = cron.Shutdown() }()
-	eve := time.Date(2200, time.March, 29, 1, 30, 0, 0, time.UTC) // Berlin's clocks go forward on the 30th.
-	job, err := cron.NewJob(s.definition(), gocron.NewTask(func() {}), append(s.options(), gocron.WithStartAt(gocron.WithStartDateTime(eve)))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	cron.Start()
-	if runs, err := job.NextRuns(2); err != nil || len(runs) != 2 || runs[1].UTC().Day() != 30 {
-		t.Errorf("got %v, %v; want the second run on the 30th", runs, err)
-	}
+	// NextRuns gives the scheduler only a second to answer, so the clock is virtual.
+	synctest.Test(t, func(t *testing.T) {
+		s, err := parseSchedule("TZ=Europe/Berlin 30 2 * * *")
+		if err != nil {
+			t.Fatal(err)
+		}
+		cron, err := gocron.NewScheduler(gocron.WithLocation(time.UTC))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = cron.Shutdown() }()
+		eve := time.Date(2200, time.March, 29, 1, 30, 0, 0, time.UTC) // Berlin's clocks go forward on the 30th.
+		job, err := cron.NewJob(s.definition(), gocron.NewTask(func() {}), append(s.options(), gocron.WithStartAt(gocron.WithStartDateTime(eve)))...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		cron.Start()
+		if runs, err := job.NextRuns(2); err != nil || len(runs) != 2 || runs[1].UTC().Day() != 30 {
+			t.Errorf("got %v, %v; want the second run on the 30th", runs, err)
+		}
+	})
 }

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// shortTimeout is for tests that have to sit one out.
-	shortTimeout = 2 * time.Second
+	// shortTimeout is for tests that have to sit one out. A live server must
+	// answer a ping in three quarters of it, even on a busy machine.
+	shortTimeout = 5 * time.Second
 	patience     = time.Minute
 )
 

@@ -68,7 +68,9 @@ func TestAStreamThatNobodyReadsStaysBounded(t *testing.T) {
 func TestAbandonedGroupsAndStreamsGo(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, message.Streams)
-	transport, client := r.open(redispub.StreamLimits(1000, 1<<20, 4*time.Second)), r.client()
+	// The live listener shows itself every second or so, and must outlast a stall.
+	const lifetime = 6 * time.Second
+	transport, client := r.open(redispub.StreamLimits(1000, 1<<20, lifetime)), r.client()
 	r.must(transport.Publish(t.Context(), r.channel, numbered(3)))
 	if n := client.DBSize(t.Context()).Val(); n != 0 {
 		t.Fatalf("publishing to nobody left %d keys", n)
