@@ -156,10 +156,17 @@ func TestAShutdownIsNoFailure(t *testing.T) {
 		})})
 	}
 	s.start(s.register(definition(func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() })), "k")
-	stop := rig.Start(t, s.engine)
-	g.await(t, 1)
 
-	stop()
+	// The call has five seconds to end, and then its result two to be stored. A
+	// shutdown that has used them all leaves the lease to run out, and is not judged.
+	testenv.Eventually(t, "a shutdown ends with time left", func() bool {
+		calls := g.arrivals.Load()
+		stop := rig.Start(t, s.engine)
+		g.await(t, calls+1)
+		began := time.Now()
+		stop()
+		return time.Since(began) < 7*time.Second
+	})
 
 	rig.Expect(t, s.db, true, `SELECT lease_time IS NULL FROM amends.sagas`)
 	s.replica(saga.Config{}).serve(definition(func(context.Context) error { return nil }))

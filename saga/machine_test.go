@@ -55,6 +55,8 @@ func TestAnEventThatComesBeforeItsInstanceIsKeptAndAppliedOnce(t *testing.T) {
 
 	s.deliver(placed.New(order{ID: "k"}))
 
+	// A lookup's history may be newer than its status.
+	s.reaches("k", saga.Completed)
 	instance := s.await("k", "rid of its mail", func(i saga.Instance) bool { return strings.Count(story(i.History), "Paid ignored") == 2 })
 	expect(t, "status", instance.Status, saga.Completed)
 	s.did("k", "placed paid done")

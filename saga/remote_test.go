@@ -44,7 +44,8 @@ func TestASlowRemoteActionThatOutlivesItsTimeoutHasNoNetEffect(t *testing.T) {
 	slow.Timeout = 50 * time.Millisecond
 	checkout := p.serve(steps(undoable("note"), slow))
 
-	// Nobody listens, so the first frame is lost and the revoke arrives first.
+	// Only the revoke gets through, however late a frame from before it is published.
+	p.Net.Lose(func(packet rig.Packet) bool { return rig.IsFrame(packet) && !packet.Revoked })
 	p.start(checkout, "early")
 	late := p.Net.Await(t, 1, rig.IsFrame)[0]
 	p.notes("early", "Reserve revoked")

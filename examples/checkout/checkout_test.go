@@ -116,6 +116,8 @@ func (s *shop) crash(t *testing.T) {
 func (s *shop) absentGateway(t *testing.T) {
 	s.gateway.Kill()
 	s.place(t, "unanswered", basket(2, "good", "home"))
+	// The log alone would not do: an earlier order's refund may have timed out once.
+	rig.Await(t, s.payment.db, "abandoned", `SELECT status FROM payments WHERE order_id = 'unanswered'`)
 	testenv.Eventually(t, "the refund fails too", func() bool { return strings.Contains(s.payment.Log(), "/refunds") })
 	s.gateway.restart(t)
 	s.expect(t, "unanswered", ending{"failed", "did not answer", "2 released", "2400 abandoned", "0 void"})
@@ -126,7 +128,8 @@ func (s *shop) silentStock(t *testing.T) {
 	s.order.restart(t)
 	rig.Must(t, s.stock.Stop())
 	s.place(t, "impatient", basket(2, "good", "home"))
-	rig.Await(t, s.order.db, true, `SELECT bool_or(revoked) FROM amends.outbox`)
+	// Once the relay has claimed the revoke, it has no earlier frame left to publish.
+	rig.Await(t, s.order.db, true, `SELECT bool_or(revoked AND send_time IS NOT NULL) FROM amends.outbox`)
 	s.stock.restart(t)
 	s.expect(t, "impatient", ending{status: "failed"})
 }

@@ -163,9 +163,8 @@ func TestAnAuditRaisesNoAlarmUnderTrafficAndPurgesOnBothSides(t *testing.T) {
 		testenv.Eventually(t, "something is purged", func() bool { trade(); return purged > 0 })
 		until := audits.Load() + 5
 		testenv.Eventually(t, "audits have overlapped purges", func() bool { trade(); return audits.Load() > until })
-		if sum := s.expect(nil, nil); sum.Unjudged == 0 {
-			t.Errorf("nothing that was purged was met: %+v", sum)
-		}
+		// So far the sender may have purged only what the inbox had purged before it.
+		testenv.Eventually(t, "an audit meets something that was purged", func() bool { trade(); return s.expect(nil, nil).Unjudged > 0 })
 	}
 }
 
@@ -205,10 +204,13 @@ func TestWhatTheInboxNeverKnewIsNotSentAgain(t *testing.T) {
 	rig.Exec(t, s.Receiver, `INSERT INTO moods VALUES (1, 'fail')`)
 	resolved := s.Send(s.out, sale.New(1))
 	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+	// A duplicate's reply locks the dead row, and a change waits only so long for it.
+	s.stopOutbox()
 	plan, err := s.Plan(t.Context(), store.Change{Verb: store.ResolveVerb, Verdict: message.Applied, Force: true}, store.Filter{}, []Handle{{store.Handle{ID: resolved}}})
 	rig.Must(t, err)
 	_, err = plan.Apply(t.Context())
 	rig.Must(t, err)
+	s.stopOutbox = rig.Start(t, s.out)
 	s.Drained()
 	rig.Exec(t, s.Sender, `UPDATE amends.actions SET create_time = '2001-01-01'`)
 	_, err = jobs.Purge(t.Context(), s.Sender, jobs.Config{})

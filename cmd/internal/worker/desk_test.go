@@ -61,11 +61,17 @@ func (d desk) fails(line, cause string) {
 	}
 }
 
-// put adds a message with these column values, and returns its id.
-func (d desk) put(set string) string {
+// put adds a message with these column values, and returns its id. A running
+// relay never sees it without them.
+func (d desk) put(set string) (id string) {
 	d.t.Helper()
-	id := rig.Value[string](d.t, d.db, `
-		INSERT INTO amends.outbox (consumer, type, payload) VALUES ('shop', 'Sale', '{"N":1}') RETURNING message_id`)
-	rig.Exec(d.t, d.db, `UPDATE amends.outbox SET `+set+` WHERE message_id = $1`, id)
+	rig.InTx(d.t, d.db, func(tx *sql.Tx) error {
+		err := tx.QueryRowContext(d.t.Context(), `
+			INSERT INTO amends.outbox (consumer, type, payload) VALUES ('shop', 'Sale', '{"N":1}') RETURNING message_id`).Scan(&id)
+		if err == nil {
+			_, err = tx.ExecContext(d.t.Context(), `UPDATE amends.outbox SET `+set+` WHERE message_id = $1`, id)
+		}
+		return err
+	})
 	return id
 }
