@@ -24,6 +24,9 @@ const (
 	recordBytes = 4 << 20
 	// lockedRetry is the first wait of replies whose rows someone else has locked.
 	lockedRetry = 2 * time.Millisecond
+	// contendedRetry is the wait of a reply that gave up on a lock. It is longer,
+	// as each try holds up the other replies.
+	contendedRetry = time.Second
 )
 
 // replies holds one reply for each message.
@@ -58,9 +61,13 @@ func (r *recorder) hear(frame []byte) {
 	}
 	// The channel also carries replies for other senders and consumers.
 	if reply.Consumer == r.name && (reply.Source == r.source || r.consumer().Format == message.Bare) {
-		r.keep(reply)
-		r.heard.Wake()
+		r.offer(reply)
 	}
+}
+
+func (r *recorder) offer(reply wire.Reply) {
+	r.keep(reply)
+	r.heard.Wake()
 }
 
 // keep adds a reply to those waiting, unless one of them says more: a verdict
@@ -126,7 +133,8 @@ func (r *recorder) run(ctx, work context.Context) {
 
 // recordOrIsolate records a batch, and returns the replies to try again. It
 // fails only in an outage. Any other error may be one reply's doing, so then
-// each goes alone, and one that still fails is dropped.
+// each goes alone. One that still fails is put off if it met contention, and
+// otherwise dropped.
 func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies, error) {
 	if len(batch) == 0 {
 		return nil, nil
@@ -137,6 +145,11 @@ func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies,
 		return again, nil
 	case ctx.Err() != nil || store.Unavailable(err) || store.Disconnected(err):
 		return batch, err
+	case len(batch) == 1 && store.Contended(err):
+		for _, reply := range batch {
+			time.AfterFunc(contendedRetry, func() { r.offer(reply) })
+		}
+		return nil, nil
 	case len(batch) == 1:
 		r.out.trouble(ctx, "cannot record a reply; it will come again", err)
 		return nil, nil

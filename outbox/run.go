@@ -77,8 +77,8 @@ func (o *Outbox) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {
-			if idle, err := o.idle(ctx, &r); idle || err != nil {
-				return err
+			if o.idle(ctx, &r) {
+				return nil
 			}
 			if time.Since(nudged) >= settleGap {
 				nudged = time.Now()
@@ -150,12 +150,13 @@ func (o *Outbox) Flush(ctx context.Context) error {
 }
 
 // idle reports that a poll would find nothing, at a fraction of a poll's cost.
-func (o *Outbox) idle(ctx context.Context, r *roster) (bool, error) {
+// Any trouble is left for the poll to meet and report.
+func (o *Outbox) idle(ctx context.Context, r *roster) bool {
 	if time.Since(r.read) >= rosterAge {
-		return false, nil
+		return false
 	}
 	busy, err := o.db.HasWork(ctx)
-	return !busy, err
+	return err == nil && !busy
 }
 
 // poll looks for work from the very start of the outbox, and refreshes r if it

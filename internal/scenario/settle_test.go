@@ -133,6 +133,26 @@ func TestAReplyThatMeetsALockedRowIsRecordedOnceItIsFree(t *testing.T) {
 	s.books(2, 0)
 }
 
+func TestAReplyThatGivesUpOnALockIsRecordedWithoutAResend(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	s.Net.Lose(rig.IsReply)
+	s.seller(nil)
+	s.Send(s.sender(), numbered(1))
+	reply := s.Net.Await(t, 1, rig.IsReply)[0]
+	// This is where another process stands just before it commits its own replies.
+	stalled := rig.Begin(t, s.Sender)
+	_, err := stalled.ExecContext(t.Context(), `SELECT FROM amends.flows FOR UPDATE`)
+	rig.Must(t, err)
+
+	s.Net.Repeat(t, reply)
+	rig.Await(t, s.Sender, 1, lockWaits)
+	rig.Await(t, s.Sender, 0, lockWaits)
+	rig.Must(t, stalled.Commit())
+
+	s.books(1, 0)
+}
+
 func TestSettledRowsStaySettledUnderConstantResends(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Millisecond})
