@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"log"
+	"math/rand/v2"
 	"path/filepath"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/amends/amends/cmd/internal/chaos/faults"
+	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 )
@@ -42,26 +44,35 @@ func TestTheBooksAreRightAfterEveryKindOfFault(t *testing.T) {
 }
 
 // A forgetfulShop has an inbox that takes every copy of a message for the first.
-type forgetfulShop struct{ shop }
+type forgetfulShop struct {
+	shop
+	t *testing.T
+}
 
 func (s *forgetfulShop) Open(ctx context.Context, w *faults.World, duration time.Duration) error {
 	if err := s.shop.Open(ctx, w, duration); err != nil {
 		return err
 	}
-	_, err := s.sellDB.ExecContext(ctx, `
+	rig.Exec(s.t, s.sellDB.DB, `
 		CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS $$
 		BEGIN
 			DELETE FROM product_message_apply WHERE message_id = NEW.message_id;
 			RETURN NEW;
 		END $$;
 		CREATE TRIGGER forget BEFORE INSERT ON product_message_apply FOR EACH ROW EXECUTE FUNCTION forget()`)
-	return err
+	// With pub/sub both replicas get every frame. But a stall can use up a short
+	// run, so the first double sale is made before it.
+	first := &caller{shop: &s.shop, random: rand.New(rand.NewPCG(1, 0)), key: "first"}
+	testenv.Eventually(s.t, "an order is sold twice", func() bool {
+		first.orderWithKey(ctx)
+		return rig.Value[bool](s.t, s.sellDB.DB, `SELECT count(*) > count(DISTINCT message_id) FROM product_sell`)
+	})
+	return nil
 }
 
 func TestTheCheckerFailsWithoutDeduplication(t *testing.T) {
 	t.Parallel()
-	// With pub/sub both replicas get every frame, so no luck is needed.
-	if report := run(t, message.PubSub, 3*time.Second, new(forgetfulShop)); report.Count(faults.Doubled) == 0 {
+	if report := run(t, message.PubSub, 3*time.Second, &forgetfulShop{t: t}); report.Count(faults.Doubled) == 0 {
 		t.Error("the checker found nothing doubled")
 	}
 }

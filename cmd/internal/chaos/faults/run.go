@@ -80,11 +80,17 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 
 	c.Progress.Print("Everything is mended. Waiting for the work to finish")
 	calm := time.Now()
-	if err := drain(ctx, work); err != nil {
+	left, err := drain(ctx, work)
+	if err != nil {
 		return r, err
 	}
 	r.RecoverySeconds = time.Since(calm).Round(100 * time.Millisecond).Seconds()
 	broken := w.retire(ctx)
+	if left == 0 && len(broken) == 0 {
+		if broken, err = finishLatecomers(ctx, w, work); err != nil {
+			return r, err
+		}
+	}
 	r.Totals, r.Violations, err = work.Check(ctx)
 	r.Violations = append(append([]Violation{}, broken...), r.Violations...)
 	return r, err
@@ -106,8 +112,26 @@ func storm(ctx context.Context, c Config, work Workload, blows []blow) error {
 	return ctx.Err()
 }
 
-// drain waits until the backlog is gone, or has stopped shrinking.
-func drain(ctx context.Context, work Workload) error {
+// finishLatecomers runs the retired apps once more if there is a backlog again. A
+// request that its caller gave up on can commit after the backlog was seen empty.
+func finishLatecomers(ctx context.Context, w *World, work Workload) ([]Violation, error) {
+	if n, err := work.Backlog(ctx); err == nil && n == 0 {
+		return nil, nil
+	}
+	for _, a := range w.apps {
+		if err := a.Start(); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := drain(ctx, work); err != nil {
+		return nil, err
+	}
+	return w.retire(ctx), nil
+}
+
+// drain waits until the backlog is gone, or has stopped shrinking, and returns
+// the least that it was.
+func drain(ctx context.Context, work Workload) (int, error) {
 	least, shrank := -1, time.Now()
 	for {
 		// The first tries can meet connections that a crash has left dead.
@@ -117,9 +141,9 @@ func drain(ctx context.Context, work Workload) error {
 		}
 		if least == 0 || time.Since(shrank) > patience || !loop.Sleep(ctx, 100*time.Millisecond) {
 			if err != nil {
-				return fmt.Errorf("count the backlog: %w", err)
+				return least, fmt.Errorf("count the backlog: %w", err)
 			}
-			return ctx.Err()
+			return least, ctx.Err()
 		}
 	}
 }
