@@ -95,10 +95,16 @@ func (s *show) expectEnd(want int) {
 		s.Errorf("left behind: %v (%v)", left, err)
 	}
 	for _, addr := range regexp.MustCompile(address).FindAllString(s.process.Log(), -1) {
+		// The demo's claim on the port has ended, so servers.FreePort may have given it out again.
+		claim, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			continue
+		}
 		if conn, err := net.Dial("tcp", addr); err == nil {
 			conn.Close()
 			s.Errorf("%s still listens", addr)
 		}
+		s.must(claim.Close())
 	}
 }
 

@@ -108,6 +108,8 @@ func (s *shop) place(ctx context.Context, o order) (uuid.UUID, error) {
 		return uuid.Nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	// With a key, net/http repeats a request whose idle connection reserve has just closed.
+	req.Header.Set("Idempotency-Key", uuid.NewString())
 	resp, err := s.client.Do(req)
 	if err != nil {
 		return uuid.Nil, fmt.Errorf("place an order: %w", err)

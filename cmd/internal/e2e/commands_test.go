@@ -23,6 +23,18 @@ func printed(t *testing.T, stdout string, o order) orders {
 	return accepted
 }
 
+// orderUnhurried runs reserve order, and does so again if a stall used up the few
+// seconds that the command has to publish. However late it runs, it finds no
+// earlier order overdue, and so warns of none.
+func (w *world) orderUnhurried(args ...string) (r result) {
+	w.t.Helper()
+	testenv.Eventually(w.t, "reserve order to publish in time", func() bool {
+		r = w.run([]string{"AMENDS_RESEND_AFTER=1h"}, "reserve", append([]string{"order"}, args...)...)
+		return !strings.Contains(r.stderr, "could not publish")
+	})
+	return r
+}
+
 func TestOrdersPlacedWithNothingRunningAreSoldByOneResend(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -53,9 +65,11 @@ func TestOrderPublishesAndWithWaitPrintsTheVerdicts(t *testing.T) {
 	contains(t, "output", w.succeed("reserve", "order", product, "9", "--customer", "13", "--wait"), " rejected: customer 13 is blocked\n")
 	equal(t, "stock", w.stock(), startingStock-100)
 	equal(t, "messages", w.unsettled(), 0)
+	equal(t, "sales", w.number(w.sellDB, `SELECT count(*) FROM product_sell`), 50)
 
-	w.succeed("reserve", "order", product, "1")
-	w.await(w.sellDB, `SELECT count(*) FROM product_sell`, 51)
+	r := w.orderUnhurried(product, "1")
+	equal(t, "exit status", r.status, 0)
+	w.await(w.sellDB, `SELECT count(*) FROM product_sell WHERE message_id = '`+strings.TrimSpace(r.stdout)+`'`, 1)
 }
 
 func TestOrderStopsWhenTheStockRunsOutAndSaysHowFarItGot(t *testing.T) {
@@ -68,7 +82,7 @@ func TestOrderStopsWhenTheStockRunsOutAndSaysHowFarItGot(t *testing.T) {
 	contains(t, "error", r.stderr, `placed 10 of 1000 orders: amount 2 is more than the stock of "ProductCode"`)
 	equal(t, "stock", w.stock(), 1)
 
-	r = w.run(nil, "reserve", "order", "Nothing", "1")
+	r = w.orderUnhurried("Nothing", "1")
 	equal(t, "an unknown product", r, result{1, "", "reserve: product \"Nothing\" is unknown\n"})
 }
 

@@ -160,14 +160,14 @@ func awaitComplaint(t *testing.T, program string, p *servers.Process) {
 
 // complainedOnce checks that an outage is told once. A busy machine can add a
 // stall of its own, and rows that are overdue. And a publish can fail just before
-// the listener learns why.
+// the listener learns why, or tell of it just after the listener is back.
 func complainedOnce(t *testing.T, program string, p *servers.Process) {
 	t.Helper()
 	said := slices.DeleteFunc(complaints(p), func(line string) bool {
 		return strings.Contains(line, "no answer for") || strings.Contains(line, "overdue")
 	})
-	if len(said) == 2 && strings.Contains(said[0], "cannot publish") {
-		said = said[1:]
+	if i := slices.IndexFunc(said, func(line string) bool { return strings.Contains(line, "cannot publish") }); i >= 0 {
+		said = slices.Delete(said, i, i+1)
 	}
 	if len(said) > 1 {
 		t.Errorf("%s complains %d times: %q", program, len(said), said)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/testenv"
 )
 
 // client runs one of PostgreSQL's own programs.
@@ -19,6 +21,15 @@ func (w *world) client(program string, args ...string) {
 	if said, err := exec.CommandContext(w.t.Context(), path, args...).CombinedOutput(); err != nil {
 		w.t.Fatalf("%s: %v: %s", program, err, said)
 	}
+}
+
+// awaitSubscribers waits until worker status says want of a consumer's subscribers.
+// One run may say nothing of them, as it gives Redis only two seconds.
+func (w *world) awaitSubscribers(want string, flags ...string) {
+	w.t.Helper()
+	testenv.Eventually(w.t, "worker status to say "+want, func() bool {
+		return strings.Contains(w.succeed("worker", append([]string{"status"}, flags...)...), want)
+	})
 }
 
 func TestAnAuditFindsTheSalesThatARestoreLostAndRepairsTheBooks(t *testing.T) {
@@ -39,13 +50,13 @@ func TestAnAuditFindsTheSalesThatARestoreLostAndRepairsTheBooks(t *testing.T) {
 	maps.Copy(accepted, lost)
 	w.balance(accepted)
 	equal(t, "an audit of sound books", w.run(peers, "worker", "audit").status, 0)
-	contains(t, "status", w.succeed("worker", "status", "--json"), `"subscribed":true`)
+	w.awaitSubscribers(`"subscribed":true`, "--json")
 
 	sell.Kill()
 	must(t, w.postgres.DropDatabase(t.Context(), "sell"))
 	one := w.succeed("reserve", "order", product, "2", "--customer", "7")
 	maps.Copy(accepted, printed(t, one, order{2, 7}))
-	contains(t, "status", w.succeed("worker", "status"), "Nobody is subscribed as sell")
+	w.awaitSubscribers("Nobody is subscribed as sell")
 	trace := w.run(peers, "worker", "trace", strings.TrimSpace(one))
 	contains(t, "a trace without its peer", trace.stdout, "Sent ProductMessage to sell")
 	contains(t, "a trace without its peer", strings.Join(strings.Fields(trace.stdout), " "), "sell Its database could not be read")

@@ -28,6 +28,8 @@ func TestHoweverARevokeRacesTheSaleTheOrderIsSoldOrRestocked(t *testing.T) {
 	equal(t, "a revoke before the sale", revoke(t, reserve, early).code, http.StatusAccepted)
 	equal(t, "the same again", revoke(t, reserve, early).code, http.StatusAccepted)
 	equal(t, "stock until sell has answered", w.stock(), startingStock-1)
+	// Once the relay has claimed the revoke, it has no frame of the order left to publish.
+	w.await(w.reserveDB, `SELECT count(*) FROM product_message WHERE revoked AND send_time IS NOT NULL`, 1)
 	w.start("sell")
 	w.start("worker")
 	awaitStatus(t, reserve, early, "rejected")

@@ -3,8 +3,10 @@ package e2e
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -39,6 +41,9 @@ func startCollector(t *testing.T) *collector {
 	c := &collector{traces: map[string][]span{}}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return // The program gave up on the export, and exited.
+		}
 		var data tracepb.TracesData
 		if err == nil {
 			err = proto.Unmarshal(body, &data)
@@ -99,6 +104,13 @@ func (c *collector) outline(trace string) string {
 	return strings.Join(slices.Compact(lines), "\n")
 }
 
+// spans returns those of every trace.
+func (c *collector) spans() []span {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Concat(slices.Collect(maps.Values(c.traces))...)
+}
+
 const callerSpan = "00f067aa0ba902b7"
 
 // series scrapes p and returns one series, or -1 if there is none.
@@ -135,7 +147,9 @@ func TestEachOrderKeepsItsOwnTraceFromTheRequestToTheSettling(t *testing.T) {
 		return order{1, blockedCustomer + int64(i)}.body(),
 			[]string{"X-Correlation-Id", fmt.Sprint("c", i), "Traceparent", "00-" + traceID(i) + "-" + callerSpan + "-01"}
 	})
-	get(t, reserve, "/orders/%ff") // What is not UTF-8 must not spoil the export that it is in.
+	// What is not UTF-8 must not spoil the export that it is in.
+	_, err := call(t.Context(), reserve, http.MethodGet, "/orders/%ff", "", "Traceparent", "00-"+traceID(n)+"-"+callerSpan+"-01")
+	must(t, err)
 	awaitSeries(t, reserve, `amends_verdicts_total{consumer="sell",verdict="applied"}`, n-1)
 	awaitSeries(t, reserve, `amends_verdicts_total{consumer="sell",verdict="rejected"}`, 1)
 	awaitSeries(t, sell, `amends_handled_total{consumer="sell",outcome="applied",type="ProductMessage"}`, n-1)
@@ -147,6 +161,11 @@ func TestEachOrderKeepsItsOwnTraceFromTheRequestToTheSettling(t *testing.T) {
 		t.Errorf("%d orders were placed in %d transactions and sold in %d, so none were together", n, placings, sellings)
 	}
 
+	// The export at exit has only a second, so it is not relied on.
+	testenv.Eventually(t, "the span that is not UTF-8", func() bool { return c.outline(traceID(n)) != "" })
+	for i := range n {
+		testenv.Eventually(t, "an order's four spans", func() bool { return len(lines(c.outline(traceID(i)))) >= 4 })
+	}
 	must(t, reserve.Stop())
 	must(t, sell.Stop())
 	for i, r := range responses {
@@ -166,6 +185,21 @@ send sell > settle sell: reserve CLIENT c%[1]d settle %[2]s`, i, r.ID))
 	}
 	slices.Sort(logged)
 	equal(t, "lines with the rejected order's trace", strings.Join(slices.Compact(logged), " "), `"placed""c0" "rejecting""c0" "restocking""c0"`)
+}
+
+func TestACommandExportsItsLastSpansAsItExits(t *testing.T) {
+	t.Parallel()
+	c, w := startCollector(t), newWorld(t)
+	settings := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + c.url, "OTEL_EXPORTER_OTLP_HEADERS=team=shop", "OTEL_BSP_SCHEDULE_DELAY=600000"}
+	var r result
+	testenv.Eventually(t, "an export to fit in its second", func() bool {
+		r = w.run(settings, "reserve", "order", product, "1")
+		return !strings.Contains(r.stderr, "the last spans were not exported")
+	})
+	id := strings.TrimSpace(r.stdout)
+	if r.status != 0 || !slices.ContainsFunc(c.spans(), func(s span) bool { return s.attributes["messaging.message.id"] == id }) {
+		t.Errorf("after %+v, the collector has only %v", r, c.spans())
+	}
 }
 
 func TestAScrapeGetsTheLastGaugesWhileTheDatabaseDoesNotAnswer(t *testing.T) {

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -30,15 +31,19 @@ func TestAFrozenServerCannotHoldACommit(t *testing.T) {
 	db, err := Open("postgres://postgres@"+pg.Addr()+"/postgres", "test", 2*time.Second)
 	must(t, err)
 	defer func() { must(t, db.Close()) }()
-	tx, err := db.BeginTx(t.Context(), nil)
-	must(t, err)
+	// A stall can use up so little patience while the server is well, too.
+	var tx *sql.Tx
+	testenv.Eventually(t, "a transaction begins", func() bool {
+		tx, err = db.BeginTx(t.Context(), nil)
+		return err == nil
+	})
 
 	must(t, pg.Freeze())
 	if err := tx.Commit(); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("got %v, want a timeout", err)
 	}
 	must(t, pg.Thaw())
-	must(t, db.PingContext(t.Context()))
+	testenv.Eventually(t, "the pool works again", func() bool { return db.PingContext(t.Context()) == nil })
 }
 
 func TestDiallingAgainClosesTheAbandonedSocket(t *testing.T) {
