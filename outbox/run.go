@@ -73,11 +73,12 @@ func (o *Outbox) Run(ctx context.Context) error {
 	}
 	var r roster
 	var nudged time.Time // when the settler was last told to look
+	var busy bool        // whether the last poll found rows to send, as the next likely will
 	pool := report.Pool{Log: o.log, Stats: o.db.Stats}
 	for ctx.Err() == nil {
 		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {
-			if o.idle(ctx, &r) {
+			if !busy && o.idle(ctx, &r) {
 				return nil
 			}
 			if time.Since(nudged) >= settleGap {
@@ -85,7 +86,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 				o.unsettled.Wake()
 			}
 			seen, err := o.poll(ctx, &r)
-			if err != nil {
+			if busy = len(seen.heads) > 0; err != nil {
 				// Only a whole poll can show that the trouble is over.
 				r.read = time.Time{}
 				return err
