@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -46,6 +47,8 @@ type jsonReply struct {
 	Reason  string          `json:"reason,omitempty"`
 	Error   *string         `json:"error,omitempty"`
 	Dead    bool            `json:"dead,omitempty"`
+	// Code is raw, so that a code of any JSON type cannot make a reply unreadable.
+	Code json.RawMessage `json:"code,omitempty"`
 }
 
 // urn is a UUID that is written as urn:uuid:….
@@ -88,6 +91,9 @@ func (cloudEvents) EncodeReply(r Reply) ([]byte, error) {
 	if r.Verdict == "" {
 		j.Error = &r.Error
 	}
+	if r.Code != "" {
+		j.Code = strconv.AppendQuote(nil, string(r.Code))
+	}
 	return marshal(j)
 }
 
@@ -105,11 +111,20 @@ func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
 	case j.Verdict == message.Rejected:
 		r.Reason = Clean(j.Reason)
 	case j.Verdict == "" && j.Error != nil:
-		r.Error, r.Dead = Clean(*j.Error), j.Dead
+		r.Error, r.Dead, r.Code = Clean(*j.Error), j.Dead, knownCode(j.Code)
 	default:
 		return Reply{}, errors.New("it has neither a known verdict nor an error")
 	}
 	return r, cmp.Or(r.check(), checkJSON("result", r.Result))
+}
+
+// knownCode returns the code in a reply, or "" if this release does not know it.
+func knownCode(raw json.RawMessage) Code {
+	var code Code
+	if json.Unmarshal(raw, &code) == nil && (code == BelowHorizon || code == KilledProcess) {
+		return code
+	}
+	return ""
 }
 
 func (h Header) json() jsonHeader {

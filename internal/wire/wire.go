@@ -64,7 +64,21 @@ type Outcome struct {
 	Error   string
 	// Dead marks an error that no further attempt can mend.
 	Dead bool
+	// Code is the cause of the error, or empty if it has no code.
+	Code Code
 }
+
+// A Code names the cause of an error, so that no program reads the error's text.
+type Code string
+
+const (
+	// BelowHorizon means that the consumer has purged its verdicts of the
+	// message's time. It will never apply or reject the message.
+	BelowHorizon Code = "below_horizon"
+	// KilledProcess means that the consumer's process died several times in a
+	// row while it handled this message alone.
+	KilledProcess Code = "killed_process"
+)
 
 // A Reply answers a Frame.
 type Reply struct {

@@ -34,6 +34,9 @@ var sampleReplies = map[string]Outcome{
 	`"verdict":"rejected","reason":"full"`: {Verdict: message.Rejected, Reason: "full"},
 	`"error":""`:                           {},
 	`"error":"too old","dead":true`:        {Error: "too old", Dead: true},
+
+	`"error":"too old","dead":true,"code":"below_horizon"`:  {Error: "too old", Dead: true, Code: BelowHorizon},
+	`"error":"crashed","dead":true,"code":"killed_process"`: {Error: "crashed", Dead: true, Code: KilledProcess},
 }
 
 var bareSale = bare{consumer: "sell", messageType: "Sale"}
@@ -59,6 +62,15 @@ func TestUnknownFieldsAndOtherZonesChangeNothing(t *testing.T) {
 	text := strings.Replace(sampleFrame, `08:30:00.123456Z"`, `16:30:00.1234567+08:00","novelty":[{}]`, 1)
 	if got, err := (cloudEvents{}).DecodeFrame([]byte(text)); err != nil || !reflect.DeepEqual(got, sample) {
 		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAnUnknownCodeIsIgnored(t *testing.T) {
+	for _, code := range []string{`"later"`, `"\u0000"`, `503`, `null`, `{"a":1}`} {
+		got, err := (cloudEvents{}).DecodeReply([]byte("{" + sampleHeader + `,"error":"no","code":` + code + "}"))
+		if err != nil || !reflect.DeepEqual(got.Outcome, Outcome{Error: "no"}) {
+			t.Errorf("a reply with the code %s reads as %+v, %v", code, got.Outcome, err)
+		}
 	}
 }
 
