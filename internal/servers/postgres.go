@@ -29,10 +29,16 @@ type Postgres struct {
 	process Process
 	port    int
 	dir     *Dir
+	options PostgresOptions
 }
 
 // StartPostgres creates a server and returns once it accepts connections.
 func StartPostgres(opts PostgresOptions) (*Postgres, error) {
+	return startPostgres(opts, (*Postgres).initdb)
+}
+
+// startPostgres starts a new server, once createData has filled its directory.
+func startPostgres(opts PostgresOptions, createData func(*Postgres) error) (*Postgres, error) {
 	bin, err := findPostgres()
 	if err != nil {
 		return nil, err
@@ -45,7 +51,7 @@ func StartPostgres(opts PostgresOptions) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	pg := &Postgres{port: port, dir: dir, process: Process{
+	pg := &Postgres{port: port, dir: dir, options: opts, process: Process{
 		Path:     filepath.Join(bin, "postgres"),
 		Args:     postgresArgs(dir.Path, port, opts),
 		Env:      []string{"LC_ALL=C"},
@@ -53,7 +59,7 @@ func StartPostgres(opts PostgresOptions) (*Postgres, error) {
 		user:     postgresUser(),
 		farewell: "QUIT", // Unlike KILL, it ends the backends and frees the shared memory.
 	}}
-	if err = pg.initdb(bin); err == nil {
+	if err = createData(pg); err == nil {
 		err = pg.Start()
 	}
 	if err != nil {
@@ -66,6 +72,7 @@ func postgresArgs(dir string, port int, opts PostgresOptions) []string {
 	settings := []string{
 		"listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=UTC",
 		"restart_after_crash=off", // Or it could begin to recover in the middle of Crash.
+		"wal_retrieve_retry_interval=100ms",
 	}
 	if !opts.Fsync {
 		settings = append(settings, "fsync=off", "full_page_writes=off")
@@ -86,28 +93,34 @@ func postgresUser() *syscall.Credential {
 	return &syscall.Credential{Uid: nobody, Gid: nobody}
 }
 
-func (pg *Postgres) initdb(bin string) error {
+func (pg *Postgres) initdb() error {
+	return pg.runTool("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C")
+}
+
+// runTool runs one of PostgreSQL's programs that fill a data directory.
+func (pg *Postgres) runTool(name string, args ...string) error {
+	bin := filepath.Dir(pg.process.Path)
 	user := pg.process.user
 	if user != nil {
 		if err := os.Chown(pg.dir.Path, int(user.Uid), int(user.Gid)); err != nil {
 			return err
 		}
 	}
-	initdb := Process{
-		Path: filepath.Join(bin, "initdb"),
-		Args: []string{"-D", pg.dir.Path, "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"},
+	tool := Process{
+		Path: filepath.Join(bin, name),
+		Args: append([]string{"-D", pg.dir.Path, "--no-sync"}, args...),
 		Env:  pg.process.Env,
 		dir:  pg.dir.Path,
 		user: user,
 	}
-	err := initdb.Start()
+	err := tool.Start()
 	if user != nil && errors.Is(err, os.ErrPermission) {
 		return fmt.Errorf("%w: PostgreSQL cannot run as root, so other users must be able to reach %s and %s", err, bin, os.TempDir())
 	}
 	if err != nil {
 		return err
 	}
-	return initdb.Wait(context.Background())
+	return tool.Wait(context.Background())
 }
 
 // Addr returns the server's host:port.
@@ -156,7 +169,7 @@ func (pg *Postgres) exec(ctx context.Context, statement string) error {
 // Start brings a stopped or crashed server back, with its port and its data,
 // and returns once it accepts connections.
 func (pg *Postgres) Start() error {
-	return pg.process.startUntil("ready to accept connections")
+	return pg.process.startUntil("is ready to accept") // A standby adds "read-only".
 }
 
 // Stop shuts the server down cleanly, ending its sessions.
