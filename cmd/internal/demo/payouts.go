@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -106,6 +107,7 @@ func (o *payOffice) showFile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	left = slices.DeleteFunc(left, func(e os.DirEntry) bool { return strings.HasSuffix(e.Name(), ".marker") })
 	transfers, sum := strings.Count(string(file), "<CdtTrfTxInf>"), fmt.Sprintf("%x", sha256.Sum256(file))
 	if len(o.uploads) != 1 || len(left) > 0 || sum != recorded || transfers != payments {
 		return fmt.Errorf("%d files went out and %d are left; the first has %d of %d payments and the SHA-256 %s, with %s on record",

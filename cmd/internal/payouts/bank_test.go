@@ -85,10 +85,12 @@ func (w *world) uploadOne(ids ...string) upload {
 	return taken[0]
 }
 
-// expectEmptyFolder also finds temporary files.
+// expectEmptyFolder also finds temporary files. Only markers may stay.
 func (w *world) expectEmptyFolder() {
 	w.Helper()
-	if entries, err := os.ReadDir(w.dir); err != nil || len(entries) > 0 {
+	entries, err := os.ReadDir(w.dir)
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".marker" })
+	if err != nil || len(entries) > 0 {
 		w.Errorf("the folder holds %v (%v)", entries, err)
 	}
 }

@@ -2,8 +2,9 @@ package payouts
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"database/sql"
+	"encoding/base32"
 	"errors"
 	"fmt"
 	"time"
@@ -41,6 +42,11 @@ type batch struct {
 	SHA256   string       `json:"sha256,omitempty"`
 	Released bool         `json:"released,omitempty"`
 	Problem  string       `json:"problem,omitempty"`
+
+	// EarlierFile is the marker that the batch was held for, if any. Forced says
+	// that an operator has released the batch in spite of that marker.
+	EarlierFile *marker `json:"earlier_file,omitempty" db:"earlier_file"`
+	Forced      bool    `json:"forced,omitempty"`
 }
 
 // The file's name has the MsgId, so that no other database's file can have it.
@@ -48,7 +54,7 @@ const selectBatches = `
 	SELECT id, status, bank, merchant, business_date, cutoff, due_time,
 		seal_time, msg_id, execution_date, debtor_name, debtor_iban, debtor_bic,
 		payments IS NOT NULL AS counted, coalesce(payments, 0) AS payments, total_cents, draft, sha256, released, problem,
-		CASE WHEN msg_id = '' THEN '' ELSE id || '.' || msg_id || '.xml' END AS file
+		earlier_file, forced, CASE WHEN msg_id = '' THEN '' ELSE id || '.' || msg_id || '.xml' END AS file
 	FROM payout_batch `
 
 var errNoBatch = errors.New("there is no such batch")
@@ -67,6 +73,17 @@ func loadBatch(ctx context.Context, tx message.Tx, id string) (b batch, err erro
 
 func (b batch) recall() recall {
 	return recall{MsgID: b.MsgID, PaymentInfoID: b.MsgID, ExecutionDate: b.ExecutionDate, File: b.File}
+}
+
+func (b batch) bankFile() bankFile {
+	return bankFile{Batch: b.ID, recall: b.recall(), SHA256: b.SHA256, Payments: b.Payments, Total: b.Total.String()}
+}
+
+// msgID is the same each time a restored database seals the batch, so that the
+// bank can refuse a second file. It must never change between releases.
+func msgID(source, batch string) string {
+	sum := sha256.Sum256([]byte(source + " " + batch))
+	return base32.StdEncoding.WithPadding(base32.NoPadding).EncodeToString(sum[:16])
 }
 
 // Whoever changes which payments are in a batch shares its lock, and the seal
@@ -95,13 +112,17 @@ func seal(ctx context.Context, tx message.Tx, b batch) error {
 	if err != nil {
 		return err
 	}
+	var source string
+	if err := tx.QueryRowContext(ctx, `SELECT source FROM amends.identity`).Scan(&source); err != nil {
+		return err
+	}
 	// The day may have been declared closed since the batch began.
 	execution := a.calendar.BusinessDay(b.BusinessDate)
 	_, err = tx.ExecContext(ctx, `
 		UPDATE payout_batch
 		SET status = 'exporting', seal_time = $2, msg_id = $3, execution_date = $4, debtor_name = $5, debtor_iban = $6, debtor_bic = $7
 		WHERE id = $1 AND status = 'pending'`,
-		b.ID, now, rand.Text(), execution, a.holder.Name, a.holder.IBAN, a.holder.BIC)
+		b.ID, now, msgID(source, b.ID), execution, a.holder.Name, a.holder.IBAN, a.holder.BIC)
 	return err
 }
 

@@ -20,7 +20,8 @@ type batchesCommand struct {
 	List    listCommand    `cmd:"" help:"List the unfinished batches, then the latest of the others."`
 	Show    oneBatch       `cmd:"" help:"Show a batch and its file."`
 	Close   closeCommand   `cmd:"" help:"Cut a batch off now."`
-	Release releaseCommand `cmd:"" help:"Let a batch go that is held for its past execution date."`
+	Release releaseCommand `cmd:"" help:"Let a batch go that is held."`
+	Confirm confirmCommand `cmd:"" help:"Record that the bank has the earlier file of a held batch, and write no other."`
 }
 
 type listCommand struct {
@@ -116,11 +117,17 @@ func (c closeCommand) Run(ctx context.Context, env *program.Env) error {
 
 type releaseCommand struct {
 	oneBatch
-	Redate bool `help:"Move the execution date to the next business day whose cut-off is still ahead."`
+	releaseOptions
 }
 
 func (c releaseCommand) Run(ctx context.Context, env *program.Env) error {
-	return c.change(ctx, env, func(o *office, tx message.Tx) error { return o.releaseBatch(ctx, tx, c.id(), c.Redate) })
+	return c.change(ctx, env, func(o *office, tx message.Tx) error { return o.releaseBatch(ctx, tx, c.id(), c.releaseOptions) })
+}
+
+type confirmCommand struct{ oneBatch }
+
+func (c confirmCommand) Run(ctx context.Context, env *program.Env) error {
+	return c.change(ctx, env, func(o *office, tx message.Tx) error { return o.confirmBatch(ctx, tx, c.id()) })
 }
 
 func printTable(w io.Writer, rows []string) error {

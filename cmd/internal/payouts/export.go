@@ -21,6 +21,7 @@ const (
 	writing    milestone = "writing"
 	written    milestone = "written"
 	recorded   milestone = "recorded"
+	marked     milestone = "marked"
 	handedOver milestone = "handed-over"
 	finished   milestone = "finished"
 )
@@ -98,20 +99,32 @@ func (x exporter) look(ctx context.Context, id string) (b batch, overdue bool, e
 func (x exporter) file(b batch) folder.File { return folder.File(filepath.Join(x.dir, b.File)) }
 
 func (x exporter) step(ctx context.Context, b batch, overdue bool) error {
-	switch standing, err := x.file(b).Standing(b.Draft); {
+	standing, err := x.file(b).Standing(b.Draft)
+	if err != nil {
+		return err
+	}
+	found, err := x.readMarker(b.ID)
+	switch {
 	case err != nil:
 		return err
-	case !b.Counted:
-		return x.reach(counted, x.count(ctx, b))
 	case standing == folder.HandedOver:
 		return x.reach(finished, x.finish(ctx, b))
+	case b.blockedBy(found, standing):
+		return x.holdForMarker(ctx, b, *found)
+	case !b.Counted:
+		return x.reach(counted, x.count(ctx, b))
 	case overdue:
 		return x.hold(ctx, b)
-	case standing == folder.Ready:
-		return x.reach(handedOver, x.file(b).HandOver(b.Draft))
-	default:
+	case standing == folder.Unknown:
 		return x.reach(recorded, x.draft(ctx, b))
+	case found == nil || found.Draft != b.Draft:
+		return x.reach(marked, x.mark(b, found))
 	}
+	// Whoever wrote the marker may have died before it was synced.
+	if err := x.file(b).Sync(); err != nil {
+		return err
+	}
+	return x.reach(handedOver, x.file(b).HandOver(b.Draft))
 }
 
 func (x exporter) reach(m milestone, err error) error {
@@ -195,16 +208,24 @@ func (x exporter) finish(ctx context.Context, b batch) error {
 	if err := x.file(b).Sync(); err != nil {
 		return err
 	}
-	event := bankFileGenerated.New(bankFile{Batch: b.ID, recall: b.recall(), SHA256: b.SHA256, Payments: b.Payments, Total: b.Total.String()})
 	return x.inTx(ctx, func(tx message.Tx) error {
-		first, err := changed(ctx, tx, `UPDATE payout_batch SET status = 'exported', problem = '' WHERE id = $1 AND status <> 'exported'`, b.ID)
-		if !first {
-			return err
+		first, err := x.recordExport(ctx, tx, b.bankFile())
+		if first && err == nil {
+			x.log.InfoContext(ctx, "handed a file over", "batch", b.ID, "file", b.File, "payments", b.Payments, "total", b.Total)
 		}
-		if _, err := x.out.Publish(ctx, tx, event); err != nil {
-			return err
-		}
-		x.log.InfoContext(ctx, "handed a file over", "batch", b.ID, "file", b.File, "payments", b.Payments, "total", b.Total)
-		return x.engine.Deliver(ctx, tx, event)
+		return err
 	})
+}
+
+// recordExport reports whether the batch was not exported before.
+func (o *office) recordExport(ctx context.Context, tx message.Tx, f bankFile) (first bool, err error) {
+	first, err = changed(ctx, tx, `UPDATE payout_batch SET status = 'exported', problem = '' WHERE id = $1 AND status <> 'exported'`, f.Batch)
+	if !first {
+		return false, err
+	}
+	event := bankFileGenerated.New(f)
+	if _, err := o.out.Publish(ctx, tx, event); err != nil {
+		return false, err
+	}
+	return true, o.engine.Deliver(ctx, tx, event)
 }

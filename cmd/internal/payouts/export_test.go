@@ -11,7 +11,7 @@ import (
 	"github.com/amends/amends/message"
 )
 
-var milestones = []milestone{sealed, counted, writing, written, recorded, handedOver, finished}
+var milestones = []milestone{sealed, counted, writing, written, recorded, marked, handedOver, finished}
 
 // tryExport exports within the test, and runs each action once, at its milestone.
 func (w *world) tryExport(ctx context.Context, batch string, actions map[milestone]func()) (status, error) {
@@ -50,7 +50,7 @@ func TestTwoExportersHandOverOneFileWhereverOneOvertakesTheOther(t *testing.T) {
 	w := newWorld(t)
 	w.account("M1", "--late", "supplement")
 	for _, first := range milestones {
-		for _, second := range []milestone{written, recorded, handedOver, "the end"} {
+		for _, second := range []milestone{written, recorded, marked, handedOver, "the end"} {
 			before, id := len(w.uploads), string(first+"-"+second)
 			batch := w.sealedBatch(id)
 			reached := w.export(batch, map[milestone]func(){first: func() {
@@ -117,7 +117,7 @@ func TestADateThatPassesDuringAnExportHoldsOnlyAFileThatHasNotGone(t *testing.T)
 	}
 	_, out := w.try("batches", "release", batch, "--redate")
 	w.expectIn(out, "keeps its date")
-	w.inTx(func(tx message.Tx) error { return w.office.releaseBatch(t.Context(), tx, batch, false) })
+	w.inTx(func(tx message.Tx) error { return w.office.releaseBatch(t.Context(), tx, batch, releaseOptions{}) })
 	w.export(batch, nil)
 	w.uploadOne("b")
 }

@@ -4,6 +4,7 @@
 // A request is parsed (request.go), given a batch (place.go) and stored
 // (intake.go). The batch's saga (machine.go) waits for the cut-off and sends a
 // command, whose handler seals the batch and hands its file over (export.go).
+// A marker in the folder keeps a restored database from doing so again (marker.go).
 package payouts
 
 import (
@@ -34,8 +35,8 @@ func programWith(passed func(milestone)) program.Program {
 			Account struct {
 				Set setAccountCommand `cmd:"" help:"Create an account, or replace all of its settings."`
 			} `cmd:"" help:"Manage the accounts that payments are made from."`
-			Batches batchesCommand         `cmd:"" help:"Inspect batches, and send them on their way."`
-			Migrate program.MigrateCommand `cmd:"" help:"Create or update the tables."`
+			Batches batchesCommand `cmd:"" help:"Inspect batches, and send them on their way."`
+			Migrate migrateCommand `cmd:"" help:"Create or update the tables, and write missing markers if AMENDS_PAYOUTS_DIR is set."`
 		}{Serve: serveCommand{passed}},
 	}
 }

@@ -45,10 +45,11 @@ func (c serveCommand) Run(ctx context.Context, env *program.Env) error {
 		// One mode for the inbox and for the commands that this program sends to it.
 		mode := cmp.Or(message.Mode(s.Transport), message.PubSub)
 		in := env.Inbox(t, inbox.Config{Consumer: consumer, Mode: mode})
+		x := exporter{o, s.PayoutsDir, c.passed}
 		err = errors.Join(
 			inbox.Handle(in, requestPayment, o.onRequestPayment),
 			inbox.Handle(in, cancelPayment, o.onCancelPayment),
-			inbox.Handle(in, generateBankFile, exporter{o, s.PayoutsDir, c.passed}.onGenerate,
+			inbox.Handle(in, generateBankFile, x.onGenerate,
 				inbox.BatchSize(1), inbox.Concurrency(2), inbox.Timeout(exportTimeout)),
 			o.out.Declare(ctx, outbox.Consumer{Name: consumer, Mode: mode, ResendAfter: time.Duration(s.ResendAfter)}),
 		)
@@ -56,7 +57,7 @@ func (c serveCommand) Run(ctx context.Context, env *program.Env) error {
 			return nil, err
 		}
 		return &program.Service{
-			Tasks:  []program.Task{in.Run, o.out.Run, o.engine.Run, scheduler.Run},
+			Tasks:  []program.Task{in.Run, o.out.Run, o.engine.Run, scheduler.Run, x.startMarking(ctx)},
 			Ready:  func() error { return cmp.Or(in.Ready(), o.out.Ready(), o.engine.Ready()) },
 			Routes: o.routes(),
 		}, nil

@@ -5,6 +5,8 @@
 // records that draft as the only one, and then has it renamed. A rename can
 // succeed only once, however many try. So a witness without its draft shows
 // that the file was handed over, even when the file is gone.
+//
+// The witness is temporary. A [Marker] stays, for an owner that may lose its records.
 package folder
 
 import (
@@ -107,8 +109,10 @@ func (f File) HandOver(d Draft) error {
 }
 
 // Sync makes the names in the folder outlast a power cut.
-func (f File) Sync() error {
-	dir, err := os.Open(f.dir())
+func (f File) Sync() error { return syncDir(f.dir()) }
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
