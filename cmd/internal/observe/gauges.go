@@ -41,6 +41,7 @@ type reading struct {
 	time     time.Time
 	backlogs []store.Backlog
 	sagas    []store.SagaTally
+	findings []store.AppFinding
 }
 
 // Gauges adds the series about db, and one that tells whether ready is nil.
@@ -86,6 +87,9 @@ func (g *Gauges) read(ctx context.Context) (r reading, err error) {
 	if r.backlogs, err = g.db.Backlogs(ctx); err == nil {
 		r.sagas, err = store.Get(ctx, g.db, func(tx *store.Tx) ([]store.SagaTally, error) { return tx.SagaTallies(ctx) })
 	}
+	if err == nil {
+		r.findings, err = store.Get(ctx, g.db, func(tx *store.Tx) ([]store.AppFinding, error) { return tx.AppFindings(ctx, 1) })
+	}
 	return r, err
 }
 
@@ -127,6 +131,7 @@ func (g *Gauges) register(meter metric.Meter, ready func() error) error {
 		oldest    = gauge("amends.oldest.age", "s", "Age of the oldest message in the outbox, in any state.")
 		paused    = gauge("amends.paused", "", "1 while the consumer is paused.")
 		sagas     = gauge("amends.sagas", "", "Unfinished instances.")
+		findings  = gauge("amends.app.findings", "", "What an application needs a person for, such as held payout batches.")
 	)
 	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		r := g.current()
@@ -142,6 +147,9 @@ func (g *Gauges) register(meter metric.Meter, ready func() error) error {
 		}
 		for s, n := range overVersions(r.sagas) {
 			o.ObserveFloat64(sagas, float64(n), metric.WithAttributes(attribute.String("saga", s.name), attribute.String("status", s.status)))
+		}
+		for _, f := range r.findings {
+			o.ObserveFloat64(findings, float64(f.Total), metric.WithAttributes(attribute.String("app", f.App), attribute.String("kind", f.Kind)))
 		}
 		return nil
 	}, all...)

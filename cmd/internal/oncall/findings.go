@@ -54,6 +54,7 @@ func (f *facts) diagnose(s Status) []Finding {
 		d.saga(saga)
 	}
 	d.subject = Finding{}
+	d.applications()
 	for _, job := range s.Jobs {
 		d.job(job)
 	}

@@ -36,6 +36,7 @@ type facts struct {
 	holders   []store.Holder
 	unrouted  []store.Unrouted
 	marks     []store.Mark
+	apps      []store.AppFinding
 
 	subscribed map[string]bool
 	redisErr   error
@@ -102,6 +103,9 @@ func (f *facts) readRest(ctx context.Context, tx *store.Tx, long time.Duration) 
 		return err
 	}
 	if f.unrouted, err = tx.Unrouted(ctx); err != nil {
+		return err
+	}
+	if f.apps, err = tx.AppFindings(ctx, findingsPerKind); err != nil {
 		return err
 	}
 	f.holders, err = tx.Holders(ctx, long)
