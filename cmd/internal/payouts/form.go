@@ -1,9 +1,10 @@
 package payouts
 
 import (
-	"encoding/json"
 	"errors"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/amends/amends/cmd/internal/web"
 )
@@ -48,7 +49,7 @@ func readForm(body []byte, known ...string) *form {
 		var text string
 		switch value := fields[field]; {
 		case value == nil, json.Unmarshal(value, &text) == nil:
-		case (field == "amount" || field == "sequence") && json.Unmarshal(value, new(json.Number)) == nil:
+		case (field == "amount" || field == "sequence") && value.Kind() == '0':
 			text = string(value)
 		default:
 			f.refuse(field, errors.New("must be a string"))

@@ -18,7 +18,7 @@ func TestABadFieldIsRefusedByName(t *testing.T) {
 		"amount":    {"", "1.005", "1.000", "0", "0.00", "-1", "-0.01", "1000000000.00", "99999999999999999999", "1e2", "1,50", "1.", "NaN", "١٢"},
 		"name":      {"", "张伟", "Иван", "<b>", "...", "\u0301", "a\x00", strings.Repeat("x", 71), strings.Repeat("ß", 36)},
 		"iban":      {"", "NL92ABNA0417164300", "NL91ABNA041716430", "CH9300762011623852957", "GB82WEST12345698765432", "4111"},
-		"bic":       {"ABNANL2", "ABNA122A"},
+		"bic":       {"ABNANL2", "ABNA122A", "UBSWCHZH80A", "BNPANCNX"},
 		"reference": {"☃", strings.Repeat("x", 141)},
 		"time":      {"2027-03-25", "2027-03-25T15:00:00", "0001-01-01T00:00:00Z", "9999-12-31T23:00:00Z"},
 		"amonut":    {"1"},
@@ -39,7 +39,7 @@ func TestABodyThatNeedsGuessingIsRefused(t *testing.T) {
 		`{"Amount":"1",` + good[1:]:                      "amount is given twice",
 		strings.Replace(good, "Ada", "Ad\xe4", 1):        "body is not UTF-8",
 		strings.Replace(good, `"Ada"`, "7", 1):           "name must be a string",
-		strings.Replace(good, `"a"`, `"a\ud800"`, 1):     "id has",
+		strings.Replace(good, `"a"`, `"a\ud800"`, 1):     "body is not valid JSON at byte",
 		strings.Replace(good, `"19.99"`, "19.990001", 1): "amount has more than two decimals",
 	} {
 		if _, err := parsePayment([]byte(body)); err == nil || !strings.HasPrefix(err.Error(), want) {

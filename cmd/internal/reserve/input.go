@@ -1,7 +1,6 @@
 package reserve
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -9,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/cmd/internal/web"

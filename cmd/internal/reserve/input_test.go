@@ -42,6 +42,9 @@ func TestABadBodyIsRefusedWithItsCause(t *testing.T) {
 
 		`{"product":"A","amount":9007199254740992}`:                 "amount must be from 1 to 9007199254740991",
 		`{"product":"A","amount":1,"Amount":2}`:                     "amount is given twice",
+		`{"product":"A","amount":1,"amount":2}`:                     "amount is given twice",
+		`{"product":"A","amount":1,"Amount":null}`:                  "amount is given twice",
+		`{"product":"\ud800","amount":1}`:                           "not valid JSON at byte 13: invalid surrogate pair",
 		`{"product":"A","amount":1,"custmer":13}`:                   "custmer is not a field",
 		`{"product":"A","amount":1,"customer":1.5}`:                 "customer must be a whole number",
 		`{"product":"A","amount":1,"customer":9223372036854775808}`: "customer must be from",

@@ -2,14 +2,17 @@ package web
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // MaxBodyBytes is the most that a request's body may hold.
@@ -44,49 +47,46 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 }
 
 // Fields returns the fields of a JSON object that are not null, by their names in
-// lower case. It returns a [*FieldError] for what encoding/json would guess at: a
-// field that is given twice or is not a known one, and bytes that are not UTF-8.
-func Fields(body []byte, known ...string) (map[string]json.RawMessage, error) {
-	dec, err := openObject(body)
+// lower case. It returns a [*FieldError] for a field that is given twice or is not
+// a known one, and for text that is not valid Unicode.
+func Fields(body []byte, known ...string) (map[string]jsontext.Value, error) {
+	object, err := decodeObject(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	if err != nil {
-		return nil, Refuse("body", err)
+		return nil, err
 	}
-	fields, seen := map[string]json.RawMessage{}, map[string]bool{}
-	for dec.More() {
-		var value json.RawMessage
-		key, err := dec.Token()
-		if err = errors.Join(err, dec.Decode(&value)); err != nil {
-			return nil, Refuse("body", fmt.Errorf("is not valid JSON: %w", err))
-		}
-		name := strings.ToLower(fmt.Sprint(key))
+	fields := map[string]jsontext.Value{}
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		name := strings.ToLower(key)
 		switch {
 		case !slices.Contains(known, name):
 			return nil, Refuse(fmt.Sprintf("%.40s", key), errors.New("is not a field; there are "+strings.Join(known, ", ")))
-		case seen[name]:
-			return nil, Refuse(name, errors.New("is given twice"))
-		case string(value) != "null":
-			fields[name] = value
+		case fields[name] != nil:
+			return nil, Refuse(name, errGivenTwice)
 		}
-		seen[name] = true
+		fields[name] = object[key]
 	}
+	maps.DeleteFunc(fields, func(_ string, value jsontext.Value) bool { return value.Kind() == 'n' })
 	return fields, nil
 }
 
-// openObject returns a decoder that stands before the object's first field.
-func openObject(body []byte) (*json.Decoder, error) {
-	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+var errGivenTwice = errors.New("is given twice")
+
+func decodeObject(body []byte) (object map[string]jsontext.Value, err error) {
 	switch {
 	case len(body) > MaxBodyBytes:
-		return nil, ErrTooLarge
+		return nil, Refuse("body", ErrTooLarge)
 	case !utf8.Valid(body):
-		return nil, errors.New("is not UTF-8")
+		return nil, Refuse("body", errors.New("is not UTF-8"))
 	}
-	if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
-		return nil, fmt.Errorf("is not valid JSON: %w", err)
+	err = json.Unmarshal(body, &object)
+	syntax, malformed := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case malformed && errors.Is(err, jsontext.ErrDuplicateName):
+		return nil, Refuse(fmt.Sprintf("%.40s", syntax.JSONPointer.LastToken()), errGivenTwice)
+	case malformed:
+		return nil, Refuse("body", fmt.Errorf("is not valid JSON at byte %d: %w", syntax.ByteOffset+1, syntax.Err))
+	case err != nil || object == nil:
+		return nil, Refuse("body", errors.New("must be a JSON object"))
 	}
-	dec := json.NewDecoder(bytes.NewReader(body))
-	if token, err := dec.Token(); err != nil || token != json.Delim('{') {
-		return nil, errors.New("must be a JSON object")
-	}
-	return dec, nil
+	return object, nil
 }

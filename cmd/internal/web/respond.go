@@ -1,5 +1,5 @@
-// Package web is what the programs' JSON routes share: reading a body without
-// guessing, and answering with a value or a problem.
+// Package web is what the programs' JSON routes share: checking who asks, reading
+// a body without guessing, and answering with a value or a problem.
 package web
 
 import (
