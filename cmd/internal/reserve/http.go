@@ -65,10 +65,10 @@ func accepted(w http.ResponseWriter, id uuid.UUID) {
 
 func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
 	req := request{key: r.Header.Get(keyHeader)}
-	if keys := r.Header.Values(keyHeader); len(keys) > 1 || len(keys) == 1 && req.key == "" {
+	if keys := r.Header.Values(keyHeader); len(keys) > 1 || len(keys) == 1 && bareKey(req.key) == "" {
 		return req, errors.New(keyHeader + " must have one value, and not an empty one")
 	}
-	if err := checkText(keyHeader, req.key, message.MaxNameBytes); err != nil {
+	if err := checkText(keyHeader, bareKey(req.key), message.MaxNameBytes); err != nil {
 		return req, err
 	}
 	body, err := web.ReadBody(w, r)

@@ -22,48 +22,56 @@ import (
 // A refusal is kept too. Otherwise a late copy of the request could place an
 // order that its sender was told had been refused.
 func (d *Desk) onceEach(ctx context.Context, tx *sql.Tx, batch []*ticket, reserve func([]*ticket) error) error {
-	fingerprints := map[string]string{}
-	for _, t := range slices.Backward(batch) { // Of two with one key, the first claims it.
+	var keys []string
+	for _, t := range batch {
+		// The spelling that was sent is claimed too, since that is the one which a
+		// first-release process beside this one would look for.
 		if t.key != "" {
-			fingerprints[t.key] = fingerprint(t.order)
+			keys = append(keys, bareKey(t.key), t.key)
 		}
 	}
-	if len(fingerprints) == 0 {
+	if len(keys) == 0 {
 		return reserve(batch)
 	}
-	firsts, err := claimOrderKeys(ctx, tx, fingerprints, d.keyRetention)
+	slices.Sort(keys) // One order for all, so that claims cannot deadlock.
+	keys = slices.Compact(keys)
+	stored, err := claimOrderKeys(ctx, tx, keys, d.keyRetention)
 	if err != nil {
 		return err
 	}
+	claimed := slices.DeleteFunc(keys, func(key string) bool { return stored[key].Answer != "" })
 
 	var fresh, repeats []*ticket
 	claimants := map[string]*ticket{}
 	for _, t := range batch {
-		if _, used := firsts[t.key]; used || claimants[t.key] != nil {
+		if _, used := stored.find(t.key); t.key != "" && (used || claimants[bareKey(t.key)] != nil) {
 			repeats = append(repeats, t)
 			continue
 		}
 		if fresh = append(fresh, t); t.key != "" {
-			claimants[t.key] = t
+			claimants[bareKey(t.key)] = t
 		}
 	}
 	if err := reserve(fresh); err != nil {
 		return err
 	}
 
-	var answers []orderKey
 	for key, t := range claimants {
-		firsts[key] = orderKey{
-			Key: key, Fingerprint: fingerprints[key],
-			Answer: string(t.answer.outcome), MessageID: uuid.NullUUID{UUID: t.answer.id, Valid: t.answer.outcome == placed},
+		stored[key] = orderKey{
+			Fingerprint: fingerprint(t.order),
+			Answer:      string(t.answer.outcome), MessageID: uuid.NullUUID{UUID: t.answer.id, Valid: t.answer.outcome == placed},
 		}
-		answers = append(answers, firsts[key])
 	}
 	for _, t := range repeats {
 		t.answer = answer{outcome: keyReused}
-		if first := firsts[t.key]; first.Fingerprint == fingerprint(t.order) {
+		if first, _ := stored.find(t.key); first.Fingerprint == fingerprint(t.order) {
 			t.answer = answer{outcome: outcome(first.Answer), id: first.MessageID.UUID, repeated: true}
 		}
+	}
+	answers := make([]orderKey, len(claimed))
+	for i, key := range claimed {
+		answers[i], _ = stored.find(key)
+		answers[i].Key = key
 	}
 	return answerOrderKeys(ctx, tx, answers)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -23,34 +21,44 @@ type orderKey struct {
 	MessageID uuid.NullUUID `db:"message_id"`
 }
 
-// claimOrderKeys makes keys this transaction's, each for the order with the
-// fingerprint that it maps to. For those that were used within the last
-// retention it returns that first use instead. Give the others to
-// answerOrderKeys before committing. The transaction must be READ COMMITTED.
-func claimOrderKeys(ctx context.Context, tx *sql.Tx, fingerprints map[string]string, retention time.Duration) (map[string]orderKey, error) {
-	keys := slices.Sorted(maps.Keys(fingerprints)) // One order for all, so that claims cannot deadlock.
-	var values pq.StringArray
-	for _, key := range keys {
-		values = append(values, fingerprints[key])
+// orderKeys are first answers, by the spelling of the key that each is stored under.
+type orderKeys map[string]orderKey
+
+// find prefers the key's own spelling. The first release took "k" and k for two
+// keys, so each may have an order of its own.
+func (stored orderKeys) find(key string) (first orderKey, used bool) {
+	for _, spelling := range []string{key, bareKey(key), quotedKey(key)} {
+		if first, used = stored[spelling]; used {
+			break
+		}
 	}
+	return first, used
+}
+
+// claimOrderKeys locks keys, which must be sorted and distinct. It returns the
+// first uses within the last retention, of these keys and of their quoted forms.
+// Give each key that has none to answerOrderKeys before committing. The
+// transaction must be READ COMMITTED.
+func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string, retention time.Duration) (orderKeys, error) {
 	// The insert waits for any transaction that holds a key. DO UPDATE locks
 	// the row even when it changes nothing, so it cannot be deleted before the
 	// read below.
-	claimed, err := affected(tx.ExecContext(ctx, `
-		INSERT INTO order_key AS k (key, fingerprint) SELECT * FROM unnest($1::text[], $2::text[])
-		ON CONFLICT (key) DO UPDATE SET fingerprint = excluded.fingerprint, answer = NULL, create_time = DEFAULT
-		WHERE k.create_time < now() - make_interval(secs => $3)`, pq.Array(keys), values, retention.Seconds()))
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO order_key AS k (key, fingerprint) SELECT unnest($1::text[]), ''
+		ON CONFLICT (key) DO UPDATE SET answer = NULL, create_time = DEFAULT
+		WHERE k.create_time < now() - make_interval(secs => $2)`, pq.Array(keys), retention.Seconds())
 	if err != nil {
 		return nil, fmt.Errorf("claiming idempotency keys: %w", err)
 	}
-	firsts := map[string]orderKey{}
-	if claimed == len(keys) {
-		return firsts, nil
+	var spellings pq.StringArray
+	for _, key := range keys {
+		spellings = append(spellings, key, quotedKey(key))
 	}
 	var used []orderKey
 	//nolint:rowserrcheck // StructScan checks it.
 	rows, err := tx.QueryContext(ctx, `
-		SELECT key, fingerprint, answer, message_id FROM order_key WHERE key = ANY ($1) AND answer IS NOT NULL`, pq.Array(keys))
+		SELECT key, fingerprint, answer, message_id FROM order_key
+		WHERE key = ANY ($1) AND answer IS NOT NULL AND create_time >= now() - make_interval(secs => $2)`, spellings, retention.Seconds())
 	if err == nil {
 		defer rows.Close()
 		err = sqlx.StructScan(rows, &used)
@@ -58,10 +66,11 @@ func claimOrderKeys(ctx context.Context, tx *sql.Tx, fingerprints map[string]str
 	if err != nil {
 		return nil, fmt.Errorf("reading idempotency keys: %w", err)
 	}
+	stored := orderKeys{}
 	for _, first := range used {
-		firsts[first.Key] = first
+		stored[first.Key] = first
 	}
-	return firsts, nil
+	return stored, nil
 }
 
 // answerOrderKeys stores the answers for keys that tx has claimed.
@@ -69,15 +78,17 @@ func answerOrderKeys(ctx context.Context, tx *sql.Tx, answers []orderKey) error 
 	if len(answers) == 0 {
 		return nil
 	}
-	var keys, texts pq.StringArray
+	var keys, fingerprints, texts pq.StringArray
 	var ids []uuid.NullUUID
 	for _, k := range answers {
-		keys, texts, ids = append(keys, k.Key), append(texts, k.Answer), append(ids, k.MessageID)
+		keys, fingerprints = append(keys, k.Key), append(fingerprints, k.Fingerprint)
+		texts, ids = append(texts, k.Answer), append(ids, k.MessageID)
 	}
 	_, err := tx.ExecContext(ctx, `
-		UPDATE order_key SET answer = ($2::text[])[array_position($1::text[], key)],
-		                     message_id = ($3::uuid[])[array_position($1::text[], key)]
-		WHERE key = ANY ($1)`, keys, texts, pq.Array(ids))
+		UPDATE order_key SET fingerprint = ($2::text[])[array_position($1::text[], key)],
+		                     answer = ($3::text[])[array_position($1::text[], key)],
+		                     message_id = ($4::uuid[])[array_position($1::text[], key)]
+		WHERE key = ANY ($1)`, keys, fingerprints, texts, pq.Array(ids))
 	if err != nil {
 		return fmt.Errorf("storing the answers for idempotency keys: %w", err)
 	}
