@@ -71,7 +71,7 @@ func admit(ctx context.Context, tx *store.Tx, inlet store.Inlet, frames []*wire.
 // belowHorizon answers a message that may have had a verdict which is now
 // purged. Either verdict would be a guess.
 func belowHorizon(f *wire.Frame, horizon time.Time) wire.Outcome {
-	return wire.Outcome{Dead: true, Error: fmt.Sprintf(
+	return wire.Outcome{Dead: true, Code: wire.BelowHorizon, Error: fmt.Sprintf(
 		"the message's time %s is below the consumer's purge horizon %s, so whether it was applied is no longer known: "+
 			"find out, and record it with `worker messages resolve`",
 		f.Time.UTC().Format(time.RFC3339Nano), horizon.UTC().Format(time.RFC3339Nano))}

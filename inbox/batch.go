@@ -11,7 +11,6 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/store"
-	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -20,10 +19,10 @@ import (
 // under a savepoint, and a group is undone unless all of it is applied. So a
 // message that is not applied leaves no writes behind.
 type batch struct {
-	handler  *handler
-	runner   attempt.Runner
-	observer *telemetry.Lane
-	tx       *store.Tx
+	lane *lane
+	tx   *store.Tx
+	// single means that the transaction has only one message to run.
+	single bool
 
 	// outcomes are the handler's. The verdicts stand only once tx commits.
 	outcomes map[uuid.UUID]wire.Outcome
@@ -38,10 +37,7 @@ type batch struct {
 // runBatch gives verdicts to a batch of one source's messages, in one transaction.
 func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 	inlet := l.inlet(frames[0])
-	b := batch{
-		handler: l.handler, runner: l.runner(l.handler), observer: l.observer, span: int(l.span.Load()),
-		outcomes: make(map[uuid.UUID]wire.Outcome, len(frames)),
-	}
+	b := batch{lane: l, span: int(l.span.Load()), outcomes: make(map[uuid.UUID]wire.Outcome, len(frames))}
 
 	var admitted admission
 	var r result
@@ -54,7 +50,7 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 		if admitted, err = admit(ctx, tx, inlet, frames, message.Applied); err != nil || len(admitted.fresh) == 0 {
 			return err
 		}
-		b.tx, b.start = tx, time.Now()
+		b.tx, b.start, b.single = tx, time.Now(), len(admitted.fresh) == 1
 		err = b.handle(ctx, admitted.fresh)
 		if l.span.Store(int64(b.span)); b.kept == maxSteps {
 			r.room = len(b.outcomes)
@@ -71,7 +67,7 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 		r.outcomes, r.known, r.begun = admitted.outcomes, admitted.known, admitted.begun
 		maps.Copy(r.outcomes, b.outcomes)
 	case committing && len(frames) == 1 && ctx.Err() == nil && !store.Transient(r.err):
-		// A deferred constraint has refused the handler's writes.
+		// The server has refused something that the handler left for the commit.
 		r.outcomes, r.err = map[uuid.UUID]wire.Outcome{frames[0].ID: refusal(fmt.Errorf("commit: %w", r.err))}, nil
 	default:
 		// A failure claims nothing about the inbox, so it stands without the commit.

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
@@ -13,50 +14,56 @@ import (
 	"github.com/amends/amends/internal/wire"
 )
 
-// leaseMargin is how long past its timeout a call keeps other replicas off.
-const leaseMargin = 2 * time.Second
+const (
+	// leaseMargin is how long past its timeout a call's first lease lasts.
+	// It outlasts the ping that tells a timeout from an outage.
+	leaseMargin = 4 * time.Second
+	// endTimeout limits each try at storing a call's verdict.
+	endTimeout = 2 * time.Second
+	// A handler that is still running then has its lease renewed this often,
+	// and for this long.
+	renewGap     = 500 * time.Millisecond
+	renewedLease = 10 * time.Second
+)
 
 // runCall gives a verdict to a message whose work is outside the database. The
 // start is committed before the call, so that no revoke can reject it meanwhile.
 func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
-	r, lease := l.beginCall(ctx, f)
-	if r.err != nil || lease.IsZero() {
+	r, call := l.beginCall(ctx, f)
+	if call == nil {
 		return r
 	}
 
-	var o wire.Outcome
-	fault := l.runner(l.handler).Call(ctx, func(ctx context.Context) (err error) {
+	applied := new(wire.Outcome)
+	fault := l.runner(f).Call(ctx, func(ctx context.Context) (err error) {
 		defer l.observer.Ran(time.Now())
-		o, err = l.handler.call(ctx, f)
+		*applied, err = l.handler.call(ctx, f)
 		return err
 	})
+	interrupted := errors.Is(fault, attempt.ErrInterrupted)
+	if abandoned, ok := errors.AsType[*attempt.Abandoned](fault); ok {
+		l.running.Go(func() { l.awaitAbandoned(ctx, f, *call, abandoned, applied) })
+		if interrupted {
+			return r
+		}
+		return result{outcomes: map[uuid.UUID]wire.Outcome{f.ID: refusal(fault)}}
+	}
+
+	o := *applied
 	if fault != nil {
 		o = refusal(fault)
 	}
-	interrupted := errors.Is(fault, attempt.ErrInterrupted)
-
-	// The verdict is only in memory, so it is worth waiting out an outage for.
-	// After a shutdown there is one last try, which frees the lease.
-	for {
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseMargin)
-		ended, err := store.Get(last, l.db, func(tx *store.Tx) (bool, error) { return tx.EndCall(last, l.inlet(f), f.ID, lease, o) })
-		slow := last.Err() != nil
-		cancel()
-		switch {
-		case err == nil && ended && !interrupted:
-			return result{outcomes: map[uuid.UUID]wire.Outcome{f.ID: o}}
-		case err == nil:
-			// Going again finds out what the inbox says now.
-			return result{}
-		case !slow && !store.Transient(err) || !loop.Sleep(ctx, loop.Pause):
-			return result{err: err}
-		}
+	// With no outcome the message goes again, and finds out what the inbox says now.
+	stored, err := l.endCall(ctx, *call, o)
+	if !stored || interrupted {
+		return result{err: err}
 	}
+	return result{outcomes: map[uuid.UUID]wire.Outcome{f.ID: o}}
 }
 
 // beginCall records the start of a call, and returns its lease. Where there is
-// to be no call, the lease is zero and the result says why.
-func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, lease time.Time) {
+// to be no call, the lease is nil and the result says why.
+func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *store.Call) {
 	inlet := l.inlet(f)
 	err := l.db.InTx(ctx, func(tx *store.Tx) error {
 		admitted, err := admit(ctx, tx, inlet, []*wire.Frame{f}, "")
@@ -65,17 +72,77 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, lease ti
 			return err
 		}
 		// A message that no call can begin for stays free to be revoked.
-		fault := l.runner(l.handler).Call(ctx, func(context.Context) error { return l.handler.decodes(f) })
+		fault := l.runner(f).Call(ctx, func(context.Context) error { return l.handler.decodes(f) })
+		if err := l.stopping.Err(); err != nil {
+			return err
+		}
 		if fault != nil && len(admitted.fresh) > 0 {
 			r.outcomes[f.ID] = refusal(fault)
 			return tx.Forget(ctx, inlet, []uuid.UUID{f.ID})
 		}
 		r.begun = map[uuid.UUID]bool{f.ID: true}
-		lease, err = tx.Lease(ctx, inlet, f.ID, l.handler.timeout+leaseMargin)
+		if call, err = tx.LeaseCall(ctx, inlet, f.ID, l.handler.timeout, leaseMargin); err != nil || call != nil {
+			return err
+		}
+		state, err := tx.CallState(ctx, inlet, f.ID)
+		if state.Leased && state.TimedOut {
+			r.outcomes[f.ID] = refusal(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
+		}
 		return err
 	})
 	if err != nil {
-		return result{err: err}, time.Time{}
+		return result{err: err}, nil
 	}
-	return r, lease
+	return r, call
+}
+
+// awaitAbandoned keeps the lease of a call whose handler is still running, so that
+// no second attempt runs beside it. If the handler then succeeds, that is the verdict.
+func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call store.Call, abandoned *attempt.Abandoned, applied *wire.Outcome) {
+	for ctx.Err() == nil {
+		err := l.db.InTx(ctx, func(tx *store.Tx) error { return tx.RenewCall(ctx, call, renewedLease) })
+		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+			l.repeats.Warn("cannot renew a call's lease", "message", f.ID, "error", err)
+		}
+		gap, cancel := context.WithTimeout(ctx, renewGap)
+		returned, fault := abandoned.Wait(gap)
+		cancel()
+		if !returned {
+			continue
+		}
+
+		o := *applied
+		if fault != nil {
+			o = refusal(fault)
+		}
+		// The failure was reported at the timeout.
+		if stored, _ := l.endCall(ctx, call, o); stored && o.Verdict != "" {
+			l.reply(ctx, []wire.Reply{{Header: f.Header, Outcome: o}})
+		}
+		return
+	}
+}
+
+// endCall stores a call's verdict, or with none frees its lease. It reports false
+// if another process has taken the call over.
+//
+// The verdict is only in memory, so it is worth waiting out an outage for. After
+// a shutdown there is one last try.
+func (l *lane) endCall(ctx context.Context, call store.Call, o wire.Outcome) (bool, error) {
+	for {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
+		stored, err := store.Get(last, l.db, func(tx *store.Tx) (bool, error) { return tx.EndCall(last, call, o) })
+		slow := last.Err() != nil
+		cancel()
+		switch {
+		case err == nil && !stored:
+			l.log.WarnContext(ctx, "a call's late result is not stored, as another attempt has taken over",
+				"message", call.ID, "verdict", o.Verdict, "result", wire.Clean(string(o.Result)), "reason", o.Reason, "error", o.Error)
+			return false, nil
+		case err == nil:
+			return true, nil
+		case !slow && !store.Transient(err) || !loop.Sleep(ctx, loop.Pause):
+			return false, err
+		}
+	}
 }

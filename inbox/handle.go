@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	defaultConcurrency = 4
+	// baseConcurrency is what each type has by default, whatever the others use.
+	baseConcurrency = 4
 	// maxSteps bounds the savepoints that one transaction keeps. Past 64, every
 	// other session's visibility checks get slow, and handlers may add their own.
 	maxSteps = 48
-	// defaultBatchSize is the most messages that share a transaction.
-	defaultBatchSize = 1024
+	// maxBatchSize is the most messages that share a transaction.
+	maxBatchSize = 1024
 )
 
 // A handler is the code for one type of message, with its types erased.
@@ -40,7 +41,9 @@ type Option func(*settings)
 type settings struct {
 	timeout     time.Duration
 	concurrency int
-	batchSize   int
+	// grows means that the concurrency is the default, and so may rise above itself.
+	grows     bool
+	batchSize int
 }
 
 // Timeout limits each run of the handler. When it is up, the handler's context
@@ -48,26 +51,33 @@ type settings struct {
 func Timeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
 // Concurrency limits how many transactions or calls of the handler run at once
-// in this process. The default is 4. Each type has its own, so a slow type holds
-// up no other while the pool has connections.
-func Concurrency(n int) Option { return func(s *settings) { s.concurrency = n } }
+// in this process. Each type has its own, so a slow type holds up no other while
+// the pool has connections.
+//
+// The default is 4. A handler with a transaction for each message gets more while
+// the inbox runs fewer than 16 transactions in all, and uses under half of its pool.
+func Concurrency(n int) Option { return func(s *settings) { s.concurrency, s.grows = n, false } }
 
-// BatchSize limits how many messages share a transaction. Below the limit the
-// size follows the handler's speed, so that a transaction takes about 100ms at
-// most. Set 1 for a handler that is quick as a rule but now and then slow, since
-// messages that share a transaction commit together.
+// BatchSize lets up to n messages share a transaction, which is faster. The default
+// is 1 for [Handle], and 1024, the most allowed, for [HandleBatch]. Below the limit
+// the size follows the handler's speed, so that a transaction takes about 100ms.
+//
+// Messages in one transaction commit together, and share all of its state: SET
+// LOCAL and set_config, the role, locks, temporary tables and now(). So do not use
+// it with a handler that sets a tenant for row-level security. The handler may also
+// run again on a message because a later one was not applied.
 func BatchSize(n int) Option { return func(s *settings) { s.batchSize = n } }
 
-// Handle registers the handler for messages of type t.
+// Handle registers the handler for messages of type t. Each message has a
+// transaction of its own, unless [BatchSize] is given.
 //
 // A nil error applies the message: the handler's writes are committed, and its
 // result goes to the sender. An error from [Reject] rejects it. Any other error,
 // a panic or a timeout is a failure, and the sender tries again with backoff.
 // Only an applied message keeps its writes.
 //
-// The handler may run again after a rollback, such as when a later message of its
-// transaction is not applied. So it should act only through tx; [HandleCall] is
-// for other work. Registering twice, or after Run, is an error.
+// The handler may run again after a rollback. So it should act only through tx;
+// [HandleCall] is for other work. Registering twice, or after Run, is an error.
 func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, Message[P]) (R, error), options ...Option) error {
 	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
 		m, err := decode[P](in, frames[0])
@@ -77,7 +87,7 @@ func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Conte
 		result, err := handle(m.Context(ctx), tx, m)
 		return []wire.Outcome{outcome(result, err)}, err
 	}
-	return in.register(t.Name(), handle != nil, &handler{step: step, singly: true}, defaultBatchSize, options)
+	return in.register(t.Name(), handle != nil, &handler{step: step, singly: true}, 1, options)
 }
 
 // An Outcome is what a batch handler says of one message: what the handler of
@@ -89,7 +99,8 @@ type Outcome[R any] struct {
 
 // HandleBatch registers a handler that takes all the waiting messages of type t
 // at once, for set-based SQL. It returns an Outcome for each, in order, or nil
-// to apply them all with no result.
+// to apply them all with no result. The messages share one transaction, with all
+// that [BatchSize] says of that.
 //
 // If it rejects or fails some, its writes are undone and it runs again with the
 // others, so it need not take care to write nothing for those. If it returns an
@@ -123,7 +134,7 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 		}
 		return outcomes, err
 	}
-	return in.register(t.Name(), handle != nil, &handler{step: step}, defaultBatchSize, options)
+	return in.register(t.Name(), handle != nil, &handler{step: step}, maxBatchSize, options)
 }
 
 // HandleCall registers a handler for work outside the database, such as a call
@@ -134,8 +145,10 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 // [Message.IdempotencyKey]. Once a call may have begun, a revoke cannot reject
 // the message: the handler is run to its verdict instead.
 //
-// Other replicas keep off a call until two seconds past its [Timeout], and no
-// longer. So a handler that ignores its context can overlap the next attempt.
+// No other attempt starts while the handler runs, unless its process freezes or
+// loses the database until four seconds past the [Timeout]. A handler that runs past
+// its timeout has failed, as has each resend until it returns. If it then returns
+// nil, the message is applied.
 func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, Message[P]) (R, error), options ...Option) error {
 	call := func(ctx context.Context, f *wire.Frame) (wire.Outcome, error) {
 		m, err := decode[P](in, f)
@@ -152,12 +165,16 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 	return in.register(t.Name(), handle != nil, &handler{call: call, decodes: decodes}, 1, options)
 }
 
-func (in *Inbox) register(name string, given bool, h *handler, maxBatch int, options []Option) error {
-	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: defaultConcurrency, batchSize: maxBatch}
+func (in *Inbox) register(name string, given bool, h *handler, batchSize int, options []Option) error {
+	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, grows: h.singly, batchSize: batchSize}
 	for _, option := range options {
 		option(&h.settings)
 	}
-	h.batchSize = min(h.batchSize, maxBatch)
+	h.batchSize = min(h.batchSize, maxBatchSize)
+	if h.call != nil {
+		h.batchSize = min(h.batchSize, 1)
+	}
+	h.grows = h.grows && h.batchSize == 1
 
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -18,7 +18,6 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
@@ -43,6 +42,10 @@ type Config struct {
 	Mode         message.Mode
 	// Format message.Bare takes exactly one handler, whose type the frames get.
 	Format message.Format
+
+	// ShutdownTimeout is how long work in progress may go on after the context
+	// of Run has ended. The default is 5s.
+	ShutdownTimeout time.Duration
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
@@ -91,18 +94,18 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 }
 
 // Run handles messages until ctx ends. It rides out outages of either server. At
-// the end it finishes the messages that it has received, for five seconds at
-// most, and returns nil.
+// the end it starts nothing new, gives the handlers that are running the
+// ShutdownTimeout to finish, and returns nil.
 func (in *Inbox) Run(ctx context.Context) error {
 	codec, err := in.begin()
 	if err != nil {
 		return fmt.Errorf("run the inbox of %.255q: %w", in.config.Consumer, err)
 	}
 	defer in.end()
-	work, cancel := loop.Linger(ctx)
+	work, cancel := loop.Linger(ctx, in.config.ShutdownTimeout)
 	defer cancel()
 
-	r := newReceiver(in, codec)
+	r := newReceiver(ctx, in, codec)
 	var group sync.WaitGroup
 	group.Go(func() { r.marks.run(ctx, work) })
 	group.Go(func() {
@@ -113,7 +116,7 @@ func (in *Inbox) Run(ctx context.Context) error {
 		}
 	})
 	for _, l := range r.allLanes() {
-		group.Go(func() { l.run(ctx, work) })
+		group.Go(func() { l.run(work) })
 	}
 	frames := message.Channel{Name: in.config.SendChannel, Mode: in.config.Mode, Group: in.config.Consumer}
 	loop.Listen(ctx, in.transport, frames, in.listening, message.Listener{Frame: r.receive})
@@ -160,8 +163,4 @@ func (in *Inbox) end() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.running = false
-}
-
-func (in *Inbox) runner(h *handler) attempt.Runner {
-	return attempt.Runner{DB: in.db, Log: in.log, Timeout: h.timeout}
 }

@@ -32,7 +32,7 @@ func (b *batch) handle(ctx context.Context, frames []*wire.Frame) error {
 		case b.wasted:
 			b.span = max(b.span/2, 1)
 		case len(group) == b.span:
-			b.span = min(2*b.span, defaultBatchSize)
+			b.span = min(2*b.span, maxBatchSize)
 		}
 		if err != nil {
 			return err
@@ -42,10 +42,14 @@ func (b *batch) handle(ctx context.Context, frames []*wire.Frame) error {
 }
 
 // spent reports that what is left over should go into another transaction, so
-// that the verdicts in hand do not wait behind a slow handler.
-func (b *batch) spent() bool { return b.kept == maxSteps || len(b.outcomes) > 0 && b.overtime() }
+// that the finished verdicts do not wait behind a slow handler or a shutdown.
+func (b *batch) spent() bool {
+	return b.kept == maxSteps || b.stopping() || len(b.outcomes) > 0 && b.overtime()
+}
 
 func (b *batch) overtime() bool { return time.Since(b.start) > 2*batchTime }
+
+func (b *batch) stopping() bool { return b.lane.stopping.Err() != nil }
 
 // isolate runs the handler on a group, and then on smaller ones, until a run
 // applies every message that it is given. Only such a run's writes are kept.
@@ -133,7 +137,7 @@ func allApplied(outcomes []wire.Outcome) bool {
 // step runs the handler on a group, or on the start of it, and keeps the writes
 // if it applies every message.
 func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.Outcome, err error) {
-	if b.handler.singly {
+	if b.lane.handler.singly {
 		outcomes, err = b.runEach(ctx, group)
 	} else {
 		outcomes, err = b.run(ctx, group)
@@ -144,24 +148,34 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 	if !allApplied(outcomes) {
 		return outcomes, nil
 	}
-	switch err := b.tx.Keep(ctx); {
+	keep := b.tx.Keep
+	if b.single {
+		keep = b.tx.KeepLast
+	}
+	switch err := keep(ctx); {
 	case err == nil:
 		b.kept++
 		return outcomes, nil
 	case store.Transient(err) || ctx.Err() != nil:
 		return nil, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
-	default:
+	case store.Aborted(err):
 		return nil, fmt.Errorf("the handler ignored a failed statement: %w", err)
+	default:
+		return nil, fmt.Errorf("commit: %w", err)
 	}
 }
 
-func (b *batch) run(ctx context.Context, frames []*wire.Frame) (outcomes []wire.Outcome, err error) {
-	err = b.runner.Run(ctx, b.tx, func(ctx context.Context, tx message.Tx) (err error) {
-		defer b.observer.Ran(time.Now())
-		outcomes, err = b.handler.step(ctx, tx, frames)
+func (b *batch) run(ctx context.Context, frames []*wire.Frame) ([]wire.Outcome, error) {
+	var outcomes []wire.Outcome
+	err := b.lane.runner(frames...).Run(ctx, b.tx, func(ctx context.Context, tx message.Tx) (err error) {
+		defer b.lane.observer.Ran(time.Now())
+		outcomes, err = b.lane.handler.step(ctx, tx, frames)
 		return err
 	})
-	return outcomes, err
+	if err != nil {
+		return nil, err
+	}
+	return outcomes, nil
 }
 
 // runEach runs the handler on one message after another, up to the first that it
@@ -177,7 +191,7 @@ func (b *batch) runEach(ctx context.Context, group []*wire.Frame) (outcomes []wi
 			one = []wire.Outcome{refusal(err)}
 		}
 		outcomes = append(outcomes, one[0])
-		if refused := !allApplied(one); refused || b.overtime() {
+		if refused := !allApplied(one); refused || b.overtime() || b.stopping() {
 			b.wasted = b.wasted || refused
 			break
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/telemetry"
@@ -24,9 +25,9 @@ const (
 	// After contention a lane's batches take turns for a while, unless one is slow.
 	waryTime    = 5 * time.Second
 	waryStagger = 250 * time.Millisecond
-	// maxSetbacks is how often a delivery is tried here before it is left to
+	// maxRetries is how often a delivery is tried here before it is left to
 	// its sender's resend, which costs it no failure.
-	maxSetbacks = 12
+	maxRetries = 12
 )
 
 // A lane runs one handler on its frames, in batches of whatever is waiting.
@@ -36,11 +37,14 @@ type lane struct {
 	changed  loop.Signal
 	observer *telemetry.Lane
 	// span is what the latest batch has learnt of how many messages to try at once.
-	span atomic.Int64
+	span     atomic.Int64
+	evidence attempt.Evidence
+	// running has the lane's goroutines.
+	running sync.WaitGroup
 
 	mu      sync.Mutex
 	queue   queue
-	running int
+	batches int // that are running
 	// limit is the size of batch that the handler's speed allows.
 	limit     int
 	lastStart time.Time
@@ -53,7 +57,7 @@ func newLane(r *receiver, messageType string, h *handler) *lane {
 		receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[identity]*delivery{}}, limit: 1,
 		observer: r.telemetry.Lane(r.config.Consumer, messageType),
 	}
-	if l.span.Store(defaultBatchSize); h.singly {
+	if l.span.Store(maxBatchSize); h.singly {
 		l.span.Store(1)
 	}
 	return l
@@ -76,8 +80,12 @@ type result struct {
 }
 
 func (l *lane) offer(f *wire.Frame) {
+	maxBatch := maxBatchSize
+	if l.suspect(f) {
+		maxBatch = 1
+	}
 	l.mu.Lock()
-	added := l.queue.add(f)
+	added := l.queue.add(f, maxBatch)
 	waiting := len(l.queue.waiting)
 	news := waiting == 1 || waiting == l.limit
 	l.mu.Unlock()
@@ -90,46 +98,53 @@ func (l *lane) offer(f *wire.Frame) {
 	}
 }
 
-// run starts batches until ctx has ended and the queue is empty, or work ends.
-func (l *lane) run(ctx, work context.Context) {
-	var group sync.WaitGroup
-	defer group.Wait()
-	for work.Err() == nil {
-		batch, wait, idle := l.next()
-		switch {
-		case batch != nil:
-			group.Go(func() { l.process(work, batch) })
-		case ctx.Err() == nil:
-			l.changed.Wait(ctx, wait)
-		case idle || l.database.Err() != nil:
-			return
-		default:
-			l.changed.Wait(work, wait)
+// run starts batches until the inbox stops, and waits for those that are running.
+// Messages that still wait then are left to their senders' resends.
+func (l *lane) run(work context.Context) {
+	defer l.running.Wait()
+	for l.stopping.Err() == nil {
+		if batch, wait := l.next(); batch != nil {
+			l.running.Go(func() { l.process(work, batch) })
+		} else {
+			l.changed.Wait(l.stopping, wait)
 		}
 	}
 }
 
 // next returns a batch to start now, or else how long to wait for one.
-func (l *lane) next() (batch []*delivery, wait time.Duration, idle bool) {
+func (l *lane) next() (batch []*delivery, wait time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	waiting, now := len(l.queue.waiting), time.Now()
-	if waiting == 0 || l.running == l.handler.concurrency {
-		return nil, time.Hour, l.running == 0
+	if waiting == 0 || !l.hasRoom() {
+		return nil, time.Hour
 	}
 	wait = l.pauseEnd.Sub(now)
 	switch {
-	case l.running == 0 || l.handler.batchSize == 1:
+	case l.batches == 0 || l.queue.waiting[0].maxBatch == 1 || l.handler.batchSize == 1:
 	case now.Before(l.waryEnd):
 		wait = max(wait, waryStagger-now.Sub(l.lastStart))
 	case waiting < l.limit:
 		wait = max(wait, stagger-now.Sub(l.lastStart))
 	}
 	if wait > 0 {
-		return nil, wait, false
+		return nil, wait
 	}
-	l.running, l.lastStart = l.running+1, now
-	return l.queue.take(l.limit), 0, false
+	l.count(1)
+	l.lastStart = now
+	return l.queue.take(l.limit), 0
+}
+
+func (l *lane) hasRoom() bool {
+	return l.batches < l.handler.concurrency || l.handler.grows && int(l.transactions.Load()) < l.maxTransactions
+}
+
+// count notes that a batch has started or, with -1, finished.
+func (l *lane) count(change int) {
+	l.batches += change
+	if l.handler.call == nil {
+		l.transactions.Add(int64(change))
+	}
 }
 
 func (l *lane) process(ctx context.Context, batch []*delivery) {
@@ -139,56 +154,79 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 	}
 	ctx, observed := l.observer.Process(ctx, frames)
 	var r result
-	if l.handler.call != nil {
-		r = l.runCall(ctx, frames[0])
+	if l.suspect(frames[0]) {
+		r = l.runGuarded(ctx, frames[0])
 	} else {
-		r = l.runBatch(ctx, frames)
+		r = l.runUnguarded(ctx, frames)
 	}
-	if r.err != nil && ctx.Err() == nil && !store.Transient(r.err) {
+	if r.err != nil && l.stopping.Err() == nil && !store.Transient(r.err) {
 		l.repeats.Warn("cannot handle messages; retrying", "error", r.err)
 	}
-	replies := l.finish(batch, r)
+	replies, again := l.finish(batch, r)
 	l.changed.Wake()
 	l.reply(ctx, replies)
 	l.follow(batch, r)
 	observed.End(r.outcomes, r.known, r.err)
+	l.retry(again, r)
 }
 
-// finish takes a batch's deliveries out of the queue or puts them back, and
-// returns their replies.
-func (l *lane) finish(batch []*delivery, r result) (replies []wire.Reply) {
+// finish takes a batch's deliveries out of the queue and returns their replies,
+// but for those that are to be tried again.
+func (l *lane) finish(batch []*delivery, r result) (replies []wire.Reply, again []*delivery) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.running--
+	l.count(-1)
 	l.adapt(len(batch), r)
 	for _, d := range batch {
 		o, answered := r.outcomes[d.frame.ID]
 		if !answered && r.err != nil && !errors.Is(r.err, store.ErrUnreachable) {
-			// Whichever message draws the trouble ends up alone with it.
-			d.company, d.setbacks = max(len(batch)/4, 1), d.setbacks+1
+			// Whichever message causes the error ends up alone with it.
+			d.maxBatch, d.retries = max(len(batch)/4, 1), d.retries+1
 		}
 		switch {
 		case answered:
 			replies = append(replies, d.replies(o)...)
 			l.queue.release(d)
-		case d.setbacks > maxSetbacks:
-			l.repeats.Warn("a message keeps meeting trouble, and is left to its resend", "type", d.frame.Type, "message", d.frame.ID, "error", r.err)
+		case d.retries > maxRetries:
+			l.repeats.Warn("a message keeps meeting an outage or contention, and is left to its resend",
+				"type", d.frame.Type, "message", d.frame.ID, "error", r.err)
 			l.queue.release(d)
 		case r.begun[d.frame.ID]:
 			l.queue.release(d)
 		default:
-			l.queue.putBack(d)
+			again = append(again, d)
 		}
 	}
-	return replies
+	return replies, again
+}
+
+// retry has deliveries wait again. One whose handler met an error by itself first
+// pauses here, where it holds up no other.
+func (l *lane) retry(again []*delivery, r result) {
+	if len(again) == 0 {
+		return
+	}
+	switch {
+	case store.Contended(r.err):
+		loop.Sleep(l.stopping, stagger)
+	case r.err != nil && len(again) == 1:
+		loop.Sleep(l.stopping, loop.Pause)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range again {
+		l.queue.putBack(d)
+	}
+	l.changed.Wake()
 }
 
 // adapt sets the pace of the next batches by how this one went.
 func (l *lane) adapt(size int, r result) {
 	switch now := time.Now(); {
 	case store.Contended(r.err):
-		l.limit, l.waryEnd, l.pauseEnd = max(size/2, 1), now.Add(waryTime), now.Add(stagger)
-	case r.err != nil && (size == 1 || errors.Is(r.err, store.ErrUnreachable)):
+		l.limit, l.waryEnd = max(size/2, 1), now.Add(waryTime)
+	case errors.Is(r.err, store.ErrUnreachable) || store.Transient(r.err) && !errors.Is(r.err, attempt.ErrInterrupted):
+		// The engine's own statement failed, as the next message's would.
 		l.pauseEnd = now.Add(loop.Pause)
 	case r.room > 0:
 		l.limit = r.room

@@ -25,9 +25,10 @@ type delivery struct {
 	frame *wire.Frame
 	// copies are the attempts of the frames that repeated it meanwhile.
 	copies []int
-	// company bounds its next batch, after trouble in a larger one.
-	company  int
-	setbacks int
+	// maxBatch limits the size of its next batch, after a larger batch has failed.
+	maxBatch int
+	// retries counts its runs that ended in an outage or contention.
+	retries int
 }
 
 func (d *delivery) size() int { return len(d.frame.Data) + store.FrameOverhead }
@@ -44,9 +45,9 @@ type queue struct {
 	bytes   int
 }
 
-// add reports false if there is no room for f.
-func (q *queue) add(f *wire.Frame) bool {
-	d := &delivery{frame: f, company: defaultBatchSize}
+// add queues f for a batch of at most maxBatch. It reports false if there is no room.
+func (q *queue) add(f *wire.Frame, maxBatch int) bool {
+	d := &delivery{frame: f, maxBatch: maxBatch}
 	if first := q.held[d.identity()]; first != nil {
 		if len(first.copies) < maxCopies {
 			first.copies = append(first.copies, f.Attempt)
@@ -65,14 +66,14 @@ func (q *queue) add(f *wire.Frame) bool {
 // and returns them sorted by id.
 func (q *queue) take(limit int) []*delivery {
 	first := q.waiting[0]
-	limit = min(limit, first.company)
+	limit = min(limit, first.maxBatch)
 	var batch, passed []*delivery
 	size, seen := 0, 0
 	for _, d := range q.waiting[:min(len(q.waiting), 8*limit)] {
 		if len(batch) == limit || size >= batchBytes {
 			break
 		}
-		if seen++; d.frame.Source == first.frame.Source && d.company >= limit {
+		if seen++; d.frame.Source == first.frame.Source && d.maxBatch >= limit {
 			batch, size = append(batch, d), size+d.size()
 		} else {
 			passed = append(passed, d)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/store"
@@ -16,6 +17,13 @@ import (
 // their replies.
 type receiver struct {
 	*Inbox
+	// stopping ends when no handler may start any more.
+	stopping context.Context
+	// transactions counts those that the lanes are running, of which maxTransactions
+	// is as many as lanes with the default concurrency grow to.
+	transactions    atomic.Int64
+	maxTransactions int
+
 	codec   wire.Codec
 	marks   *marks
 	ignored telemetry.Ignored
@@ -24,12 +32,16 @@ type receiver struct {
 	revokes *lane
 }
 
-func newReceiver(in *Inbox, codec wire.Codec) *receiver {
-	r := &receiver{Inbox: in, codec: codec, marks: newMarks(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{}}
+func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
+	r := &receiver{
+		Inbox: in, stopping: ctx, maxTransactions: attempt.DefaultConcurrency(in.db.Stats()), codec: codec,
+		marks: newMarks(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{},
+	}
 	for name, h := range in.handlers {
 		r.lanes[name] = newLane(r, name, h)
 	}
-	r.revokes = newLane(r, telemetry.Revokes, &handler{settings: settings{attempt.DefaultTimeout, defaultConcurrency, defaultBatchSize}})
+	revokes := settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, batchSize: maxBatchSize}
+	r.revokes = newLane(r, telemetry.Revokes, &handler{settings: revokes})
 	return r
 }
 

@@ -51,6 +51,9 @@ type Config struct {
 	MeterProvider  metric.MeterProvider
 	// HandlerTimeout limits each run of a verdict handler. The default is 30s.
 	HandlerTimeout time.Duration
+	// ShutdownTimeout is how long work in progress may go on after the context
+	// of Run has ended. The default is 5s.
+	ShutdownTimeout time.Duration
 	// Unprepared stops the use of prepared statements. Set it behind a pooler
 	// in transaction mode, such as PgBouncer.
 	Unprepared bool
@@ -65,6 +68,8 @@ type Outbox struct {
 	database  *report.Outage
 	runner    attempt.Runner
 	telemetry *telemetry.Kit
+
+	shutdownTimeout time.Duration
 
 	declared  loop.Signal // a consumer was declared
 	unsettled loop.Signal // a verdict may wait for a handler
@@ -89,7 +94,8 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		runner:    attempt.Runner{DB: engine, Log: log, Timeout: cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout)},
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),
-		handlers: map[store.Hearer]verdictHandler{},
+		shutdownTimeout: config.ShutdownTimeout,
+		handlers:        map[store.Hearer]verdictHandler{},
 	}
 }
 

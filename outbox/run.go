@@ -52,7 +52,7 @@ type sighting struct {
 
 // Run publishes committed messages, hears replies and settles, until ctx ends.
 // It rides out outages of either server. At the end it finishes the work in
-// hand, for five seconds at most, and returns nil.
+// progress, within the ShutdownTimeout, and returns nil.
 func (o *Outbox) Run(ctx context.Context) error {
 	o.mu.Lock()
 	running := o.links != nil
@@ -65,7 +65,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	}
 
 	o.database.Reset()
-	work, cancel := loop.Linger(ctx)
+	work, cancel := loop.Linger(ctx, o.shutdownTimeout)
 	defer cancel()
 	var group sync.WaitGroup
 	if len(o.handlers) > 0 {

@@ -44,6 +44,9 @@ type Config struct {
 	// Lease is how soon another process takes over a call whose own has died or
 	// frozen. The default is 10s.
 	Lease time.Duration
+	// ShutdownTimeout is how long work in progress may go on after the context
+	// of Run has ended. The default is 5s.
+	ShutdownTimeout time.Duration
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
@@ -104,14 +107,14 @@ func New(db *sql.DB, config Config) *Engine {
 
 // Run advances instances and fires their timers until ctx ends. It leaves alone
 // the names and versions that it does not have, and rides out outages. At the end
-// it finishes the work in hand, for five seconds at most, and returns nil.
+// it finishes the work in progress, within the ShutdownTimeout, and returns nil.
 func (e *Engine) Run(ctx context.Context) error {
 	if !e.setRunning(true) {
 		return errors.New("the saga engine is already running")
 	}
 	defer e.setRunning(false)
 	e.database.Reset()
-	work, cancel := loop.Linger(ctx)
+	work, cancel := loop.Linger(ctx, e.config.ShutdownTimeout)
 	defer cancel()
 	newDispatcher(e).run(ctx, work)
 	return nil

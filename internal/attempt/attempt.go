@@ -3,12 +3,10 @@
 package attempt
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
 	"github.com/amends/amends/internal/store"
@@ -23,9 +21,6 @@ const (
 	// locks waits for another. It takes them in no order, so it gives way well
 	// before PostgreSQL would find a deadlock, and perhaps end the other party.
 	SharedLockWait = 200 * time.Millisecond
-
-	// pingPatience is how long a database that is up may take over a ping.
-	pingPatience = 2 * time.Second
 )
 
 // ErrInterrupted marks an attempt that an outage, contention or a shutdown cut
@@ -38,78 +33,74 @@ var ErrRegistered = errors.New("there is one already")
 
 func interrupted(cause error) error { return fmt.Errorf("%w: %w", ErrInterrupted, cause) }
 
-// A Runner runs handlers of one kind.
+// A Runner runs a handler on one piece of work.
+//
+// A handler that does not return when its context ends is abandoned, and the error
+// is then an [*Abandoned]. Its goroutine may go on writing to whatever it captured.
+// So the caller may read those variables only after a nil error.
 type Runner struct {
 	DB      *store.DB
 	Log     *slog.Logger
 	Timeout time.Duration
+	// Work names the message, verdict or saga instance, for the log and Evidence.
+	Work string
+	// Several means that the run is for several pieces of work, so Evidence can blame none.
+	Several  bool
+	Evidence *Evidence
 }
 
 // Call runs a handler that has no transaction. It returns ErrInterrupted, or
 // else the handler's error, panic or timeout. Success counts however late it is.
 func (r Runner) Call(ctx context.Context, handle func(context.Context) error) error {
-	overrun, err := r.call(ctx, handle)
-	if err == nil {
-		return nil
+	overrun, err := r.watch(ctx, nil, handle)
+	if _, abandoned := errors.AsType[*Abandoned](overrun); abandoned || overrun != nil && err != nil {
+		return overrun
 	}
-	return cmp.Or(overrun, err)
-}
-
-// call returns why the handler's context ended, if it did, and the handler's error.
-func (r Runner) call(ctx context.Context, handle func(context.Context) error) (overrun, err error) {
-	limited, cancel := context.WithTimeout(ctx, r.Timeout)
-	defer cancel()
-
-	// A frozen database looks like a slow handler. Only a ping made as the
-	// time runs out can tell them apart: by the return, it may have thawed.
-	away := make(chan error, 1)
-	ping := func() { away <- r.ping(ctx) }
-	stop := context.AfterFunc(limited, ping)
-	err = r.recovering(limited, handle)
-	deadline, _ := limited.Deadline()
-	prompt := time.Since(deadline) < pingPatience
-	if stop() {
-		if limited.Err() == nil {
-			return nil, err
-		}
-		ping()
-	}
-
-	outage, pool := <-away, r.DB.Stats()
-	// Handlers that time out together can leave the ping no connection.
-	starved := pool.MaxOpenConnections > 0 && pool.InUse >= pool.MaxOpenConnections
-	switch {
-	case ctx.Err() != nil:
-		return interrupted(ctx.Err()), err
-	case outage != nil && (!starved || !prompt):
-		return interrupted(outage), err
-	case err == nil:
-		return fmt.Errorf("the handler timed out after %s", r.Timeout), nil
-	}
-	// The error is flattened, so that running out of time is never a rejection.
-	return fmt.Errorf("the handler timed out after %s: %s", r.Timeout, fmt.Sprint(err)), err
+	return err
 }
 
 // Run is Call for a handler that works in tx, where late success is a timeout
-// too. If it returns nil, no statement that it could see has failed tx.
+// too. If it returns nil, no statement that it could see has failed tx. If it
+// abandons the handler, it ends tx.
 func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Context, message.Tx) error) error {
-	raw, err := tx.Lend(ctx)
+	start := time.Now()
+	raw, err := tx.LendToHandler(ctx)
 	if err != nil {
 		return interrupted(err)
 	}
-	lent := &lentTx{raw: raw}
-	overrun, err := r.call(ctx, func(ctx context.Context) error {
-		defer lent.closeRows()
+	lent := newLentTx(raw, tx.Abort)
+	overrun, err := r.watch(ctx, lent, func(ctx context.Context) error {
+		defer lent.end()
+		lent.limit = ctx.Done()
 		return handle(ctx, lent)
 	})
+	if overrun != nil {
+		return overrun
+	}
+
+	fault, outage := diagnose(ctx, tx, lent, err)
+	switch {
+	case outage == nil && fault == nil:
+		r.Evidence.succeeded(r.Work, start)
+		return nil
+	case outage == nil:
+		return fault
+	case ctx.Err() == nil && !r.Several && !store.Contended(outage) && r.Evidence.blames(r.Work, start):
+		// The error is flattened, so that no caller takes it for an outage.
+		return errors.New(outage.Error())
+	}
+	return interrupted(outage)
+}
+
+// diagnose explains a run that returned err in time. It returns the handler's
+// fault, or an error that looks like an outage or contention, or neither.
+func diagnose(ctx context.Context, tx *store.Tx, lent *lentTx, err error) (fault, outage error) {
 	cancelled := lent.cancelled || lent.opaque && store.Cancelled(err)
 	switch {
-	case overrun != nil:
-		return overrun
 	case !cancelled && (store.Contended(err) || store.Unavailable(err)):
-		return interrupted(err)
+		return nil, err
 	case lent.failure == nil && !store.Disconnected(err) && (err == nil || !lent.opaque):
-		return err
+		return err, nil
 	}
 
 	// The handler may have hidden a statement's error, or recovered from it;
@@ -117,37 +108,17 @@ func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Conte
 	broken := tx.Check(ctx)
 	switch {
 	case broken == nil:
-		return err
+		return err, nil
 	case cancelled && err != nil:
-		return errors.New(fmt.Sprint(err))
+		return errors.New(fmt.Sprint(err)), nil
 	case cancelled:
-		return fmt.Errorf("the handler cancelled a statement, which ends its transaction: %s", lent.failure.Error())
+		return fmt.Errorf("the handler cancelled a statement, which ends its transaction: %s", lent.failure.Error()), nil
 	case store.Transient(lent.failure):
-		return interrupted(lent.failure)
+		return nil, lent.failure
 	case store.Transient(broken):
-		return interrupted(broken)
+		return nil, broken
 	case err == nil:
-		return fmt.Errorf("the handler ignored a failed statement: %w", lent.failure)
+		return fmt.Errorf("the handler ignored a failed statement: %w", lent.failure), nil
 	}
-	return err
-}
-
-func (r Runner) recovering(ctx context.Context, handle func(context.Context) error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the handler panicked: %v", cause)
-			r.Log.ErrorContext(ctx, "a handler panicked", "error", err, "stack", string(debug.Stack()))
-		}
-	}()
-	return handle(ctx)
-}
-
-func (r Runner) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pingPatience)
-	defer cancel()
-	// A ping can outlive its context and then succeed.
-	if err := errors.Join(r.DB.Ping(ctx), ctx.Err()); err != nil {
-		return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
-	}
-	return nil
+	return err, nil
 }

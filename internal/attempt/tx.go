@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jmoiron/sqlx"
 
@@ -13,7 +14,15 @@ import (
 // lentTx is the message.Tx that a handler gets. It hides Commit and Rollback,
 // and remembers how statements failed, since a handler may not pass that on.
 type lentTx struct {
-	raw *sqlx.Tx
+	raw   *sqlx.Tx
+	abort func()
+	// limit is the Done channel of the handler's own context.
+	limit <-chan struct{}
+	// ended ends when the handler returns or is abandoned.
+	ended  context.Context
+	cancel context.CancelFunc
+	// statements counts those that are in progress.
+	statements atomic.Int32
 
 	mu   sync.Mutex
 	rows []*sql.Rows
@@ -23,6 +32,38 @@ type lentTx struct {
 	cancelled bool
 	// opaque means that the handler has a *sql.Stmt, whose errors pass unseen.
 	opaque bool
+}
+
+func newLentTx(raw *sqlx.Tx, abort func()) *lentTx {
+	ended, cancel := context.WithCancel(context.Background())
+	return &lentTx{raw: raw, abort: abort, ended: ended, cancel: cancel}
+}
+
+// abandon ends the transaction under a handler that is still running, and reports
+// whether one of the handler's statements was in progress.
+func (tx *lentTx) abandon() (inStatement bool) {
+	inStatement = tx.statements.Load() > 0
+	tx.cancel()
+	tx.abort()
+	return inStatement
+}
+
+// begin starts a statement, and returns its context. If the handler passed one that
+// is not its own, abandon must still be able to cancel the statement.
+func (tx *lentTx) begin(ctx context.Context) context.Context {
+	tx.statements.Add(1)
+	if ctx.Done() == tx.limit {
+		return ctx
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(tx.ended, cancel)
+	return ctx
+}
+
+// finish ends a statement that begin started.
+func (tx *lentTx) finish(ctx context.Context, err error) {
+	tx.statements.Add(-1)
+	tx.see(ctx, err)
 }
 
 func (tx *lentTx) lend(stmt *sql.Stmt) *sql.Stmt {
@@ -49,9 +90,10 @@ func (tx *lentTx) track(rows *sql.Rows) {
 	tx.rows = append(tx.rows, rows)
 }
 
-// closeRows closes what the handler left open, which would fail the next
+// end closes the rows that the handler left open, which would fail the next
 // statement and so be taken for an outage.
-func (tx *lentTx) closeRows() {
+func (tx *lentTx) end() {
+	defer tx.cancel()
 	for _, rows := range tx.rows {
 		tx.see(context.Background(), rows.Close())
 		if err := rows.Err(); store.Transient(err) {
@@ -61,8 +103,8 @@ func (tx *lentTx) closeRows() {
 }
 
 func (tx *lentTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	result, err := tx.raw.ExecContext(ctx, query, args...)
-	tx.see(ctx, err)
+	result, err := tx.raw.ExecContext(tx.begin(ctx), query, args...)
+	tx.finish(ctx, err)
 	return result, err
 }
 
@@ -75,28 +117,29 @@ func (tx *lentTx) QueryContext(ctx context.Context, query string, args ...any) (
 }
 
 func (tx *lentTx) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
-	rows, err := tx.raw.QueryxContext(ctx, query, args...)
-	if tx.see(ctx, err); err == nil {
+	rows, err := tx.raw.QueryxContext(tx.begin(ctx), query, args...)
+	tx.finish(ctx, err)
+	if err == nil {
 		tx.track(rows.Rows)
 	}
 	return rows, err
 }
 
 func (tx *lentTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	row := tx.raw.QueryRowContext(ctx, query, args...)
-	tx.see(ctx, row.Err())
+	row := tx.raw.QueryRowContext(tx.begin(ctx), query, args...)
+	tx.finish(ctx, row.Err())
 	return row
 }
 
 func (tx *lentTx) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
-	row := tx.raw.QueryRowxContext(ctx, query, args...)
-	tx.see(ctx, row.Err())
+	row := tx.raw.QueryRowxContext(tx.begin(ctx), query, args...)
+	tx.finish(ctx, row.Err())
 	return row
 }
 
 func (tx *lentTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
-	stmt, err := tx.raw.PrepareContext(ctx, query)
-	tx.see(ctx, err)
+	stmt, err := tx.raw.PrepareContext(tx.begin(ctx), query)
+	tx.finish(ctx, err)
 	return tx.lend(stmt), err
 }
 

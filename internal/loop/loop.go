@@ -14,8 +14,9 @@ import (
 const (
 	// Pause is the wait before trying a server again.
 	Pause = 250 * time.Millisecond
-	// grace is how long work in hand may go on after a shutdown begins.
-	grace = 5 * time.Second
+	// DefaultShutdownTimeout is how long work in progress may go on after a
+	// shutdown begins.
+	DefaultShutdownTimeout = 5 * time.Second
 )
 
 // A Signal wakes one goroutine. Wakes that come while it is busy add up to one.
@@ -48,12 +49,15 @@ func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
 // Sleep waits for d, and reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }
 
-// Linger returns the context for work in hand, which ends five seconds after
-// ctx does.
-func Linger(ctx context.Context) (context.Context, context.CancelFunc) {
+// Linger returns the context for work in progress, which ends the timeout after
+// ctx does. A timeout that is not positive means DefaultShutdownTimeout.
+func Linger(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout <= 0 {
+		timeout = DefaultShutdownTimeout
+	}
 	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		Sleep(work, grace)
+		Sleep(work, timeout)
 		cancel()
 	})
 	return work, func() {

@@ -62,15 +62,20 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 	if err := db.PrepareWaiting(ctx); err != nil {
 		return err
 	}
-	raw, err := db.pool.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	life, cancel := context.WithCancel(ctx)
+	defer cancel()
+	raw, err := db.pool.BeginTxx(life, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	defer func() { _ = raw.Rollback() }()
-	tx := &Tx{db: db, raw: raw, done: ctx.Done()}
+	tx := &Tx{db: db, raw: raw, done: ctx.Done(), cancel: cancel}
+	defer tx.rollback()
 	tx.AllowIdle(0)
 	if err := work(tx); err != nil {
 		return err
+	}
+	if tx.aborted {
+		return ErrAborted
 	}
 	return raw.Commit()
 }

@@ -26,9 +26,11 @@ func Contended(err error) bool {
 }
 
 // Unavailable reports a server that is away, stopping, read-only or out of room.
+// Two codes of those classes are one statement's own fault: a protocol violation,
+// and an exceeded limit such as temp_file_limit.
 func Unavailable(err error) bool {
 	if code := sqlState(err); len(code) == 5 && !errors.Is(err, ErrUnreachable) {
-		return slices.Contains([]string{"08", "53", "58"}, code[:2]) && code != "08P01" ||
+		return slices.Contains([]string{"08", "53", "58"}, code[:2]) && code != "08P01" && code != "53400" ||
 			code[:3] == "57P" || code == "25006" || code == "25P03"
 	}
 	return errors.Is(err, ErrUnreachable) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)

@@ -100,20 +100,17 @@ func (tx *Tx) Verdicts(ctx context.Context, in Inlet, ids []uuid.UUID) (map[uuid
 		WHERE result IS NULL OR bytes <= $4`, in.Consumer, in.Source, idArray(ids), resultBudget))
 }
 
-// setVerdicts takes each row's verdict from $4.
-const setVerdicts = `
-	UPDATE amends.inbox SET lease_time = NULL, (verdict, result, reason) = (
-		SELECT verdict, result::json, reason
-		FROM jsonb_to_record($4::jsonb -> message_id::text) AS v (verdict text, result text, reason text))
-	WHERE ` + inletRows
-
 // Amend replaces the presumed verdicts of rows that this transaction admitted.
 func (tx *Tx) Amend(ctx context.Context, in Inlet, verdicts map[uuid.UUID]wire.Outcome) error {
 	if len(verdicts) == 0 {
 		return nil
 	}
 	rows := verdictRows(verdicts)
-	_, err := tx.exec(ctx, setVerdicts, in.Consumer, in.Source, rows.ids(), rows)
+	_, err := tx.exec(ctx, `
+		UPDATE amends.inbox SET (verdict, result, reason) = (
+			SELECT verdict, result::json, reason
+			FROM jsonb_to_record($4::jsonb -> message_id::text) AS v (verdict text, result text, reason text))
+		WHERE `+inletRows, in.Consumer, in.Source, rows.ids(), rows)
 	return err
 }
 
@@ -124,29 +121,6 @@ func (tx *Tx) Forget(ctx context.Context, in Inlet, ids []uuid.UUID) error {
 	}
 	_, err := tx.exec(ctx, `DELETE FROM amends.inbox WHERE `+inletRows, in.Consumer, in.Source, idArray(ids))
 	return err
-}
-
-// Lease gives this process a started call to itself for d, and returns when the
-// lease ends. It returns the zero time if the call has a verdict or is leased.
-func (tx *Tx) Lease(ctx context.Context, in Inlet, id uuid.UUID, d time.Duration) (time.Time, error) {
-	until, err := one(ctx, tx, scalar[time.Time], `
-		UPDATE amends.inbox SET lease_time = clock_timestamp() + $4::interval
-		WHERE `+inletRows+` AND verdict IS NULL AND coalesce(lease_time, '-infinity') < clock_timestamp()
-		RETURNING lease_time`, in.Consumer, in.Source, idArray([]uuid.UUID{id}), interval(d))
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return until, err
-}
-
-// EndCall records a call's verdict, or with none frees it to be tried again.
-// It reports false, and changes nothing, if another process has ended the call,
-// or has taken it over and may yet apply what this one could not.
-func (tx *Tx) EndCall(ctx context.Context, in Inlet, id uuid.UUID, lease time.Time, o wire.Outcome) (bool, error) {
-	rows := verdictRows(map[uuid.UUID]wire.Outcome{id: o})
-	n, err := tx.exec(ctx, setVerdicts+` AND verdict IS NULL AND (lease_time = $5 OR $6)`,
-		in.Consumer, in.Source, rows.ids(), rows, lease, o.Verdict == message.Applied)
-	return n > 0, err
 }
 
 // NoteOldest records a source's word that it holds no message before oldest.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -21,6 +22,20 @@ const (
 		SET LOCAL jit = DEFAULT; SET LOCAL plan_cache_mode = DEFAULT`
 )
 
+// A handler may change who it runs as, or how its transaction commits, with SET
+// LOCAL. These put that back for the engine's own statements.
+const (
+	saveSettings = `SELECT set_config('amends.session_authorization', current_setting('session_authorization'), true),
+		set_config('amends.role', current_setting('role'), true),
+		set_config('amends.synchronous_commit', current_setting('synchronous_commit'), true)`
+	restoreSettings = `SELECT set_config('session_authorization', current_setting('amends.session_authorization'), true),
+		set_config('role', current_setting('amends.role'), true),
+		set_config('synchronous_commit', current_setting('amends.synchronous_commit'), true)`
+)
+
+// ErrAborted is the error of whatever follows [Tx.Abort].
+var ErrAborted = errors.New("the transaction was ended under a handler that did not return")
+
 // idleMargin is how long a frozen process can keep its locks.
 const idleMargin = 10 * time.Second
 
@@ -29,7 +44,12 @@ type Tx struct {
 	db     *DB
 	raw    *sqlx.Tx
 	done   <-chan struct{} // of the context that it began with
+	cancel context.CancelFunc
 	pinned bool
+	// saved means that saveSettings is queued or has run, and lent that a handler
+	// has had the transaction since the settings were last restored.
+	saved, lent bool
+	aborted     bool
 	// queued holds commands that share the next round trip.
 	queued []string
 }
@@ -54,15 +74,46 @@ func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1)
 // whose loss in a crash costs only a repeated frame.
 func (tx *Tx) expendable() { tx.queue(`SET LOCAL synchronous_commit = off`) }
 
-// Lend returns the transaction for a handler's use, with the planner's settings
-// as the user had them.
+// Abort ends the transaction while another goroutine may still be using it.
+// database/sql rolls it back as soon as that goroutine's statement is cancelled.
+func (tx *Tx) Abort() {
+	tx.aborted = true
+	tx.cancel()
+}
+
+func (tx *Tx) rollback() {
+	if !tx.aborted {
+		_ = tx.raw.Rollback()
+	}
+}
+
+// LendToHandler is Lend for a user's handler. The engine's next statement runs
+// with the role that the transaction had before.
+func (tx *Tx) LendToHandler(ctx context.Context) (*sqlx.Tx, error) {
+	tx.save()
+	tx.pin(false)
+	err := tx.flush(ctx)
+	tx.lent = true
+	return tx.raw, err
+}
+
+func (tx *Tx) save() {
+	if !tx.saved {
+		tx.saved = true
+		tx.queue(saveSettings)
+	}
+}
+
+// Lend returns the transaction with the planner's settings as the user had them.
 func (tx *Tx) Lend(ctx context.Context) (*sqlx.Tx, error) {
+	tx.restore()
 	tx.pin(false)
 	return tx.raw, tx.flush(ctx)
 }
 
 // Savepoint starts a step: writes that Keep or Undo will end.
 func (tx *Tx) Savepoint(ctx context.Context) error {
+	tx.save()
 	tx.pin(false)
 	return tx.command(ctx, `SAVEPOINT amends_step`)
 }
@@ -70,11 +121,28 @@ func (tx *Tx) Savepoint(ctx context.Context) error {
 // Keep keeps the step's writes, and starts another. It fails if one of the
 // step's statements did.
 func (tx *Tx) Keep(ctx context.Context) error {
+	tx.restore()
 	return tx.command(ctx, `RELEASE SAVEPOINT amends_step; SAVEPOINT amends_step`)
+}
+
+// KeepLast is Keep for the only step of a transaction. It first checks the deferred
+// constraints, while the handler's role still holds, and Undo can follow a failure.
+func (tx *Tx) KeepLast(ctx context.Context) error {
+	tx.queue(`SET CONSTRAINTS ALL IMMEDIATE`)
+	tx.restore()
+	return tx.command(ctx, `RELEASE SAVEPOINT amends_step`)
+}
+
+func (tx *Tx) restore() {
+	if tx.lent {
+		tx.lent = false
+		tx.queue(restoreSettings)
+	}
 }
 
 // Undo discards the step's writes, and starts another.
 func (tx *Tx) Undo(ctx context.Context) error {
+	tx.lent = false // The rollback restores the settings.
 	return tx.command(ctx, `ROLLBACK TO SAVEPOINT amends_step`)
 }
 
@@ -82,6 +150,9 @@ func (tx *Tx) Undo(ctx context.Context) error {
 func (tx *Tx) Check(ctx context.Context) error { return tx.command(ctx, `SELECT`) }
 
 func (tx *Tx) pin(pinned bool) {
+	if pinned {
+		tx.restore()
+	}
 	switch {
 	case pinned && !tx.pinned:
 		tx.queue(pinPlans)
@@ -108,6 +179,9 @@ func (tx *Tx) command(ctx context.Context, command string) error {
 }
 
 func (tx *Tx) flush(ctx context.Context) error {
+	if tx.aborted {
+		return ErrAborted
+	}
 	if len(tx.queued) == 0 {
 		return nil
 	}

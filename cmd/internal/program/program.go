@@ -31,8 +31,9 @@ const (
 	exitFailed = 1
 	exitUsage  = 2
 
-	// grace is how long the work in hand may take after a signal.
-	grace = 8 * time.Second
+	// exitMargin is how long past AMENDS_SHUTDOWN_TIMEOUT a command may take to
+	// clean up after a signal.
+	exitMargin = 3 * time.Second
 )
 
 // A Program describes one binary.
@@ -110,13 +111,13 @@ func (p Program) run(cli *kong.Context) error {
 		defer env.close()
 		done <- cli.Run(env)
 	}()
-	return await(ctx, stop, done)
+	return await(ctx, stop, done, time.Duration(env.Settings.ShutdownTimeout)+exitMargin)
 }
 
 // await returns the command's error once it has cleaned up. After a signal it
 // waits only so long, since a frozen server can hold a statement for longer.
 // Leaving then is as safe as a crash.
-func await(ctx context.Context, restoreSignals func(), done <-chan error) error {
+func await(ctx context.Context, restoreSignals func(), done <-chan error, grace time.Duration) error {
 	var (
 		result    error
 		signalled = ctx.Done()
@@ -133,7 +134,7 @@ func await(ctx context.Context, restoreSignals func(), done <-chan error) error 
 			restoreSignals() // A second signal kills at once.
 			signalled, deadline = nil, time.After(grace)
 		case <-deadline:
-			return fmt.Errorf("stopped after waiting %s for the work in hand; what was not committed is rolled back", grace)
+			return fmt.Errorf("stopped after waiting %s for the work in progress; what was not committed is rolled back", grace)
 		}
 	}
 }

@@ -30,6 +30,7 @@ type Settings struct {
 	Listen             Address
 	LogLevel           Level     `split_words:"true"`
 	LogFormat          LogFormat `split_words:"true"`
+	ShutdownTimeout    Duration  `split_words:"true" default:"5s"`
 
 	ConsoleToken     Token `split_words:"true"`
 	ConsoleReadToken Token `split_words:"true"`

@@ -1,0 +1,194 @@
+package attempt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+)
+
+const (
+	// maxDeaths is how many processes in a row must die while a piece of work
+	// runs alone before the work is blamed.
+	maxDeaths = 3
+
+	// A live process's mark is exposed for a moment before and after its run. So
+	// a mark counts as left behind only once this many checks have all found it.
+	markChecks   = 5
+	markCheckGap = 100 * time.Millisecond
+
+	// clearTimeout limits the deletion of a mark, which also follows a shutdown.
+	clearTimeout = 2 * time.Second
+
+	allHandlers = math.MaxInt32
+)
+
+// A crash takes the whole process, so these two are shared by all of its inboxes,
+// outboxes and saga engines.
+var (
+	thisProcess = uuid.NullUUID{UUID: uuid.New(), Valid: true}
+	handlers    = semaphore.NewWeighted(allHandlers)
+)
+
+var (
+	// ErrKillsProcess is how a Guard reports work that keeps killing its process.
+	ErrKillsProcess = fmt.Errorf("the handler killed its process %d times in a row while nothing else was running: "+
+		"look in the process's output for a stack overflow, an exit or a lack of memory", maxDeaths)
+	// ErrGone means that a Guard found the work finished, or taken by someone else.
+	ErrGone = errors.New("the work is no longer waiting")
+)
+
+// Share waits until no work needs the process to itself, and returns the function
+// to call after the handler has run. Call it before the transaction begins, so
+// that nothing waits here with a lock. It fails only if ctx ends.
+func Share(ctx context.Context) (leave func(), err error) { return enter(ctx, 1) }
+
+func enter(ctx context.Context, weight int64) (leave func(), err error) {
+	if err := handlers.Acquire(ctx, weight); err != nil {
+		return nil, interrupted(err)
+	}
+	return func() { handlers.Release(weight) }, nil
+}
+
+// A Guard finds the work that kills its process.
+//
+// A crash looks the same as a kill from outside, so blame needs evidence. The
+// Guard commits a mark before the work runs, and deletes it afterwards. Work whose
+// mark was left behind runs alone from then on, and only those deaths count.
+// That costs two more transactions, so it is for work that may have run before.
+type Guard struct {
+	DB  *store.DB
+	Log *slog.Logger
+}
+
+// Work is one message, verdict or saga instance.
+type Work struct {
+	// Name identifies the work in the database and in the log.
+	Name string
+	// Try is a number that rises when the work is to be tried again after
+	// ErrKillsProcess, such as a count of attempts.
+	Try int
+	// Lock takes the lock that a run of the work holds, and reports whether the
+	// work still waits. Its transaction commits, but may not reach the disk.
+	Lock func(context.Context, *store.Tx) (bool, error)
+	// Run does the work, in transactions of its own. It must not call Share.
+	Run func()
+}
+
+// Run calls w.Run and returns nil, or else returns ErrGone, ErrKillsProcess or the
+// database's error. It starts nothing once ctx has ended.
+func (g Guard) Run(ctx context.Context, w Work) error {
+	mark, err := g.run(ctx, w, false)
+	if err == nil && !mark.Process.Valid {
+		g.Log.WarnContext(ctx, "a process died while it ran this work, so it now runs alone", "work", w.Name, "deaths_alone", mark.Deaths)
+		_, err = g.run(ctx, w, true)
+	}
+	return err
+}
+
+// run runs w unless its mark says that it must run alone and alone is false. In
+// that case the mark that it returns has no process.
+func (g Guard) run(ctx context.Context, w Work, alone bool) (store.RunMark, error) {
+	weight := int64(1)
+	if alone {
+		weight = allHandlers
+	}
+	leave, err := enter(ctx, weight)
+	if err != nil {
+		return store.RunMark{}, err
+	}
+	defer leave()
+
+	mark, err := g.mark(ctx, w, alone)
+	switch {
+	case err != nil:
+		return mark, err
+	case blamed(mark, w):
+		g.Log.ErrorContext(ctx, "this work keeps killing its process", "work", w.Name, "deaths_alone", mark.Deaths)
+		return mark, ErrKillsProcess
+	case mark.Process.Valid:
+		w.Run()
+		g.clear(ctx, w)
+	}
+	return mark, nil
+}
+
+func blamed(mark store.RunMark, w Work) bool {
+	return mark.Deaths >= maxDeaths && w.Try <= mark.ReportedTry
+}
+
+// mark commits the work's next mark, which names this process if the work may run.
+func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark store.RunMark, err error) {
+	var seen time.Time
+	for checks := 0; ; {
+		saved := false
+		err = g.DB.InTx(ctx, func(tx *store.Tx) error {
+			if mark, err = lockAndReadMark(ctx, tx, w); err != nil {
+				return err
+			}
+			if mark.Process.Valid && mark.Process != thisProcess {
+				if !mark.UpdateTime.Equal(seen) {
+					seen, checks = mark.UpdateTime, 0
+				}
+				if checks++; checks < markChecks {
+					return nil
+				}
+				mark = afterDeath(mark, w)
+				if err := tx.DeleteOldRunMarks(ctx); err != nil {
+					return err
+				}
+			}
+			mark.Process = uuid.NullUUID{}
+			if !blamed(mark, w) && (alone || !mark.Alone) {
+				mark.Process = thisProcess
+			}
+			saved = true
+			return tx.SaveRunMark(ctx, mark)
+		})
+		if err != nil || saved {
+			return mark, err
+		}
+		if !loop.Sleep(ctx, markCheckGap) {
+			return mark, interrupted(ctx.Err())
+		}
+	}
+}
+
+func lockAndReadMark(ctx context.Context, tx *store.Tx, w Work) (store.RunMark, error) {
+	waiting, err := w.Lock(ctx, tx)
+	if err != nil {
+		return store.RunMark{}, err
+	}
+	if !waiting {
+		return store.RunMark{}, ErrGone
+	}
+	return tx.RunMark(ctx, w.Name)
+}
+
+// afterDeath returns the mark that follows one which a dead process left behind.
+func afterDeath(mark store.RunMark, w Work) store.RunMark {
+	if mark.Alone {
+		mark.Deaths++
+	}
+	mark.Alone, mark.ReportedTry = true, w.Try
+	return mark
+}
+
+// clear deletes the mark, and with it the count of deaths. If that fails, another
+// process may count one death that did not happen, and its own run clears that.
+func (g Guard) clear(ctx context.Context, w Work) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clearTimeout)
+	defer cancel()
+	err := g.DB.InTx(ctx, func(tx *store.Tx) error { return tx.DeleteRunMark(ctx, w.Name) })
+	if err != nil {
+		g.Log.DebugContext(ctx, "cannot delete a run's mark", "work", w.Name, "error", err)
+	}
+}

@@ -1,0 +1,158 @@
+package scenario
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/redispub"
+)
+
+// The test binary is also the consumer that a message kills, when it is started
+// with this argument, the form of its handler and its two URLs.
+const crashingConsumer = "crashing-consumer"
+
+// killedStatus is the exit status of a consumer that a message has killed.
+const killedStatus = 42
+
+func init() {
+	if len(os.Args) == 5 && os.Args[1] == crashingConsumer {
+		log.Fatal(runCrashingConsumer(os.Args[2], os.Args[3], os.Args[4]))
+	}
+}
+
+func runCrashingConsumer(form, databaseURL, redisURL string) error {
+	db, err := sql.Open("postgres", databaseURL)
+	if err != nil {
+		return err
+	}
+	db.SetMaxIdleConns(20)
+	transport, err := redispub.Open(redisURL)
+	if err != nil {
+		return err
+	}
+	sell := func(m inbox.Message[order]) {
+		if m.Payload.Note == "fatal" {
+			os.Exit(killedStatus)
+		}
+	}
+	in := inbox.New(db, transport, inbox.Config{Consumer: rig.Consumer})
+	switch form {
+	case "Handle":
+		err = inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (*receipt, error) {
+			sell(m)
+			return nil, recordSale(ctx, tx, m)
+		})
+	case "HandleBatch":
+		err = inbox.HandleBatch(in, sale, func(ctx context.Context, tx message.Tx, batch orders) (_ outcomes, err error) {
+			for _, m := range batch {
+				sell(m)
+				err = errors.Join(err, recordSale(ctx, tx, m))
+			}
+			return nil, err
+		})
+	case "HandleCall":
+		err = inbox.HandleCall(in, sale, func(_ context.Context, m inbox.Message[order]) (*receipt, error) {
+			sell(m)
+			return nil, nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return in.Run(context.Background())
+}
+
+// supervise restarts a crashing consumer until the test ends, and counts its deaths.
+func (s shop) supervise(form string, deaths *atomic.Int32) {
+	var supervisor sync.WaitGroup
+	s.t.Cleanup(supervisor.Wait)
+	supervisor.Go(func() {
+		for ctx := s.t.Context(); ctx.Err() == nil; {
+			consumer := exec.CommandContext(ctx, os.Args[0], crashingConsumer, form, s.ReceiverURL, s.Redis.URL())
+			consumer.Stderr = s.t.Output()
+			err := consumer.Run()
+			if ctx.Err() != nil {
+				return
+			}
+			if consumer.ProcessState.ExitCode() != killedStatus {
+				s.t.Errorf("the consumer ended with %v", err)
+				return
+			}
+			deaths.Add(1)
+			if form == "HandleCall" {
+				// This saves waiting for the dead process's leases to end.
+				_, _ = s.Receiver.ExecContext(ctx, `UPDATE amends.inbox SET lease_time = now() WHERE lease_time IS NOT NULL`)
+			}
+		}
+	})
+}
+
+func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		form     string
+		replicas int
+	}{
+		"Handle": {"Handle", 1}, "two replicas": {"Handle", 2}, "HandleBatch": {"HandleBatch", 1}, "HandleCall": {"HandleCall", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, outbox.Consumer{ResendAfter: 500 * time.Millisecond})
+			s.neverSilent()
+			var deaths atomic.Int32
+			for range c.replicas {
+				s.supervise(c.form, &deaths)
+			}
+			s.Resend()
+			out := s.sender()
+
+			bad := s.SendMany(out, 41, func(i int) message.Message {
+				return sale.New(order{N: i, Note: map[int]string{20: "fatal"}[i]})
+			})[20]
+
+			rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+			rig.Expect(t, s.Sender, true, `SELECT error LIKE '%killed its process 3 times%' FROM amends.outbox WHERE message_id = $1`, bad)
+			rig.Expect(t, s.Sender, "40 0", `SELECT count(*) || ' ' || sum(failures) FROM amends.history WHERE verdict = 'applied'`)
+			if n := deaths.Load(); n < 3 || n > 10 {
+				t.Errorf("the consumer died %d times", n)
+			}
+			if c.form == "HandleCall" {
+				return
+			}
+
+			s.revoke(out, bad)
+
+			s.books(40, 1)
+		})
+	}
+}
+
+func TestAMessageThatWasBlamedForACrashRunsAgainWhenItIsRetried(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
+	id := s.Send(s.Outbox(), numbered(1))
+	rig.Exec(t, s.Sender, `UPDATE amends.outbox SET attempt = 4`)
+	work := "message " + id.String() + " of type Sale from " + rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`) + " to shop"
+	rig.Exec(t, s.Receiver, `
+		INSERT INTO amends.run_marks (work, process, alone, deaths, reported_try) VALUES ($1, gen_random_uuid(), true, 2, 4)`, work)
+	s.seller(nil)
+	s.sender()
+	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+
+	rig.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'pending', due_time = now()`)
+
+	s.books(1, 0)
+	rig.Await(t, s.Receiver, 0, `SELECT count(*) FROM amends.run_marks`)
+}
