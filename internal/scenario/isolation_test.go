@@ -68,7 +68,7 @@ func TestWhatAHandlerSetsForItselfDoesNotStopItsVerdict(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{MaxFailures: 1})
 			role := "clerk_" + strings.ReplaceAll(uuid.NewString(), "-", "")
-			rig.Exec(t, s.Receiver, `CREATE ROLE `+role+`; GRANT ALL ON sales, sales_position_seq TO `+role)
+			rig.Exec(t, s.Receiver, `CREATE ROLE `+role+`; GRANT ALL ON sales, sales_position_seq TO `+role+`; GRANT USAGE ON SCHEMA public TO `+role)
 			settings := []string{`SET LOCAL ROLE ` + role, `SET LOCAL SESSION AUTHORIZATION ` + role, `SET LOCAL search_path = pg_catalog, public`}
 			if options == nil {
 				settings = append(settings, `SET TRANSACTION READ ONLY`)
