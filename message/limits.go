@@ -5,6 +5,9 @@ import "errors"
 const (
 	// MaxPayloadBytes limits a payload or a result, as JSON.
 	MaxPayloadBytes = 1 << 20
+	// MaxFrameBytes limits a frame or a reply as a transport receives it. A
+	// valid one is far smaller.
+	MaxFrameBytes = 4 << 20
 	// MaxNameBytes limits a type, key, consumer name or correlation id.
 	MaxNameBytes = 255
 )

@@ -25,6 +25,9 @@ type Listener struct {
 	Ready func()
 	// Frame is called for each frame, and may keep the slice.
 	Frame func(frame []byte)
+	// Refused, if set, is called in place of Frame for a frame that the
+	// transport has discarded, such as one larger than [MaxFrameBytes].
+	Refused func(cause error)
 }
 
 // A Channel is a named path for frames in one direction.

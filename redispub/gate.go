@@ -22,14 +22,18 @@ func (g *gate) ready() {
 	}
 }
 
-// frame reports whether a listener took the frame.
+// frame reports whether a listener took the frame, or was told of its refusal.
 func (g *gate) frame(frame []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.listener.Frame == nil {
 		return !g.closed
 	}
-	g.listener.Frame(frame)
+	if len(frame) <= message.MaxFrameBytes && string(frame) != oversized {
+		g.listener.Frame(frame)
+	} else if g.listener.Refused != nil {
+		g.listener.Refused(errFrameTooLarge)
+	}
 	return true
 }
 

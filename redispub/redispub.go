@@ -8,15 +8,21 @@
 // some live group has yet to read: at most 65,536 frames and 64 MiB, for a
 // minute. It needs no upkeep, and goes when its listeners have.
 //
-// Pub/sub ignores the database number in a URL: deployments that share a Redis
-// each need a [Namespace]. go-redis reports failed dials on stderr unless
-// the program calls [redis.SetLogger].
+// Connections are replaced every few seconds, without losing a frame, so the
+// transport follows a host name that moves to another server. A frame larger
+// than [message.MaxFrameBytes] is discarded as it arrives.
+//
+// Deployments that share a Redis each need a [Namespace] or a database number.
+// Redis has one set of pub/sub channels for all databases, so on database N
+// above 0 their names end in ".dbN". go-redis reports failed dials on stderr
+// unless the program calls [redis.SetLogger].
 package redispub
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,6 +44,7 @@ type Transport struct {
 	ownsClient bool
 	timeout    time.Duration
 	prefix     string
+	database   int
 	limits     streamLimits
 
 	mu     sync.Mutex    // Orders the start of a call with Close.
@@ -81,21 +88,33 @@ func Namespace(name string) Option {
 //
 // The URL's other parameters are those of go-redis.
 func Open(url string, opts ...Option) (*Transport, error) {
-	t := New(nil, opts...)
+	t := newTransport(opts)
 	client, err := newClient(url, t.timeout)
 	if err != nil {
 		return nil, err
 	}
-	t.client, t.ownsClient = client, true
+	t.client, t.ownsClient, t.database = client, true, databaseNumber(client)
 	return t, nil
 }
 
-// New returns a transport on the caller's client, which [Transport.Close]
-// leaves open. The client's own timeouts must be on: they are what frees a
-// connection to a frozen server. Each subscription to a stream keeps one of its
-// pool's connections busy.
+// New returns a transport to the same Redis as the caller's client, which
+// [Transport.Close] leaves open.
+//
+// From a [redis.Client] or a [redis.ClusterClient] it takes the address, dialer
+// and credentials, and opens connections of its own. The client's hooks do not
+// see them. Any other client is used as it is, so its own timeouts and
+// ConnMaxLifetime must be set, and it reads a frame of any size into memory.
 func New(client redis.UniversalClient, opts ...Option) *Transport {
-	t := &Transport{client: client, timeout: defaultTimeout, limits: defaultLimits, closed: make(chan struct{})}
+	t := newTransport(opts)
+	t.client, t.database = client, databaseNumber(client)
+	if own := copyClient(client, t.timeout); own != nil {
+		t.client, t.ownsClient = own, true
+	}
+	return t
+}
+
+func newTransport(opts []Option) *Transport {
+	t := &Transport{timeout: defaultTimeout, limits: defaultLimits, closed: make(chan struct{})}
 	for _, opt := range opts {
 		opt(t)
 	}
@@ -167,7 +186,7 @@ func (t *Transport) Publish(ctx context.Context, ch message.Channel, frames [][]
 		err = t.publish(ctx, c, frames)
 	}
 	if err != nil {
-		return fmt.Errorf("publish on Redis channel %q: %w", t.prefix+ch.Name, t.explain(err))
+		return fmt.Errorf("publish on Redis channel %q: %w", t.redisName(ch), t.explain(err))
 	}
 	return nil
 }
@@ -183,7 +202,7 @@ func (t *Transport) Subscribe(ctx context.Context, ch message.Channel, l message
 		err = t.call(ctx, func(ctx context.Context) error { return c.listen(ctx, g) })
 	}
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("listen on Redis channel %q: %w", t.prefix+ch.Name, t.explain(err))
+		return fmt.Errorf("listen on Redis channel %q: %w", t.redisName(ch), t.explain(err))
 	}
 	return nil
 }
@@ -199,15 +218,24 @@ type carrier interface {
 	count(ctx context.Context, total *atomic.Int64) error
 }
 
+// redisName returns the name of ch's pub/sub channel or stream. The database
+// number goes last, so that an ACL's prefix still matches.
+func (t *Transport) redisName(ch message.Channel) string {
+	if ch.Mode == message.Streams || t.database == 0 {
+		return t.prefix + ch.Name
+	}
+	return t.prefix + ch.Name + ".db" + strconv.Itoa(t.database)
+}
+
 func (t *Transport) carrier(ch message.Channel) (carrier, error) {
 	if ch.Name == "" {
 		return nil, errors.New("a channel needs a name")
 	}
 	switch ch.Mode {
 	case "", message.PubSub:
-		return topic{t, t.prefix + ch.Name}, nil
+		return topic{t, t.redisName(ch)}, nil
 	case message.Streams:
-		return stream{t, t.prefix + ch.Name, ch.Group}, nil
+		return stream{t, t.redisName(ch), ch.Group}, nil
 	}
 	return nil, fmt.Errorf("mode %q is not supported: use %q or %q", ch.Mode, message.PubSub, message.Streams)
 }

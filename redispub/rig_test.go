@@ -57,14 +57,18 @@ type subscription struct {
 	ready  chan struct{}
 	frames chan []byte
 	ended  chan error
+	// refused gets the cause of each refusal.
+	refused chan error
 }
 
 func (r *rig) subscribe(transport message.Transport, ch message.Channel) *subscription {
 	ctx, cancel := context.WithCancel(r.Context())
 	s := &subscription{rig: r, cancel: cancel, ready: make(chan struct{}), frames: make(chan []byte), ended: make(chan error, 1)}
+	s.refused = make(chan error, 16)
 	go func() {
 		s.ended <- transport.Subscribe(ctx, ch, message.Listener{
-			Ready: func() { close(s.ready) },
+			Ready:   func() { close(s.ready) },
+			Refused: func(cause error) { s.refused <- cause },
 			Frame: func(frame []byte) {
 				select {
 				case s.frames <- frame:

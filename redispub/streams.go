@@ -109,10 +109,20 @@ func (s stream) read(ctx context.Context, wait time.Duration) ([][]byte, error) 
 	var frames [][]byte
 	for _, read := range streams {
 		for _, entry := range read.Messages {
-			// An entry without the field is passed on empty, to be reported as garbage.
-			frame, _ := entry.Values[frameField].(string)
-			frames = append(frames, []byte(frame))
+			frames = append(frames, frameOf(entry))
 		}
 	}
 	return frames, nil
+}
+
+// frameOf returns an entry's frame. An entry without one is passed on empty, to
+// be reported as garbage, and one with an oversized field is refused whole.
+func frameOf(entry redis.XMessage) []byte {
+	for _, value := range entry.Values {
+		if value == oversized {
+			return []byte(oversized)
+		}
+	}
+	frame, _ := entry.Values[frameField].(string)
+	return []byte(frame)
 }

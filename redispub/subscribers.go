@@ -26,7 +26,7 @@ func (t *Transport) Subscribers(ctx context.Context, ch message.Channel) (int, e
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return 0, fmt.Errorf("count the subscribers of Redis channel %q: %w", t.prefix+ch.Name, t.explain(err))
+		return 0, fmt.Errorf("count the subscribers of Redis channel %q: %w", t.redisName(ch), t.explain(err))
 	}
 	return int(count.Load()), nil
 }

@@ -33,9 +33,11 @@ local now = redis.call('TIME')
 redis.call('XTRIM', stream, 'MINID', string.format('%.0f-%.0f', time, sequence + 1))
 redis.call('XTRIM', stream, 'MINID', string.format('%.0f', now[1] * 1000 + now[2] / 1000 - lifetime))
 redis.call('XTRIM', stream, 'MAXLEN', entries)
-local length = redis.call('XLEN', stream)
+-- The steps start small, so that one huge entry takes no frame behind it along.
+local length, step = redis.call('XLEN', stream), 1
 while length > 1 and redis.call('MEMORY', 'USAGE', stream, 'SAMPLES', 0) > bytes do
-  length = math.floor(length * 7 / 8)
+  length = length - math.min(step, math.ceil(length / 8))
+  step = step * 2
   redis.call('XTRIM', stream, 'MAXLEN', length)
 end
 return redis.call('PEXPIRE', stream, lifetime)

@@ -85,6 +85,8 @@ func tune(query url.Values, timeout time.Duration) {
 		"dial_timeout": timeout.String(),
 		"read_timeout": timeout.String(),
 		"pool_size":    strconv.Itoa(poolSize),
+
+		"conn_max_lifetime": connectionLifetime.String(),
 		// Callers retry on their own schedule, and a retry here would repeat frames.
 		"max_retries":    "-1",
 		"dialer_retries": "1",
@@ -109,6 +111,7 @@ func openServer(url string, files tlsFiles) (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, noNotifications()
 	files.addTo(o.TLSConfig)
+	o.Dialer = limitReplies(redis.NewDialer(o))
 	return redis.NewClient(o), nil
 }
 
@@ -122,6 +125,7 @@ func openSentinel(url string, files tlsFiles) (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.DisableIdentity = true, true
 	files.addTo(o.TLSConfig)
+	o.Dialer = limitReplies(nodeDialer(o.TLSConfig, o.DialTimeout))
 	return redis.NewFailoverClient(o), nil
 }
 
@@ -132,5 +136,6 @@ func openCluster(url string, files tlsFiles) (redis.UniversalClient, error) {
 	}
 	o.ContextTimeoutEnabled, o.DisableIdentity, o.MaintNotificationsConfig = true, true, noNotifications()
 	files.addTo(o.TLSConfig)
+	o.Dialer = limitReplies(nodeDialer(o.TLSConfig, o.DialTimeout))
 	return redis.NewClusterClient(o), nil
 }

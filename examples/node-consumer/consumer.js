@@ -5,6 +5,10 @@ import { createClient } from "@redis/client";
 
 const consumer = "loyalty";
 
+// All Redis databases share their channels, so the name tells them apart.
+const database = Number(new URL(process.env.AMENDS_REDIS_URL).pathname.slice(1));
+const channel = (direction) => `amends.${consumer}.${direction}` + (database > 0 ? `.db${database}` : "");
+
 class Rejection extends Error {}
 
 // A handler writes through db, and returns its result or throws.
@@ -76,7 +80,7 @@ async function receive(text) {
   if (!frame.revoked && !handlers.has(frame.type)) return;
   const { id, source, sequence } = frame;
   const reply = { id, source, consumer, sequence, attempt: frame.attempt, ...await attempt(frame) };
-  await publisher.publish(`amends.${consumer}.success`, JSON.stringify(reply));
+  await publisher.publish(channel("success"), JSON.stringify(reply));
 }
 
 // Whatever goes wrong, the sender sends the message again.
@@ -88,5 +92,5 @@ await pool.query(tables);
 
 const publisher = await createClient({ url: process.env.AMENDS_REDIS_URL }).on("error", log).connect();
 const subscriber = await publisher.duplicate().on("error", log).connect();
-await subscriber.subscribe(`amends.${consumer}.send`, (text) => receive(text).catch(log));
+await subscriber.subscribe(channel("send"), (text) => receive(text).catch(log));
 console.log("listening");

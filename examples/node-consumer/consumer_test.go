@@ -15,6 +15,7 @@ import (
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/redispub"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -38,10 +39,10 @@ func install(t *testing.T) (dir string) {
 	return dir
 }
 
-func startReplica(t *testing.T, dir string, r *rig.Rig) {
+func startReplica(t *testing.T, dir string, r *rig.Rig, redisURL string) {
 	node := exec.CommandContext(t.Context(), "node", "consumer.js")
 	node.Dir, node.Stderr = dir, t.Output()
-	node.Env = append(os.Environ(), "AMENDS_DATABASE_URL="+r.ReceiverURL, "AMENDS_REDIS_URL="+r.Redis.URL())
+	node.Env = append(os.Environ(), "AMENDS_DATABASE_URL="+r.ReceiverURL, "AMENDS_REDIS_URL="+redisURL)
 	stdout, err := node.StdoutPipe()
 	rig.Must(t, err)
 	rig.Must(t, node.Start())
@@ -68,8 +69,8 @@ func (l lossy) Subscribe(ctx context.Context, ch message.Channel, to message.Lis
 func TestTwoReplicasGiveEachMessageOneVerdictThoughEveryFirstReplyIsLost(t *testing.T) {
 	dir := install(t)
 	r := rig.New(t, outbox.Consumer{})
-	startReplica(t, dir, r)
-	startReplica(t, dir, r)
+	startReplica(t, dir, r, r.Redis.URL())
+	startReplica(t, dir, r, r.Redis.URL())
 	out := outbox.New(r.Sender, lossy{r.Net}, outbox.Config{Logger: testenv.Logger(t)})
 	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{
 		Name: "loyalty", ResendAfter: 200 * time.Millisecond, RetryAfter: time.Millisecond, MaxFailures: 2,
@@ -95,4 +96,21 @@ func TestTwoReplicasGiveEachMessageOneVerdictThoughEveryFirstReplyIsLost(t *test
 	rig.Expect(t, r.Sender, `{"Balance":7}`, `SELECT result FROM amends.history WHERE correlation_id = 'result' AND attempt > 1`)
 	rig.Expect(t, r.Receiver, "1:100 2:7", `SELECT string_agg(customer || ':' || balance, ' ' ORDER BY customer) FROM points`)
 	rig.Expect(t, r.Receiver, 23, `SELECT count(*) FROM verdicts`)
+}
+
+func TestItListensOnTheChannelsOfItsRedisDatabase(t *testing.T) {
+	dir := install(t)
+	r := rig.New(t, outbox.Consumer{})
+	url := r.Redis.URL() + "/3"
+	startReplica(t, dir, r, url)
+	transport, err := redispub.Open(url)
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = transport.Close() })
+	out := outbox.New(r.Sender, transport, outbox.Config{Logger: testenv.Logger(t)})
+	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: "loyalty"}))
+	rig.Start(t, out)
+	r.Resend()
+
+	rig.Exec(t, r.Sender, `SELECT amends.send('loyalty', 'AwardPoints', '{"Customer":1,"Points":5}')`)
+	rig.Await(t, r.Sender, 1, `SELECT count(*) FROM amends.history WHERE verdict = 'applied'`)
 }

@@ -63,6 +63,12 @@ func StartSentinel(name string, master *Redis, quorum int) (*Redis, error) {
 	})
 }
 
+// StartSentinelWith starts a Redis Sentinel on a configuration file, which it
+// rewrites. The arguments go to redis-server.
+func StartSentinelWith(config string, args ...string) (*Redis, error) {
+	return startRedis("+monitor master", func(*Redis) ([]string, error) { return []string{config, "--sentinel"}, nil }, args...)
+}
+
 // Port returns the server's port.
 func (r *Redis) Port() int { return r.port }
 
