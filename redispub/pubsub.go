@@ -13,8 +13,13 @@ import (
 	"github.com/amends/amends/internal/loop"
 )
 
-// pingsPerTimeout is how many pings a subscription sends in one timeout.
-const pingsPerTimeout = 4
+const (
+	// pingsPerTimeout is how many pings a subscription sends in one timeout.
+	pingsPerTimeout = 4
+	// lastPing marks the end of a subscription that has been replaced.
+	// UNSUBSCRIBE would need an ACL permission of its own.
+	lastPing = "replaced"
+)
 
 var (
 	errReconnected = errors.New("the connection was lost, and frames with it")
@@ -35,13 +40,13 @@ func (t topic) queue(ctx context.Context, pipe redis.Pipeliner, frames [][]byte)
 
 // A subscription is one connection's turn at listening. After
 // connectionLifetime the next one subscribes, and only then does this one
-// unsubscribe, so no frame falls between them.
+// end, so no frame falls between them.
 type subscription struct {
 	conn  *redis.PubSub
 	close func()
 	// overlapping is set while the next subscription may get the same frames.
 	overlapping atomic.Bool
-	// next gets the next subscription before this one unsubscribes.
+	// next gets the next subscription before this one sends lastPing.
 	next chan *subscription
 }
 
@@ -110,7 +115,7 @@ func (t topic) keepUntilReplaced(ctx context.Context, sub *subscription) {
 		sub.overlapping.Store(true)
 		if next, err := t.subscribe(ctx); err == nil {
 			sub.next <- next
-			_ = sub.conn.Unsubscribe(ctx, t.name)
+			_ = sub.conn.Ping(ctx, lastPing)
 			return
 		}
 		sub.overlapping.Store(false)
@@ -140,12 +145,12 @@ func (t topic) receive(ctx context.Context, sub *subscription, g *gate, delivere
 				g.frame([]byte(event.Payload))
 			}
 		case *redis.Subscription:
-			if event.Kind == "unsubscribe" {
-				return overlap, nil
-			}
 			// go-redis reconnects by itself, and this is the only sign of it.
 			return nil, errReconnected
 		case *redis.Pong:
+			if event.Payload == lastPing {
+				return overlap, nil
+			}
 			// The ping was sent after the overlap, so no repeat can follow it.
 			delivered = nil
 		}

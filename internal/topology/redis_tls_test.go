@@ -124,13 +124,10 @@ func TestInAClusterEachNodesCertificateIsCheckedAgainstItsOwnHost(t *testing.T) 
 				bus, err := servers.FreePort()
 				rig.Must(t, err)
 				args = append(args, "--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-port", strconv.Itoa(bus))
-				if net.ParseIP(host) == nil {
-					args = append(args, "--cluster-announce-hostname", host, "--cluster-preferred-endpoint-type", "hostname")
-				}
+				args = append(args, "--cluster-announce-hostname", host, "--cluster-preferred-endpoint-type", "hostname")
 				return admin(t, testenv.Redis(t, args...)), bus
 			}
-			// The first node has no slots, and announces the second as the case says.
-			first, _ := start(c.announced, firstArgs)
+			first, _ := start(c.first, firstArgs)
 			second, bus := start(c.announced, secondArgs)
 			rig.Must(t, second.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
 			rig.Must(t, first.Do(t.Context(), "CLUSTER", "MEET", "127.0.0.1", secondPort, bus).Err())
