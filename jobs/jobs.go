@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
@@ -38,11 +39,16 @@ type Config struct {
 	// consumers' databases as well as senders'. "10m" suits most services.
 	Purge string
 
+	// Retentions are stored in the database, for every process that purges it.
+	// One that is set here replaces the stored value at start, and zero leaves it.
+	// A new database has a week for each. One that an earlier release made has
+	// none, and nothing is deleted until one is stored.
+
 	// InboxRetention is how long after a message was sent its consumer remembers
-	// the verdict, at least. The default is a week.
+	// the verdict, at least.
 	InboxRetention time.Duration
 	// HistoryRetention is how long settled messages, unrouted events, operators'
-	// actions and finished sagas' histories are kept. The default is a week.
+	// actions and finished sagas' histories are kept.
 	HistoryRetention time.Duration
 
 	// Logger is slog.Default() if nil.
@@ -57,6 +63,10 @@ type Scheduler struct {
 	db      *store.DB
 	repeats *report.Repeats
 	jobs    []job
+	config  Config
+
+	mu               sync.Mutex
+	retentionsStored bool
 }
 
 type job struct {
@@ -70,13 +80,17 @@ type job struct {
 func New(db *sql.DB, config Config) (*Scheduler, error) {
 	s := &Scheduler{
 		db:      store.New(db, store.Options{Unprepared: config.Unprepared}),
+		config:  config,
 		repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}
 	err := cmp.Or(
 		config.checkRetention(),
 		s.add(store.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }),
 		s.add(store.PurgeJob, config.Purge, func(ctx context.Context) error {
-			_, err := purge(ctx, s.db, config)
+			if err := s.storeRetentionsOnce(ctx); err != nil {
+				return err
+			}
+			_, err := purge(ctx, s.db)
 			return err
 		}),
 	)
@@ -120,6 +134,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		}
 	}
 	cron.Start()
+	s.storeRetentionsAtStart(ctx)
 	<-ctx.Done()
 	if err := cron.Shutdown(); err != nil {
 		return fmt.Errorf("stop the scheduler: %w", err)

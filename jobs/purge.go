@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -11,11 +10,8 @@ import (
 	"github.com/amends/amends/internal/store"
 )
 
-const (
-	defaultRetention = 7 * 24 * time.Hour
-	// purgeLimit bounds the rows of one transaction.
-	purgeLimit = 500
-)
+// purgeLimit bounds the rows of one transaction.
+const purgeLimit = 500
 
 // Purged counts the rows that one pass deleted.
 type Purged struct {
@@ -30,7 +26,8 @@ type Purged struct {
 	Unparked int `json:"unparked"`
 }
 
-// Purge is the purge job as one pass, for crontab. It ignores config's schedules.
+// Purge is the purge job as one pass, for crontab. It ignores config's schedules,
+// and first stores the retentions that config sets.
 // After an error, it still returns what it has deleted.
 //
 // An inbox row goes only once its sender has said that it holds no message that
@@ -40,33 +37,41 @@ func Purge(ctx context.Context, db *sql.DB, config Config) (Purged, error) {
 		return Purged{}, err
 	}
 	engine := store.New(db, store.Options{Unprepared: true})
-	purged, err := purge(ctx, engine, config)
+	if err := storeRetentions(ctx, engine, config); err != nil {
+		return Purged{}, err
+	}
+	purged, err := purge(ctx, engine)
 	return purged, record(ctx, engine, store.PurgeJob, err)
 }
 
-func (c Config) checkRetention() error {
-	if shortest := min(c.InboxRetention, c.HistoryRetention); shortest < 0 {
-		return fmt.Errorf("the retention %s must not be negative", shortest)
-	}
-	return nil
-}
-
 // purge goes on after a failure, so that one table's trouble fills no other.
-func purge(ctx context.Context, db *store.DB, config Config) (p Purged, err error) {
-	now, err := store.Get(ctx, db, func(tx *store.Tx) (time.Time, error) { return tx.Now(ctx) })
+func purge(ctx context.Context, db *store.DB) (p Purged, err error) {
+	retentions, err := store.Get(ctx, db, func(tx *store.Tx) (map[string]time.Duration, error) { return tx.Retentions(ctx) })
 	if err != nil {
 		return p, fmt.Errorf("purge: %w", err)
 	}
-	retention := cmp.Or(config.HistoryRetention, defaultRetention)
+	err = unparkOrphans(ctx, db, &p.Unparked)
+	if retention, stored := retentions[store.InboxRetention]; stored {
+		err = errors.Join(err, purgeInbox(ctx, db, retention, &p.Inbox))
+	}
+	if retention, stored := retentions[store.HistoryRetention]; stored {
+		err = errors.Join(err, purgeHistories(ctx, db, retention, &p))
+	}
+	return p, err
+}
+
+func purgeHistories(ctx context.Context, db *store.DB, retention time.Duration, p *Purged) error {
+	now, err := store.Get(ctx, db, func(tx *store.Tx) (time.Time, error) { return tx.Now(ctx) })
+	if err != nil {
+		return fmt.Errorf("purge: %w", err)
+	}
 	cutoff := now.Add(-retention)
 	expire := func(log store.Log, count *int) error {
 		return sweep(ctx, db, log.String(), count, func(tx *store.Tx, floor store.Floor) (store.Swept, error) {
 			return tx.PurgeLog(ctx, log, cutoff, floor, purgeLimit)
 		})
 	}
-	err = errors.Join(
-		unparkOrphans(ctx, db, &p.Unparked),
-		purgeInbox(ctx, db, cmp.Or(config.InboxRetention, defaultRetention), &p.Inbox),
+	return errors.Join(
 		// Each table that keeps a history has a line here.
 		expire(store.HistoryLog, &p.History),
 		expire(store.UnroutedLog, &p.Unrouted),
@@ -76,7 +81,6 @@ func purge(ctx context.Context, db *store.DB, config Config) (p Purged, err erro
 			return store.Swept{Rows: n}, err
 		}),
 	)
-	return p, err
 }
 
 func purgeInbox(ctx context.Context, db *store.DB, retention time.Duration, count *int) error {

@@ -17,7 +17,7 @@ import (
 
 const orderTables = `
 	CREATE TABLE IF NOT EXISTS orders (id text PRIMARY KEY, request jsonb NOT NULL);
-	CREATE TABLE IF NOT EXISTS deliveries (order_id text NOT NULL, address text NOT NULL);
+	CREATE TABLE IF NOT EXISTS deliveries (order_id text NOT NULL, address text NOT NULL, id bigserial PRIMARY KEY);
 	CREATE INDEX IF NOT EXISTS deliveries_order ON deliveries (order_id)`
 
 // errNoCourier stands for whatever can go wrong once the money is taken.

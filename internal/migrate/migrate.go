@@ -21,13 +21,16 @@ type Set struct {
 	// Name is a constant, and goes into SQL as it is.
 	Name  string
 	Files fs.FS
+	// Defaults is a statement that runs after the migrations, but only on a
+	// database that had none of them.
+	Defaults string
 }
 
 // record is the table that lists the migrations which a database has had.
 func (s Set) record() string { return "amends." + s.Name + "_migrations" }
 
 // Up applies the migrations that db lacks. It changes nothing if the tables are
-// too new.
+// too new, or if they would be the first in a database of an unfit encoding.
 func (s Set) Up(ctx context.Context, db *sql.DB) error {
 	if err := s.up(ctx, db); err != nil {
 		return fmt.Errorf("migrate the %s tables: %w", s.Name, err)
@@ -59,10 +62,26 @@ func (s Set) up(ctx context.Context, db *sql.DB) error {
 	if err := s.Check(ctx, db); !errors.Is(err, ErrTooOld) {
 		return err
 	}
+	return s.apply(ctx, db, provider)
+}
+
+func (s Set) apply(ctx context.Context, db *sql.DB, provider *goose.Provider) error {
+	applied, err := s.applied(ctx, db)
+	if err != nil {
+		return err
+	}
+	if applied == 0 {
+		if err := checkEncoding(ctx, db); err != nil {
+			return err
+		}
+	}
 	if _, err := db.ExecContext(ctx, createBookkeeping); err != nil {
 		return err
 	}
-	_, err = provider.Up(ctx)
+	if _, err := provider.Up(ctx); err != nil || applied > 0 || s.Defaults == "" {
+		return err
+	}
+	_, err = db.ExecContext(ctx, s.Defaults)
 	return err
 }
 

@@ -27,6 +27,8 @@ type DB struct {
 	libpq   bool
 	// fit is whether the schema has been found to suit this release.
 	fit atomic.Bool
+	// encoding is read with that check, and is nil until then.
+	encoding atomic.Pointer[encoding]
 
 	mu       sync.Mutex
 	prepared map[string]*sql.Stmt // nil while a query waits to be prepared

@@ -81,8 +81,9 @@ func (tx *Tx) Specimens(ctx context.Context, draws []Draw, limit int) ([]Specime
 		forError = `(error IS NOT NULL AND hashint8(id) % ($2::integer[])[array_position($1::text[], consumer)] = 0)`
 		forKey   = `(key IS NOT NULL AND hashint8(id) % ($3::integer[])[array_position($1::text[], consumer)] = 0 AND ` + undecided + `)`
 	)
+	// In SQL_ASCII, left counts bytes and could split a character.
 	return scan[Specimen](ctx, tx, `
-		SELECT consumer, message_id, coalesce(left(error, 300), '') AS error,
+		SELECT consumer, message_id, coalesce(CASE WHEN getdatabaseencoding() = 'SQL_ASCII' THEN error ELSE left(error, 300) END, '') AS error,
 		       coalesce(CASE WHEN `+undecided+` THEN key END, '') AS key,
 		       `+forError+` IS TRUE AS for_error, `+forKey+` IS TRUE AS for_key
 		FROM amends.outbox WHERE consumer = ANY ($1) AND (`+forError+` OR `+forKey+`) IS TRUE

@@ -64,7 +64,7 @@ func (tx *Tx) Admit(ctx context.Context, in Inlet, frames []*wire.Frame, presume
 		text(func(f *wire.Frame) string { return f.ID.String() }),
 		text(func(f *wire.Frame) string { return f.Type }),
 		text(func(f *wire.Frame) string { return timeText(f.Time) }),
-		text(func(f *wire.Frame) string { return f.CorrelationID }),
+		freeTexts(column(frames, func(f **wire.Frame) string { return (*f).CorrelationID })),
 		text(func(f *wire.Frame) string { return timeText(f.Deadline) }),
 		text(func(f *wire.Frame) string { return strconv.FormatBool(f.Revoked) })))
 }

@@ -47,7 +47,7 @@ func (tx *Tx) NoteRun(ctx context.Context, job string, failure error) error {
 	tx.expendable()
 	_, err := tx.exec(ctx, `
 		INSERT INTO amends.jobs (name, run_time, error) VALUES ($1, statement_timestamp(), nullif($2, ''))
-		ON CONFLICT (name) DO UPDATE SET run_time = excluded.run_time, error = excluded.error`, job, text)
+		ON CONFLICT (name) DO UPDATE SET run_time = excluded.run_time, error = excluded.error`, job, freeText(text))
 	return err
 }
 

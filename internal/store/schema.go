@@ -17,6 +17,11 @@ func (db *DB) checkSchema(ctx context.Context) error {
 	if err := schema.Check(ctx, db.pool.DB); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
+	var name encoding
+	if err := db.pool.GetContext(ctx, &name, `SHOW server_encoding`); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	db.encoding.Store(&name)
 	db.fit.Store(true)
 	return nil
 }

@@ -197,7 +197,7 @@ func (tx *Tx) exec(ctx context.Context, query string, args ...any) (int, error) 
 	if err := tx.flush(ctx); err != nil {
 		return 0, err
 	}
-	return tx.db.exec(tx.watched(ctx), tx.raw, query, args...)
+	return tx.db.exec(tx.watched(ctx), tx.raw, query, tx.db.escapeArgs(args)...)
 }
 
 // rows runs a hot query.
@@ -206,7 +206,7 @@ func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, e
 	if err := tx.flush(ctx); err != nil {
 		return nil, err
 	}
-	return tx.db.Prepared(tx.raw.Tx).QueryContext(tx.watched(ctx), query, args...)
+	return tx.db.Prepared(tx.raw.Tx).QueryContext(tx.watched(ctx), query, tx.db.escapeArgs(args)...)
 }
 
 // collect runs a hot query, and scans each row into the fields of a new T.

@@ -28,8 +28,13 @@ func idArray(ids []uuid.UUID) pq.StringArray { return column(ids, (*uuid.UUID).S
 type perRow[T any] map[uuid.UUID]T
 
 func (p perRow[T]) Value() (driver.Value, error) {
-	data, err := json.Marshal(map[uuid.UUID]T(p))
+	data, err := p.encode()
 	return string(data), err
+}
+
+func (p perRow[T]) encode() (freeJSON, error) {
+	data, err := json.Marshal(map[uuid.UUID]T(p))
+	return freeJSON(data), err
 }
 
 func (p perRow[T]) ids() pq.StringArray {

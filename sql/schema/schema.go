@@ -15,7 +15,13 @@ import (
 //go:embed *.sql
 var files embed.FS
 
-var migrations = migrate.Set{Name: "engine", Files: files}
+var migrations = migrate.Set{Name: "engine", Files: files, Defaults: defaultRetentions}
+
+// An upgraded database gets no defaults, as they could be shorter than the
+// retentions that its processes were given.
+const defaultRetentions = `
+	INSERT INTO amends.retentions (name, retention) VALUES ('history', '168 hours'), ('inbox', '168 hours')
+	ON CONFLICT DO NOTHING`
 
 var (
 	// ErrTooNew means that a later release has migrated the database, and has not
@@ -27,7 +33,8 @@ var (
 
 // Migrate brings the engine's tables up to date. Any number of processes may
 // call it at once. It uses two of db's connections. With [ErrTooNew], it has
-// changed nothing.
+// changed nothing. It refuses a new database whose encoding is neither UTF8 nor
+// SQL_ASCII.
 func Migrate(ctx context.Context, db *sql.DB) error { return migrations.Up(ctx, db) }
 
 // Check returns nil if this release can work on db, and [ErrTooNew] or

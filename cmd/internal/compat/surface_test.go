@@ -97,7 +97,11 @@ func TestEveryReleasedSettingRemains(t *testing.T) {
 	keepsEveryLine(t, "settings.txt", func(t *testing.T) []string {
 		var list strings.Builder
 		rig.Must(t, envconfig.Usagef("AMENDS", &settings.Settings{}, &list, "{{range .}}{{usage_key .}}={{usage_default .}}\n{{end}}"))
-		lines := splitLines(list.String())
+		// The retentions' defaults are those that a new database stores.
+		db, _ := rig.Database(t)
+		lines := append(splitLines(list.String()), splitLines(rig.Value[string](t, db, `
+			SELECT string_agg(format(E'AMENDS_%s_RETENTION=%sh\n', upper(name), extract(epoch FROM retention)::int / 3600), '')
+			FROM amends.retentions`))...)
 		for _, p := range programs() {
 			lines = append(lines, p.Name+": AMENDS_LISTEN="+p.Listen)
 		}
