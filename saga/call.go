@@ -2,79 +2,195 @@ package saga
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// lastWord is how long a call's result may take to store after a shutdown.
-const lastWord = 2 * time.Second
+const (
+	// storeTimeout is how long a call's result may take to store after a shutdown.
+	storeTimeout = 2 * time.Second
+	// minOverdueGap is the least time between the failures that are counted for
+	// a call which has not returned.
+	minOverdueGap = time.Second
+)
 
-// call makes the call that a committed move has leased, and stores its result.
+// A call is one run of a [Call], under the lease that a committed move has taken.
 // The instance's turn is the fence: once another process has taken over, the
 // result is refused.
-func (d *dispatcher) call(ctx context.Context, m *move) {
-	leased := *m.row
-	leased.Turn = store.NextTurn(leased.Turn)
-	result := d.runLeased(ctx, m, &leased)
-	<-m.definition.slots
+type call struct {
+	*dispatcher
+	move   *move
+	runner attempt.Runner
+	// leased is the instance at the turn that holds the lease.
+	leased store.Saga
+	// release lets this process's workers claim the instance again.
+	release func()
+	// output may be read only once the function is known to have succeeded.
+	output core.Output
+}
 
-	// The result is only in memory, so it is worth waiting out an outage for.
-	for {
-		live := ctx.Err() == nil
-		err := d.storeResult(ctx, m, &leased, result)
-		if err == nil || !live {
+func (d *dispatcher) newCall(m *move) *call {
+	c := &call{dispatcher: d, move: m, runner: d.runner(m, m.call), leased: *m.row, release: d.claimer.hold(m.row.ID)}
+	c.leased.Turn = store.NextTurn(c.leased.Turn)
+	return c
+}
+
+// startCall makes the call that a move has leased, if there is a move and a call.
+func (d *dispatcher) startCall(ctx context.Context, m *move) {
+	if m == nil || m.call == nil {
+		return
+	}
+	c := d.newCall(m)
+	d.group.Go(func() {
+		c.finish(ctx, c.run(ctx, attempt.Share))
+	})
+}
+
+// callGuarded makes a move's call for a Guard. It returns when the function has
+// returned or has been abandoned.
+func (d *dispatcher) callGuarded(ctx context.Context, m *move) {
+	c := d.newCall(m)
+	err := c.run(ctx, func(context.Context) (func(), error) { return func() {}, nil })
+	d.group.Go(func() { c.finish(ctx, err) })
+}
+
+// run runs the call's function once enter allows, and then frees its slot.
+func (c *call) run(ctx context.Context, enter func(context.Context) (leave func(), err error)) error {
+	m := c.move
+	defer func() { <-m.definition.slots }()
+	ctx, stop := c.renewLease(ctx)
+	defer stop()
+	leave, err := enter(c.accepting)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	env := m.env(m.call)
+	env.Source = *c.source.Load()
+	traced, end := m.definition.telemetry.Step(ctx, m.row, m.call.Task.Name)
+	err = c.runner.Call(m.correlate(traced), func(ctx context.Context) (err error) {
+		c.output, err = m.call.Run(ctx, env)
+		return err
+	})
+	end(err)
+	return err
+}
+
+// renewLease renews the lease until stop is called. The context that it returns
+// ends if the lease is lost.
+func (c *call) renewLease(ctx context.Context) (leased context.Context, stop func()) {
+	var renewer sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	renewer.Go(func() {
+		for loop.Sleep(ctx, c.config.Lease/3) {
+			held, err := store.Get(ctx, c.db, func(tx *store.Tx) (bool, error) {
+				return tx.RenewLease(ctx, c.leased.ID, c.leased.Turn, c.config.Lease)
+			})
+			if err == nil && !held {
+				cancel()
+			}
+		}
+	})
+	return ctx, func() {
+		cancel()
+		renewer.Wait()
+	}
+}
+
+// finish stores the result of a run that ended with err.
+func (c *call) finish(ctx context.Context, err error) {
+	defer c.expected.Wake()
+	defer c.release()
+	leased := true
+	if abandoned, ok := errors.AsType[*attempt.Abandoned](err); ok {
+		leased, err = c.awaitReturn(ctx, abandoned)
+	}
+	var output core.Output
+	if err == nil {
+		output = c.output
+	}
+	if leased {
+		stored, storeErr := c.store(ctx, c.move.call.Result(output, err))
+		if stored != nil || storeErr != nil {
 			return
 		}
+	}
+	c.runner.Log.WarnContext(c.move.correlate(ctx), "a call's result is dropped, as the saga has moved on without it",
+		"succeeded", err == nil, "error", err)
+}
+
+// awaitReturn waits for a function that has outlived its context, and reports
+// whether the call still has the lease. Keeping the lease stops a second run from
+// starting beside the first. A failure is counted for each timeout that passes.
+func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.Abandoned) (leased bool, err error) {
+	overdue := &core.Result{
+		Job: c.move.call, Outcome: core.Overdue,
+		Error: fmt.Sprintf("the call timed out after %s, and has not returned", c.runner.Timeout),
+	}
+	for ctx.Err() == nil {
+		stored, err := c.store(ctx, overdue)
+		if err != nil {
+			break
+		}
+		if stored == nil || !stored.effects.KeepLease {
+			c.release()
+			_, err = abandoned.Wait(ctx)
+			return false, err
+		}
+		c.leased.Turn = store.NextTurn(c.leased.Turn)
+
+		renewed, stop := c.renewLease(ctx)
+		limited, cancel := context.WithTimeout(renewed, max(c.runner.Timeout, minOverdueGap))
+		returned, err := abandoned.Wait(limited)
+		cancel()
+		stop()
+		if returned && err == nil {
+			return true, nil
+		}
+		if returned {
+			// The timeout has been counted already.
+			return true, fmt.Errorf("%w: the call failed after its timeout", attempt.ErrInterrupted)
+		}
+	}
+	return true, fmt.Errorf("%w: the engine stopped before the call returned", attempt.ErrInterrupted)
+}
+
+// store records a result, and returns the move, which is nil if the instance has
+// moved on. The result is only in memory, so it waits out an outage until ctx ends.
+func (c *call) store(ctx context.Context, result *core.Result) (*move, error) {
+	for {
+		live := ctx.Err() == nil
+		stored, err := c.storeOnce(ctx, result)
+		if err == nil || !live {
+			return stored, err
+		}
 		if !store.Transient(err) && ctx.Err() == nil {
-			d.repeats.Warn("cannot store a call's result; retrying", append(m.logArgs(), "error", err)...)
+			c.repeats.Warn("cannot store a call's result; retrying", append(c.move.logArgs(), "error", err)...)
 		}
 		loop.Sleep(ctx, loop.Pause)
 	}
 }
 
-func (d *dispatcher) storeResult(ctx context.Context, m *move, leased *store.Saga, result *core.Result) error {
+func (c *call) storeOnce(ctx context.Context, result *core.Result) (*move, error) {
+	limited := ctx
 	if ctx.Err() != nil {
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWord)
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 		defer cancel()
-		ctx = last
 	}
-	r := &round{dispatcher: d, returned: result}
-	err := r.playAgain(ctx, leased)
-	if err == nil && len(r.rows) == 0 {
-		d.log.WarnContext(m.correlate(ctx), "a call's result is dropped, as the saga has moved on without it",
-			append(m.logArgs(), "subject", m.call.Task.Name)...)
+	// The round runs no job, so that no user's code puts the result at risk.
+	r := &round{dispatcher: c.dispatcher, returned: result}
+	if err := r.playAt(limited, &c.leased); err != nil {
+		return nil, err
 	}
-	return err
-}
-
-// runLeased runs a call and renews its lease meanwhile. It ends the call's
-// context if the lease is lost.
-func (d *dispatcher) runLeased(ctx context.Context, m *move, leased *store.Saga) *core.Result {
-	var renewer sync.WaitGroup
-	defer renewer.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	renewer.Go(func() {
-		for loop.Sleep(ctx, d.config.Lease/3) {
-			held, err := store.Get(ctx, d.db, func(tx *store.Tx) (bool, error) {
-				return tx.RenewLease(ctx, leased.ID, leased.Turn, d.config.Lease)
-			})
-			if err == nil && !held {
-				stop()
-			}
-		}
-	})
-
-	var output core.Output
-	traced, end := m.definition.telemetry.Step(ctx, m.row, m.call.Task.Name)
-	err := d.runner(m.call, m.logger(d.log)).Call(m.correlate(traced), func(ctx context.Context) (err error) {
-		output, err = m.call.Run(ctx, m.env(m.call, d.source, nil))
-		return err
-	})
-	end(err)
-	return m.call.Result(output, err)
+	c.startCall(ctx, r.move)
+	return r.move, nil
 }

@@ -1,9 +1,10 @@
 package saga
 
 import (
+	"cmp"
 	"context"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -20,55 +21,57 @@ const (
 	// and then at doubling gaps up to pollGap.
 	firstLook = time.Millisecond
 	pollGap   = 100 * time.Millisecond
-	// floorLag is how far a claim between two polls looks back.
-	floorLag = 250 * time.Millisecond
-	// stagger is how long a round that is not full runs before another starts beside it. Many
-	// small transactions cost more than they save.
-	stagger = 20 * time.Millisecond
 	// choreGap is how often the engine says that it is there, and looks for dead commands.
 	choreGap = time.Second
 )
 
-// A dispatcher is one run of an Engine. It starts rounds, and owns their
+// A dispatcher is one run of an Engine. It starts workers, and owns their
 // goroutines and those of their calls.
 type dispatcher struct {
 	*Engine
-	group sync.WaitGroup
-	// stopping is closed once no more calls should begin.
-	stopping <-chan struct{}
-	// patience is the longest that a job may hold a transaction.
-	patience time.Duration
+	group   sync.WaitGroup
+	started time.Time
+	// accepting is the context of Run. Once it has ended, nothing new may start.
+	accepting context.Context
+	// workers holds a value for each worker.
+	workers chan struct{}
+	claimer *claimer
+	// longestJob is the longest that a job may hold a transaction.
+	longestJob time.Duration
+	// source is the database's id, which idempotency keys are made from.
+	source atomic.Pointer[uuid.UUID]
 
-	// Only claim touches these, and source is set before any round needs it.
-	source uuid.UUID
-	first  int // which definition is asked first; they take turns
-	// floor lets claims step over the index entries of recent moves. Every
-	// pollGap, one claim looks from the very start.
-	floor, polled time.Time
+	mu        sync.Mutex
+	evidences map[jobName]*attempt.Evidence
+}
 
-	mu sync.Mutex
-	// alone is how many instances still get a round each, after a shared one
-	// failed. So trouble is only ever laid on an instance that ran alone.
-	alone int
+type jobName struct {
+	definition *served
+	task       string
 }
 
 func newDispatcher(e *Engine) *dispatcher {
-	d := &dispatcher{Engine: e, patience: attempt.DefaultTimeout}
+	workers := cmp.Or(e.config.Concurrency, attempt.DefaultConcurrency(e.db.Stats()))
+	d := &dispatcher{
+		Engine: e, started: time.Now(), workers: make(chan struct{}, workers), claimer: newClaimer(e.served, workers),
+		longestJob: attempt.DefaultTimeout, evidences: map[jobName]*attempt.Evidence{},
+	}
 	for _, s := range e.served {
 		for _, step := range s.Steps {
 			if step.Do.Kind == core.Local {
-				d.patience = max(d.patience, step.Timeout)
+				d.longestJob = max(d.longestJob, step.Timeout)
 			}
 			if step.Undo.Kind == core.Local {
-				d.patience = max(d.patience, step.UndoTimeout)
+				d.longestJob = max(d.longestJob, step.UndoTimeout)
 			}
 		}
 	}
 	return d
 }
 
+// run polls with one worker, and adds another each time that the newest finds work.
 func (d *dispatcher) run(ctx, work context.Context) {
-	d.stopping = ctx.Done()
+	d.accepting = ctx
 	defer d.group.Wait()
 	d.group.Go(func() {
 		pool := report.Pool{Log: d.log, Stats: d.db.Stats}
@@ -78,23 +81,16 @@ func (d *dispatcher) run(ctx, work context.Context) {
 		}
 	})
 
-	rounds := make(chan struct{}, d.config.Concurrency)
 	for gap := firstLook; ; {
 		select {
-		case rounds <- struct{}{}:
+		case d.workers <- struct{}{}:
 		case <-ctx.Done():
 			return
 		}
-		found, ended := make(chan int, 1), loop.NewSignal()
-		d.group.Go(func() {
-			defer func() { <-rounds }()
-			defer ended.Wake()
-			d.playDue(work, found)
-		})
-		if n := <-found; n > 0 {
-			if gap = firstLook; n < maxJobs {
-				ended.Wait(ctx, stagger)
-			}
+		found := make(chan bool, 1)
+		d.group.Go(func() { d.work(work, found) })
+		if <-found {
+			gap = firstLook
 			continue
 		}
 		select {
@@ -109,20 +105,7 @@ func (d *dispatcher) run(ctx, work context.Context) {
 	}
 }
 
-// takeSlot reports whether a call of s may begin. Whoever gets a slot frees it.
-func (d *dispatcher) takeSlot(s *served) bool {
-	select {
-	case <-d.stopping:
-		return false
-	default:
-	}
-	select {
-	case s.slots <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
+func (d *dispatcher) stopping() bool { return d.accepting.Err() != nil }
 
 func (d *dispatcher) chores(ctx context.Context) error {
 	versions := make([]store.SagaVersion, len(d.served))
@@ -143,91 +126,31 @@ func (d *dispatcher) chores(ctx context.Context) error {
 	return err
 }
 
-// playDue plays a round with whatever is due, and tells found, as soon as it
-// knows, how much that is.
-func (d *dispatcher) playDue(ctx context.Context, found chan<- int) {
-	defer close(found)
-	r := &round{dispatcher: d}
-	err := r.play(ctx, func(tx *store.Tx) ([]store.Saga, error) {
-		rows, err := d.claim(ctx, tx)
-		found <- len(rows)
-		return rows, err
-	})
-	switch {
-	case err == nil || ctx.Err() != nil || len(r.rows) == 0 && store.Transient(err):
-		return
-	case r.culprit != nil:
-		// Its failure has cost the transaction, and so needs one of its own.
-		err = (&round{dispatcher: d, known: r.culprit}).playAgain(ctx, r.culprit.row)
-	case len(r.rows) > 1:
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.alone = len(r.rows)
-		return
+func (d *dispatcher) loadSource(ctx context.Context, tx *store.Tx) error {
+	if d.source.Load() != nil {
+		return nil
 	}
-	switch {
-	case err == nil:
-	case len(r.rows) == 0:
-		d.repeats.Warn("cannot advance sagas; retrying", "error", err)
-	case len(r.rows) == 1:
-		d.postpone(ctx, &r.rows[0], err)
+	source, err := tx.Source(ctx)
+	if err == nil {
+		d.source.Store(&source)
+	}
+	return err
+}
+
+func (d *dispatcher) runner(m *move, job *core.Job) attempt.Runner {
+	return attempt.Runner{
+		DB: d.db, Log: d.log.With(append(m.logArgs(), "subject", job.Task.Name)...),
+		Timeout: cmp.Or(job.Timeout, attempt.DefaultTimeout), Work: workName(m.row),
 	}
 }
 
-// postpone sends an instance whose round has failed to the back of the line. What
-// looks like an outage may be that instance's alone, as with a foreign table.
-func (d *dispatcher) postpone(ctx context.Context, row *store.Saga, cause error) {
-	err := d.db.InTx(ctx, func(tx *store.Tx) error { return tx.PostponeSaga(ctx, row.ID, row.Turn, loop.Pause) })
-	switch {
-	case err != nil:
-		// It is still first in line, and trying at once would spin.
-		loop.Sleep(ctx, loop.Pause)
-	case !store.Contended(cause):
-		d.repeats.Warn("cannot advance a saga; retrying", "saga", row.Name, "key", row.Key, "correlation_id", row.CorrelationID, "error", cause)
-	}
-}
-
-// claim locks due instances. One dispatcher makes one claim at a time.
-func (d *dispatcher) claim(ctx context.Context, tx *store.Tx) ([]store.Saga, error) {
-	queues, floor, limit := d.nextClaim()
-	rows, err := tx.LockDueSagas(ctx, queues, floor, limit)
-	if err != nil || len(rows) == 0 {
-		return nil, err
-	}
-	if d.source == uuid.Nil {
-		if d.source, err = tx.Source(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if floor.IsZero() {
-		d.floor = rows[0].Now.Add(-floorLag)
-		for i := range rows {
-			if rows[i].DueTime.Before(d.floor) {
-				d.floor = rows[i].DueTime
-			}
-		}
-	}
-	return rows, nil
-}
-
-func (d *dispatcher) nextClaim() (queues []store.SagaQueue, floor time.Time, limit int) {
-	d.first = (d.first + 1) % max(len(d.served), 1)
-	for _, s := range slices.Concat(d.served[d.first:], d.served[:d.first]) {
-		// Any more than there are slots for would only lose their places in line.
-		if free := cap(s.slots) - len(s.slots); free > 0 {
-			queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Starved: true, Limit: free})
-		}
-		queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Limit: maxJobs})
-	}
-	if time.Since(d.polled) >= pollGap {
-		d.floor, d.polled = time.Time{}, time.Now()
-	}
-
+// evidence returns what is known of the outages that one step or transition has met.
+func (d *dispatcher) evidence(definition *served, task string) *attempt.Evidence {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.alone > 0 {
-		d.alone--
-		return queues, d.floor, 1
+	name := jobName{definition, task}
+	if d.evidences[name] == nil {
+		d.evidences[name] = &attempt.Evidence{}
 	}
-	return queues, d.floor, maxJobs
+	return d.evidences[name]
 }

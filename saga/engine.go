@@ -13,7 +13,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
@@ -35,8 +34,9 @@ type Config struct {
 	// and call [Engine.Deliver].
 	Inbox *inbox.Inbox
 
-	// Concurrency limits how many transactions advance instances at once in this
-	// process. The default is 4.
+	// Concurrency limits how many instances this process advances at once, each in
+	// a transaction of its own. The default is 16, or half of a bounded pool if
+	// that is less. With several saga names, each leaves a quarter to the others.
 	Concurrency int
 	// Calls limits the calls that each definition makes at once in this process.
 	// The default is 32.
@@ -75,6 +75,9 @@ type Engine struct {
 	served  []*served // by name, and newest first
 	sealed  bool      // Run has been called, so served no longer changes
 	running bool
+	// listening and subscribed say which handlers the outbox and the inbox have.
+	listening  bool
+	subscribed []string
 }
 
 // served is a definition that this process has.
@@ -91,7 +94,7 @@ func (s *served) version() store.SagaVersion {
 
 // New returns an Engine on db, whose tables package schema has made. It does no I/O.
 func New(db *sql.DB, config Config) *Engine {
-	config.Concurrency = cmp.Or(max(config.Concurrency, 0), 4)
+	config.Concurrency = max(config.Concurrency, 0)
 	config.Calls = cmp.Or(max(config.Calls, 0), 32)
 	config.Lease = cmp.Or(max(config.Lease, 0), 10*time.Second)
 	log := cmp.Or(config.Logger, slog.Default())
@@ -135,8 +138,4 @@ func (e *Engine) Ready() error {
 		return errors.New("the saga engine is not running")
 	}
 	return e.database.Err()
-}
-
-func (e *Engine) runner(job *core.Job, log *slog.Logger) attempt.Runner {
-	return attempt.Runner{DB: e.db, Log: log, Timeout: cmp.Or(job.Timeout, attempt.DefaultTimeout)}
 }

@@ -40,8 +40,8 @@ func (p Plan) Graph() Graph {
 	if d == nil {
 		return Graph{}
 	}
-	// Register compares this with the stored graph. So a release that drew the same
-	// definition otherwise, even by a label, would refuse sagas that are under way.
+	// Register compares the nodes and edges with the stored ones, and for a version
+	// that only the first release has registered, their labels too.
 	g := Graph{Name: d.Name, Version: d.Version}
 	for _, state := range d.States {
 		g.Nodes = append(g.Nodes, Node{Name: state.Name, Status: Status(state.Status)})

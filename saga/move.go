@@ -36,21 +36,14 @@ type move struct {
 	call *core.Job
 }
 
-// readMail returns the mail that locked instances can act on next, oldest first.
-func readMail(ctx context.Context, tx *store.Tx, rows []store.Saga) (map[int64][]store.SagaMail, error) {
-	var ids []int64
-	for i := range rows {
-		if rows[i].Mail > 0 {
-			ids = append(ids, rows[i].ID)
-		}
+// readMail returns the mail that a locked instance can act on next, oldest first.
+func readMail(ctx context.Context, tx *store.Tx, row *store.Saga) ([]store.SagaMail, error) {
+	if row.Mail == 0 {
+		return nil, nil
 	}
-	heads, err := tx.MailHeads(ctx, ids)
+	heads, err := tx.MailHeads(ctx, row.ID)
 	slices.SortFunc(heads, func(a, b store.SagaMail) int { return cmp.Compare(a.ID, b.ID) })
-	bySaga := make(map[int64][]store.SagaMail, len(ids))
-	for _, m := range heads {
-		bySaga[m.Saga] = append(bySaga[m.Saga], m)
-	}
-	return bySaga, err
+	return heads, err
 }
 
 func newMove(definition *served, row *store.Saga, mail []store.SagaMail) *move {
@@ -74,11 +67,11 @@ func newMove(definition *served, row *store.Saga, mail []store.SagaMail) *move {
 }
 
 // next feeds the core an input, and returns the job to run in this round, if any.
-func (m *move) next(d *dispatcher, now time.Time, done *core.Result) *core.Job {
+func (m *move) next(now time.Time, done *core.Result, mayCall bool) *core.Job {
 	if m.damaged {
 		return nil
 	}
-	hasSlot := d.takeSlot(m.definition)
+	hasSlot := mayCall && m.definition.takeSlot()
 	m.now = now
 	m.instance, m.effects = m.decide(core.Input{Now: now, Done: done, NoCalls: !hasSlot})
 	m.history = append(m.history, m.effects.History...)
@@ -94,6 +87,16 @@ func (m *move) next(d *dispatcher, now time.Time, done *core.Result) *core.Job {
 		<-m.definition.slots
 	}
 	return job
+}
+
+// takeSlot reports whether a call may begin. Whoever gets a slot frees it.
+func (s *served) takeSlot() bool {
+	select {
+	case s.slots <- struct{}{}:
+		return true
+	default:
+		return false
+	}
 }
 
 // decide asks the core. Progress that it cannot make sense of, such as after an
@@ -116,8 +119,8 @@ func (m *move) overtakes() bool {
 	return m.uncovered() && slices.ContainsFunc(m.history, func(e core.Entry) bool { return e.What == core.WasSkipped })
 }
 
-func (m *move) env(job *core.Job, source uuid.UUID, tx message.Tx) core.Env {
-	return core.Env{Job: job, Tx: tx, Source: source, Saga: m.row.Name, Key: m.row.Key, Data: m.instance.Data, Now: m.now}
+func (m *move) env(job *core.Job) core.Env {
+	return core.Env{Job: job, Saga: m.row.Name, Key: m.row.Key, Data: m.instance.Data, Now: m.now}
 }
 
 func (m *move) correlate(ctx context.Context) context.Context {
@@ -127,8 +130,6 @@ func (m *move) correlate(ctx context.Context) context.Context {
 func (m *move) logArgs() []any {
 	return []any{"saga", m.row.Name, "key", m.row.Key, "correlation_id", m.row.CorrelationID}
 }
-
-func (m *move) logger(log *slog.Logger) *slog.Logger { return log.With(m.logArgs()...) }
 
 func (m *move) readMail() []store.SagaMail {
 	return slices.DeleteFunc(slices.Clone(m.mail), func(piece store.SagaMail) bool { return !slices.Contains(m.read, piece.ID) })
@@ -147,7 +148,7 @@ func (m *move) saved(lease time.Duration) (store.SagaMove, error) {
 	if m.uncovered() {
 		s.Due, s.Starved = m.now.UTC(), false
 	}
-	if s.Retired = m.instance.Status.Finished() && s.Due.IsZero(); m.call != nil {
+	if s.Retired = m.instance.Status.Finished() && s.Due.IsZero(); m.call != nil || m.effects.KeepLease {
 		s.Lease = lease
 	}
 	for _, e := range m.history {

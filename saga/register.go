@@ -8,30 +8,32 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// Register checks a definition, stores its graph, and has the engine serve it.
+// Register checks a definition, stores its shape, and has the engine serve it.
 // Call it before running the engine, its outbox or its inbox.
 //
-// It refuses a version whose steps or states differ from those that unfinished
-// instances began with.
+// It refuses a version that is stored with other steps or states. A call that
+// fails changes nothing.
 func Register[D any](ctx context.Context, e *Engine, definition Definition[D]) (*Saga[D], error) {
 	plan, err := Check(definition)
 	if err != nil {
 		return nil, fmt.Errorf("register %w", err)
 	}
 	s := &served{Definition: core.Open(plan), slots: make(chan struct{}, e.config.Calls)}
-	s.telemetry = e.telemetry.Saga(s.Name, string(core.Completed), string(core.Compensated))
-	if err := e.register(ctx, s, plan.Graph()); err != nil {
+	if err := e.register(ctx, s, plan); err != nil {
 		return nil, fmt.Errorf("register saga %q, version %d: %w", s.Name, s.Version, err)
 	}
 	return &Saga[D]{e, s.version()}, nil
 }
 
-func (e *Engine) register(ctx context.Context, s *served, graph Graph) error {
+func (e *Engine) register(ctx context.Context, s *served, plan Plan) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	sends := func(step core.Step) bool { return step.Do.Kind == core.Remote || step.Undo.Kind == core.Remote }
@@ -43,24 +45,50 @@ func (e *Engine) register(ctx context.Context, s *served, graph Graph) error {
 	case i >= 0 && e.config.Outbox == nil:
 		return fmt.Errorf("step %q is remote, and the engine has no Outbox", s.Steps[i].Name)
 	}
-	stored, err := json.Marshal(graph)
-	if err == nil {
-		err = e.db.InTx(ctx, func(tx *store.Tx) error { return tx.DefineSaga(ctx, s.version(), stored) })
-	}
-	if err == nil && len(e.served) == 0 && e.config.Outbox != nil {
-		err = outbox.Listen(e.config.Outbox, store.SagaListener, e.hear)
-	}
-	for _, event := range s.Events {
-		heard := slices.ContainsFunc(e.served, func(other *served) bool { return other.Event(event.Type) != nil })
-		if err == nil && !heard && e.config.Inbox != nil {
-			err = e.subscribe(event.Type)
+	// A handler cannot be taken back, so the handlers come after every check. The
+	// definition is rolled back if they are refused.
+	err := e.db.InTx(ctx, func(tx *store.Tx) error {
+		if err := define(ctx, tx, plan); err != nil {
+			return err
 		}
-	}
+		return e.addHandlers(s.Events)
+	})
 	if err != nil {
 		return err
 	}
+	s.telemetry = e.telemetry.Saga(s.Name, string(core.Completed), string(core.Compensated))
 	e.served = append(e.served, s)
 	slices.SortFunc(e.served, func(a, b *served) int { return cmp.Or(cmp.Compare(a.Name, b.Name), b.Version-a.Version) })
+	return nil
+}
+
+// addHandlers registers the engine with its outbox, and with its inbox for each
+// of the events, where it has not done so yet. The caller holds e.mu.
+func (e *Engine) addHandlers(events []core.Event) error {
+	var types []string
+	for _, event := range events {
+		if e.config.Inbox == nil || slices.Contains(e.subscribed, event.Type) {
+			continue
+		}
+		// A nil handler is always refused, and the error says whether the type has one.
+		err := inbox.Handle(e.config.Inbox, message.Define[json.RawMessage, message.None](event.Type), nil)
+		if errors.Is(err, attempt.ErrRegistered) {
+			return err
+		}
+		types = append(types, event.Type)
+	}
+	if e.config.Outbox != nil && !e.listening {
+		if err := outbox.Listen(e.config.Outbox, store.SagaListener, e.hear); err != nil {
+			return err
+		}
+		e.listening = true
+	}
+	for _, messageType := range types {
+		if err := e.subscribe(messageType); err != nil {
+			return err
+		}
+		e.subscribed = append(e.subscribed, messageType)
+	}
 	return nil
 }
 

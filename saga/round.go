@@ -17,203 +17,195 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-const (
-	// maxJobs bounds the savepoints that one transaction keeps. Past 64, every
-	// other session's visibility checks get slow, and jobs may add their own.
-	maxJobs = 48
-	// roundTime is how long a round goes on taking up further instances.
-	roundTime = 200 * time.Millisecond
-)
+// maxJobs bounds the jobs of one transaction, so that it holds its lock briefly.
+const maxJobs = 48
 
-// A round is one transaction. It moves each of its instances as far as it can go
-// with one local step or transition, each job under a savepoint.
+// A round is one transaction, which moves one instance. It runs at most one local
+// step or transition, so no two of them see each other's SET LOCAL.
 type round struct {
 	*dispatcher
-	// returned is the result of a call, and known the failure of a job that is
-	// not to be run again.
+	// jobsLeft is how many more jobs it may run.
+	jobsLeft int
+	// guarded means that it runs one job or leases one call, and never both, so
+	// that a crash is blamed on the right one.
+	guarded bool
+	// returned is the result of a call, which the round stores.
 	returned *core.Result
-	known    *culprit
+	// known is a failure that the round records in place of running the job.
+	known *failure
 
-	tx     *store.Tx
-	start  time.Time
-	rows   []store.Saga
-	moves  []*move
-	jobs   int
-	latest *culprit
-	// culprit is set if a job's failure has cost the transaction.
-	culprit *culprit
+	tx    *store.Tx
+	start time.Time
+	// move is nil if the round found no instance to move.
+	move *move
 }
 
-// A culprit is a job that failed.
-type culprit struct {
-	row   *store.Saga
+// A failure is a job's error that could not be recorded in the job's transaction.
+type failure struct {
+	// task is "" for whichever job comes next.
 	task  string
-	fault error
+	cause error
 }
 
-// playAgain plays a round with one instance, unless another has moved it since.
-func (r *round) playAgain(ctx context.Context, row *store.Saga) error {
-	return r.play(ctx, func(tx *store.Tx) ([]store.Saga, error) { return tx.LockSagaAt(ctx, row.ID, row.Turn) })
+func (f *failure) Error() string { return f.cause.Error() }
+
+// playAt plays a round with an instance, unless another round has moved it since.
+func (r *round) playAt(ctx context.Context, row *store.Saga) error {
+	return r.play(ctx, func(tx *store.Tx) (*store.Saga, error) { return tx.LockSagaAt(ctx, row.ID, row.Turn) })
 }
 
-func (r *round) play(ctx context.Context, lock func(*store.Tx) ([]store.Saga, error)) error {
-	committing := false
-	err := r.db.InTx(ctx, func(tx *store.Tx) (err error) {
-		if r.rows, err = lock(tx); err != nil || len(r.rows) == 0 {
+// play moves the instance that lock returns, if any. After a nil error, the caller
+// must start the call that the move may have leased.
+func (r *round) play(ctx context.Context, lock func(*store.Tx) (*store.Saga, error)) error {
+	err := r.db.InTx(ctx, func(tx *store.Tx) error {
+		tx.AllowIdle(r.longestJob)
+		row, err := lock(tx)
+		if err != nil || row == nil {
 			return err
 		}
 		r.tx, r.start = tx, time.Now()
-		if err = r.advanceAll(ctx); err == nil {
-			err = r.save(ctx)
+		mail, err := readMail(ctx, tx, row)
+		if err != nil {
+			return err
 		}
-		committing = err == nil
-		return err
+		r.move = newMove(r.definition(row.SagaVersion), row, mail)
+		if err := r.advance(ctx); err != nil {
+			return err
+		}
+		return r.save(ctx)
 	})
-	if err != nil && committing && len(r.rows) == 1 && r.latest != nil && !store.Transient(err) {
-		// A deferred constraint has refused the job's writes.
-		r.culprit, r.latest.fault = r.latest, fmt.Errorf("commit: %w", err)
-	}
-	for _, m := range r.moves {
-		if err == nil {
-			m.report(ctx, r.Engine)
-		}
-		switch {
-		case m.call != nil && err == nil:
-			r.group.Go(func() { r.call(ctx, m) })
-		case m.call != nil:
-			<-m.definition.slots
-		}
-	}
-	if len(r.moves) > 0 {
-		r.expected.Wake()
+	switch m := r.move; {
+	case m != nil && err == nil:
+		m.report(ctx, r.Engine)
+	case m != nil && m.call != nil:
+		<-m.definition.slots
 	}
 	return err
 }
 
-func (r *round) advanceAll(ctx context.Context) error {
-	mail, err := readMail(ctx, r.tx, r.rows)
+func (r *round) advance(ctx context.Context) error {
+	m, done := r.move, r.returned
+	for first, ranLocal := true, false; ; first = false {
+		job := m.next(m.row.Now.Add(time.Since(r.start)), done, !r.stopping() && (first || !r.guarded))
+		if job == nil || m.overtakes() {
+			return nil
+		}
+		if r.known != nil && (r.known.task == "" || r.known.task == job.Task.Name) {
+			done, r.known, r.jobsLeft = job.Result(core.Output{}, r.known.cause), nil, 0
+			continue
+		}
+		if r.jobsLeft == 0 || job.Kind == core.Local && ranLocal || r.stopping() {
+			return nil
+		}
+		var err error
+		if done, err = r.perform(ctx, job); err != nil {
+			return err
+		}
+		r.jobsLeft--
+		ranLocal = ranLocal || job.Kind == core.Local
+	}
+}
+
+// perform runs a job and sends its messages. After an error, which is a *failure
+// unless the job was interrupted, the transaction must be rolled back.
+func (r *round) perform(ctx context.Context, job *core.Job) (*core.Result, error) {
+	m := r.move
+	ctx, end := m.definition.telemetry.Step(ctx, m.row, job.Task.Name)
+	ctx = m.correlate(ctx)
+	output, err := r.run(ctx, job)
+	usable := true
+	switch {
+	case err == nil:
+		err = r.send(ctx, job, output.Sends)
+		usable = err == nil
+	case job.Kind == core.Local && !errors.Is(err, attempt.ErrInterrupted):
+		usable = r.tx.Undo(ctx) == nil
+	}
+	end(err)
+	switch {
+	case errors.Is(err, attempt.ErrInterrupted):
+		return nil, err
+	case !usable:
+		return nil, &failure{job.Task.Name, err}
+	}
+	return job.Result(output, err), nil
+}
+
+// run runs a job's function. Only a local step or a transition is given the
+// transaction, under a savepoint that is still open after an error.
+func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
+	// An abandoned function may write this later, so it is read only after success.
+	var output core.Output
+	env, runner := r.move.env(job), r.runner(r.move, job)
+	handle := func(ctx context.Context, tx message.Tx) (err error) {
+		env.Tx = tx
+		output, err = job.Run(ctx, env)
+		return err
+	}
+	if job.Kind != core.Local {
+		if err := runner.Call(ctx, func(ctx context.Context) error { return handle(ctx, nil) }); err != nil {
+			return core.Output{}, err
+		}
+		return output, nil
+	}
+
+	if err := r.tx.Savepoint(ctx); err != nil {
+		return core.Output{}, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
+	}
+	runner.Evidence = r.evidence(r.move.definition, job.Task.Name)
+	if err := runner.Run(ctx, r.tx, handle); err != nil {
+		return core.Output{}, err
+	}
+	switch err := r.tx.KeepLast(ctx); {
+	case err == nil:
+		return output, nil
+	case store.Transient(err) || ctx.Err() != nil:
+		return core.Output{}, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
+	case store.Aborted(err):
+		return core.Output{}, fmt.Errorf("it ignored a failed statement: %w", err)
+	default:
+		// A deferred constraint has refused the job's writes.
+		return core.Output{}, fmt.Errorf("commit: %w", err)
+	}
+}
+
+// send sends a job's messages with the engine's own role, and fills in their ids.
+// It uses a Runner because a payload may have a user's MarshalJSON.
+func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) error {
+	out := r.config.Outbox
+	if len(sends) == 0 {
+		return nil
+	}
+	if out == nil {
+		return errors.New("the engine has no Outbox to send with")
+	}
+	replyTo := outbox.ReplyTo(store.SagaListener, strconv.FormatInt(r.move.row.ID, 10))
+	return r.runner(r.move, job).Run(ctx, r.tx, func(ctx context.Context, tx message.Tx) (err error) {
+		for i := 0; i < len(sends) && err == nil; i++ {
+			if s := &sends[i]; s.Consumer == "" {
+				s.ID, err = out.Publish(ctx, tx, s.Message, s.Options...)
+			} else {
+				s.ID, err = out.Send(ctx, tx, s.Consumer, s.Message, append(slices.Clip(s.Options), replyTo)...)
+			}
+		}
+		return err
+	})
+}
+
+// save writes the move. It comes after the last job, whose undoing would
+// otherwise take some of this with it.
+func (r *round) save(ctx context.Context) error {
+	saved, err := r.move.saved(r.config.Lease)
 	if err != nil {
 		return err
 	}
-	r.tx.AllowIdle(r.patience)
-	if len(r.rows) > 1 {
-		r.tx.LimitLockWait(attempt.SharedLockWait)
-	}
-	if err := r.tx.Savepoint(ctx); err != nil {
+	if err := r.revoke(ctx, r.move.revokes); err != nil {
 		return err
 	}
-	// What is left over stays due, so that the moves in hand do not wait for it.
-	for i := 0; i < len(r.rows) && (i == 0 || r.jobs < maxJobs && time.Since(r.start) < roundTime); i++ {
-		row := &r.rows[i]
-		m := newMove(r.definition(row.SagaVersion), row, mail[row.ID])
-		r.moves = append(r.moves, m)
-		if err := r.advance(ctx, m); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *round) advance(ctx context.Context, m *move) error {
-	// A call's result is not put at risk by a local step in the same transaction.
-	done, worked := r.returned, r.returned != nil
-	for {
-		job := m.next(r.dispatcher, m.row.Now.Add(time.Since(r.start)), done)
-		if job == nil || job.Kind == core.Local && worked || r.jobs == maxJobs || m.overtakes() {
-			return nil
-		}
-		output, err := r.perform(ctx, m, job)
-		if errors.Is(err, attempt.ErrInterrupted) || r.culprit != nil {
-			return err
-		}
-		done, worked = job.Result(output, err), worked || job.Kind == core.Local
-	}
-}
-
-// perform runs a job and sends its messages. It keeps those writes only if all
-// of that succeeds.
-func (r *round) perform(ctx context.Context, m *move, job *core.Job) (output core.Output, err error) {
-	if job.Kind == core.Local {
-		r.latest = &culprit{row: m.row, task: job.Task.Name}
-	}
-	if r.known != nil && r.known.task == job.Task.Name {
-		return output, r.known.fault
-	}
-	ctx, end := m.definition.telemetry.Step(ctx, m.row, job.Task.Name)
-	defer func() { end(err) }()
-	err = r.runner(job, m.logger(r.log)).Run(m.correlate(ctx), r.tx, func(ctx context.Context, tx message.Tx) (err error) {
-		if output, err = job.Run(ctx, m.env(job, r.source, tx)); err != nil {
-			return err
-		}
-		return r.send(ctx, tx, m.row, output.Sends)
-	})
-	if err == nil {
-		if err = r.tx.Keep(ctx); err == nil {
-			r.jobs++
-			return output, nil
-		}
-		if store.Transient(err) || ctx.Err() != nil {
-			return output, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
-		}
-		err = fmt.Errorf("it ignored a failed statement: %w", err)
-	}
-	if !errors.Is(err, attempt.ErrInterrupted) && r.tx.Undo(ctx) != nil {
-		r.culprit = &culprit{m.row, job.Task.Name, err}
-	}
-	return output, err
-}
-
-func (r *round) send(ctx context.Context, tx message.Tx, row *store.Saga, sends []core.Send) (err error) {
-	out := r.config.Outbox
-	if out == nil && len(sends) > 0 {
-		return errors.New("the engine has no Outbox to send with")
-	}
-	for i := 0; i < len(sends) && err == nil; i++ {
-		s := &sends[i]
-		if s.Consumer == "" {
-			s.ID, err = out.Publish(ctx, tx, s.Message, s.Options...)
-			continue
-		}
-		replyTo := outbox.ReplyTo(store.SagaListener, strconv.FormatInt(row.ID, 10))
-		s.ID, err = out.Send(ctx, tx, s.Consumer, s.Message, append(slices.Clip(s.Options), replyTo)...)
-	}
-	return err
-}
-
-// save writes the moves. It comes after the last job, whose undoing would
-// otherwise take some of this with it.
-func (r *round) save(ctx context.Context) error {
-	var read []store.SagaMail
-	saved := make([]store.SagaMove, len(r.moves))
-	for i, m := range r.moves {
-		var err error
-		if saved[i], err = m.saved(r.config.Lease); err != nil {
-			return err
-		}
-		read = append(read, m.readMail()...)
-		if err := r.revoke(ctx, m.revokes); err != nil {
-			return err
-		}
-	}
-	if err := r.tx.DropMail(ctx, read); err != nil {
+	if err := r.tx.DropMail(ctx, r.move.readMail()); err != nil {
 		return err
 	}
-	rung, err := r.tx.MoveSagas(ctx, saved)
-	if err != nil || len(r.rows) == 1 {
-		return err
-	}
-	return r.checkCancels(ctx, rung)
-}
-
-// checkCancels fails the round, so that its instances run alone, if one's job may
-// have cancelled another. That was judged by a row which this round was changing,
-// so it could be accepted and yet come too late.
-func (r *round) checkCancels(ctx context.Context, rung []int64) error {
-	mail, err := r.tx.MailHeads(ctx, rung)
-	if slices.ContainsFunc(mail, func(m store.SagaMail) bool { return m.Kind == string(core.OnCancel) }) {
-		return errors.New("one instance has cancelled another in the same transaction")
-	}
-	return err
+	return r.tx.MoveSaga(ctx, saved)
 }
 
 func (r *round) revoke(ctx context.Context, ids []uuid.UUID) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/amends/amends/saga"
 )
 
-func TestAnEventFromAStepReachesAnInstanceInTheSameTransaction(t *testing.T) {
+func TestAnEventFromAStepReachesItsOwnInstanceOrAnother(t *testing.T) {
 	s := newSite(t)
 	tell := func(ctx context.Context, tx message.Tx, o *order) error {
 		return s.engine.Deliver(ctx, tx, paid.New(order{ID: map[string]string{"a": "b", "b": "a", "self": "self"}[o.ID]}))
@@ -29,7 +29,7 @@ func TestAnEventFromAStepReachesAnInstanceInTheSameTransaction(t *testing.T) {
 	rig.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_mail`)
 }
 
-func TestACancelFromAStepIsHeededOrRefusedThoughTheyShareATransaction(t *testing.T) {
+func TestACancelFromAStepIsHeededOrRefused(t *testing.T) {
 	s := newSite(t)
 	cancel := func(ctx context.Context, tx message.Tx, o *order) error {
 		if o.ID == "victim" {
@@ -62,14 +62,27 @@ func TestAStepThatKeepsMeetingAnOutageHoldsUpNoOther(t *testing.T) {
 		}
 		return err
 	})}))
-	s.start(checkout, "before")
 	s.start(checkout, "foreign")
+	s.start(checkout, "other")
 
 	rig.Start(t, s.engine)
 
-	s.reaches("before", saga.Completed)
-	s.did("before", "a")
-	expect(t, "history", story(s.reaches("foreign", saga.Running).History), "")
+	s.reaches("other", saga.Completed)
+	s.did("other", "a")
+}
+
+func TestAnOutageThatEveryInstanceMeetsCountsAgainstNone(t *testing.T) {
+	s, g := newSite(t), newGate(t)
+	g.open()
+	s.start(s.serve(steps(step{Name: "a", Do: deed("a", func(ctx context.Context, tx message.Tx, _ *order) error {
+		g.pass()
+		_, err := tx.ExecContext(ctx, `DO $$ BEGIN RAISE SQLSTATE '53100'; END $$`)
+		return err
+	})})), "a", "b")
+
+	g.await(t, 12)
+
+	rig.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_history`)
 }
 
 func TestEventsKeepTheirOrderBehindOneThatIsSkipped(t *testing.T) {

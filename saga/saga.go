@@ -27,6 +27,7 @@ import (
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
+	"github.com/amends/amends/saga/internal/unknown"
 )
 
 // MaxDataBytes limits an instance's data, as JSON.
@@ -134,15 +135,28 @@ func (s *Saga[D]) Lookup(ctx context.Context, key string) (Instance, D, error) {
 
 func encode[D any](data *D) (json.RawMessage, error) {
 	encoded, err := wire.Marshal("data", data)
-	if len(encoded) > MaxDataBytes {
-		return nil, fmt.Errorf("%w data: it has %d bytes, and the limit is %d (64 KiB); keep rows in a table, and only their key here",
-			message.ErrInvalid, len(encoded), MaxDataBytes)
+	return encoded, cmp.Or(checkSize(encoded), err)
+}
+
+func checkSize(data json.RawMessage) error {
+	if len(data) > MaxDataBytes {
+		return fmt.Errorf("%w data: it has %d bytes, and the limit is %d (64 KiB); keep rows in a table, and only their key here",
+			message.ErrInvalid, len(data), MaxDataBytes)
 	}
-	return encoded, err
+	return nil
+}
+
+// reencode returns what remains of a document that passes through D.
+func reencode[D any](document []byte) ([]byte, error) {
+	var data D
+	if err := json.Unmarshal(document, &data); err != nil {
+		return nil, err
+	}
+	return wire.Marshal("data", &data)
 }
 
 // typed turns a function over data into one over its JSON. Changes to the data
-// are kept only if it succeeds.
+// are kept only if it succeeds. Stored fields that D lacks are kept too.
 func typed[D any](run func(context.Context, core.Env, *D, *core.Output) error) core.Func {
 	return func(ctx context.Context, env core.Env) (output core.Output, err error) {
 		var data D
@@ -151,10 +165,16 @@ func typed[D any](run func(context.Context, core.Env, *D, *core.Output) error) c
 				return output, fmt.Errorf("%w: %w", core.ErrUnreadable, err)
 			}
 		}
+		// Data that cannot be encoded yet, such as a zero value, has no known fields.
+		before, _ := wire.Marshal("data", &data)
 		if err := run(ctx, env, &data, &output); err != nil {
 			return output, err
 		}
-		output.Data, err = encode(&data)
-		return output, err
+		after, err := encode(&data)
+		if err != nil {
+			return output, err
+		}
+		output.Data = unknown.Keep(env.Data, before, after, reencode[D])
+		return output, checkSize(output.Data)
 	}
 }

@@ -58,8 +58,8 @@ type Step[D any] struct {
 type Action[D any] struct{ action core.Action }
 
 // Local is work in the saga's own database. It runs in the transaction that
-// records it, which it may share with other instances, so its writes happen
-// exactly once.
+// records it, so its writes happen exactly once. No other instance or local step
+// shares that transaction.
 func Local[D any](run func(ctx context.Context, tx message.Tx, data *D) error) Action[D] {
 	a := core.Action{Kind: core.Local}
 	if run != nil {

@@ -19,7 +19,7 @@ import (
 type Turn[D any] struct {
 	Key  string
 	Data *D
-	// Tx is for business rows. Other instances may share it.
+	// Tx is for business rows. No other instance or transition shares it.
 	Tx message.Tx
 	// Now is the database's time.
 	Now time.Time

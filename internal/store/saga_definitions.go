@@ -3,25 +3,32 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"strconv"
 	"time"
 )
 
-// DefineSaga stores a definition's graph. It refuses to change that of a version
-// which has unfinished instances.
-func (tx *Tx) DefineSaga(ctx context.Context, v SagaVersion, graph json.RawMessage) error {
-	stored, err := survey[bool](ctx, tx, `
-		INSERT INTO amends.saga_definitions AS d (name, version, graph) VALUES ($1, $2, $3)
-		ON CONFLICT (name, version) DO UPDATE SET graph = excluded.graph, served_time = excluded.served_time
-		WHERE d.graph = excluded.graph
-		   OR NOT EXISTS (SELECT FROM amends.sagas WHERE name = $1 AND version = $2 AND due_time IS NOT NULL)
-		RETURNING true`, v.Name, v.Version, string(graph))
-	if err == nil && len(stored) == 0 {
-		return errors.New("unfinished instances began under this version with other steps or states: " +
-			"give the change a new version, and register the old one beside it until they finish")
+// A SagaDefinition is how a stored version compares with one that is registered.
+type SagaDefinition struct {
+	Graph []byte `db:"graph"`
+	// HadShape is false for a new version, and for one of the first release.
+	HadShape   bool `db:"had_shape"`
+	OtherShape bool `db:"other_shape"`
+}
+
+// DefineSaga stores a version's graph and shape, each unless there is one already.
+// The version stays locked, and a caller that refuses it must roll back.
+func (tx *Tx) DefineSaga(ctx context.Context, v SagaVersion, graph, shape json.RawMessage) (SagaDefinition, error) {
+	stored, err := survey[SagaDefinition](ctx, tx, `
+		INSERT INTO amends.saga_definitions (name, version, graph) VALUES ($1, $2, $3)
+		ON CONFLICT (name, version) DO UPDATE SET served_time = excluded.served_time
+		RETURNING graph, shape IS NOT NULL AS had_shape, coalesce(shape <> $4::jsonb, false) AS other_shape`,
+		v.Name, v.Version, string(graph), string(shape))
+	if err != nil {
+		return SagaDefinition{}, err
 	}
-	return err
+	_, err = survey[int](ctx, tx, `UPDATE amends.saga_definitions SET shape = $3 WHERE name = $1 AND version = $2 AND shape IS NULL`,
+		v.Name, v.Version, string(shape))
+	return stored[0], err
 }
 
 // NoteServing records that a running engine has these definitions.

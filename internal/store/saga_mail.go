@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/lib/pq"
 )
 
 // SagaMail is a row of amends.saga_mail.
@@ -63,12 +62,9 @@ func Post(ctx context.Context, tx CallerTx, m SagaMail) error {
 	return err
 }
 
-// MailHeads returns, for locked instances, the earliest mail of each kind and
+// MailHeads returns, for a locked instance, the earliest mail of each kind and
 // name. It costs one index lookup for each, however much is kept behind them.
-func (tx *Tx) MailHeads(ctx context.Context, sagas []int64) ([]SagaMail, error) {
-	if len(sagas) == 0 {
-		return nil, nil
-	}
+func (tx *Tx) MailHeads(ctx context.Context, saga int64) ([]SagaMail, error) {
 	const columns = `saga, id, create_time, kind, name, message_id, consumer, reason, result, payload, revoked`
 	return collect(ctx, tx, func(m *SagaMail) []any {
 		return []any{
@@ -77,13 +73,12 @@ func (tx *Tx) MailHeads(ctx context.Context, sagas []int64) ([]SagaMail, error) 
 		}
 	}, `
 		WITH RECURSIVE head AS (
-			SELECT first.* FROM unnest($1::bigint[]) AS s (wanted), LATERAL (
-				SELECT `+columns+` FROM amends.saga_mail WHERE saga = wanted ORDER BY kind, name, id LIMIT 1) first
+			(SELECT `+columns+` FROM amends.saga_mail WHERE saga = $1 ORDER BY kind, name, id LIMIT 1)
 			UNION ALL
 			SELECT next.* FROM head, LATERAL (
 				SELECT `+columns+` FROM amends.saga_mail WHERE saga = head.saga AND (kind, name) > (head.kind, head.name)
 				ORDER BY kind, name, id LIMIT 1) next)
-		SELECT * FROM head`, pq.Int64Array(sagas))
+		SELECT * FROM head`, saga)
 }
 
 // DropMail deletes mail that has been read.

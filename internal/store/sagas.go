@@ -24,6 +24,7 @@ type Saga struct {
 	Key           string
 	Turn          int
 	Mail          int
+	Starved       bool
 	Status        string
 	State         string
 	CorrelationID string
@@ -32,6 +33,8 @@ type Saga struct {
 	Progress      json.RawMessage
 	CreateTime    time.Time
 	DueTime       time.Time
+	// LeaseTime is zero unless a call is out, or was when its process died.
+	LeaseTime time.Time
 	// Now is the database's time as the row was locked.
 	Now time.Time
 }
@@ -40,62 +43,71 @@ func (s *Saga) fields() []any {
 	return []any{
 		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, orZero(&s.State), orZero(&s.CorrelationID),
 		orZero(&s.Traceparent), rawJSON(&s.Data), rawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
+		&s.Starved, orZero(&s.LeaseTime),
 	}
 }
 
 const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
-	greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp()`
+	greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time`
 
 // A SagaQueue is the due instances of one definition: those that wait for room
 // to make a call, or else the others.
 type SagaQueue struct {
 	SagaVersion
 	Starved bool
-	// Limit is the most to take from it.
-	Limit int
+	// Floor, which may be zero, is a hint as a [Floor] is.
+	Floor time.Time
 }
 
-// LockDueSagas locks the longest-due instances of the queues, the first queue's
-// first. A floor, which may be zero, is a hint as a [Floor] is.
-func (tx *Tx) LockDueSagas(ctx context.Context, queues []SagaQueue, floor time.Time, limit int) ([]Saga, error) {
-	return collect(ctx, tx, (*Saga).fields, `
-		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $6::integer[])
-		                AS q (queue_name, queue_version, queue_starved, queue_limit), LATERAL (
+// LockDueSaga locks the longest-due instance of the first queue that has one,
+// other than those to skip. With none it returns nil.
+func (tx *Tx) LockDueSaga(ctx context.Context, queues []SagaQueue, skip []int64) (*Saga, error) {
+	return tx.lockSaga(ctx, `
+		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
+		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
 			SELECT `+sagaColumns+` FROM amends.sagas
 			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
-			  AND due_time >= CASE WHEN queue_starved OR $4 = '' THEN '-infinity' ELSE nullif($4, '')::timestamptz END
-			ORDER BY due_time LIMIT queue_limit FOR NO KEY UPDATE SKIP LOCKED) s
-		LIMIT $5`,
+			  AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+			  AND id <> ALL (coalesce($5::bigint[], '{}'))
+			ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+		LIMIT 1`,
 		column(queues, func(q *SagaQueue) string { return q.Name }),
 		column(queues, func(q *SagaQueue) string { return strconv.Itoa(q.Version) }),
-		column(queues, func(q *SagaQueue) string { return strconv.FormatBool(q.Starved) }), timeText(floor), limit,
-		column(queues, func(q *SagaQueue) string { return strconv.Itoa(min(q.Limit, limit)) }))
+		column(queues, func(q *SagaQueue) string { return strconv.FormatBool(q.Starved) }),
+		column(queues, func(q *SagaQueue) string { return timeText(q.Floor) }), pq.Int64Array(skip))
 }
 
-// LockSagaAt locks an instance, unless it has moved on from the given turn.
-func (tx *Tx) LockSagaAt(ctx context.Context, id int64, turn int) ([]Saga, error) {
-	return collect(ctx, tx, (*Saga).fields,
-		`SELECT `+sagaColumns+` FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
+// LockSagaAt locks an instance. If that has moved on from the given turn, it returns nil.
+func (tx *Tx) LockSagaAt(ctx context.Context, id int64, turn int) (*Saga, error) {
+	return tx.lockSaga(ctx, `SELECT `+sagaColumns+` FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
+}
+
+func (tx *Tx) lockSaga(ctx context.Context, query string, args ...any) (*Saga, error) {
+	rows, err := collect(ctx, tx, (*Saga).fields, query, args...)
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	return &rows[0], nil
 }
 
 // A SagaMove is what becomes of a locked instance.
 type SagaMove struct {
-	ID       int64  `json:"-"`
-	Status   string `json:"status"`
-	State    string `json:"state"`
-	Data     string `json:"data,omitempty"`
-	Progress string `json:"progress,omitempty"`
+	ID       int64
+	Status   string
+	State    string
+	Data     string
+	Progress string
 	// Mail is how much it had when it was locked, and Read how much of that is used up.
-	Mail    int  `json:"mail"`
-	Read    int  `json:"read"`
-	Starved bool `json:"starved"`
+	Mail    int
+	Read    int
+	Starved bool
 	// Due is zero for one that waits for mail. Retired means that it has
 	// finished and has none.
-	Due     time.Time `json:"due,omitzero"`
-	Retired bool      `json:"retired"`
+	Due     time.Time
+	Retired bool
 	// Lease, if not zero, keeps everyone else off while it makes a call.
-	Lease   time.Duration `json:"lease,omitempty"`
-	History []SagaEntry   `json:"-"`
+	Lease   time.Duration
+	History []SagaEntry
 }
 
 // A SagaEntry is a line of an instance's history.
@@ -107,53 +119,33 @@ type SagaEntry struct {
 	Undo    bool
 }
 
-// MoveSagas writes locked instances, and adds to their histories. The lock does
-// not keep out mail that tx itself has posted since: it returns the instances
-// that have some, and leaves them due.
-func (tx *Tx) MoveSagas(ctx context.Context, moves []SagaMove) (rung []int64, err error) {
-	type line struct {
-		saga int64
-		SagaEntry
-	}
-	var lines []line
-	ids, byID := make(pq.Int64Array, len(moves)), make(map[int64]*SagaMove, len(moves))
-	for i := range moves {
-		ids[i], byID[moves[i].ID] = moves[i].ID, &moves[i]
-		for _, entry := range moves[i].History {
-			lines = append(lines, line{moves[i].ID, entry})
-		}
-	}
-	rows, err := json.Marshal(byID)
-	if err != nil {
-		return nil, err
-	}
-	return collect(ctx, tx, scalar[int64], `
+// MoveSaga writes a locked instance, and adds to its history. The lock does not
+// keep out mail that tx itself has posted since, which leaves the instance due.
+func (tx *Tx) MoveSaga(ctx context.Context, m SagaMove) error {
+	_, err := tx.exec(ctx, `
 		WITH noted AS (
 			INSERT INTO amends.saga_history (saga, subject, what, detail, message_id, undo)
-			SELECT saga, subject, what, detail, nullif(message_id, `+nilUUID+`), undo
-			FROM unnest($3::bigint[], $4::text[], $5::text[], $6::text[], $7::uuid[], $8::boolean[])
-			     AS h (saga, subject, what, detail, message_id, undo)),
-		moved AS (
-			UPDATE amends.sagas s
-			SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
-			    (status, state, data, progress, mail, starved, lease_time, due_time) = (
-			        SELECT m.status, m.state, m.data::json, m.progress::json, s.mail - m.read, m.starved AND s.mail = m.mail, lease.time,
-			               CASE WHEN s.mail > m.mail THEN coalesce(lease.time, statement_timestamp())
-			                    WHEN NOT m.retired THEN coalesce(lease.time, m.due, 'infinity') END
-			        FROM jsonb_to_record($2::jsonb -> id::text) AS m (status text, state text, data text, progress text,
-			                 mail integer, read integer, starved boolean, due timestamptz, retired boolean, lease float8),
-			             LATERAL (SELECT statement_timestamp() + make_interval(secs => m.lease / 1e9)) AS lease (time))
-			WHERE id = ANY ($1) RETURNING id, mail)
-		SELECT id FROM moved WHERE mail > ($2::jsonb -> id::text -> 'mail')::integer - ($2::jsonb -> id::text -> 'read')::integer`, ids, string(rows),
-		column(lines, func(l *line) string { return strconv.FormatInt(l.saga, 10) }),
-		column(lines, func(l *line) string { return l.Subject }),
-		column(lines, func(l *line) string { return l.What }),
-		column(lines, func(l *line) string { return l.Detail }),
-		column(lines, func(l *line) string { return l.Message.String() }),
-		column(lines, func(l *line) string { return strconv.FormatBool(l.Undo) }))
+			SELECT $1, subject, what, detail, nullif(message_id, `+nilUUID+`), undo
+			FROM unnest($12::text[], $13::text[], $14::text[], $15::uuid[], $16::boolean[]) AS h (subject, what, detail, message_id, undo))
+		UPDATE amends.sagas
+		SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
+		    status = $2, state = $3, data = nullif($4, '')::json, progress = nullif($5, '')::json,
+		    mail = mail - $7, starved = $8 AND mail = $6,
+		    lease_time = statement_timestamp() + nullif($11::interval, '0'),
+		    due_time = CASE WHEN $11::interval > '0' THEN statement_timestamp() + $11::interval
+		                    WHEN mail > $6 THEN statement_timestamp()
+		                    WHEN NOT $10 THEN coalesce(nullif($9, '')::timestamptz, 'infinity') END
+		WHERE id = $1`,
+		m.ID, m.Status, m.State, m.Data, m.Progress, m.Mail, m.Read, m.Starved, timeText(m.Due), m.Retired, interval(m.Lease),
+		column(m.History, func(e *SagaEntry) string { return e.Subject }),
+		column(m.History, func(e *SagaEntry) string { return e.What }),
+		column(m.History, func(e *SagaEntry) string { return e.Detail }),
+		column(m.History, func(e *SagaEntry) string { return e.Message.String() }),
+		column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }))
+	return err
 }
 
-// NextTurn returns the turn that MoveSagas gives an instance.
+// NextTurn returns the turn that MoveSaga gives an instance.
 func NextTurn(turn int) int { return turn%math.MaxInt32 + 1 }
 
 const nilUUID = `'00000000-0000-0000-0000-000000000000'::uuid`

@@ -86,13 +86,18 @@ func (j *Job) Undoes() bool { return j.Task.undoes() }
 // An Outcome is how a job ended.
 type Outcome int
 
-// The outcomes. Interrupted is a call that a shutdown or an outage cut short.
+// The outcomes.
 const (
 	Done Outcome = iota
 	Rejected
 	Failed
 	Unreadable
+	// Interrupted is a call that a shutdown or an outage cut short.
 	Interrupted
+	// Overdue is a call that is still running past its timeout. Another result follows.
+	Overdue
+	// Crashed is a job that keeps killing its process.
+	Crashed
 )
 
 // A Result is what became of a job.
@@ -114,6 +119,8 @@ func (j *Job) Result(output Output, err error) *Result {
 		r.Outcome = Interrupted
 	case errors.Is(err, ErrUnreadable):
 		r.Outcome = Unreadable
+	case errors.Is(err, attempt.ErrKillsProcess):
+		r.Outcome = Crashed
 	case rejected:
 		return &Result{Job: j, Outcome: Rejected, Error: wire.Clean(reason)}
 	}

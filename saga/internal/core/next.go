@@ -28,6 +28,8 @@ type Effects struct {
 	Due time.Time
 	// Starved means that it is due only for a call that had no room.
 	Starved bool
+	// KeepLease means that an overdue call still has the instance to itself.
+	KeepLease bool
 }
 
 // Next returns what an instance becomes on an input. It does not change was.

@@ -93,13 +93,13 @@ func (s states) finish(r *Result) {
 			s.enter(r.State, strings.TrimSuffix(t.Name+": "+r.Job.Mail.Reason, ": "))
 		}
 		s.Tasks = nil
-	case Rejected, Unreadable:
+	case Rejected, Unreadable, Crashed:
 		s.stick(t, r.Error)
 	case Failed:
 		if !s.fail(t, r.Error, s.def.Retry) {
 			s.stick(t, spent(t))
 		}
-	case Interrupted:
+	case Interrupted, Overdue:
 	}
 }
 

@@ -46,6 +46,10 @@ func (s steps) advance() {
 	s.heedCancel()
 	s.obey(s.skip)
 	if t := find(s.Tasks, func(t *Task) bool { return t.Calling }); t != nil {
+		if done != nil && done.Outcome == Overdue {
+			s.countOverdue(t, done.Error)
+			return
+		}
 		s.finish(t, cmp.Or(done, &Result{Outcome: Interrupted, Error: "its process was lost"}))
 	}
 	s.sortMail()
@@ -143,13 +147,29 @@ func (s steps) skip(t *Task) {
 	s.pass(t)
 }
 
-func (s steps) finish(t *Task, r *Result) {
-	t.Doubt = t.Doubt || t.Calling && (r.Outcome == Failed || r.Outcome == Interrupted)
-	t.Calling = false
-	policy := s.step(t).Retry
+func (s steps) policy(t *Task) Retry {
 	if t.undoes() {
-		policy = s.step(t).UndoRetry
+		return s.step(t).UndoRetry
 	}
+	return s.step(t).Retry
+}
+
+// countOverdue counts a failure for a call that has not returned. Neither a retry
+// nor a compensation may run beside that call, so once the attempts are spent the
+// saga is stuck until the call ends.
+func (s steps) countOverdue(t *Task, cause string) {
+	if !t.Stuck && !s.fail(t, cause, s.policy(t)) {
+		s.stick(t, spent(t))
+	}
+	s.KeepLease = true
+	s.conclude("")
+}
+
+func (s steps) finish(t *Task, r *Result) {
+	t.Doubt = t.Doubt || t.Calling && (r.Outcome == Failed || r.Outcome == Interrupted || r.Outcome == Crashed)
+	// Only an overdue call is both out and stuck.
+	spentOverdue := t.Calling && t.Stuck
+	t.Calling, t.Stuck = false, false
 	switch r.Outcome {
 	case Done:
 		if s.carryOut(r); len(r.Sends) > 0 {
@@ -162,12 +182,16 @@ func (s steps) finish(t *Task, r *Result) {
 	case Rejected:
 		s.reject(t, r.Error)
 		return
-	case Unreadable:
+	case Unreadable, Crashed:
 		s.stick(t, r.Error)
 	case Interrupted:
 		s.noteTask(t, WasCutOff, r.Error)
-	case Failed:
-		if !s.fail(t, r.Error, policy) {
+		if spentOverdue {
+			s.giveUp(t, t.Error)
+			return
+		}
+	case Failed, Overdue:
+		if !s.fail(t, r.Error, s.policy(t)) {
 			s.giveUp(t, spent(t))
 			return
 		}

@@ -1,0 +1,176 @@
+package saga
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/saga/internal/core"
+)
+
+// A worker moves due instances, one at a time.
+type worker struct {
+	*dispatcher
+	// found is told whether the worker's first claim found an instance.
+	found chan<- bool
+	// quit frees the worker's place in dispatcher.workers.
+	quit    func()
+	hasQuit bool
+}
+
+// work runs a worker until no instance is due.
+func (d *dispatcher) work(ctx context.Context, found chan<- bool) {
+	w := &worker{dispatcher: d, found: found}
+	w.quit = sync.OnceFunc(func() {
+		w.hasQuit = true
+		<-d.workers
+	})
+	defer w.quit()
+	defer w.report(false)
+	for more := true; more && !w.hasQuit; {
+		more = w.moveNext(ctx)
+	}
+}
+
+func (w *worker) report(found bool) {
+	if w.found != nil {
+		w.found <- found
+		w.found = nil
+	}
+}
+
+// moveNext moves one due instance, and reports whether there was one.
+func (w *worker) moveNext(ctx context.Context) bool {
+	leave, err := attempt.Share(w.accepting)
+	if err != nil {
+		return false
+	}
+	var c *claim
+	suspect := false
+	r := &round{dispatcher: w.dispatcher, jobsLeft: maxJobs}
+	err = r.play(ctx, func(tx *store.Tx) (_ *store.Saga, err error) {
+		if err := w.loadSource(ctx, tx); err != nil {
+			return nil, err
+		}
+		if c, err = w.claimer.claim(ctx, tx); c == nil {
+			return nil, err
+		}
+		w.report(true)
+		if suspect = w.mayHaveCrashed(c.row); suspect {
+			return nil, nil
+		}
+		return c.row, nil
+	})
+	r, err = w.recordFailure(ctx, r, err)
+	leave()
+	if c == nil {
+		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+			w.repeats.Warn("cannot advance sagas; retrying", "error", err)
+		}
+		return false
+	}
+	defer c.release()
+	defer c.leave()
+
+	if err == nil && suspect {
+		err = w.moveGuarded(ctx, c)
+	} else if err == nil {
+		w.startCall(ctx, r.move)
+	}
+	if err != nil && !w.stopping() {
+		w.postpone(ctx, c.row, err)
+	}
+	return true
+}
+
+// recordFailure follows a round that ended with err. If a job's failure has cost
+// the transaction, it plays another round to record that, and returns that one.
+func (w *worker) recordFailure(ctx context.Context, r *round, err error) (*round, error) {
+	known, lost := errors.AsType[*failure](err)
+	if !lost {
+		return r, err
+	}
+	again := &round{dispatcher: w.dispatcher, jobsLeft: r.jobsLeft, guarded: r.guarded, known: known}
+	return again, again.playAt(ctx, r.move.row)
+}
+
+// mayHaveCrashed reports whether a process may have died while it ran a due
+// instance: its call's lease has run out, or it was due before this engine started.
+func (w *worker) mayHaveCrashed(row *store.Saga) bool {
+	return !row.LeaseTime.IsZero() || row.Now.Sub(row.DueTime) > time.Since(w.started)
+}
+
+// workName names an instance in the log and in its mark.
+func workName(row *store.Saga) string { return fmt.Sprintf("saga %q for %q", row.Name, row.Key) }
+
+// moveGuarded runs an instance's next job or call behind a mark, and makes the
+// instance stuck if that keeps killing its process.
+func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
+	// The claim's lock has been given up, so a late process may renew its lease.
+	lock := func(ctx context.Context, tx *store.Tx) (*store.Saga, error) {
+		row, err := tx.LockSagaAt(ctx, c.row.ID, c.row.Turn)
+		if row == nil || row.LeaseTime.After(row.Now) {
+			return nil, err
+		}
+		return row, nil
+	}
+	play := func(r *round) error {
+		return r.play(ctx, func(tx *store.Tx) (*store.Saga, error) { return lock(ctx, tx) })
+	}
+
+	var moveErr error
+	err := attempt.Guard{DB: w.db, Log: w.log}.Run(w.accepting, attempt.Work{
+		Name: workName(c.row), Try: c.row.Turn,
+		Lock: func(ctx context.Context, tx *store.Tx) (bool, error) {
+			row, err := lock(ctx, tx)
+			return row != nil, err
+		},
+		Run: func() {
+			r := &round{dispatcher: w.dispatcher, jobsLeft: 1, guarded: true}
+			r, moveErr = w.recordFailure(ctx, r, play(r))
+			if moveErr == nil && r.move != nil && r.move.call != nil {
+				// A call holds no transaction, so another worker can take this one's place.
+				c.leave()
+				w.quit()
+				w.callGuarded(ctx, r.move)
+			}
+		},
+	})
+	switch {
+	case err == nil:
+		return moveErr
+	case errors.Is(err, attempt.ErrGone):
+		return nil
+	case !errors.Is(err, attempt.ErrKillsProcess):
+		return err
+	}
+
+	r := &round{dispatcher: w.dispatcher}
+	if c.row.LeaseTime.IsZero() {
+		r.known = &failure{cause: err}
+	} else {
+		r.returned = (&core.Job{Kind: core.Call}).Result(core.Output{}, err)
+	}
+	if err = play(r); err == nil {
+		w.startCall(ctx, r.move)
+	}
+	return err
+}
+
+// postpone sends an instance whose round has failed to the back of the line. What
+// looks like an outage may be that instance's alone, as with a foreign table.
+func (w *worker) postpone(ctx context.Context, row *store.Saga, cause error) {
+	err := w.db.InTx(ctx, func(tx *store.Tx) error { return tx.PostponeSaga(ctx, row.ID, row.Turn, loop.Pause) })
+	switch {
+	case err != nil:
+		// It is still first in line, and trying at once would spin.
+		loop.Sleep(w.accepting, loop.Pause)
+	case !store.Contended(cause):
+		w.repeats.Warn("cannot advance a saga; retrying", "saga", row.Name, "key", row.Key, "correlation_id", row.CorrelationID, "error", cause)
+	}
+}
