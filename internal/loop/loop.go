@@ -78,6 +78,7 @@ func Backoff(first, limit time.Duration, failures int) time.Duration {
 
 // Listen keeps a subscription up until ctx ends, and tells outage how it is.
 func Listen(ctx context.Context, t message.Transport, ch message.Channel, outage *report.Outage, l message.Listener) {
+	l.Refused = outage.Refused
 	ready := l.Ready
 	l.Ready = func() {
 		outage.Set(nil)

@@ -22,8 +22,9 @@ var (
 
 // An Outage tracks whether one server can be used, and logs each change.
 type Outage struct {
-	log    *slog.Logger
-	server string
+	log     *slog.Logger
+	server  string
+	repeats *Repeats
 
 	mu      sync.Mutex
 	checked bool
@@ -32,7 +33,7 @@ type Outage struct {
 
 // NewOutage returns an Outage of the named server, which is not up until told.
 func NewOutage(log *slog.Logger, server string) *Outage {
-	return &Outage{log: log, server: server}
+	return &Outage{log: log, server: server, repeats: NewRepeats(log)}
 }
 
 // Set records the latest news: nil if the server is up.
@@ -46,6 +47,11 @@ func (o *Outage) Set(err error) {
 		o.log.Info(o.server + " is back")
 	}
 	o.checked, o.err = true, err
+}
+
+// Refused logs, at a bounded rate, that a frame from the server was discarded.
+func (o *Outage) Refused(cause error) {
+	o.repeats.Warn("refusing a frame from "+o.server, "error", cause)
 }
 
 // Check runs check and records its result, unless ctx has ended.

@@ -56,7 +56,7 @@ func (tx *Tx) EndCall(ctx context.Context, c Call, o wire.Outcome) (bool, error)
 		SET lease_time = NULL, verdict = nullif($5, ''), result = nullif($6, '')::json, reason = nullif($7, '')
 		WHERE consumer = $1 AND source = $2 AND message_id = $3 AND timeout_time = $4
 		  AND (verdict IS NULL OR verdict = $5 AND coalesce(result::text, '') = $6 AND coalesce(reason, '') = $7)`,
-		c.Inlet.Consumer, c.Inlet.Source, c.ID, c.Timeout, o.Verdict, string(o.Result), o.Reason)
+		c.Inlet.Consumer, c.Inlet.Source, c.ID, c.Timeout, o.Verdict, freeText(o.Result), freeText(o.Reason))
 	return n > 0, err
 }
 

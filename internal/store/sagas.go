@@ -136,10 +136,10 @@ func (tx *Tx) MoveSaga(ctx context.Context, m SagaMove) error {
 		                    WHEN mail > $6 THEN statement_timestamp()
 		                    WHEN NOT $10 THEN coalesce(nullif($9, '')::timestamptz, 'infinity') END
 		WHERE id = $1`,
-		m.ID, m.Status, m.State, m.Data, m.Progress, m.Mail, m.Read, m.Starved, timeText(m.Due), m.Retired, interval(m.Lease),
+		m.ID, m.Status, m.State, freeText(m.Data), freeText(m.Progress), m.Mail, m.Read, m.Starved, timeText(m.Due), m.Retired, interval(m.Lease),
 		column(m.History, func(e *SagaEntry) string { return e.Subject }),
 		column(m.History, func(e *SagaEntry) string { return e.What }),
-		column(m.History, func(e *SagaEntry) string { return e.Detail }),
+		freeTexts(column(m.History, func(e *SagaEntry) string { return e.Detail })),
 		column(m.History, func(e *SagaEntry) string { return e.Message.String() }),
 		column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }))
 	return err

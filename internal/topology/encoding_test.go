@@ -16,6 +16,7 @@ import (
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
+	"github.com/amends/amends/saga"
 	"github.com/amends/amends/sql/schema"
 )
 
@@ -55,6 +56,7 @@ func TestEncodings(t *testing.T) {
 			}
 			rig.Must(t, schema.Migrate(t.Context(), db))
 			verdictsArrive(t, db, text, stored)
+			sagaCompensates(t, db, text, stored)
 		})
 	}
 }
@@ -101,4 +103,24 @@ func verdictsArrive(t *testing.T, db *sql.DB, text, stored string) {
 		t.Errorf("the result is %q, want %q", result, text)
 	}
 	rig.Await(t, db, true, `SELECT count(*) = 1 FROM amends.outbox WHERE state = 'dead' AND strpos(error, $1) > 0`, stored)
+}
+
+// sagaCompensates runs a saga that keeps text in its data, and is rejected with it.
+func sagaCompensates(t *testing.T, db *sql.DB, text, stored string) {
+	engine := saga.New(db, saga.Config{Logger: testenv.Logger(t)})
+	booking, err := saga.Register(t.Context(), engine, saga.Steps[string]{Name: "booking", Steps: []saga.Step[string]{
+		{Name: "quote", Do: saga.Call(func(_ context.Context, _ saga.Attempt, data *string) error {
+			*data = text
+			return nil
+		})},
+		{Name: "pay", Do: saga.Call(func(_ context.Context, _ saga.Attempt, data *string) error { return saga.Reject(*data) })},
+	}})
+	rig.Must(t, err)
+	rig.Start(t, engine)
+	rig.InTx(t, db, func(tx *sql.Tx) error {
+		_, err := booking.Start(t.Context(), tx, "1", "")
+		return err
+	})
+	rig.Await(t, db, "compensated", `SELECT status FROM amends.sagas`)
+	rig.Expect(t, db, stored, `SELECT detail FROM amends.saga_history WHERE subject = 'pay' AND what = 'rejected'`)
 }
