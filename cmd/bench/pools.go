@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/amends/amends/cmd/internal/postgres"
+	"github.com/amends/amends/internal/pg"
 )
 
 // poolSize gives each caller a connection, and leaves some for the contestant.
@@ -16,7 +16,7 @@ const poolSize = callers + 8
 // sqlPool opens a database as Amends's programs do, with lib/pq. It makes warm
 // connections at once, so that a run does not time their making.
 func (t *trial) sqlPool(name string, warm int) (*sql.DB, error) {
-	db, err := postgres.Open(t.postgres.URL(name), "bench", time.Minute)
+	db, err := pg.Open(t.postgres.URL(name), "bench", time.Minute)
 	if err != nil {
 		return nil, err
 	}

@@ -86,6 +86,8 @@ func (tx *Tx) MarkSent(ctx context.Context, consumer string, ids []uuid.UUID) ([
 	if len(ids) == 0 {
 		return nil, nil
 	}
+	// The claim itself may be lost in a crash, but the rows that its frames state may not.
+	tx.skipStandby = false
 	return collect(ctx, tx, func(o *Outgoing) []any {
 		return []any{
 			&o.ID, &o.Sequence, &o.Attempt, &o.Type, orZero(&o.Time), orZero(&o.Key), orZero(&o.CorrelationID),

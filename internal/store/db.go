@@ -5,26 +5,28 @@ package store
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
+
+	"github.com/amends/amends/internal/pg"
 )
 
 // Options adjust a DB.
 type Options struct {
-	// Unprepared stops the use of named prepared statements, which a pooler in
-	// transaction mode would mix up between its clients.
+	// Prepared allows named prepared statements on a pool that Amends did not open.
+	// A pooler in transaction mode would mix them up between its clients.
+	Prepared bool
+	// Unprepared stops their use on any pool.
 	Unprepared bool
 }
 
 // DB is one service's database.
 type DB struct {
 	pool    *sqlx.DB
-	options Options
-	libpq   bool
+	server  *pg.Pool
+	prepare bool
 	// fit is whether the schema has been found to suit this release.
 	fit atomic.Bool
 	// encoding is read with that check, and is nil until then.
@@ -37,41 +39,68 @@ type DB struct {
 
 // New returns a DB that uses pool, and does no I/O.
 func New(pool *sql.DB, options Options) *DB {
-	var libpq bool
-	if pool != nil {
-		_, libpq = pool.Driver().(*pq.Driver)
+	server := pg.NewPool(pool)
+	return &DB{
+		pool: sqlx.NewDb(pool, "postgres"), server: server, prepared: map[string]*sql.Stmt{},
+		prepare: !options.Unprepared && (options.Prepared || server.CanPrepare()),
 	}
-	return &DB{pool: sqlx.NewDb(pool, "postgres"), options: options, libpq: libpq, prepared: map[string]*sql.Stmt{}}
 }
 
-// Ping reports whether the database answers, and can be used.
+// Ping reports whether the database answers, and can take writes.
 func (db *DB) Ping(ctx context.Context) error {
 	if err := db.checkSchema(ctx); err != nil {
 		return err
 	}
-	return db.pool.PingContext(ctx)
+	if err := db.server.CheckWritable(ctx); err != nil {
+		return err
+	}
+	return db.CheckDisk(ctx)
+}
+
+// CheckDisk fails from the first write that finds the disk full until there is room
+// again. It does no I/O before that.
+func (db *DB) CheckDisk(ctx context.Context) error { return db.server.CheckDisk(ctx) }
+
+// ProbeWrites returns why the database cannot take writes, or nil. Unlike Ping, it
+// tries the disk even if no write has failed.
+func (db *DB) ProbeWrites(ctx context.Context) error {
+	if err := db.server.CheckWritable(ctx); err != nil {
+		return err
+	}
+	return db.server.ProbeDisk(ctx)
 }
 
 // Stats returns those of the connection pool.
 func (db *DB) Stats() sql.DBStats { return db.pool.Stats() }
 
-// InTx runs work in a READ COMMITTED transaction, and commits it unless work
-// fails. After an error from the commit itself, the outcome is unknown.
+// InTx runs work in a READ COMMITTED transaction, and commits it unless work fails.
+// Once it returns nil, the synchronous standbys have every row that work wrote or
+// read. An error that wraps [pg.ErrInDoubt] leaves the outcome unknown.
 func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
+	err := db.run(ctx, db.server.Begin, work)
+	db.server.Observe(err)
+	return err
+}
+
+// View runs work in a read-only transaction, which also works on a standby. What it
+// reads may not be on the synchronous standbys yet.
+func (db *DB) View(ctx context.Context, work func(*Tx) error) error {
+	return db.run(ctx, db.server.BeginReadOnly, work)
+}
+
+func (db *DB) run(ctx context.Context, begin func(context.Context) (*pg.Tx, error), work func(*Tx) error) error {
 	if err := db.admit(ctx); err != nil {
 		return err
 	}
 	if err := db.PrepareWaiting(ctx); err != nil {
 		return err
 	}
-	life, cancel := context.WithCancel(ctx)
-	defer cancel()
-	raw, err := db.pool.BeginTxx(life, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	transaction, err := begin(ctx)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return err
 	}
-	tx := &Tx{db: db, raw: raw, done: ctx.Done(), cancel: cancel}
-	defer tx.rollback()
+	defer transaction.Rollback()
+	tx := &Tx{db: db, transaction: transaction, raw: transaction.SQL, done: ctx.Done()}
 	tx.AllowIdle(0)
 	if err := work(tx); err != nil {
 		return err
@@ -79,7 +108,12 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 	if tx.aborted {
 		return ErrAborted
 	}
-	return raw.Commit()
+	if tx.sawRows && !tx.skipStandby {
+		if err := transaction.ConfirmReads(tx.watched(ctx)); err != nil {
+			return err
+		}
+	}
+	return transaction.Commit()
 }
 
 // Get is InTx for work that returns a value.

@@ -9,10 +9,12 @@ import (
 	"net"
 	"slices"
 	"syscall"
+
+	"github.com/amends/amends/internal/pg"
 )
 
 // ErrUnreachable marks a transaction that could not begin.
-var ErrUnreachable = errors.New("cannot use the database")
+var ErrUnreachable = pg.ErrUnreachable
 
 // Transient reports whether an error from the database comes from an outage or
 // from contention, and so says nothing about the work that met it.
@@ -21,7 +23,7 @@ func Transient(err error) bool { return Contended(err) || Unavailable(err) || Di
 // Contended reports a deadlock, a serialization failure or a lock that was not
 // granted in time.
 func Contended(err error) bool {
-	code := sqlState(err)
+	code := pg.SQLState(err)
 	return code == "40001" || code == "40P01" || code == "55P03"
 }
 
@@ -29,11 +31,14 @@ func Contended(err error) bool {
 // Two codes of those classes are one statement's own fault: a protocol violation,
 // and an exceeded limit such as temp_file_limit.
 func Unavailable(err error) bool {
-	if code := sqlState(err); len(code) == 5 && !errors.Is(err, ErrUnreachable) {
+	if errors.Is(err, ErrUnreachable) || errors.Is(err, pg.ErrInDoubt) {
+		return true
+	}
+	if code := pg.SQLState(err); len(code) == 5 {
 		return slices.Contains([]string{"08", "53", "58"}, code[:2]) && code != "08P01" && code != "53400" ||
 			code[:3] == "57P" || code == "25006" || code == "25P03"
 	}
-	return errors.Is(err, ErrUnreachable) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+	return errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
 }
 
 // Disconnected reports a network error, which could be any connection's.
@@ -47,22 +52,9 @@ func Disconnected(err error) bool {
 }
 
 // Aborted reports a statement that was refused because an earlier one had failed.
-func Aborted(err error) bool { return sqlState(err) == "25P02" }
+func Aborted(err error) bool { return pg.SQLState(err) == "25P02" }
 
 // Cancelled reports a statement that its own context or timeout ended.
 func Cancelled(err error) bool {
-	return sqlState(err) == "57014" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
-}
-
-// serverError is an error from PostgreSQL, whichever driver reports it.
-type serverError interface {
-	error
-	SQLState() string
-}
-
-func sqlState(err error) string {
-	if server, ok := errors.AsType[serverError](err); ok {
-		return server.SQLState()
-	}
-	return ""
+	return pg.SQLState(err) == "57014" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }

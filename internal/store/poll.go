@@ -43,13 +43,15 @@ func (db *DB) HasWork(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	// The answer is a count of rows, as some drivers take two statements only in Exec.
-	n, err := affected(db.pool.ExecContext(ctx, `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT WHERE amends.has_work()`))
+	n, err := affected(db.pool.ExecContext(ctx, `
+		SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '3s'; SELECT WHERE amends.has_work()`))
 	return n > 0, err
 }
 
 // Heads returns the flows that have a row to send, and the floor of all others.
 // It costs one index lookup for each flow, whatever the backlog.
 func (tx *Tx) Heads(ctx context.Context) (heads []Head, others Floor, err error) {
+	tx.skipStandby = true // The claim that follows waits for it.
 	heads, err = collect(ctx, tx, func(h *Head) []any { return []any{&h.Consumer, &h.Type, &h.Floor} }, `
 		WITH RECURSIVE head AS (
 			(SELECT consumer, type, due_time FROM amends.outbox WHERE `+ready+`
@@ -102,6 +104,7 @@ func (tx *Tx) Arrears(ctx context.Context, patience time.Duration, crowd int) ([
 // Oldest returns a time before which the consumer has no message here, and
 // will get none.
 func (tx *Tx) Oldest(ctx context.Context, consumer string) (time.Time, error) {
+	tx.skipStandby = true // The claim that follows waits for it.
 	// Open transactions may hold messages that cannot be seen yet. They are
 	// read first, so that one which commits in between is in the second answer.
 	open, err := survey[time.Time](ctx, tx, `

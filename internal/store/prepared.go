@@ -9,7 +9,7 @@ import (
 // it here: that needs a second connection, and transactions that each wait for
 // one would exhaust a bounded pool for good.
 func (db *DB) statement(query string) *sql.Stmt {
-	if db.options.Unprepared {
+	if !db.prepare {
 		return nil
 	}
 	db.mu.Lock()
@@ -54,9 +54,10 @@ type CallerTx interface {
 const foreignStatement = "sql: Tx.Stmt: statement from different database used"
 
 // exec runs query in tx, prepared if it can be, and returns how many rows it changed.
-func (db *DB) exec(ctx context.Context, tx CallerTx, query string, args ...any) (int, error) {
+func (db *DB) exec(ctx context.Context, tx CallerTx, query string, args ...any) (n int, err error) {
+	defer func() { db.server.Observe(err) }()
 	if stmt := db.statement(query); stmt != nil {
-		n, err := affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
+		n, err = affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
 		if err == nil || err.Error() != foreignStatement {
 			return n, err
 		}

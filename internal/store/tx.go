@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/amends/amends/internal/pg"
 )
 
 // A queue goes from empty to a million rows faster than its statistics follow,
@@ -41,15 +43,21 @@ const idleMargin = 10 * time.Second
 
 // Tx is one of the engine's transactions.
 type Tx struct {
-	db     *DB
-	raw    *sqlx.Tx
-	done   <-chan struct{} // of the context that it began with
-	cancel context.CancelFunc
-	pinned bool
+	db          *DB
+	transaction *pg.Tx
+	raw         *sqlx.Tx
+	done        <-chan struct{} // of the context that it began with
+	pinned      bool
 	// saved means that saveSettings is queued or has run, and lent that a handler
 	// has had the transaction since the settings were last restored.
 	saved, lent bool
 	aborted     bool
+	// setUp means that the first round trip was made.
+	setUp bool
+	// sawRows means that the caller may act on rows that the transaction read, so the
+	// commit must wait for the synchronous standbys even if it wrote nothing.
+	// skipStandby overrides that, for work that nothing outside the database rests on.
+	sawRows, skipStandby bool
 	// queued holds commands that share the next round trip.
 	queued []string
 }
@@ -72,19 +80,16 @@ func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1)
 
 // expendable lets the commit return before it is on disk. It is for bookkeeping
 // whose loss in a crash costs only a repeated frame.
-func (tx *Tx) expendable() { tx.queue(`SET LOCAL synchronous_commit = off`) }
+func (tx *Tx) expendable() {
+	tx.skipStandby = true
+	tx.queue(`SET LOCAL synchronous_commit = off`)
+}
 
 // Abort ends the transaction while another goroutine may still be using it.
 // database/sql rolls it back as soon as that goroutine's statement is cancelled.
 func (tx *Tx) Abort() {
 	tx.aborted = true
-	tx.cancel()
-}
-
-func (tx *Tx) rollback() {
-	if !tx.aborted {
-		_ = tx.raw.Rollback()
-	}
+	tx.transaction.Abort()
 }
 
 // LendToHandler is Lend for a user's handler. The engine's next statement runs
@@ -93,7 +98,7 @@ func (tx *Tx) LendToHandler(ctx context.Context) (*sqlx.Tx, error) {
 	tx.save()
 	tx.pin(false)
 	err := tx.flush(ctx)
-	tx.lent = true
+	tx.lent, tx.sawRows = true, true
 	return tx.raw, err
 }
 
@@ -106,6 +111,7 @@ func (tx *Tx) save() {
 
 // Lend returns the transaction with the planner's settings as the user had them.
 func (tx *Tx) Lend(ctx context.Context) (*sqlx.Tx, error) {
+	tx.sawRows = true
 	tx.restore()
 	tx.pin(false)
 	return tx.raw, tx.flush(ctx)
@@ -165,7 +171,7 @@ func (tx *Tx) pin(pinned bool) {
 // watched returns the context to run a statement with. lib/pq starts a goroutine
 // for each one that can be cancelled, though it watches the transaction's already.
 func (tx *Tx) watched(ctx context.Context) context.Context {
-	if tx.db.libpq && ctx.Done() == tx.done {
+	if tx.db.server.LibPQ() && ctx.Done() == tx.done {
 		return context.WithoutCancel(ctx)
 	}
 	return ctx
@@ -187,6 +193,10 @@ func (tx *Tx) flush(ctx context.Context) error {
 	}
 	commands := strings.Join(tx.queued, "; ")
 	tx.queued = tx.queued[:0]
+	if !tx.setUp {
+		tx.setUp = true
+		return tx.transaction.Setup(tx.watched(ctx), commands)
+	}
 	_, err := tx.raw.ExecContext(tx.watched(ctx), commands)
 	return err
 }
@@ -218,6 +228,7 @@ func collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query st
 	defer rows.Close()
 	var all []T
 	for rows.Next() {
+		tx.sawRows = true
 		all = append(all, *new(T))
 		if err := rows.Scan(fields(&all[len(all)-1])...); err != nil {
 			return nil, err

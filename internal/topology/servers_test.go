@@ -107,7 +107,7 @@ func TestAClusterCarriesMessagesThroughANodesRestart(t *testing.T) {
 	})
 }
 
-func TestTheLibraryWorksUnpreparedThroughPgBouncer(t *testing.T) {
+func TestTheLibraryNeedsNoOptionThroughPgBouncer(t *testing.T) {
 	testenv.Topology(t)
 	t.Parallel()
 	s := newSite(t, message.PubSub, testenv.Redis(t).URL())

@@ -71,7 +71,7 @@ func (s *site) open(url string) *sql.DB {
 func (s *site) replica() {
 	s.Helper()
 	in := inbox.New(s.open(s.url), s.transport,
-		inbox.Config{Consumer: s.consumer, Mode: s.mode, Unprepared: s.pooled, Logger: testenv.Logger(s)})
+		inbox.Config{Consumer: s.consumer, Mode: s.mode, Logger: testenv.Logger(s)})
 	rig.Must(s, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[int]) (message.None, error) {
 		_, err := tx.ExecContext(ctx, `INSERT INTO sales VALUES ($1)`, m.ID)
 		return nil, err
@@ -92,7 +92,7 @@ func (s *site) source() *sender {
 	direct, url := rig.Database(s)
 	from := &sender{site: s, direct: direct, pool: s.open(url)}
 	from.out = from.process()
-	scheduler, err := jobs.New(from.pool, jobs.Config{Resend: "100ms", Unprepared: s.pooled, Logger: testenv.Logger(s)})
+	scheduler, err := jobs.New(from.pool, jobs.Config{Resend: "100ms", Logger: testenv.Logger(s)})
 	rig.Must(s, err)
 	rig.Start(s, scheduler)
 	s.senders = append(s.senders, from)
@@ -102,7 +102,7 @@ func (s *site) source() *sender {
 // process starts another outbox on the sender's database.
 func (s *sender) process() *outbox.Outbox {
 	s.Helper()
-	out := outbox.New(s.pool, s.transport, outbox.Config{Unprepared: s.pooled, Logger: testenv.Logger(s)})
+	out := outbox.New(s.pool, s.transport, outbox.Config{Logger: testenv.Logger(s)})
 	rig.Must(s, out.Declare(s.Context(), outbox.Consumer{Name: s.consumer, Mode: s.mode, ResendAfter: s.resendAfter}))
 	rig.Start(s, out)
 	return out

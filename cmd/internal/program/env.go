@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/amends/amends/cmd/internal/observe"
-	"github.com/amends/amends/cmd/internal/postgres"
 	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/redispub"
 	"github.com/amends/amends/sql/schema"
@@ -61,7 +61,7 @@ func newEnv(p Program) (*Env, error) {
 		return nil, err
 	}
 	for _, peer := range s.Peers {
-		db, err := postgres.Open(string(peer.URL), p.Name, patience)
+		db, err := pg.Open(string(peer.URL), p.Name, patience)
 		if err != nil {
 			return nil, &settings.Error{Name: "AMENDS_PEERS", Err: fmt.Errorf("%s: %w", peer.Name, err)}
 		}
@@ -88,11 +88,11 @@ func (e *Env) openTelemetry() error {
 }
 
 func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
-	var options []postgres.Option
+	var options []pg.Option
 	if choice := e.Settings.PreparedStatements; choice.Made {
-		options = append(options, postgres.Prepare(choice.On))
+		options = append(options, pg.Prepare(choice.On))
 	}
-	db, err := postgres.Open(string(e.Settings.DatabaseURL), e.program.Name, patience, options...)
+	db, err := pg.Open(string(e.Settings.DatabaseURL), e.program.Name, patience, options...)
 	if err != nil {
 		return nil, &settings.Error{Name: "AMENDS_DATABASE_URL", Err: err}
 	}

@@ -6,9 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lib/pq"
-
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/tables"
@@ -26,16 +25,12 @@ var (
 const limits = `SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '5s';
 	SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off`
 
-func (d *Desk) begin(ctx context.Context) (*sql.Tx, error) {
+func (d *Desk) begin(ctx context.Context) (*pg.Tx, error) {
 	if err := d.statements.PrepareWaiting(ctx); err != nil {
 		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
 	}
-	tx, err := d.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	tx, err := d.pool.Start(ctx, limits)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
-	}
-	if _, err := tx.ExecContext(ctx, limits); err != nil {
-		_ = tx.Rollback()
 		return nil, fmt.Errorf("starting the order's transaction: %w", err)
 	}
 	return tx, nil
@@ -43,8 +38,9 @@ func (d *Desk) begin(ctx context.Context) (*sql.Tx, error) {
 
 // commit answers a batch in tx, and ends it. The answers stand only if it
 // returns nil. Unless it is to wait, a locked product's tickets get errLocked.
-func (d *Desk) commit(ctx context.Context, tx *sql.Tx, batch []*ticket, wait bool) error {
-	defer tx.Rollback()
+func (d *Desk) commit(ctx context.Context, transaction *pg.Tx, batch []*ticket, wait bool) error {
+	defer transaction.Rollback()
+	tx := transaction.SQL.Tx
 
 	// Products come before keys, so that whoever holds a key waits for no product.
 	products := make([]string, len(batch))
@@ -67,11 +63,15 @@ func (d *Desk) commit(ctx context.Context, tx *sql.Tx, batch []*ticket, wait boo
 		return err
 	}
 
-	err = tx.Commit()
-	if refusal := pq.As(err); err == nil || refusal != nil && !refusal.Fatal() {
-		return err // The server has said which it was.
+	// A repeated answer or a refusal rests on rows that other transactions wrote.
+	if err := transaction.ConfirmReads(ctx); err != nil {
+		return err
 	}
-	return fmt.Errorf("%w: %w", errInDoubt, err)
+	err = transaction.Commit()
+	if errors.Is(err, pg.ErrInDoubt) {
+		return fmt.Errorf("%w: %w", errInDoubt, err)
+	}
+	return err
 }
 
 // reserve answers orders in turn from the locked stock. For each that it places,

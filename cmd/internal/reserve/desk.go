@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -31,9 +32,10 @@ const (
 // product alone. So a locked product holds up no other, and since no transaction
 // waits for a product while it holds one, none can be part of a deadlock.
 type Desk struct {
-	db  *sql.DB
-	out *outbox.Outbox
-	log *slog.Logger
+	db   *sql.DB
+	pool *pg.Pool
+	out  *outbox.Outbox
+	log  *slog.Logger
 	// statements keeps the stock's queries prepared.
 	statements *store.DB
 	// keyRetention is how long an idempotency key gives its first answer.
@@ -47,7 +49,7 @@ type Desk struct {
 // NewDesk returns a Desk on a migrated database, in which sell is declared.
 func NewDesk(db *sql.DB, out *outbox.Outbox, log *slog.Logger, keyRetention time.Duration) *Desk {
 	return &Desk{
-		db: db, out: out, log: log, keyRetention: keyRetention,
+		db: db, pool: pg.NewPool(db), out: out, log: log, keyRetention: keyRetention,
 		statements: store.New(db, store.Options{}),
 		shared:     newLine(),
 		byProduct:  productLines{lines: map[string]*line{}, users: map[string]int{}},
@@ -99,6 +101,7 @@ func (d *Desk) serve(ctx context.Context, take func() []*ticket, wait bool) {
 	batch := take()
 	if err == nil {
 		err = d.commit(limited, tx, batch, wait)
+		d.pool.Observe(err)
 	}
 	switch {
 	case err == nil:

@@ -2,15 +2,16 @@ package reserve
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/cmd/internal/web"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -58,16 +59,14 @@ func (s *shop) revoke(ctx context.Context, id uuid.UUID) error {
 }
 
 func (s *shop) commitRevoke(ctx context.Context, id uuid.UUID) error {
-	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		return fmt.Errorf("starting the revoke's transaction: %w", err)
-	}
-	defer tx.Rollback()
-	if err := s.out.Revoke(ctx, tx, id); err != nil {
-		return errors.Join(err, ctx.Err())
-	}
-	if err := tx.Commit(); err != nil {
+	err := s.pool.InTx(ctx, func(tx *sqlx.Tx) error {
+		if err := s.out.Revoke(ctx, tx.Tx, id); err != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		return nil
+	})
+	if errors.Is(err, pg.ErrInDoubt) {
 		return fmt.Errorf("%w: %w", errRevokeInDoubt, err)
 	}
-	return nil
+	return err
 }

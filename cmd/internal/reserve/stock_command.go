@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/tables"
@@ -32,16 +34,9 @@ func (c *setStockCommand) Run(ctx context.Context, env *program.Env) error {
 	}
 	// In a transaction, because database/sql may rerun a lone statement, and
 	// so undo an order placed between the two runs.
-	tx, err := s.db.BeginTx(ctx, nil)
+	err = s.pool.InTx(ctx, func(tx *sqlx.Tx) error { return tables.SetStock(ctx, tx, c.Product, c.amount) })
 	if err != nil {
-		return fmt.Errorf("starting a transaction: %w", err)
-	}
-	defer tx.Rollback()
-	if err := tables.SetStock(ctx, tx, c.Product, c.amount); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("the stock may or may not have been set: %w", err)
+		return fmt.Errorf("setting the stock: %w", err)
 	}
 	_, err = fmt.Fprintf(env.Stdout, "%s: %d in stock\n", inert.Line(c.Product), c.amount)
 	return err

@@ -1,13 +1,13 @@
-package postgres
+package pg
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/testenv"
 )
 
@@ -75,7 +75,7 @@ func TestAFullPoolerIsAnOutage(t *testing.T) {
 	first, second := open(t, url, Prepare(false)), open(t, url)
 	must(t, first.PingContext(t.Context()))
 
-	if err := second.PingContext(t.Context()); !store.Transient(err) {
+	if err := second.PingContext(t.Context()); !errors.Is(err, ErrUnreachable) {
 		t.Errorf("a full pooler gives %v, which a program would not wait out", err)
 	}
 	first.SetMaxIdleConns(0)

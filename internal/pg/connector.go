@@ -1,4 +1,4 @@
-package postgres
+package pg
 
 import (
 	"context"
@@ -8,11 +8,10 @@ import (
 	"maps"
 	"regexp"
 	"sync/atomic"
+	"time"
 
 	"github.com/lib/pq"
 	"github.com/lib/pq/pqerror"
-
-	"github.com/amends/amends/internal/store"
 )
 
 // marker is a startup parameter that PostgreSQL keeps for the session. A pooler
@@ -25,6 +24,16 @@ type connector struct {
 	// trusting means that statements are prepared whatever is there.
 	trusting bool
 	pooled   atomic.Bool
+	// lockTimeout ends a wait for a lock before the dialer gives the connection up.
+	// The server would not notice that, and would keep the abandoned session.
+	lockTimeout time.Duration
+	health      health
+}
+
+// ownDriver is the Driver of a pool that [Open] returned.
+type ownDriver struct {
+	driver.Driver
+	connector *connector
 }
 
 func newConnector(cfg pq.Config, d dialer) (*connector, error) {
@@ -41,10 +50,19 @@ func newConnector(cfg pq.Config, d dialer) (*connector, error) {
 	}
 	plain.Dialer(d)
 	marked.Dialer(d)
-	return &connector{plain: plain, marked: marked}, nil
+	return &connector{plain: plain, marked: marked, lockTimeout: d.patience * 4 / 5}, nil
 }
 
-func (c *connector) Driver() driver.Driver { return c.plain.Driver() }
+func (c *connector) Driver() driver.Driver { return ownDriver{c.plain.Driver(), c} }
+
+// direct reports whether connections are known to keep their session's settings.
+func (c *connector) direct() bool { return !c.trusting && !c.pooled.Load() }
+
+// limitLockWaits returns a statement that sets lock_timeout, unless the user has.
+func (c *connector) limitLockWaits(local bool) string {
+	return fmt.Sprintf(`SELECT set_config('lock_timeout', '%d', %t) WHERE current_setting('lock_timeout') = '0'`,
+		c.lockTimeout.Milliseconds(), local)
+}
 
 // Connect tests every connection until it has met a pooler, since one can be
 // put behind the same address while the program runs.
@@ -80,11 +98,26 @@ func (c *connector) connectDirectly(ctx context.Context) (session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkMarker(ctx, s); err != nil {
+	if err = checkMarker(ctx, s); err == nil {
+		err = c.configure(ctx, s)
+	}
+	if err != nil {
 		_ = s.Close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// configure keeps the server from working on for a client that has given up.
+func (c *connector) configure(ctx context.Context, s session) error {
+	if _, err := s.ExecContext(ctx, c.limitLockWaits(false), nil); err != nil {
+		return err
+	}
+	_, err := s.ExecContext(ctx, `SET client_connection_check_interval = '1s'`, nil)
+	if pq.As(err, pqerror.InvalidParameterValue) != nil {
+		return nil // The server's operating system cannot check.
+	}
+	return err
 }
 
 func checkMarker(ctx context.Context, s session) error {
@@ -102,7 +135,7 @@ func checkMarker(ctx context.Context, s session) error {
 func connect(ctx context.Context, c *pq.Connector) (session, error) {
 	conn, err := c.Connect(context.WithValue(ctx, attemptKey{}, new(attempt)))
 	if refusal := pq.As(err, pqerror.ProtocolViolation); refusal != nil && passing.MatchString(refusal.Message) {
-		return nil, fmt.Errorf("%w: the pooler says: %s", store.ErrUnreachable, refusal.Message)
+		return nil, fmt.Errorf("%w: the pooler says: %s", ErrUnreachable, refusal.Message)
 	}
 	if err != nil {
 		return nil, err

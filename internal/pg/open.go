@@ -1,6 +1,9 @@
-// Package postgres opens connection pools that cannot hang for ever, and that
-// are safe behind a transaction-mode PgBouncer.
-package postgres
+// Package pg is how Amends uses PostgreSQL.
+//
+// [Open] returns a connection pool that cannot hang for ever, and that is safe
+// behind a transaction-mode PgBouncer. A [Pool] runs transactions on any pool. It
+// writes only to a primary, and never cancels a COMMIT.
+package pg
 
 import (
 	"cmp"
