@@ -53,8 +53,10 @@ type Config struct {
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
-	// Unprepared stops the use of prepared statements. Set it behind a pooler
-	// in transaction mode, such as PgBouncer.
+	// Prepared allows prepared statements on a pool that Amends did not open. They
+	// are faster, but unsafe behind a pooler in transaction mode, such as PgBouncer.
+	Prepared bool
+	// Unprepared stops the use of prepared statements on any pool.
 	Unprepared bool
 }
 
@@ -79,7 +81,7 @@ type job struct {
 // one job. It does no I/O.
 func New(db *sql.DB, config Config) (*Scheduler, error) {
 	s := &Scheduler{
-		db:      store.New(db, store.Options{Unprepared: config.Unprepared}),
+		db:      store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
 		config:  config,
 		repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}

@@ -120,8 +120,8 @@ func (d *dispatcher) chores(ctx context.Context) error {
 			return d.giveUpDead(ctx, tx)
 		})
 	}
-	if store.Contended(err) {
-		return nil
+	if err == nil || store.Contended(err) {
+		return d.db.CheckDisk(ctx)
 	}
 	return err
 }

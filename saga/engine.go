@@ -54,8 +54,10 @@ type Config struct {
 	// docs/telemetry.md lists. Where one is nil, there are none.
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
-	// Unprepared stops the use of prepared statements. Set it behind a pooler
-	// in transaction mode, such as PgBouncer.
+	// Prepared allows prepared statements on a pool that Amends did not open. They
+	// are faster, but unsafe behind a pooler in transaction mode, such as PgBouncer.
+	Prepared bool
+	// Unprepared stops the use of prepared statements on any pool.
 	Unprepared bool
 }
 
@@ -100,7 +102,7 @@ func New(db *sql.DB, config Config) *Engine {
 	log := cmp.Or(config.Logger, slog.Default())
 	return &Engine{
 		config: config, log: log,
-		db:        store.New(db, store.Options{Unprepared: config.Unprepared}),
+		db:        store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
 		repeats:   report.NewRepeats(log),
 		database:  report.NewOutage(log, "PostgreSQL"),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
