@@ -2,7 +2,9 @@ package amendstest
 
 import (
 	"context"
+	"strings"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/message"
 )
 
@@ -15,10 +17,12 @@ type courier struct {
 	published func(frame []byte)
 }
 
-func (c *courier) Subscribe(ctx context.Context, _ message.Channel, l message.Listener) error {
+func (c *courier) Subscribe(ctx context.Context, ch message.Channel, l message.Listener) error {
 	l.Ready()
-	c.arriving()
-	l.Frame(c.frame)
+	if !strings.HasPrefix(ch.Name, identity.ChannelPrefix) {
+		c.arriving()
+		l.Frame(c.frame)
+	}
 	<-ctx.Done()
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
@@ -67,6 +68,7 @@ type Inbox struct {
 	repeats   *report.Repeats
 	database  *report.Outage
 	listening *report.Outage
+	guard     *identity.Guard
 	telemetry *telemetry.Kit
 
 	mu       sync.Mutex
@@ -82,9 +84,11 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 	config.ReplyChannel = cmp.Or(config.ReplyChannel, wire.ReplyChannel(config.Consumer))
 	config.Mode = cmp.Or(config.Mode, message.PubSub)
 	log := cmp.Or(config.Logger, slog.Default()).With("consumer", config.Consumer)
+	engine := store.New(db, store.Options{Unprepared: config.Unprepared})
 	return &Inbox{
 		config: config, transport: transport, log: log,
-		db:        store.New(db, store.Options{Unprepared: config.Unprepared}),
+		db:        engine,
+		guard:     identity.NewGuard(engine, transport, log),
 		repeats:   report.NewRepeats(log),
 		database:  report.NewOutage(log, "PostgreSQL"),
 		listening: report.NewOutage(log, "Redis"),
@@ -118,21 +122,21 @@ func (in *Inbox) Run(ctx context.Context) error {
 	for _, l := range r.allLanes() {
 		group.Go(func() { l.run(work) })
 	}
-	frames := message.Channel{Name: in.config.SendChannel, Mode: in.config.Mode, Group: in.config.Consumer}
-	loop.Listen(ctx, in.transport, frames, in.listening, message.Listener{Frame: r.receive})
+	group.Go(func() { in.guard.Run(ctx) })
+	r.gate.Listen(ctx, in.listening, r.receive)
 	group.Wait()
 	return nil
 }
 
 // Ready returns nil while Run can reach the database and listens for messages,
-// and otherwise what is amiss.
+// and otherwise what is amiss. A copy of a database is not ready.
 func (in *Inbox) Ready() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if !in.running {
 		return errors.New("the inbox is not running")
 	}
-	return errors.Join(in.database.Err(), in.listening.Err())
+	return in.guard.Explain(in.database.Err(), in.listening.Err())
 }
 
 func (in *Inbox) begin() (wire.Codec, error) {

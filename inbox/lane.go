@@ -54,7 +54,7 @@ type lane struct {
 
 func newLane(r *receiver, messageType string, h *handler) *lane {
 	l := &lane{
-		receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[identity]*delivery{}}, limit: 1,
+		receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[messageKey]*delivery{}}, limit: 1,
 		observer: r.telemetry.Lane(r.config.Consumer, messageType),
 	}
 	if l.span.Store(maxBatchSize); h.singly {

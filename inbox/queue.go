@@ -33,22 +33,22 @@ type delivery struct {
 
 func (d *delivery) size() int { return len(d.frame.Data) + store.FrameOverhead }
 
-type identity struct{ source, id uuid.UUID }
+type messageKey struct{ source, id uuid.UUID }
 
-func (d *delivery) identity() identity { return identity{d.frame.Source, d.frame.ID} }
+func (d *delivery) key() messageKey { return messageKey{d.frame.Source, d.frame.ID} }
 
 // A queue holds a lane's deliveries from their arrival to their replies, once
 // each. So a resend does not start a slow handler a second time.
 type queue struct {
 	waiting []*delivery
-	held    map[identity]*delivery
+	held    map[messageKey]*delivery
 	bytes   int
 }
 
 // add queues f for a batch of at most maxBatch. It reports false if there is no room.
 func (q *queue) add(f *wire.Frame, maxBatch int) bool {
 	d := &delivery{frame: f, maxBatch: maxBatch}
-	if first := q.held[d.identity()]; first != nil {
+	if first := q.held[d.key()]; first != nil {
 		if len(first.copies) < maxCopies {
 			first.copies = append(first.copies, f.Attempt)
 		}
@@ -57,7 +57,7 @@ func (q *queue) add(f *wire.Frame, maxBatch int) bool {
 	if q.bytes+d.size() > queueBytes {
 		return false
 	}
-	q.held[d.identity()], q.bytes = d, q.bytes+d.size()
+	q.held[d.key()], q.bytes = d, q.bytes+d.size()
 	q.waiting = append(q.waiting, d)
 	return true
 }
@@ -92,7 +92,7 @@ func (q *queue) putBack(d *delivery) { q.waiting = append(q.waiting, d) }
 
 // release lets go of a delivery that was taken.
 func (q *queue) release(d *delivery) {
-	delete(q.held, d.identity())
+	delete(q.held, d.key())
 	q.bytes -= d.size()
 }
 

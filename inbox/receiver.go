@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
@@ -25,6 +26,7 @@ type receiver struct {
 	maxTransactions int
 
 	codec   wire.Codec
+	gate    *identity.Gate
 	marks   *marks
 	ignored telemetry.Ignored
 	lanes   map[string]*lane // by type
@@ -37,6 +39,9 @@ func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
 		Inbox: in, stopping: ctx, maxTransactions: attempt.DefaultConcurrency(in.db.Stats()), codec: codec,
 		marks: newMarks(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{},
 	}
+	r.gate = identity.NewGate(in.guard, codec,
+		message.Channel{Name: in.config.SendChannel, Mode: in.config.Mode, Group: in.config.Consumer},
+		message.Channel{Name: in.config.ReplyChannel, Mode: in.config.Mode})
 	for name, h := range in.handlers {
 		r.lanes[name] = newLane(r, name, h)
 	}
@@ -61,7 +66,7 @@ func (r *receiver) receive(frame []byte) {
 		r.repeats.Warn("ignoring garbage on the send channel", "error", wire.Clean(err.Error()))
 		return
 	}
-	if f.Consumer != r.config.Consumer {
+	if f.Consumer != r.config.Consumer || !r.gate.Admit(&f, frame) {
 		return
 	}
 	r.marks.see(&f)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/outbox"
@@ -35,7 +36,8 @@ type DrainConfig struct {
 
 // Drain is the resend job as one pass, for crontab. It runs out, which must not
 // be running already, and returns nil once no message from before its start is
-// due or unanswered. It fails if some are, and their consumers stay silent.
+// due or unanswered. It fails if some are, and their consumers stay silent, or if
+// the database is a copy.
 func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConfig) error {
 	d := drain{
 		db: store.New(db, store.Options{Unprepared: true}), out: out,
@@ -75,13 +77,19 @@ type drain struct {
 func (d *drain) watch(ctx context.Context, start time.Time) error {
 	for d.advanced = time.Now(); loop.Sleep(ctx, drainGap); {
 		awaited, err := d.pass(ctx, start)
+		unready := d.out.Ready()
+		if errors.Is(unready, identity.ErrListening) {
+			d.advanced = time.Now()
+		}
 		silent := time.Since(d.advanced) >= d.silence
 		switch {
+		case errors.Is(unready, identity.ErrCopy):
+			return fmt.Errorf("resend: %w", unready)
 		case err == nil && len(awaited) == 0:
 			return nil
 		case err == nil && silent:
 			return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
-				awaited[0], d.silence), d.out.Ready())
+				awaited[0], d.silence), unready)
 		case err != nil && (silent || !store.Transient(err)):
 			return fmt.Errorf("resend: %w", err)
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
@@ -22,6 +24,7 @@ type link struct {
 
 func newLink(r *relay) *link {
 	agenda := newAgenda()
+	r.pairing.Released = agenda.unparked
 	return &link{
 		relay: r, agenda: agenda, recorder: newRecorder(r, agenda),
 		transport: report.NewOutage(r.out.log.With("consumer", r.name), "Redis"),
@@ -35,10 +38,24 @@ func (l *link) start(ctx, work context.Context, group *sync.WaitGroup) {
 	path := l.consumer().Path
 	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode, Group: l.source.String() + "." + l.name}
 	group.Go(func() {
-		loop.Listen(ctx, l.out.transport, replies, l.transport, message.Listener{Ready: l.agenda.resume, Frame: l.recorder.hear})
+		l.out.guard.While(ctx, replies, func(ctx context.Context, source uuid.UUID) {
+			if source == l.source {
+				l.listen(ctx, replies)
+			}
+		})
 	})
 	group.Go(func() { l.recorder.run(ctx, work) })
 	group.Go(func() { l.run(ctx, work) })
+}
+
+// listen hears replies until ctx ends. The link sends only while it listens.
+func (l *link) listen(ctx context.Context, replies message.Channel) {
+	defer l.transport.Reset()
+	loop.Listen(ctx, l.out.transport, replies, l.transport, message.Listener{Ready: l.agenda.resume, Frame: func(frame []byte) {
+		if reply, ok := l.accept(ctx, frame); ok {
+			l.recorder.offer(reply)
+		}
+	}})
 }
 
 func (l *link) run(ctx, work context.Context) {

@@ -23,6 +23,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/store"
@@ -66,6 +67,7 @@ type Outbox struct {
 	log       *slog.Logger
 	repeats   *report.Repeats
 	database  *report.Outage
+	guard     *identity.Guard
 	runner    attempt.Runner
 	telemetry *telemetry.Kit
 
@@ -91,6 +93,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		db: engine, transport: transport, log: log,
 		repeats:   report.NewRepeats(log),
 		database:  report.NewOutage(log, "PostgreSQL"),
+		guard:     identity.NewGuard(engine, transport, log),
 		runner:    attempt.Runner{DB: engine, Log: log, Timeout: cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout)},
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),

@@ -53,18 +53,6 @@ func newRecorder(r *relay, a *agenda) *recorder {
 	return &recorder{relay: r, agenda: a, heard: loop.NewSignal(), noted: map[string]time.Time{}, waiting: replies{}}
 }
 
-func (r *recorder) hear(frame []byte) {
-	reply, err := r.codec.DecodeReply(frame)
-	if err != nil {
-		r.out.repeats.Warn("ignoring garbage on a reply channel", "consumer", r.name, "error", wire.Clean(err.Error()))
-		return
-	}
-	// The channel also carries replies for other senders and consumers.
-	if reply.Consumer == r.name && (reply.Source == r.source || r.consumer().Format == message.Bare) {
-		r.offer(reply)
-	}
-}
-
 func (r *recorder) offer(reply wire.Reply) {
 	r.keep(reply)
 	r.heard.Wake()

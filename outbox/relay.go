@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
@@ -33,6 +34,7 @@ type relay struct {
 	codec     wire.Codec
 	policy    atomic.Pointer[store.Consumer]
 	telemetry *telemetry.Link
+	pairing   *identity.Pairing
 
 	oldest      time.Time
 	oldestUntil time.Time
@@ -41,6 +43,7 @@ type relay struct {
 func newRelay(o *Outbox, source uuid.UUID, c store.Consumer) (*relay, error) {
 	codec, err := wire.For(c.Format, c.Name, c.BareType)
 	r := &relay{out: o, source: source, name: c.Name, codec: codec, telemetry: o.telemetry.Link(c.Name)}
+	r.pairing = identity.NewPairing(o.db, c.Name, o.log)
 	r.policy.Store(&c)
 	return r, err
 }
@@ -53,6 +56,8 @@ type claim struct {
 	frames  [][]byte
 	resends int
 	next    progress
+	// greet means that nothing was claimed, as the consumer should be paired first.
+	greet bool
 }
 
 // send claims one batch and publishes it. The claim commits first, so no lock is
@@ -62,17 +67,37 @@ func (r *relay) send(ctx context.Context, t task) (claim, error) {
 		return claim{}, err
 	}
 	c, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (claim, error) { return r.claim(ctx, tx, t) })
+	path := r.consumer().Path
+	frames := message.Channel{Name: path.SendChannel, Mode: path.Mode}
+	if err == nil && c.greet {
+		err = r.pairing.Greet(ctx, r.out.transport, frames)
+	}
 	if err != nil || len(c.frames) == 0 {
 		return c, err
 	}
-	path := r.consumer().Path
-	if err := r.out.transport.Publish(ctx, message.Channel{Name: path.SendChannel, Mode: path.Mode}, c.frames); err != nil {
+	if err := r.out.transport.Publish(ctx, frames, c.frames); err != nil {
 		// The rows need not wait to become overdue.
 		unreleased := r.out.db.InTx(ctx, func(tx *store.Tx) error { return tx.Release(ctx, r.name, c.ids) })
 		return claim{}, errors.Join(fmt.Errorf("publish on %q: %w", path.SendChannel, err), unreleased)
 	}
 	r.telemetry.Sent(len(c.frames), c.resends)
 	return c, nil
+}
+
+// accept decodes a reply, and reports whether it is for this relay to record.
+func (r *relay) accept(ctx context.Context, frame []byte) (wire.Reply, bool) {
+	if r.out.guard.Hear(frame) {
+		return wire.Reply{}, false
+	}
+	reply, err := r.codec.DecodeReply(frame)
+	if err != nil {
+		r.out.repeats.Warn("ignoring garbage on a reply channel", "consumer", r.name, "error", wire.Clean(err.Error()))
+		return reply, false
+	}
+	// The channel also carries replies for other senders and consumers.
+	policy := r.consumer()
+	own := reply.Consumer == r.name && (reply.Source == r.source || policy.Format == message.Bare)
+	return reply, own && r.pairing.Accept(ctx, reply, policy.Paired)
 }
 
 func (r *relay) refreshOldest(ctx context.Context) error {
@@ -92,12 +117,15 @@ func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) 
 	flow, policy := store.Flow{Consumer: r.name, Type: t.messageType}, r.consumer()
 	window, err := tx.OpenWindow(ctx, flow, policy.Format, min(policy.ResendAfter, maxPatience), min(policy.ResendAfter, maxProbeGap))
 	room := allow(window, t)
-	if err != nil || room.Frames == 0 {
+	if err != nil || room.Frames == 0 || window.Source != r.source {
 		return claim{next: blocked}, err
 	}
 	candidates, full, err := lockCandidates(ctx, tx, flow, t.floor, room)
 	if err != nil {
 		return claim{}, err
+	}
+	if len(candidates) > 0 && window.Paired == uuid.Nil && policy.Format != message.Bare && !r.pairing.Greeted() {
+		return claim{next: more, greet: true}, nil
 	}
 
 	chosen, behind := choose(candidates, room.Bytes)
@@ -105,7 +133,7 @@ func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) 
 	if err != nil {
 		return claim{}, err
 	}
-	c, err := r.markSent(ctx, tx, chosen)
+	c, err := r.markSent(ctx, tx, chosen, window.Paired)
 	if err == nil && room.probe && len(c.frames) > 0 {
 		err = tx.NoteProbe(ctx, flow)
 	}
@@ -147,7 +175,7 @@ func choose(candidates []store.Candidate, bytes int) (chosen []uuid.UUID, behind
 }
 
 // markSent turns locked rows into frames. One that cannot be a frame goes dead.
-func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID) (claim, error) {
+func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID, paired uuid.UUID) (claim, error) {
 	rows, err := tx.MarkSent(ctx, r.name, ids)
 	if err != nil {
 		return claim{}, err
@@ -155,6 +183,7 @@ func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID) (cl
 	var c claim
 	unsendable := map[uuid.UUID]string{}
 	for i := range rows {
+		identity.Address(&rows[i].Frame, paired)
 		frame, err := r.encode(&rows[i])
 		if err != nil {
 			unsendable[rows[i].ID] = err.Error()

@@ -3,7 +3,6 @@ package outbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -68,6 +67,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	work, cancel := loop.Linger(ctx, o.shutdownTimeout)
 	defer cancel()
 	var group sync.WaitGroup
+	group.Go(func() { o.guard.Run(ctx) })
 	if len(o.handlers) > 0 {
 		group.Go(func() { newSettler(o).run(ctx, work) })
 	}
@@ -111,7 +111,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 }
 
 // Ready returns nil while Run can reach the database and listens for every
-// consumer's replies, and otherwise what is amiss.
+// consumer's replies, and otherwise what is amiss. A copy of a database is not ready.
 func (o *Outbox) Ready() error {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
@@ -122,32 +122,7 @@ func (o *Outbox) Ready() error {
 	for _, l := range o.links {
 		problems = append(problems, l.transport.Err())
 	}
-	return errors.Join(problems...)
-}
-
-// Flush publishes the messages that are due, as far as their consumers have room
-// for them, and returns. It is for a short-lived process that does not Run. It
-// hears no replies: a running Outbox does, or else the resend job has the
-// messages sent again.
-func (o *Outbox) Flush(ctx context.Context) error {
-	var r roster
-	seen, err := o.poll(ctx, &r)
-	if err != nil {
-		return fmt.Errorf("flush the outbox: %w", err)
-	}
-	var problems []error
-	for _, c := range r.consumers {
-		relay, err := newRelay(o, r.source, c)
-		for _, head := range seen.heads {
-			for last := (claim{next: more}); err == nil && head.Consumer == c.Name && last.next == more; {
-				last, err = relay.send(ctx, task{messageType: head.Type, floor: head.Floor})
-			}
-		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("flush the messages for %q: %w", c.Name, err))
-		}
-	}
-	return errors.Join(problems...)
+	return o.guard.Explain(problems...)
 }
 
 // idle reports that a poll would find nothing, at a fraction of a poll's cost.

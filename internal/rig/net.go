@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 )
@@ -51,8 +53,11 @@ func (n *Net) Lose(lose func(Packet) bool) {
 	n.lose = lose
 }
 
-// Publish implements message.Transport.
+// Publish implements message.Transport. It neither records nor loses what is on an identity's channel.
 func (n *Net) Publish(ctx context.Context, ch message.Channel, frames [][]byte) error {
+	if strings.HasPrefix(ch.Name, identity.ChannelPrefix) {
+		return n.Transport.Publish(ctx, ch, frames)
+	}
 	var kept [][]byte
 	n.mu.Lock()
 	for _, frame := range frames {

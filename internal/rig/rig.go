@@ -56,6 +56,15 @@ func New(t testing.TB, policy outbox.Consumer) *Rig {
 	return r
 }
 
+// Pair pairs the consumer with the receiver's database beforehand. It is for a test
+// that counts or repeats frames: on a slow machine, first contact sends some twice.
+func (r *Rig) Pair() *Rig {
+	r.t.Helper()
+	Exec(r.t, r.Sender, `UPDATE amends.consumers SET paired_with = $1 WHERE name = $2`,
+		Value[string](r.t, r.Receiver, `SELECT source FROM amends.identity`), Consumer)
+	return r
+}
+
 // Database returns a new database with the engine's tables.
 func Database(t testing.TB) (db *sql.DB, url string) {
 	t.Helper()

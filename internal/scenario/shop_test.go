@@ -34,7 +34,7 @@ type shop struct {
 
 func newShop(t *testing.T, policy outbox.Consumer) shop {
 	t.Helper()
-	s := shop{rig.New(t, policy), t}
+	s := shop{rig.New(t, policy).Pair(), t}
 	rig.Exec(t, s.Receiver, salesTable)
 	rig.Exec(t, s.Sender, `CREATE TABLE restocks (message_id uuid, n integer, reason text)`)
 	return s

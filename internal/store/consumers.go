@@ -30,17 +30,19 @@ type Consumer struct {
 	RetryAfter  time.Duration
 	MaxFailures int
 	Paused      bool
+	// Paired is the identity of its database, or the nil UUID before first contact.
+	Paired uuid.UUID
 }
 
 func (c *Consumer) fields() []any {
 	return []any{
 		&c.Name, &c.SendChannel, &c.ReplyChannel, &c.Mode, &c.Format, orZero(&c.BareType),
-		&c.ResendAfter, &c.RetryAfter, &c.MaxFailures, &c.Paused,
+		&c.ResendAfter, &c.RetryAfter, &c.MaxFailures, &c.Paused, &c.Paired,
 	}
 }
 
 var consumerColumns = `name, send_channel, reply_channel, transport, format, bare_type, ` +
-	nanoseconds("resend_after") + `, ` + nanoseconds("retry_after") + `, max_failures, paused`
+	nanoseconds("resend_after") + `, ` + nanoseconds("retry_after") + `, max_failures, paused, paired_with`
 
 // Source returns the id that names this database as a sender.
 func (tx *Tx) Source(ctx context.Context) (uuid.UUID, error) {
@@ -101,6 +103,7 @@ func (c Consumer) over(was Consumer) Consumer {
 		RetryAfter:  cmp.Or(c.RetryAfter, was.RetryAfter),
 		MaxFailures: cmp.Or(c.MaxFailures, was.MaxFailures),
 		Paused:      was.Paused,
+		Paired:      was.Paired,
 	}
 }
 

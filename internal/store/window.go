@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/amends/amends/message"
 )
@@ -34,6 +34,9 @@ type Window struct {
 	Unanswered int
 	// ProbeDue means that the last probe was answered, or is old.
 	ProbeDue bool
+	// Source is the database's identity, and Paired that of the consumer's, or the
+	// nil UUID. Neither changes until the claim commits.
+	Source, Paired uuid.UUID
 }
 
 // OpenWindow starts a claim, and returns the flow's window. A frame counts as in
@@ -41,12 +44,13 @@ type Window struct {
 // their commits, or two processes would each fill the same room.
 func (tx *Tx) OpenWindow(ctx context.Context, flow Flow, format message.Format, patience, probeGap time.Duration) (Window, error) {
 	tx.expendable()
-	// The lock has its own statement, so that the next one sees what the
-	// previous holder sent.
-	tx.queue(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, %d)`, claimLockClass, crc32.ChecksumIEEE([]byte(flow.Consumer))>>1))
+	tx.lockClaims(flow.Consumer)
 	read := func() (Window, error) {
 		return one(ctx, tx, func(w *Window) []any {
-			return []any{&w.Own.Frames, &w.Own.Bytes, &w.All.Frames, &w.All.Bytes, &w.Shut, &w.Silent, &w.Unanswered, &w.ProbeDue}
+			return []any{
+				&w.Own.Frames, &w.Own.Bytes, &w.All.Frames, &w.All.Bytes, &w.Shut, &w.Silent, &w.Unanswered, &w.ProbeDue,
+				&w.Source, &w.Paired,
+			}
 		}, windowQuery, flow.Consumer, flow.Type, interval(patience), interval(probeGap), FrameOverhead, format)
 	}
 	window, err := read()
@@ -72,7 +76,7 @@ const windowQuery = `
 	       (SELECT count(*) FROM (
 	            SELECT FROM amends.outbox WHERE silent AND ` + unanswered + ` AND consumer = $1 AND type = $2
 	            ORDER BY send_time LIMIT 100) few),
-	       probe_due
+	       probe_due, (SELECT source FROM amends.identity WHERE single), (SELECT paired_with FROM amends.consumers WHERE name = $1)
 	FROM flow, (
 		SELECT count(*) FILTER (WHERE f.type = $2), coalesce(sum(size + $5) FILTER (WHERE f.type = $2), 0),
 		       count(*), coalesce(sum(size + $5), 0)

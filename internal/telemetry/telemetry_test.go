@@ -44,7 +44,7 @@ type watched struct {
 func watch(t *testing.T) watched {
 	t.Helper()
 	t.Parallel()
-	w := watched{Rig: rig.New(t, outbox.Consumer{ResendAfter: time.Hour}), t: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
+	w := watched{Rig: rig.New(t, outbox.Consumer{ResendAfter: time.Hour}).Pair(), t: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
 	w.traces = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(w.spans))
 	w.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(w.reader))
 	log := testenv.Logger(t)

@@ -90,8 +90,8 @@ func (b bare) DecodeReply(frame []byte) (Reply, error) {
 		return Reply{}, errors.New("it is not an integer")
 	}
 	return Reply{
-		Header{ID: bareID(id), Consumer: b.consumer, Sequence: strconv.FormatInt(id, 10)},
-		Outcome{Verdict: message.Applied},
+		Header:  Header{ID: bareID(id), Consumer: b.consumer, Sequence: strconv.FormatInt(id, 10)},
+		Outcome: Outcome{Verdict: message.Applied},
 	}, nil
 }
 

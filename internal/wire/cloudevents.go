@@ -37,16 +37,19 @@ type jsonFrame struct {
 	Deadline      time.Time       `json:"expirytime,omitzero"`
 	Revoked       bool            `json:"revoked,omitempty"`
 	Oldest        time.Time       `json:"oldest,omitzero"`
+	Recipient     urn             `json:"recipient,omitzero"`
+	Pairing       bool            `json:"pairing,omitempty"`
 	Data          json.RawMessage `json:"data"`
 }
 
 type jsonReply struct {
 	jsonHeader
-	Verdict message.Verdict `json:"verdict,omitempty"`
-	Result  json.RawMessage `json:"result,omitempty"`
-	Reason  string          `json:"reason,omitempty"`
-	Error   *string         `json:"error,omitempty"`
-	Dead    bool            `json:"dead,omitempty"`
+	Responder urn             `json:"responder,omitzero"`
+	Verdict   message.Verdict `json:"verdict,omitempty"`
+	Result    json.RawMessage `json:"result,omitempty"`
+	Reason    string          `json:"reason,omitempty"`
+	Error     *string         `json:"error,omitempty"`
+	Dead      bool            `json:"dead,omitempty"`
 	// Code is raw, so that a code of any JSON type cannot make a reply unreadable.
 	Code json.RawMessage `json:"code,omitempty"`
 }
@@ -64,6 +67,7 @@ func (cloudEvents) EncodeFrame(f Frame) ([]byte, error) {
 		SpecVersion: specVersion, jsonHeader: f.json(),
 		Type: f.Type, Time: f.Time.UTC(), Key: f.Key, CorrelationID: f.CorrelationID, Traceparent: f.Traceparent,
 		Deadline: storable(f.Deadline), Revoked: f.Revoked, Oldest: storable(f.Oldest), Data: f.Data,
+		Recipient: urn{f.Database}, Pairing: f.Pairing,
 	})
 }
 
@@ -76,8 +80,8 @@ func (cloudEvents) DecodeFrame(frame []byte) (Frame, error) {
 		return Frame{}, errors.New(`its specversion is not "1.0"`)
 	}
 	f := Frame{
-		Header: j.header(),
-		Type:   j.Type, Time: storable(j.Time), Key: j.Key, CorrelationID: j.CorrelationID, Traceparent: j.Traceparent,
+		Header: j.header(j.Recipient), Pairing: j.Pairing,
+		Type: j.Type, Time: storable(j.Time), Key: j.Key, CorrelationID: j.CorrelationID, Traceparent: j.Traceparent,
 		Deadline: storable(j.Deadline), Revoked: j.Revoked, Oldest: storable(j.Oldest), Data: j.Data,
 	}
 	if f.Data == nil {
@@ -87,8 +91,8 @@ func (cloudEvents) DecodeFrame(frame []byte) (Frame, error) {
 }
 
 func (cloudEvents) EncodeReply(r Reply) ([]byte, error) {
-	j := jsonReply{jsonHeader: r.json(), Verdict: r.Verdict, Result: r.Result, Reason: r.Reason, Dead: r.Dead}
-	if r.Verdict == "" {
+	j := jsonReply{jsonHeader: r.json(), Responder: urn{r.Database}, Verdict: r.Verdict, Result: r.Result, Reason: r.Reason, Dead: r.Dead}
+	if r.Verdict == "" && !r.Declined {
 		j.Error = &r.Error
 	}
 	if r.Code != "" {
@@ -102,7 +106,7 @@ func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
 	if err := unmarshal(frame, &j); err != nil {
 		return Reply{}, err
 	}
-	r := Reply{Header: j.header(), Outcome: Outcome{Verdict: j.Verdict}}
+	r := Reply{Header: j.header(j.Responder), Outcome: Outcome{Verdict: j.Verdict}}
 	switch {
 	case j.Verdict == message.Applied:
 		if string(j.Result) != "null" {
@@ -112,6 +116,8 @@ func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
 		r.Reason = Clean(j.Reason)
 	case j.Verdict == "" && j.Error != nil:
 		r.Error, r.Dead, r.Code = Clean(*j.Error), j.Dead, knownCode(j.Code)
+	case j.Verdict == "" && r.Database != uuid.Nil:
+		r.Declined = true
 	default:
 		return Reply{}, errors.New("it has neither a known verdict nor an error")
 	}
@@ -131,8 +137,8 @@ func (h Header) json() jsonHeader {
 	return jsonHeader{h.ID, urn{h.Source}, h.Consumer, h.Sequence, int32(h.Attempt)}
 }
 
-func (j jsonHeader) header() Header {
-	return Header{j.ID, j.Source.UUID, j.Consumer, j.Sequence, int(j.Attempt)}
+func (j jsonHeader) header(database urn) Header {
+	return Header{j.ID, j.Source.UUID, j.Consumer, j.Sequence, int(j.Attempt), database.UUID}
 }
 
 func (h Header) check() error {

@@ -26,6 +26,9 @@ type Header struct {
 	Consumer string
 	Sequence string
 	Attempt  int
+	// Database is the identity of the consumer's database: the one that a frame is
+	// for, or that a reply is from. It is the nil UUID where none is stated.
+	Database uuid.UUID
 }
 
 // A Frame is one send of a message.
@@ -38,6 +41,8 @@ type Frame struct {
 	Traceparent   string
 	Deadline      time.Time
 	Revoked       bool
+	// Pairing asks a consumer that has an identity to state it, and to do nothing else.
+	Pairing bool
 	// Oldest promises that the source holds no earlier message for the consumer.
 	Oldest time.Time
 	Data   json.RawMessage
@@ -46,7 +51,7 @@ type Frame struct {
 // BlankRevoke returns a revoke of f without whatever could make f unsendable.
 // A time that no frame can carry becomes one that no purge reaches.
 func (f Frame) BlankRevoke() Frame {
-	revoke := Frame{Header: f.Header, Type: f.Type, Time: f.Time, Revoked: true}
+	revoke := Frame{Header: f.Header, Type: f.Type, Time: f.Time, Revoked: true, Pairing: f.Pairing}
 	if CheckName("type", f.Type) != nil {
 		revoke.Type = "amends.unsendable"
 	}
@@ -84,6 +89,8 @@ const (
 type Reply struct {
 	Header
 	Outcome
+	// Declined means that the reply has no outcome, and only states its Database.
+	Declined bool
 }
 
 // A Codec is one format.

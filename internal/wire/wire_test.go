@@ -41,6 +41,28 @@ var sampleReplies = map[string]Outcome{
 
 var bareSale = bare{consumer: "sell", messageType: "Sale"}
 
+func TestIdentitiesAreWrittenAsDocumented(t *testing.T) {
+	const database = `"urn:uuid:1952c210-80ad-412c-af2c-81f2b3afa7bc"`
+	named, unpaired := sample, sample
+	named.Database, unpaired.Pairing = uuid.MustParse("1952c210-80ad-412c-af2c-81f2b3afa7bc"), true
+	for field, frame := range map[string]Frame{`"recipient":` + database: named, `"pairing":true`: unpaired} {
+		for _, frame := range []Frame{frame, frame.BlankRevoke()} {
+			text, err := cloudEvents{}.EncodeFrame(frame)
+			read, unread := cloudEvents{}.DecodeFrame(text)
+			if err != nil || unread != nil || !strings.Contains(string(text), field) || read.Header != frame.Header || read.Pairing != frame.Pairing {
+				t.Errorf("%s should have %s, and reads as %+v: %v, %v", text, field, read, err, unread)
+			}
+		}
+	}
+	text, decline := "{"+sampleHeader+`,"responder":`+database+"}", Reply{Header: named.Header, Declined: true}
+	if got, err := (cloudEvents{}).EncodeReply(decline); err != nil || string(got) != text {
+		t.Errorf("got  %s, %v\nwant %s", got, err, text)
+	}
+	if got, err := (cloudEvents{}).DecodeReply([]byte(text)); err != nil || !reflect.DeepEqual(got, decline) {
+		t.Errorf("%s reads as %+v, %v", text, got, err)
+	}
+}
+
 func TestFramesAndRepliesAreWrittenAsDocumented(t *testing.T) {
 	for want, codec := range map[string]Codec{sampleFrame: cloudEvents{}, sampleBare: bareSale} {
 		if got, err := codec.EncodeFrame(sample); err != nil || string(got) != want {
@@ -48,7 +70,7 @@ func TestFramesAndRepliesAreWrittenAsDocumented(t *testing.T) {
 		}
 	}
 	for fields, outcome := range sampleReplies {
-		text, reply := "{"+sampleHeader+","+fields+"}", Reply{sample.Header, outcome}
+		text, reply := "{"+sampleHeader+","+fields+"}", Reply{Header: sample.Header, Outcome: outcome}
 		if got, err := (cloudEvents{}).EncodeReply(reply); err != nil || string(got) != text {
 			t.Errorf("got  %s, %v\nwant %s", got, err, text)
 		}
@@ -110,7 +132,7 @@ func FuzzDecodeFrame(f *testing.F) {
 				!storableText(frame.Type+frame.Key+frame.CorrelationID+frame.Traceparent) {
 				t.Fatalf("%T accepts %+v", codec, frame)
 			}
-			answer, err := codec.EncodeReply(Reply{frame.Header, Outcome{Verdict: message.Applied}})
+			answer, err := codec.EncodeReply(Reply{Header: frame.Header, Outcome: Outcome{Verdict: message.Applied}})
 			reply, unread := codec.DecodeReply(answer)
 			if err != nil || unread != nil || reply.Header != frame.Header {
 				t.Fatalf("%+v is answered as %+v: %v, %v", frame.Header, reply.Header, err, unread)

@@ -34,6 +34,8 @@ type courier struct {
 	ledger  *ledger
 	codec   wire.Codec
 	replies chan answer
+	// database is the identity that the frames name.
+	database uuid.UUID
 	// held has the threads of messages that were given up on, and silent the types
 	// that went unanswered. No later message of either is sent.
 	held   map[thread]bool
@@ -52,6 +54,10 @@ func newCourier(a *auditor, l *ledger, r Repair) *courier {
 func (c *courier) deliver(ctx context.Context, rest []store.Heard) error {
 	if len(rest) == 0 {
 		return nil
+	}
+	var err error
+	if c.database, err = c.recipient(ctx); err != nil {
+		return fmt.Errorf("repair %s: %w", c.ledger.Name, err)
 	}
 	var listener sync.WaitGroup
 	defer listener.Wait()
@@ -91,6 +97,9 @@ func (c *courier) listen(ctx context.Context, ready loop.Signal) error {
 	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode, Group: "repair." + uuid.NewString()}
 	return c.transport.Subscribe(ctx, replies, message.Listener{Ready: ready.Wake, Frame: func(frame []byte) {
 		reply, err := c.codec.DecodeReply(frame)
+		if reply.Declined || reply.Database != uuid.Nil && reply.Database != c.database {
+			return
+		}
 		digest := sha256.Sum256(reply.Result)
 		if reply.Result = nil; err == nil && reply.Source == c.ledger.inlet.Source && reply.Consumer == c.ledger.Name {
 			select {
@@ -112,8 +121,11 @@ func (c *courier) pack(ctx context.Context, tx *store.Tx, rest []store.Heard) (b
 			break
 		}
 		p := &parcel{Discrepancy: lost(h), threads: threads, done: true, frame: wire.Frame{
-			Header: wire.Header{ID: h.ID, Source: c.ledger.inlet.Source, Consumer: h.Consumer, Sequence: strconv.FormatInt(h.Row, 10), Attempt: h.Attempt},
-			Type:   h.Type, Time: h.Time, Key: h.Key, CorrelationID: h.CorrelationID, Revoked: h.Verdict == message.Rejected,
+			Header: wire.Header{
+				ID: h.ID, Source: c.ledger.inlet.Source, Consumer: h.Consumer, Sequence: strconv.FormatInt(h.Row, 10), Attempt: h.Attempt,
+				Database: c.database,
+			},
+			Type: h.Type, Time: h.Time, Key: h.Key, CorrelationID: h.CorrelationID, Revoked: h.Verdict == message.Rejected,
 		}}
 		batch = append(batch, p)
 		if p.Detail = c.obstacle(p); p.Detail != "" {

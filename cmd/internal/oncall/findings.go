@@ -43,6 +43,7 @@ func (d *diagnosis) find(kind string, needsPerson bool, command, format string, 
 func (f *facts) diagnose(s Status) []Finding {
 	d := diagnosis{facts: f}
 	d.servers()
+	d.ownIdentity()
 	for i, c := range s.Consumers {
 		d.subject = Finding{Consumer: c.Name}
 		d.delivery(c, f.backlogs[i])
@@ -89,6 +90,10 @@ func (d *diagnosis) delivery(c ConsumerStatus, b store.Backlog) {
 	}
 	if c.Paused {
 		d.find("paused", false, "worker consumers resume "+shellWord(c.Name), "%s is paused, with %s pending. When it is ready, resume it.", c.Name, Plural(c.Pending, "message"))
+		return
+	}
+	// These are the true cause of any silence, and have findings of their own.
+	if d.identity.Moved || d.otherDatabase(c.Name) {
 		return
 	}
 	types, silence := d.silence(c.Name)

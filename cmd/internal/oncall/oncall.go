@@ -6,6 +6,7 @@
 package oncall
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -27,6 +28,7 @@ type Desk struct {
 	db        *store.DB
 	peers     []peer
 	transport message.Transport
+	log       *slog.Logger
 	// long is the age at which a transaction is a finding.
 	long time.Duration
 }
@@ -50,6 +52,7 @@ func New(db *sql.DB, config Config) *Desk {
 		Sagas:     saga.New(db, saga.Config{Logger: config.Logger, Unprepared: true}),
 		db:        store.New(db, store.Options{Unprepared: true}),
 		transport: config.Transport,
+		log:       cmp.Or(config.Logger, slog.Default()),
 		long:      longTransaction,
 	}
 	for _, p := range config.Peers {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 )
@@ -36,6 +37,8 @@ type facts struct {
 	holders   []store.Holder
 	unrouted  []store.Unrouted
 	marks     []store.Mark
+	identity  store.Identity
+	conflicts store.IdentityConflicts
 	apps      []store.AppFinding
 
 	subscribed map[string]bool
@@ -47,6 +50,9 @@ func (d *Desk) Status(ctx context.Context) (Status, error) {
 	var f facts
 	err := view(ctx, d.db, func(tx *store.Tx) error {
 		if err := f.readMessages(ctx, tx); err != nil {
+			return err
+		}
+		if err := f.readIdentity(ctx, tx); err != nil {
 			return err
 		}
 		return f.readRest(ctx, tx, d.long)
@@ -127,6 +133,9 @@ func (d *Desk) subscribed(ctx context.Context, consumers []store.Consumer) (map[
 	subscribed := map[string]bool{}
 	for _, c := range consumers {
 		n, err := transport.Subscribers(ctx, message.Channel{Name: c.SendChannel, Mode: c.Mode, Group: c.Name})
+		if err == nil && n == 0 && c.Mode == message.Streams {
+			n, err = transport.Subscribers(ctx, message.Channel{Name: c.SendChannel, Mode: c.Mode, Group: identity.OwnGroup(c.Name, c.Paired)})
+		}
 		if err != nil {
 			return subscribed, err
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/settings"
@@ -22,6 +24,7 @@ type consumersCommands struct {
 	Unroute unrouteCommand       `cmd:"" help:"Stop sending new events of these types to a consumer."`
 	Pause   pauseCommand         `cmd:"" help:"Hold a consumer's messages in the outbox."`
 	Resume  resumeCommand        `cmd:"" help:"Lift a pause."`
+	Pair    pairCommand          `cmd:"" help:"Pair a consumer with another database."`
 }
 
 type consumer struct {
@@ -36,6 +39,7 @@ type consumer struct {
 	ResendAfter  string         `json:"resend_after"`
 	RetryAfter   string         `json:"retry_after"`
 	MaxFailures  int            `json:"max_failures"`
+	PairedWith   string         `json:"paired_with,omitempty"`
 }
 
 func readConsumers(ctx context.Context, tx *store.Tx) ([]consumer, error) {
@@ -52,7 +56,10 @@ func readConsumers(ctx context.Context, tx *store.Tx) ([]consumer, error) {
 	for i, c := range declared {
 		all[i] = consumer{
 			c.Name, c.Paused, oncall.OrEmpty(events[c.Name]), c.SendChannel, c.ReplyChannel, c.Mode, c.Format, c.BareType,
-			c.ResendAfter.String(), c.RetryAfter.String(), c.MaxFailures,
+			c.ResendAfter.String(), c.RetryAfter.String(), c.MaxFailures, "",
+		}
+		if c.Paired != uuid.Nil {
+			all[i].PairedWith = c.Paired.String()
 		}
 	}
 	return all, err
@@ -64,10 +71,10 @@ func (o output) printConsumers(env *program.Env, all []consumer) error {
 			p.row(noConsumers)
 			return
 		}
-		p.row("CONSUMER", "PAUSED", "TRANSPORT", "FORMAT", "SEND", "REPLY", "RESEND", "RETRY", "FAILURES", "EVENTS")
+		p.row("CONSUMER", "PAUSED", "TRANSPORT", "FORMAT", "SEND", "REPLY", "RESEND", "RETRY", "FAILURES", "EVENTS", "PAIRED")
 		for _, c := range all {
 			p.row(c.Name, c.Paused, c.Transport, c.Format, c.SendChannel, c.ReplyChannel, c.ResendAfter, c.RetryAfter,
-				c.MaxFailures, strings.Join(c.Events, ", "))
+				c.MaxFailures, strings.Join(c.Events, ", "), c.PairedWith)
 		}
 	})
 }

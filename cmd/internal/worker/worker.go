@@ -31,6 +31,7 @@ type commands struct {
 	Messages  messagesCommands       `cmd:"" help:"Look at messages, and act on those that are stuck."`
 	Sagas     sagasCommands          `cmd:"" help:"Look at sagas, and act on those that are stuck."`
 	Consumers consumersCommands      `cmd:"" help:"Declare, route and pause consumers."`
+	Identity  identityCommands       `cmd:"" help:"Show the database's identity, or give a copy its own."`
 	Actions   actionsCommand         `cmd:"" help:"List what operators have done, newest first."`
 	Migrate   program.MigrateCommand `cmd:"" help:"Create or update the engine's tables."`
 

@@ -1,0 +1,256 @@
+package identity_test
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/redispub"
+)
+
+func TestACopyOfASenderRelaysNothing(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s *site) {
+		original, _ := s.trade()
+		s.send(s.Sender, 1, outbox.NotBefore(time.Now().Add(time.Hour)))
+		db := s.restore(s.SenderURL)
+		s.send(db, 5)
+		rig.Exec(t, db, `UPDATE amends.outbox SET revoked = true, due_time = now() WHERE due_time > now()`)
+
+		copied := s.sender(db).await(identity.ErrCopy)
+		copied.awaitLog("this database is a copy")
+		rig.Must(t, original.ready())
+		rig.Exec(t, s.Sender, `UPDATE amends.outbox SET due_time = now()`)
+		s.send(s.Sender, 10)
+		s.Drained()
+		rig.Expect(t, s.Receiver, 12, countSales)
+		rig.Expect(t, s.Receiver, 12, countInbox)
+
+		// The record outlasts both processes.
+		original.stop()
+		copied.stop()
+		s.sender(db).await(identity.ErrCopy)
+		rig.Expect(t, db, 0, `SELECT sum(attempt) FROM amends.outbox`)
+	})
+}
+
+func TestACopyOfAConsumerAnswersNothing(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s *site) {
+		s.trade()
+		db := s.restore(s.ReceiverURL)
+		copied := s.consumer(db)
+		s.send(s.Sender, 10)
+		copied.await(identity.ErrCopy)
+		for range 10 {
+			s.send(s.Sender, 1)
+			s.Drained()
+		}
+		rig.Expect(t, s.Receiver, 21, countSales)
+		rig.Expect(t, db, 1, countInbox)
+	})
+}
+
+func TestAnyProcessOfTheOriginalIsHeardByAnyOfTheCopy(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, message.PubSub)
+	s.consumer(s.Receiver).await(nil)
+	// This Outbox has no consumers, and so shares no channel with the Inbox.
+	db := s.restore(s.ReceiverURL)
+	s.sender(db).await(identity.ErrCopy)
+	s.consumer(db).await(identity.ErrCopy)
+}
+
+func TestShortLivedSendersOnACopyFail(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, message.PubSub)
+	s.trade()
+	for name, send := range map[string]func(*sql.DB, *outbox.Outbox) error{
+		"Flush": func(_ *sql.DB, out *outbox.Outbox) error { return out.Flush(t.Context()) },
+		"Drain": func(db *sql.DB, out *outbox.Outbox) error {
+			return jobs.Drain(t.Context(), db, out, jobs.DrainConfig{Silence: time.Hour})
+		},
+	} {
+		db := s.restore(s.SenderURL)
+		s.send(db, 1)
+		for range 2 { // Before it is recorded, and after.
+			if err := send(db, s.outbox(db, testenv.Logger(t))); !errors.Is(err, identity.ErrCopy) {
+				t.Errorf("%s gives %v", name, err)
+			}
+		}
+		rig.Expect(t, db, 0, `SELECT attempt FROM amends.outbox`)
+	}
+}
+
+func TestMovedDatabasesGoOnUnaided(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s *site) {
+		sender, consumer := s.trade()
+		sender.stop()
+		consumer.stop()
+		s.send(s.Sender, 3)
+		senderDB, consumerDB, flushedDB := s.restore(s.SenderURL), s.restore(s.ReceiverURL), s.otherSender()
+
+		// Processes of one database do not take each other for the original.
+		start := time.Now()
+		processes := []*process{s.sender(senderDB), s.sender(senderDB), s.consumer(consumerDB), s.consumer(consumerDB)}
+		rig.Must(t, s.outbox(flushedDB, testenv.Logger(t)).Flush(t.Context()))
+		for _, p := range processes {
+			p.await(nil)
+		}
+		if waited := time.Since(start); waited < 10*time.Second {
+			t.Errorf("they listened for only %s", waited)
+		}
+		rig.Must(t, jobs.Drain(t.Context(), senderDB, s.outbox(senderDB, testenv.Logger(t)), jobs.DrainConfig{Now: true}))
+		rig.Expect(t, consumerDB, 4, countSales)
+		for _, db := range []*sql.DB{senderDB, consumerDB, flushedDB} {
+			rig.Expect(t, db, true, `SELECT database_oid = oid FROM amends.identity, pg_database WHERE datname = current_database()`)
+		}
+	})
+}
+
+// otherSender returns a database that was moved from another server, with the same OID.
+func (s *site) otherSender() *sql.DB {
+	db, _ := rig.Database(s.t)
+	rig.Exec(s.t, db, `UPDATE amends.identity SET system_identifier = 1, database_oid = oid FROM pg_database WHERE datname = current_database()`)
+	if id, err := store.New(db, store.Options{}).Identity(s.t.Context()); err != nil || !id.Moved {
+		s.t.Fatalf("another system identifier gives %+v, %v", id, err)
+	}
+	return db
+}
+
+func TestAMovedDatabaseDoesNotTakeAnOutageForSilence(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, message.PubSub)
+	s.trade()
+	db := s.restore(s.SenderURL)
+	s.Redis.Kill()
+	copied := s.sender(db)
+	copied.awaitLog("cannot listen for its original; retrying")
+	// The warning repeats after ten seconds.
+	testenv.Eventually(t, "the time to listen has passed", func() bool {
+		copied.mu.Lock()
+		defer copied.mu.Unlock()
+		return strings.Count(copied.log.String(), "cannot listen for its original; retrying") > 1
+	})
+	rig.Must(t, s.Redis.Start())
+	copied.await(identity.ErrCopy)
+}
+
+func TestACopyWithItsOwnIdentityDoesNotSendWhatItInherited(t *testing.T) {
+	inBothModes(t, func(t *testing.T, s *site) {
+		sender, _ := s.trade()
+		sender.stop()
+		s.send(s.Sender, 3)
+		db := s.restore(s.SenderURL)
+		s.sender(s.Sender)
+		s.Drained()
+		copied := s.sender(db).await(identity.ErrCopy)
+
+		rig.Must(t, store.New(db, store.Options{}).InTx(t.Context(), func(tx *store.Tx) error {
+			_, err := tx.RenewIdentity(t.Context(), uuid.New())
+			return err
+		}))
+		testenv.Eventually(t, "the copy is ready", func() bool { return copied.ready() == nil })
+		s.send(db, 2)
+		rig.Await(t, db, 3, `SELECT count(*) FROM amends.outbox`)
+		rig.Expect(t, db, 3, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE 'inherited%'`)
+		rig.Expect(t, s.Receiver, 6, countSales)
+	})
+}
+
+func TestACopyWithNoStoredValuesIsADuplicateAndNeitherYields(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, message.PubSub)
+	db := s.restore(s.SenderURL) // Nothing has run on it yet.
+	first, second := s.sender(s.Sender).await(nil), s.sender(db).await(nil)
+	for db, p := range map[*sql.DB]*process{s.Sender: first, db: second} {
+		rig.Await(t, db, true, `SELECT duplicate_time IS NOT NULL FROM amends.identity`)
+		p.awaitLog("two live databases have one identity")
+		rig.Expect(t, db, false, isCopy)
+		rig.Must(t, p.ready())
+	}
+}
+
+// These are the two forms of ACL in docs/scaling.md.
+const (
+	commands = `+ping +publish +subscribe +pubsub|numsub +eval +time +exists +del +pexpire +memory|usage +xadd +xlen +xtrim
+		+xreadgroup +xinfo|groups +xinfo|consumers +xgroup|create +xgroup|destroy +xgroup|delconsumer`
+	wholeNamespace = `&prod:* ~prod:* ` + commands
+	ownChannels    = `&prod:amends.shop.send &prod:amends.shop.success ~prod:amends.shop.send ~prod:amends.shop.success ` + commands
+)
+
+func TestCopiesAreFoundUnderEitherDocumentedACL(t *testing.T) {
+	t.Parallel()
+	for name, rules := range map[string]string{"namespace": wholeNamespace, "channels": ownChannels} {
+		t.Run(name, func(t *testing.T) {
+			inBothModes(t, func(t *testing.T, s *site) {
+				s.useACL(rules)
+				sender, _ := s.trade()
+				senderDB, consumerDB := s.restore(s.SenderURL), s.restore(s.ReceiverURL)
+				copies := []*process{s.sender(senderDB), s.consumer(consumerDB)}
+				for _, p := range copies {
+					p.await(identity.ErrCopy)
+				}
+
+				sender.stop()
+				movedDB := s.restore(s.SenderURL)
+				s.send(movedDB, 1)
+				s.sender(movedDB).await(nil)
+				rig.Await(t, s.Receiver, 2, countSales)
+			})
+		})
+	}
+}
+
+func (s *site) useACL(rules string) {
+	admin := redis.NewClient(&redis.Options{Addr: s.Redis.Addr()})
+	defer admin.Close()
+	rig.Must(s.t, admin.ACLSetUser(s.t.Context(), "amends", strings.Fields("on >secret resetchannels "+rules)...).Err())
+	transport, err := redispub.Open("redis://amends:secret@"+s.Redis.Addr(), redispub.Namespace("prod"))
+	rig.Must(s.t, err)
+	s.t.Cleanup(func() { _ = transport.Close() })
+	s.transport = transport
+}
+
+func TestAnOrdinaryRoleFindsACopyWithOrWithoutTheSystemIdentifier(t *testing.T) {
+	t.Parallel()
+	pg := testenv.Postgres(t)
+	s := newSite(t, message.PubSub)
+	s.trade()
+	for i, revoke := range []string{``, `REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC`} {
+		role := fmt.Sprint("service", i)
+		address, err := pg.CreateDatabase(t.Context(), role)
+		rig.Must(t, err)
+		admin := open(t, address)
+		s.restoreInto(admin, address, s.SenderURL)
+		// The two servers may have drawn the same OID.
+		rig.Exec(t, admin, `UPDATE amends.identity SET database_oid = 1`)
+		rig.Exec(t, admin, `CREATE ROLE `+role+` LOGIN PASSWORD 'secret'; GRANT USAGE ON SCHEMA amends TO `+role+`;
+			GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA amends TO `+role+`;`+revoke)
+		u, err := url.Parse(address)
+		rig.Must(t, err)
+		u.User = url.UserPassword(role, "secret")
+		db := open(t, u.String())
+		rig.Expect(t, db, revoke == "", `SELECT amends.system_identifier() IS NOT NULL`)
+		s.sender(db).await(identity.ErrCopy)
+	}
+}
+
+func open(t *testing.T, url string) *sql.DB {
+	db, err := sql.Open("postgres", url)
+	rig.Must(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}

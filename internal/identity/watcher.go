@@ -1,0 +1,172 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+)
+
+// Durations are counted in rounds, so that a process that was frozen does not take
+// the time for silence.
+const (
+	roundGap = time.Second
+	// listenRounds is how long a moved database listens for its original.
+	listenRounds = 10
+	// answerRounds is how long an original announces itself after it last heard another server.
+	answerRounds = 3
+	// duplicateRounds is how often another original must be heard before it is recorded.
+	// Just after a failover, one presence from the old server can still arrive.
+	duplicateRounds = 3
+)
+
+// A watcher is the loop of a running Guard. Each round reads the identity, and only
+// then announces it. So a process whose database is gone silences no successor.
+type watcher struct {
+	guard *Guard
+	// last is what the previous round read.
+	last store.Identity
+	// listened counts the rounds in a row in which a moved database was announced.
+	listened int
+	// announcements is how many an original still has to make.
+	announcements int
+	// duplicates counts the rounds that heard another original, since it was last
+	// recorded or fell silent.
+	duplicates int
+}
+
+// round returns the wait until the next one.
+func (w *watcher) round(ctx context.Context) time.Duration {
+	g := w.guard
+	identity, err := g.read(ctx)
+	if err != nil {
+		// The state stands, so an outage never silences an original.
+		w.listened = 0
+		if ctx.Err() == nil {
+			g.setTrouble(err)
+		}
+		if g.currentState().role == unread {
+			return loop.Pause
+		}
+		return roundGap
+	}
+	if identity.ID != w.last.ID || identity.Server != w.last.Server || roleOf(identity) != roleOf(w.last) {
+		*w = watcher{guard: g, announcements: 1}
+	}
+	w.last = identity
+	g.enter(identity)
+
+	switch n := g.takeNews(identity.Server); roleOf(identity) {
+	case original:
+		w.answer(ctx, n)
+	case moved:
+		decided, err := w.listen(ctx, n)
+		if decided {
+			return 0
+		}
+		if errors.Is(err, errNotSubscribed) {
+			return loop.Pause
+		}
+		if g.setTrouble(err); err != nil && ctx.Err() == nil {
+			g.repeats.Warn("this database was restored or moved, and cannot listen for its original; retrying", "error", err)
+		}
+	}
+	return roundGap
+}
+
+// answer is an original's round. It announces itself when it starts, and for as long
+// as it hears another server. Two originals thus keep each other announcing.
+func (w *watcher) answer(ctx context.Context, n news) {
+	g := w.guard
+	switch {
+	case w.last.ReadOnly:
+		// A standby or a fenced server takes no messages, and so is nobody's rival.
+		w.announcements = 1
+		return
+	case n.otherServer:
+		w.announcements = answerRounds
+	case n.resubscribed:
+		w.announcements = max(w.announcements, 1)
+	case w.announcements == 0:
+		w.duplicates = 0
+		return
+	}
+	if g.announce(ctx, presence{Identity: w.last.ID, Server: w.last.Server, Original: true}) == nil {
+		w.announcements--
+	}
+	if n.otherOriginal {
+		w.duplicates++
+	}
+	if w.duplicates < duplicateRounds {
+		return
+	}
+	w.duplicates = 0
+	g.repeats.Warn("two live databases have one identity, so messages can be lost or doubled: stop one, and see `worker status`",
+		"identity", w.last.ID)
+	err := g.db.InTx(ctx, func(tx *store.Tx) error { return tx.NoteDuplicate(ctx, w.last.ID) })
+	warn(ctx, g.repeats, "cannot record that another database has this identity", err)
+}
+
+// listen is a moved database's round. It reports whether it has found out what the database is.
+func (w *watcher) listen(ctx context.Context, n news) (decided bool, err error) {
+	if n.resubscribed {
+		// An answer may have been missed.
+		w.listened = 0
+	}
+	switch {
+	case n.otherOriginal:
+		err = w.guard.update(ctx, w.last, func(tx *store.Tx) error { return tx.SetCopy(ctx, true) })
+	case w.listened >= listenRounds:
+		if _, err = w.guard.usableChannels(); err == nil {
+			err = w.guard.update(ctx, w.last, func(tx *store.Tx) error { return tx.AdoptIdentity(ctx) })
+		}
+	default:
+		w.listened++
+		if err = w.guard.announce(ctx, presence{Identity: w.last.ID, Server: w.last.Server}); err != nil {
+			w.listened = 0
+		}
+		return false, err
+	}
+	return err == nil, err
+}
+
+// read returns the identity. If it belongs to no database yet, this one takes it.
+func (g *Guard) read(ctx context.Context) (store.Identity, error) {
+	identity, err := g.db.Identity(ctx)
+	if err == nil && !identity.Stored && !identity.ReadOnly {
+		unstored := g.update(ctx, identity, func(tx *store.Tx) error { return tx.AdoptIdentity(ctx) })
+		warn(ctx, g.repeats, "cannot store which database this is, so a copy of it would not know itself", unstored)
+	}
+	return identity, err
+}
+
+// update changes the identity, unless another process has since it was read.
+func (g *Guard) update(ctx context.Context, read store.Identity, change func(*store.Tx) error) error {
+	return g.db.InTx(ctx, func(tx *store.Tx) error {
+		now, err := tx.LockIdentity(ctx)
+		if err != nil || now.ID != read.ID || now.Server != read.Server || now.Stored != read.Stored || roleOf(now) != roleOf(read) {
+			return err
+		}
+		return change(tx)
+	})
+}
+
+// enter makes an identity the Guard's state, and logs a change.
+func (g *Guard) enter(identity store.Identity) {
+	now := roleOf(identity)
+	previous := g.setState(identity.ID, now)
+	if previous.role == now && previous.id == identity.ID {
+		return
+	}
+	g.setTrouble(nil)
+	switch {
+	case now == moved:
+		g.log.Info(ErrListening.Error(), "identity", identity.ID)
+	case now == copied:
+		g.log.Error(ErrCopy.Error(), "identity", identity.ID)
+	case previous.role != unread:
+		g.log.Info("the identity belongs to this database now", "identity", identity.ID)
+	}
+}
