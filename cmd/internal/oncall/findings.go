@@ -59,6 +59,7 @@ func (f *facts) diagnose(s Status) []Finding {
 	for _, job := range s.Jobs {
 		d.job(job)
 	}
+	d.missingRetentions()
 	for _, u := range s.Unrouted {
 		d.find("unrouted", false, "worker consumers route CONSUMER "+shellWord(u.Type),
 			"%s of type %s went to nobody. If someone should hear the next, route it.", Plural(u.Count, "event"), u.Type)

@@ -22,24 +22,25 @@ const (
 
 // facts are what a Status is made from.
 type facts struct {
-	now       time.Time
-	declared  []store.Consumer
-	backlogs  []store.Backlog
-	oldest    map[string]store.Message
-	window    time.Duration
-	drains    []store.Drain
-	pulses    []store.Pulse
-	errors    map[string][]CommonError
-	keys      map[string][]BlockingKey
-	tallies   []store.SagaTally
-	runs      []store.Run
-	neglected []string
-	holders   []store.Holder
-	unrouted  []store.Unrouted
-	marks     []store.Mark
-	identity  store.Identity
-	conflicts store.IdentityConflicts
-	apps      []store.AppFinding
+	now        time.Time
+	declared   []store.Consumer
+	backlogs   []store.Backlog
+	oldest     map[string]store.Message
+	window     time.Duration
+	drains     []store.Drain
+	pulses     []store.Pulse
+	errors     map[string][]CommonError
+	keys       map[string][]BlockingKey
+	tallies    []store.SagaTally
+	runs       []store.Run
+	retentions map[string]time.Duration
+	neglected  []string
+	holders    []store.Holder
+	unrouted   []store.Unrouted
+	marks      []store.Mark
+	identity   store.Identity
+	conflicts  store.IdentityConflicts
+	apps       []store.AppFinding
 
 	subscribed map[string]bool
 	redisErr   error
@@ -97,6 +98,9 @@ func (f *facts) readRest(ctx context.Context, tx *store.Tx, long time.Duration) 
 		return err
 	}
 	if f.runs, err = tx.Runs(ctx); err != nil {
+		return err
+	}
+	if f.retentions, err = tx.Retentions(ctx); err != nil {
 		return err
 	}
 	if f.neglected, err = tx.Neglected(ctx, resendPatience); err != nil {
