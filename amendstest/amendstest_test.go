@@ -121,6 +121,26 @@ func TestASenderShowsWhatWasCommittedAndReportsWhatCannotSettle(t *testing.T) {
 	}
 }
 
+func TestApplyRunsOnAppliedForAMessageSentFromSQL(t *testing.T) {
+	t.Parallel()
+	db, _ := rig.Database(t)
+	with, without := amendstest.NewSender(t, db, outbox.Consumer{Name: "a"}), amendstest.NewSender(t, db)
+	ping, runs := message.Define[int, int]("Ping"), 0
+	check(t, outbox.OnApplied(with.Outbox, ping, func(context.Context, message.Tx, outbox.Applied[int, int]) error {
+		runs++
+		return nil
+	}))
+	rig.Exec(t, db, `SELECT amends.send('a', 'Ping', '1') FROM generate_series(1, 2)`)
+	sent := with.Sent()
+
+	check(t, with.Apply(sent[0], 1))
+	err := without.Apply(sent[1], 1)
+
+	if runs != 1 || fmt.Sprint(err) != "no handler is registered for applied Ping" {
+		t.Errorf("the handler ran %d times, and a sender without it got %v", runs, err)
+	}
+}
+
 func TestSendWorksInATransactionFromPgx(t *testing.T) {
 	t.Parallel()
 	pq, url := rig.Database(t)

@@ -95,8 +95,10 @@ func (s *Sender) Reject(m Sent, reason string) error {
 
 func (s *Sender) answer(m Sent, o wire.Outcome) error {
 	s.t.Helper()
-	if !s.hears(m, o.Verdict) {
-		return errors.New("no handler is registered for " + string(o.Verdict) + " " + m.Type)
+	registered := s.hears(m, o.Verdict)
+	unhandled := errors.New("no handler is registered for " + string(o.Verdict) + " " + m.Type)
+	if !registered && (o.Verdict == message.Rejected || m.listener != "") {
+		return unhandled
 	}
 	ctx, stop := context.WithTimeout(s.t.Context(), patience)
 	var running sync.WaitGroup
@@ -125,15 +127,21 @@ func (s *Sender) answer(m Sent, o wire.Outcome) error {
 			return nil
 		case status.Verdict != "" && status.Error != "":
 			return errors.New(status.Error)
+		case status.Verdict != "" && !registered:
+			// Another Outbox on this database has an OnApplied handler for the type.
+			return unhandled
 		}
 	}
 }
 
-// hears reports whether the Outbox has the handler that a verdict needs, if any.
+// hears reports whether the Outbox has a handler for a verdict.
 func (s *Sender) hears(m Sent, verdict message.Verdict) bool {
 	if name, ok := strings.CutPrefix(m.listener, "@"); ok {
 		return errors.Is(outbox.Listen(s.Outbox, name, nil), attempt.ErrRegistered)
 	}
-	return verdict == message.Applied ||
-		errors.Is(outbox.OnRejected(s.Outbox, message.Define[any, any](m.Type), nil), attempt.ErrRegistered)
+	messageType := message.Define[any, any](m.Type)
+	if verdict == message.Applied {
+		return errors.Is(outbox.OnApplied(s.Outbox, messageType, nil), attempt.ErrRegistered)
+	}
+	return errors.Is(outbox.OnRejected(s.Outbox, messageType, nil), attempt.ErrRegistered)
 }

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -27,7 +29,34 @@ func checkType(name string) error {
 	return wire.CheckName("type", name)
 }
 
-type verdictHandler func(context.Context, message.Tx, *store.Unsettled) error
+// sagaLockTimeout is how long a saga's verdict waits for its instance, which is
+// locked while a step runs. The verdict is then put off, so that it does not take
+// a place that other instances' verdicts need.
+const sagaLockTimeout = 50 * time.Millisecond
+
+// A handler is the code for some verdicts, with its types erased.
+type handler struct {
+	handle  func(context.Context, message.Tx, *store.Unsettled) error
+	timeout time.Duration
+	// concurrency is not positive if the default applies.
+	concurrency int
+	// lockTimeout, if set, limits each wait for a lock. Reaching it is no failure.
+	lockTimeout time.Duration
+}
+
+// A HandlerOption adjusts one verdict handler.
+type HandlerOption func(*handler)
+
+// Timeout limits each run of the handler. When it is up, the handler's context
+// ends and the run is a failure. The default is the Config's HandlerTimeout.
+func Timeout(d time.Duration) HandlerOption { return func(h *handler) { h.timeout = d } }
+
+// Concurrency limits how many verdicts the handler runs at once in this process.
+// Each handler has its own limit, so a slow one delays no other.
+//
+// The default is 8. On a pool with SetMaxOpenConns it may be lower: a handler gets
+// at most a quarter of the pool, and all handlers together about half.
+func Concurrency(n int) HandlerOption { return func(h *handler) { h.concurrency = n } }
 
 // Rejected is a message that had no effect on its consumer, and never will.
 type Rejected[P any] struct {
@@ -55,33 +84,40 @@ type Applied[P, R any] struct {
 }
 
 // OnRejected registers the handler that makes amends for a rejected message of
-// type t. It runs in the transaction that settles the message, which it may
-// share with other handlers. If it fails, that is rolled back and tried again
-// with backoff, for as long as it takes.
+// type t. It runs in the transaction that settles the message, which no other
+// message shares. If it fails, that is rolled back and tried again with backoff,
+// for as long as it takes.
+//
+// The handler runs on several messages at once: see [Concurrency]. It gets the
+// messages of one [Key] one at a time and in order, except that a message in
+// backoff does not hold up the next.
 //
 // A rejected message stays in the outbox until some process has such a handler,
 // or an operator dismisses it. Registering twice, or after Run, is an error.
-func OnRejected[P, R any](o *Outbox, t message.Type[P, R], handle func(context.Context, message.Tx, Rejected[P]) error) error {
+func OnRejected[P, R any](o *Outbox, t message.Type[P, R], handle func(context.Context, message.Tx, Rejected[P]) error, options ...HandlerOption) error {
 	return o.register(t.Name(), checkType(t.Name()), handle != nil, func(ctx context.Context, tx message.Tx, u *store.Unsettled) error {
 		m := Rejected[P]{ID: u.ID, Consumer: u.Consumer, Key: u.Key, Reason: u.Reason, Revoked: u.Revoked}
 		if err := wire.Unmarshal("payload", u.Payload, &m.Payload); err != nil {
 			return err
 		}
 		return handle(ctx, tx, m)
-	}, message.Rejected)
+	}, options, message.Rejected)
 }
 
 // OnApplied registers a handler for applied messages of type t, which runs as
-// that of [OnRejected] does. Send marks a message as needing it, so register it
-// in every process that sends t, before it sends.
-func OnApplied[P, R any](o *Outbox, t message.Type[P, R], handle func(context.Context, message.Tx, Applied[P, R]) error) error {
+// that of [OnRejected] does.
+//
+// [Outbox.Run] stores in the database that t has this handler. From then on every
+// applied message of type t waits for it, whichever process or SQL statement sent
+// the message. Only `worker handlers remove` ends that.
+func OnApplied[P, R any](o *Outbox, t message.Type[P, R], handle func(context.Context, message.Tx, Applied[P, R]) error, options ...HandlerOption) error {
 	return o.register(t.Name(), checkType(t.Name()), handle != nil, func(ctx context.Context, tx message.Tx, u *store.Unsettled) error {
 		m := Applied[P, R]{ID: u.ID, Consumer: u.Consumer, Key: u.Key}
 		if err := errors.Join(wire.Unmarshal("payload", u.Payload, &m.Payload), wire.Unmarshal("result", u.Result, &m.Result)); err != nil {
 			return err
 		}
 		return handle(ctx, tx, m)
-	}, message.Applied)
+	}, options, message.Applied)
 }
 
 // A Decision is either verdict on a message of any type.
@@ -104,22 +140,27 @@ type Decision struct {
 // hears only its own verdicts. The handler runs as that of [OnRejected] does.
 //
 // A name belongs to the database, not the process, and "saga" is package saga's.
-func Listen(o *Outbox, name string, handle func(context.Context, message.Tx, Decision) error) error {
+func Listen(o *Outbox, name string, handle func(context.Context, message.Tx, Decision) error, options ...HandlerOption) error {
+	if name == store.SagaListener {
+		options = append(slices.Clip(options), func(h *handler) { h.lockTimeout = sagaLockTimeout })
+	}
 	badName := cmp.Or(wire.CheckName("listener", name), wire.CheckName("listener", listenerPrefix+name))
 	return o.register(listenerPrefix+name, badName, handle != nil, func(ctx context.Context, tx message.Tx, u *store.Unsettled) error {
 		return handle(ctx, tx, Decision{
 			ID: u.ID, Consumer: u.Consumer, Type: u.Type, Key: u.Key, Reference: u.Reference, Payload: u.Payload,
 			Verdict: u.Verdict, Result: u.Result, Reason: u.Reason, Revoked: u.Revoked,
 		})
-	}, message.Applied, message.Rejected)
+	}, options, message.Applied, message.Rejected)
 }
 
-func (o *Outbox) register(name string, badName error, given bool, handler verdictHandler, verdicts ...message.Verdict) error {
+func (o *Outbox) register(name string, badName error, given bool,
+	handle func(context.Context, message.Tx, *store.Unsettled) error, options []HandlerOption, verdicts ...message.Verdict,
+) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	err := badName
 	switch {
-	case o.handlers[store.Hearer{Name: name, Verdict: verdicts[0]}] != nil:
+	case o.handlers[store.HandlerKey{Name: name, Verdict: verdicts[0]}] != nil:
 		err = attempt.ErrRegistered
 	case !given:
 		err = errors.New("it is nil")
@@ -129,9 +170,35 @@ func (o *Outbox) register(name string, badName error, given bool, handler verdic
 	if err != nil {
 		return fmt.Errorf("register a handler for %s %.255q: %w", verdicts[0], name, err)
 	}
+	h := &handler{handle: handle}
+	for _, option := range options {
+		option(h)
+	}
+	if h.timeout <= 0 {
+		h.timeout = o.handlerTimeout
+	}
 	for _, verdict := range verdicts {
-		o.handlers[store.Hearer{Name: name, Verdict: verdict}] = handler
+		o.handlers[store.HandlerKey{Name: name, Verdict: verdict}] = h
 		o.hearsApplied = o.hearsApplied || verdict == message.Applied
+	}
+	return nil
+}
+
+// storeAppliedHandlers tells every process that records verdicts which types
+// have an OnApplied handler here.
+func (o *Outbox) storeAppliedHandlers(ctx context.Context) error {
+	var types []string
+	for key := range o.handlers {
+		if key.Verdict == message.Applied && !strings.HasPrefix(key.Name, listenerPrefix) {
+			types = append(types, key.Name)
+		}
+	}
+	if len(types) == 0 {
+		return nil
+	}
+	slices.Sort(types)
+	if err := o.db.InTx(ctx, func(tx *store.Tx) error { return tx.AddAppliedHandlers(ctx, types) }); err != nil {
+		return fmt.Errorf("store the types that have OnApplied handlers: %w", err)
 	}
 	return nil
 }

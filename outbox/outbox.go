@@ -50,7 +50,8 @@ type Config struct {
 	// docs/telemetry.md lists. Where one is nil, there are none.
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
-	// HandlerTimeout limits each run of a verdict handler. The default is 30s.
+	// HandlerTimeout limits each run of a verdict handler that has no [Timeout]
+	// of its own. The default is 30s.
 	HandlerTimeout time.Duration
 	// ShutdownTimeout is how long work in progress may go on after the context
 	// of Run has ended. The default is 5s.
@@ -68,16 +69,16 @@ type Outbox struct {
 	repeats   *report.Repeats
 	database  *report.Outage
 	guard     *identity.Guard
-	runner    attempt.Runner
 	telemetry *telemetry.Kit
 
+	handlerTimeout  time.Duration
 	shutdownTimeout time.Duration
 
 	declared  loop.Signal // a consumer was declared
 	unsettled loop.Signal // a verdict may wait for a handler
 
 	mu       sync.RWMutex
-	handlers map[store.Hearer]verdictHandler
+	handlers map[store.HandlerKey]*handler
 	sealed   bool             // Run has been called, so handlers no longer changes
 	links    map[string]*link // by consumer; nil unless running
 	routes   []store.Flow
@@ -94,11 +95,11 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		repeats:   report.NewRepeats(log),
 		database:  report.NewOutage(log, "PostgreSQL"),
 		guard:     identity.NewGuard(engine, transport, log),
-		runner:    attempt.Runner{DB: engine, Log: log, Timeout: cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout)},
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),
+		handlerTimeout:  cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout),
 		shutdownTimeout: config.ShutdownTimeout,
-		handlers:        map[store.Hearer]verdictHandler{},
+		handlers:        map[store.HandlerKey]*handler{},
 	}
 }
 

@@ -41,7 +41,7 @@ func rule(c *store.Consumer, rows map[uuid.UUID]store.Undecided, batch replies) 
 			// Every replica may report a failure, and any frame may be repeated.
 			if !row.Dead && row.FailedAttempt < reply.Attempt && reply.Attempt <= row.Attempt {
 				r.failures[id] = store.Failure{
-					Attempt: reply.Attempt, Error: reply.Error,
+					Attempt: reply.Attempt, Error: reply.Error, Code: reply.Code,
 					Wait: loop.Backoff(c.RetryAfter, maxRetryWait, row.Failures+1),
 					Dead: reply.Dead || row.Failures+1 >= c.MaxFailures,
 				}

@@ -74,10 +74,17 @@ func (o *Outbox) Run(ctx context.Context) error {
 	var r roster
 	var nudged time.Time // when the settler was last told to look
 	var busy bool        // whether the last poll found rows to send, as the next likely will
+	var stored bool      // whether the OnApplied handlers are stored
 	pool := report.Pool{Log: o.log, Stats: o.db.Stats}
 	for ctx.Err() == nil {
 		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {
+			if !stored {
+				if err := o.storeAppliedHandlers(ctx); err != nil {
+					return err
+				}
+				stored = true
+			}
 			if !busy && o.idle(ctx, &r) {
 				return nil
 			}

@@ -161,8 +161,9 @@ func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option)
 		option(&d)
 	}
 	o.mu.RLock()
-	_, hearsApplied := o.handlers[store.Hearer{Name: d.Type, Verdict: message.Applied}]
+	_, hearsApplied := o.handlers[store.HandlerKey{Name: d.Type, Verdict: message.Applied}]
 	o.mu.RUnlock()
+	// The flag covers a Send before Run, and a verdict that the first release records.
 	d.AppliedHandler = hearsApplied || d.Listener != ""
 
 	if d.Listener == listenerPrefix {

@@ -2,125 +2,193 @@ package outbox
 
 import (
 	"context"
-	"fmt"
-	"maps"
+	"database/sql"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
-	"github.com/amends/amends/internal/wire"
-	"github.com/amends/amends/message"
 )
 
 const (
-	// settleLimit bounds the verdicts that share a transaction.
-	settleLimit = 32
-	// settleGap is the least time between the looks that the poll asks for. They
+	// listLimit is how many of a handler's due verdicts are listed at a time.
+	listLimit = 256
+	// settleGap is the least time between the listings that the poll asks for. They
 	// find the verdicts that another process stored, and those whose backoff is over.
 	settleGap = 150 * time.Millisecond
-	// maxSettleWait caps the backoff of a failing verdict handler.
-	maxSettleWait = time.Minute
+	// maxDefaultConcurrency is a handler's default on a large or unbounded pool.
+	maxDefaultConcurrency = 8
 )
 
-// A settler runs the handlers of verdicts that are stored in the outbox.
+// defaultConcurrency gives each of n handlers at most a quarter of a bounded pool,
+// and all of them together about half. So slow handlers leave connections free.
+func defaultConcurrency(pool sql.DBStats, n int) int {
+	size := pool.MaxOpenConnections
+	if size <= 0 {
+		return maxDefaultConcurrency
+	}
+	return max(min(maxDefaultConcurrency, size/4, (size/2+n-1)/n), 1)
+}
+
+// A settler starts the handlers of the verdicts that are stored in the outbox.
+// Each handler has its own lane, so a slow one delays no other. Only the goroutine
+// of run uses the lanes.
 type settler struct {
-	out     *Outbox
-	hearers []store.Hearer
-	// alone is how many verdicts still get a transaction each, after a shared
-	// one failed. So a failure is only ever laid on a handler that ran alone.
-	alone int
+	out      *Outbox
+	started  time.Time
+	lanes    map[*handler]*lane
+	finished chan finishedRun
+}
+
+// A lane is one handler's verdicts.
+type lane struct {
+	handler     *handler
+	concurrency int
+	// queue holds the listed verdicts that have not started, oldest first.
+	queue   []store.DueVerdict
+	running map[orderKey]uuid.UUID
+	// stale means that a new listing may find more, and truncated that the last
+	// listing reached its limit.
+	stale, truncated bool
+}
+
+// An orderKey is equal for verdicts that must not run at the same time: those of
+// one consumer and key.
+type orderKey struct {
+	consumer, key string
+	id            uuid.UUID // of a message that has no key
+}
+
+func orderKeyOf(v store.DueVerdict) orderKey {
+	if v.Key == "" {
+		return orderKey{consumer: v.Consumer, id: v.ID}
+	}
+	return orderKey{consumer: v.Consumer, key: v.Key}
+}
+
+type finishedRun struct {
+	lane *lane
+	key  orderKey
+	// handled means that the verdict has settled or was postponed.
+	handled bool
+	err     error
 }
 
 func newSettler(o *Outbox) *settler {
-	return &settler{out: o, hearers: slices.Collect(maps.Keys(o.handlers))}
+	s := &settler{out: o, started: time.Now(), lanes: map[*handler]*lane{}, finished: make(chan finishedRun)}
+	for _, h := range o.handlers {
+		s.lanes[h] = &lane{handler: h, concurrency: h.concurrency, running: map[orderKey]uuid.UUID{}, stale: true}
+	}
+	for _, l := range s.lanes {
+		if l.concurrency <= 0 {
+			l.concurrency = defaultConcurrency(o.db.Stats(), len(s.lanes))
+		}
+	}
+	return s
 }
 
+// run starts handlers until ctx ends, and then waits for those that are running.
+// They go on under work.
 func (s *settler) run(ctx, work context.Context) {
 	for ctx.Err() == nil {
-		limit := settleLimit
-		if s.alone > 0 {
-			limit, s.alone = 1, s.alone-1
+		if err := s.list(ctx); err != nil {
+			s.out.trouble(ctx, "cannot list verdicts; retrying", err)
+			loop.Sleep(ctx, loop.Pause)
 		}
-		// Taking turns at the front keeps one handler's backlog from starving the rest.
-		s.hearers = append(s.hearers[1:], s.hearers[0])
-
-		rows, err := s.settle(work, limit)
-		switch {
-		case err != nil && len(rows) > 1:
-			s.alone = len(rows)
-		case err != nil:
-			if len(rows) == 1 && work.Err() == nil {
-				err = s.postpone(work, &rows[0], err)
+		for _, l := range s.lanes {
+			s.start(ctx, work, l)
+		}
+		select {
+		case r := <-s.finished:
+			s.finish(ctx, r)
+		case <-s.out.unsettled:
+			for _, l := range s.lanes {
+				l.stale = true
 			}
-			if err != nil {
-				s.out.trouble(ctx, "cannot settle verdicts; retrying", err)
-				loop.Sleep(ctx, loop.Pause)
-			}
-		case len(rows) < limit:
-			s.alone = 0
-			s.out.unsettled.Wait(ctx, time.Hour)
+		case <-ctx.Done():
+		}
+	}
+	for _, l := range s.lanes {
+		for len(l.running) > 0 {
+			s.finish(ctx, <-s.finished)
 		}
 	}
 }
 
-// settle deletes up to limit rows and runs their handlers, in one transaction.
-// It returns the rows that it tried. Their locks decide which process settles
-// each, and the delete that it is settled once.
-func (s *settler) settle(ctx context.Context, limit int) (rows []store.Unsettled, err error) {
-	err = s.out.db.InTx(ctx, func(tx *store.Tx) (err error) {
-		if rows, err = tx.LockUnsettled(ctx, s.hearers, limit); err != nil {
-			return err
+// list refills, with one query, the lanes that have room and nothing to start.
+func (s *settler) list(ctx context.Context) error {
+	var keys []store.HandlerKey
+	for key, h := range s.out.handlers {
+		if l := s.lanes[h]; l.stale && len(l.running) < l.concurrency && l.next() < 0 {
+			keys = append(keys, key)
 		}
-		tx.AllowIdle(s.out.runner.Timeout)
-		if len(rows) > 1 {
-			tx.LimitLockWait(attempt.SharedLockWait)
-		}
-		byConsumer := map[string][]uuid.UUID{}
-		for i := range rows {
-			byConsumer[rows[i].Consumer] = append(byConsumer[rows[i].Consumer], rows[i].ID)
-		}
-		for consumer, ids := range byConsumer {
-			if err := tx.Settle(ctx, consumer, ids, nil); err != nil {
-				return err
-			}
-		}
-		for i := range rows {
-			if err := s.handle(ctx, tx, &rows[i]); err != nil {
-				return err
-			}
-		}
+	}
+	if len(keys) == 0 {
 		return nil
+	}
+	due, err := store.Get(ctx, s.out.db, func(tx *store.Tx) ([]store.DueVerdict, error) {
+		return tx.DueVerdicts(ctx, keys, listLimit, time.Since(s.started))
 	})
-	return rows, err
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		l := s.lanes[s.out.handlers[key]]
+		l.queue, l.stale = nil, false
+	}
+	// A listener's applied and rejected verdicts are listed separately.
+	slices.SortStableFunc(due, func(a, b store.DueVerdict) int { return a.DueTime.Compare(b.DueTime) })
+	listed := map[*lane]int{}
+	for _, v := range due {
+		l := s.lanes[s.out.handlers[v.Handler]]
+		listed[l]++
+		l.truncated = listed[l] >= listLimit
+		if l.running[orderKeyOf(v)] != v.ID {
+			l.queue = append(l.queue, v)
+		}
+	}
+	return nil
 }
 
-func (s *settler) handle(ctx context.Context, tx *store.Tx, row *store.Unsettled) error {
-	handler := s.out.handlers[store.Hearer{Name: row.Hearer, Verdict: row.Verdict}]
-	ctx, end := s.out.telemetry.Settle(ctx, row)
-	err := s.out.runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
-		func(ctx context.Context, tx message.Tx) error { return handler(ctx, tx, row) })
-	end(err)
-	return err
+// next returns the place in the queue of the first verdict that may start, or -1.
+func (l *lane) next() int {
+	return slices.IndexFunc(l.queue, func(v store.DueVerdict) bool {
+		_, busy := l.running[orderKeyOf(v)]
+		return !busy
+	})
 }
 
-// postpone records why a row was not settled, and makes it wait. It does so
-// whoever's fault that was: a verdict never goes dead, and one that always meets
-// contention must not stay first in line.
-func (s *settler) postpone(ctx context.Context, row *store.Unsettled, cause error) error {
-	failure := store.Failure{
-		Error: wire.Clean(fmt.Sprint(cause)),
-		Wait:  loop.Backoff(max(row.RetryAfter, time.Millisecond), maxSettleWait, row.Failures+1),
+// start starts as many of a lane's verdicts as it has room for.
+func (s *settler) start(ctx, work context.Context, l *lane) {
+	for len(l.running) < l.concurrency && ctx.Err() == nil {
+		i := l.next()
+		if i < 0 {
+			return
+		}
+		v := l.queue[i]
+		l.queue = slices.Delete(l.queue, i, i+1)
+		l.running[orderKeyOf(v)] = v.ID
+		go func() {
+			handled, err := verdictRun{s.out, l.handler, v}.run(ctx, work)
+			s.finished <- finishedRun{l, orderKeyOf(v), handled, err}
+		}()
 	}
-	err := s.out.db.InTx(ctx, func(tx *store.Tx) error {
-		return tx.Fail(ctx, row.Consumer, map[uuid.UUID]store.Failure{row.ID: failure})
-	})
-	if err == nil {
-		s.out.repeats.Warn("a verdict's handler failed; retrying with backoff", "consumer", row.Consumer, "type", row.Type,
-			"message", row.ID, "verdict", row.Verdict, "correlation_id", row.CorrelationID, "error", failure.Error)
+}
+
+func (s *settler) finish(ctx context.Context, r finishedRun) {
+	l := r.lane
+	delete(l.running, r.key)
+	switch {
+	case r.err != nil:
+		// The poll asks for a new listing, so an outage is not retried in a tight loop.
+		s.out.trouble(ctx, "cannot settle a verdict; retrying", r.err)
+		l.queue = nil
+	case !r.handled:
+		// Another process has the verdict. The later ones of its key must not overtake it.
+		l.queue = slices.DeleteFunc(l.queue, func(v store.DueVerdict) bool { return orderKeyOf(v) == r.key })
+	case l.truncated && len(l.queue) == 0:
+		l.stale, l.truncated = true, false
 	}
-	return err
 }

@@ -45,7 +45,7 @@ func TestARejectionWaitsForAProcessThatHasItsHandler(t *testing.T) {
 	s.books(0, 1)
 }
 
-func TestAnAppliedVerdictWaitsOnlyIfItsSenderHasAHandler(t *testing.T) {
+func TestAnAppliedVerdictWaitsForItsSendersHandlerEvenBeforeThatHasRun(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	s.seller(nil)

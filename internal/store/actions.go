@@ -14,6 +14,7 @@ const (
 	KindMessage  = "message"
 	KindConsumer = "consumer"
 	KindSaga     = "saga"
+	KindHandler  = "handler"
 )
 
 // An Action is what an operator did to one thing.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/wire"
 )
 
 // A Backlog is what the outbox holds for one consumer.
@@ -33,6 +35,8 @@ type Backlog struct {
 	Unheard time.Duration `db:"unheard"`
 	// LastSend is that of the latest frame that is still unanswered.
 	LastSend sql.NullTime `db:"last_send"`
+	// BelowHorizon is one of the dead messages that the consumer can no longer decide.
+	BelowHorizon uuid.NullUUID `db:"below_horizon"`
 }
 
 // Backlogs returns the backlog of each consumer that is declared or has rows, by name.
@@ -56,6 +60,7 @@ func (tx *Tx) Backlogs(ctx context.Context, since time.Time) ([]Backlog, error) 
 			       count(*) FILTER (WHERE failures > 0) AS failing,
 			       count(*) FILTER (WHERE create_time >= $1) AS arrived, max(send_time) AS sent,
 			       min(create_time) FILTER (WHERE isfinite(create_time)) AS oldest,
+			       min(message_id::text) FILTER (WHERE state = 'dead' AND error_code = $2) AS below_horizon,
 			       min(due_time) FILTER (WHERE send_time IS NULL AND parked_behind IS NULL) AS due
 			FROM amends.outbox GROUP BY consumer, state)
 		SELECT coalesce(c.name, o.consumer) AS consumer, bool_or(paused IS TRUE) AS paused,
@@ -66,8 +71,8 @@ func (tx *Tx) Backlogs(ctx context.Context, since time.Time) ([]Backlog, error) 
 		       `+age(`min(oldest)`)+` AS oldest, min(oldest) AS oldest_time,
 		       `+age(`min(due) FILTER (WHERE state = 'pending')`)+` AS unsent,
 		       `+age(`min(due) FILTER (WHERE `+decided+`)`)+` AS unheard,
-		       max(sent) FILTER (WHERE isfinite(sent)) AS last_send
-		FROM amends.consumers c FULL JOIN o ON o.consumer = c.name GROUP BY 1 ORDER BY 1`, since)
+		       max(sent) FILTER (WHERE isfinite(sent)) AS last_send, min(below_horizon) AS below_horizon
+		FROM amends.consumers c FULL JOIN o ON o.consumer = c.name GROUP BY 1 ORDER BY 1`, since, wire.BelowHorizon)
 }
 
 // scan is survey for a query that may pass millions of rows once, where compiling

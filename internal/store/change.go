@@ -68,8 +68,7 @@ type target struct {
 	revoked        bool
 	appliedHandler bool
 	listened       bool
-	// forgotten means that its consumer has purged what it knew of that time.
-	forgotten bool
+	errorCode      wire.Code
 	// format is empty if its consumer is not declared.
 	format message.Format
 }
@@ -77,13 +76,13 @@ type target struct {
 func (t *target) fields() []any {
 	return []any{
 		&t.ID, &t.Consumer, &t.row, &t.state, finite(&t.updated), &t.failures, &t.sent, &t.revoked, &t.appliedHandler,
-		&t.listened, orZero(&t.forgotten), orZero(&t.format),
+		&t.listened, orZero(&t.errorCode), orZero(&t.format),
 	}
 }
 
 const selectTargets = `
 	SELECT message_id, consumer, id, state, update_time, failures, attempt > 0 AND parked_behind IS NULL, revoked,
-	       applied_handler, listener IS NOT NULL, strpos(error, 'purge horizon') > 0,
+	       ` + needsAppliedHandler + `, listener IS NOT NULL, error_code,
 	       (SELECT format FROM amends.consumers WHERE name = o.consumer)
 	FROM amends.outbox o WHERE ` + picked
 
@@ -92,7 +91,7 @@ func (t *target) decided() bool { return !t.dead() && t.state != "pending" }
 
 // revocable reports whether a revoke is still a way to a verdict.
 func (t *target) revocable() bool {
-	return !t.forgotten && !t.revoked && t.format != "" && t.format != message.Bare
+	return t.errorCode != wire.BelowHorizon && !t.revoked && t.format != "" && t.format != message.Bare
 }
 
 // refusal returns why the change is not safe or not of use for a row, or "".

@@ -41,10 +41,10 @@ func (tx *Tx) LockUndecided(ctx context.Context, consumer string, ids []uuid.UUI
 			&u.Age, &u.Traceparent, &u.CorrelationID,
 		}
 	}, `
-		SELECT message_id, type, key IS NOT NULL, state = 'dead', applied_handler, attempt, failed_attempt, failures,
+		SELECT message_id, type, key IS NOT NULL, state = 'dead', `+needsAppliedHandler+`, attempt, failed_attempt, failures,
 		       CASE WHEN isfinite(create_time) THEN greatest(date_part('epoch', statement_timestamp() - create_time), 0) ELSE 0 END,
 		       coalesce(traceparent, ''), coalesce(CASE WHEN traceparent IS NOT NULL THEN correlation_id END, '')
-		FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) AND `+undecided+`
+		FROM amends.outbox o WHERE consumer = $1 AND message_id = ANY ($2) AND `+undecided+`
 		FOR UPDATE SKIP LOCKED`, consumer, idArray(ids))
 	byID := make(map[uuid.UUID]Undecided, len(rows))
 	for _, row := range rows {
@@ -105,7 +105,7 @@ func (tx *Tx) Hold(ctx context.Context, consumer string, verdicts map[uuid.UUID]
 		SET (state, result, reason) = (
 		        SELECT verdict, result::json, reason
 		        FROM jsonb_to_record($3::jsonb -> message_id::text) AS v (verdict text, result text, reason text)),
-		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, revoked = `+revokedOrLate+`,
+		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, error_code = NULL, revoked = `+revokedOrLate+`,
 		    due_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, rows.ids(), rows)
 	return err
@@ -148,6 +148,7 @@ type Failure struct {
 	Error   string        `json:"error"`
 	Wait    time.Duration `json:"wait"`
 	Dead    bool          `json:"dead"`
+	Code    wire.Code     `json:"code,omitempty"`
 }
 
 // Fail counts a failure on each locked row, and makes it wait or go dead.
@@ -158,10 +159,11 @@ func (tx *Tx) Fail(ctx context.Context, consumer string, failures map[uuid.UUID]
 	rows := perRow[Failure](failures)
 	_, err := tx.exec(ctx, `
 		UPDATE amends.outbox o
-		SET (state, error, failed_attempt, due_time) = (
-		        SELECT CASE WHEN f.dead THEN 'dead' ELSE o.state END, f.error, greatest(f.attempt, o.failed_attempt),
+		SET (state, error, error_code, failed_attempt, due_time) = (
+		        SELECT CASE WHEN f.dead THEN 'dead' ELSE o.state END, f.error, f.code, greatest(f.attempt, o.failed_attempt),
 		               clock_timestamp() + make_interval(secs => f.wait / 1e9)
-		        FROM jsonb_to_record($3::jsonb -> o.message_id::text) AS f (attempt integer, error text, wait float8, dead boolean)),
+		        FROM jsonb_to_record($3::jsonb -> o.message_id::text)
+		             AS f (attempt integer, error text, code text, wait float8, dead boolean)),
 		    failures = failures + 1, send_time = NULL, parked_behind = NULL, update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, rows.ids(), rows)
 	return err

@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/google/uuid"
@@ -11,18 +13,54 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// A Hearer names a verdict handler: the listener that a message was sent for,
-// or else its type, and the verdict that it hears.
-type Hearer struct {
+// A HandlerKey says which handler a verdict is for.
+type HandlerKey struct {
+	// Name is the listener that the message was sent for, or else its type.
 	Name    string
 	Verdict message.Verdict
+}
+
+// A DueVerdict is a stored verdict whose handler may run now.
+type DueVerdict struct {
+	Handler HandlerKey
+	ID      uuid.UUID
+	Flow
+	Key           string
+	CorrelationID string
+	DueTime       time.Time
+	// MayHaveRun means that its handler has failed, or that it was stored before
+	// the caller started.
+	MayHaveRun bool
+	// Failures counts those of the verdict's handler.
+	Failures   int
+	RetryAfter time.Duration
+}
+
+// DueVerdicts returns the oldest due verdicts of each handler, up to limit for
+// each, and locks nothing. uptime is how long the caller has been running.
+func (tx *Tx) DueVerdicts(ctx context.Context, handlers []HandlerKey, limit int, uptime time.Duration) ([]DueVerdict, error) {
+	return collect(ctx, tx, func(v *DueVerdict) []any {
+		return []any{
+			&v.Handler.Name, &v.Handler.Verdict, &v.ID, &v.Consumer, &v.Type, orZero(&v.Key), orZero(&v.CorrelationID),
+			finite(&v.DueTime), &v.MayHaveRun, &v.Failures, orZero(&v.RetryAfter),
+		}
+	}, `
+		SELECT h.name, h.verdict, o.*, (SELECT `+nanoseconds("retry_after")+` FROM amends.consumers WHERE name = o.consumer)
+		FROM unnest($1::text[], $2::text[]) AS h (name, verdict), LATERAL (
+			SELECT message_id, consumer, type, key, correlation_id, due_time,
+			       error IS NOT NULL OR update_time < statement_timestamp() - $4::interval, failures
+			FROM amends.outbox
+			WHERE state IN ('applied', 'rejected') AND coalesce(listener, type) = h.name AND state = h.verdict
+			  AND due_time <= statement_timestamp()
+			ORDER BY due_time LIMIT $3) o`,
+		column(handlers, func(h *HandlerKey) string { return h.Name }),
+		column(handlers, func(h *HandlerKey) string { return string(h.Verdict) }), limit, interval(uptime))
 }
 
 // An Unsettled is a locked row whose verdict waits for its handler.
 type Unsettled struct {
 	ID uuid.UUID
 	Flow
-	Hearer        string
 	Reference     string
 	Key           string
 	CorrelationID string
@@ -30,30 +68,36 @@ type Unsettled struct {
 	Payload       json.RawMessage
 	Revoked       bool
 	wire.Outcome
-	// Failures counts those of the verdict's handler.
-	Failures   int
-	RetryAfter time.Duration
 }
 
-// LockUnsettled locks due rows whose verdicts these handlers hear, the first
-// handler's first.
-func (tx *Tx) LockUnsettled(ctx context.Context, hearers []Hearer, limit int) ([]Unsettled, error) {
-	return collect(ctx, tx, func(u *Unsettled) []any {
+// LockUnsettled locks a verdict's row. It returns nil if the row has settled, is
+// no longer due, or is locked by someone else.
+func (tx *Tx) LockUnsettled(ctx context.Context, v DueVerdict) (*Unsettled, error) {
+	// As an expression, the state cannot draw the plan away from the primary key.
+	row, err := one(ctx, tx, func(u *Unsettled) []any {
 		return []any{
-			&u.ID, &u.Consumer, &u.Type, &u.Hearer, orZero(&u.Reference), orZero(&u.Key), orZero(&u.CorrelationID),
+			&u.ID, &u.Consumer, &u.Type, orZero(&u.Reference), orZero(&u.Key), orZero(&u.CorrelationID),
 			orZero(&u.Traceparent), rawJSON(&u.Payload), &u.Revoked, &u.Verdict, rawJSON(&u.Result), orZero(&u.Reason),
-			&u.Failures, orZero(&u.RetryAfter),
 		}
 	}, `
-		SELECT o.*, (SELECT `+nanoseconds("retry_after")+` FROM amends.consumers WHERE name = o.consumer)
-		FROM unnest($1::text[], $2::text[]) AS h (name, verdict), LATERAL (
-			SELECT message_id, consumer, type, h.name, reference, key, correlation_id, traceparent, payload, revoked,
-			       state, result, reason, failures
-			FROM amends.outbox
-			WHERE state IN ('applied', 'rejected') AND coalesce(listener, type) = h.name AND state = h.verdict
-			  AND due_time <= statement_timestamp()
-			ORDER BY due_time LIMIT $3 FOR UPDATE SKIP LOCKED) o
-		LIMIT $3`,
-		column(hearers, func(h *Hearer) string { return h.Name }),
-		column(hearers, func(h *Hearer) string { return string(h.Verdict) }), limit)
+		SELECT message_id, consumer, type, reference, key, correlation_id, traceparent, payload, revoked, state, result, reason
+		FROM amends.outbox
+		WHERE consumer = $1 AND message_id = $2 AND state || '' = $3 AND due_time <= statement_timestamp()
+		FOR UPDATE SKIP LOCKED`, v.Consumer, v.ID, v.Handler.Verdict)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return &row, nil
+}
+
+// DelayVerdict makes a stored verdict wait for d, and counts no failure.
+func (tx *Tx) DelayVerdict(ctx context.Context, v DueVerdict, d time.Duration) error {
+	tx.expendable()
+	_, err := tx.exec(ctx, `
+		UPDATE amends.outbox SET due_time = clock_timestamp() + $3::interval
+		WHERE consumer = $1 AND message_id = $2`, v.Consumer, v.ID, interval(d))
+	return err
 }

@@ -56,6 +56,9 @@ func (f *facts) diagnose(s Status) []Finding {
 	}
 	d.subject = Finding{}
 	d.applications()
+	for _, h := range s.AppliedHandlers {
+		d.appliedHandler(h)
+	}
 	for _, job := range s.Jobs {
 		d.job(job)
 	}
@@ -130,9 +133,8 @@ func (d *diagnosis) failures(c ConsumerStatus, b store.Backlog) {
 	if len(c.Errors) > 0 {
 		cause = fmt.Sprintf(" Its commonest error is %q.", c.Errors[0].Error)
 	}
-	forgotten := slices.IndexFunc(c.Errors, func(e CommonError) bool { return strings.Contains(e.Error, "purge horizon") })
-	if forgotten >= 0 && c.Dead > 0 {
-		d.find("horizon", true, fmt.Sprintf("worker messages resolve %s --consumer %s --verdict VERDICT", c.Errors[forgotten].Example, shellWord(c.Name)),
+	if b.BelowHorizon.Valid {
+		d.find("horizon", true, fmt.Sprintf("worker messages resolve %s --consumer %s --verdict VERDICT", b.BelowHorizon.UUID, shellWord(c.Name)),
 			"%s has dead messages from before its purge horizon, which no retry can decide. Find out from its own tables what became of each, and record that.", c.Name)
 	}
 	if c.Dead > 0 {

@@ -19,6 +19,8 @@ type Status struct {
 	Sagas    []SagaStatus     `json:"sagas"`
 	Jobs     []JobStatus      `json:"jobs"`
 	Unrouted []store.Unrouted `json:"unrouted,omitempty"`
+	// AppliedHandlers are the types whose applied messages wait for an OnApplied handler.
+	AppliedHandlers []store.AppliedHandler `json:"applied_handlers,omitempty"`
 	// Sources are those that send to consumers in this database.
 	Sources []store.Mark `json:"sources,omitempty"`
 }

@@ -36,6 +36,7 @@ type facts struct {
 	retentions map[string]time.Duration
 	neglected  []string
 	holders    []store.Holder
+	handlers   []store.AppliedHandler
 	unrouted   []store.Unrouted
 	marks      []store.Mark
 	identity   store.Identity
@@ -112,6 +113,9 @@ func (f *facts) readRest(ctx context.Context, tx *store.Tx, long time.Duration) 
 	if f.tallies, err = tx.SagaTallies(ctx); err != nil {
 		return err
 	}
+	if f.handlers, err = tx.AppliedHandlers(ctx); err != nil {
+		return err
+	}
 	if f.unrouted, err = tx.Unrouted(ctx); err != nil {
 		return err
 	}
@@ -150,6 +154,7 @@ func (d *Desk) subscribed(ctx context.Context, consumers []store.Consumer) (map[
 
 func (f *facts) status() Status {
 	s := Status{Time: f.now.UTC(), Consumers: []ConsumerStatus{}, Sagas: []SagaStatus{}, Unrouted: f.unrouted, Sources: f.marks}
+	s.AppliedHandlers = f.handlers
 	for _, b := range f.backlogs {
 		s.Consumers = append(s.Consumers, f.consumer(b))
 	}

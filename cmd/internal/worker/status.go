@@ -98,6 +98,7 @@ func (s status) describe(p *page) {
 		p.row(g.Name, g.Version, g.Running, g.Compensating, g.Stuck, yesNo(g.Served))
 	}, "SAGA", "VERSION", "RUNNING", "COMPENSATING", "STUCK", "SERVED")
 	table(p, s.Jobs, func(j oncall.JobStatus) { p.row(j.Name, s.ago(j.LastRun), brief(j.Error)) }, "JOB", "RAN", "ERROR")
+	table(p, s.AppliedHandlers, func(h store.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
 	table(p, s.Unrouted, func(u store.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
 	table(p, s.Sources, func(m store.Mark) {
 		p.row(m.Consumer, m.Source, oncall.Stamp(m.Oldest), oncall.Stamp(m.Horizon))

@@ -28,7 +28,7 @@ func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 		{`due_time = ` + ago, `UPDATE amends.consumers SET paused = true`, false, "worker consumers resume shop"},
 		{`failures = 1, error = 'boom', due_time = '2999-01-01'`, ``, false, `(failing): shop has failed 1 message`},
 		{`state = 'dead', error = 'boom'`, ``, true, `"boom". Mend the cause, then retry. worker messages retry --consumer shop --state dead`},
-		{`state = 'dead', error = 'below the purge horizon'`, ``, true, "--consumer shop --verdict VERDICT"},
+		{`state = 'dead', error_code = 'below_horizon'`, ``, true, "--consumer shop --verdict VERDICT"},
 		{`consumer = 'it''s; gone'`, ``, true, `worker consumers add 'it'\''s; gone'`},
 		{`due_time = ` + ago, ``, true, "no relay is sending. Start one. worker run"},
 		{`due_time = ` + ago, `INSERT INTO amends.flows VALUES ('shop', 'Sale', now() + '1h')`, true, "(behind): shop is 10m"},

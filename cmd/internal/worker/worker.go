@@ -32,6 +32,7 @@ type commands struct {
 	Sagas     sagasCommands          `cmd:"" help:"Look at sagas, and act on those that are stuck."`
 	Consumers consumersCommands      `cmd:"" help:"Declare, route and pause consumers."`
 	Identity  identityCommands       `cmd:"" help:"Show the database's identity, or give a copy its own."`
+	Handlers  handlersCommands       `cmd:"" help:"Remove an OnApplied handler that is gone for good."`
 	Actions   actionsCommand         `cmd:"" help:"List what operators have done, newest first."`
 	Migrate   program.MigrateCommand `cmd:"" help:"Create or update the engine's tables."`
 

@@ -1,0 +1,136 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+const (
+	// maxSettleWait caps the backoff of a failing verdict handler.
+	maxSettleWait = time.Minute
+	// A handler that kills its process waits this many times as long, since each
+	// try interrupts all of the process's other work.
+	crashWaitFactor = 15
+	// lockedDelay is the wait of a verdict whose handler gave up on a lock.
+	lockedDelay = 250 * time.Millisecond
+)
+
+// A verdictRun is one try at settling a stored verdict.
+type verdictRun struct {
+	out     *Outbox
+	handler *handler
+	verdict store.DueVerdict
+}
+
+// run settles the verdict, or postpones it if its handler fails. It reports false
+// if it did neither, as when another process has the verdict. The handler does not
+// start once ctx has ended, and runs under work.
+func (r verdictRun) run(ctx, work context.Context) (handled bool, err error) {
+	var locked bool
+	var failure error
+	err = r.protect(ctx, func() { locked, failure = r.settle(ctx, work) })
+	switch {
+	case errors.Is(err, attempt.ErrGone):
+		return false, nil
+	case errors.Is(err, attempt.ErrKillsProcess):
+		return true, r.fail(work, err, crashWaitFactor*r.backoff())
+	case err != nil:
+		return false, err
+	case failure == nil || !locked || work.Err() != nil:
+		return locked, failure
+	case r.handler.lockTimeout > 0 && store.Contended(failure):
+		return true, r.out.db.InTx(work, func(tx *store.Tx) error { return tx.DelayVerdict(work, r.verdict, lockedDelay) })
+	}
+	return true, r.fail(work, failure, r.backoff())
+}
+
+// protect calls settle, behind a committed mark if the verdict may have killed an
+// earlier process.
+func (r verdictRun) protect(ctx context.Context, settle func()) error {
+	if r.verdict.MayHaveRun {
+		return attempt.Guard{DB: r.out.db, Log: r.out.log}.Run(ctx, attempt.Work{
+			Name: r.name(),
+			// The count of failures would not do, because an operator's retry resets it.
+			Try: int(r.verdict.DueTime.UnixMilli()),
+			Lock: func(ctx context.Context, tx *store.Tx) (bool, error) {
+				row, err := tx.LockUnsettled(ctx, r.verdict)
+				return row != nil, err
+			},
+			Run: settle,
+		})
+	}
+	leave, err := attempt.Share(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	settle()
+	return nil
+}
+
+// settle moves the row to the history and runs its handler, in one transaction.
+// The row's lock decides which process does so, and the move that it happens once.
+func (r verdictRun) settle(ctx, work context.Context) (locked bool, err error) {
+	err = r.out.db.InTx(work, func(tx *store.Tx) error {
+		tx.AllowIdle(r.handler.timeout)
+		if r.handler.lockTimeout > 0 {
+			tx.LimitLockWait(r.handler.lockTimeout)
+		}
+		row, err := tx.LockUnsettled(work, r.verdict)
+		// A shutdown may have begun during the wait for a connection.
+		if row == nil || ctx.Err() != nil {
+			return err
+		}
+		locked = true
+		if err := tx.Settle(work, row.Consumer, []uuid.UUID{row.ID}, nil); err != nil {
+			return err
+		}
+		return r.handle(work, tx, row)
+	})
+	return locked, err
+}
+
+func (r verdictRun) handle(ctx context.Context, tx *store.Tx, row *store.Unsettled) error {
+	ctx, end := r.out.telemetry.Settle(ctx, row)
+	runner := attempt.Runner{DB: r.out.db, Log: r.out.log, Timeout: r.handler.timeout, Work: r.name()}
+	err := runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
+		func(ctx context.Context, tx message.Tx) error { return r.handler.handle(ctx, tx, row) })
+	end(err)
+	return err
+}
+
+// fail records why the verdict was not settled, and makes it wait. It does so
+// whoever's fault that was: a verdict never goes dead, and one that always meets
+// contention must not stay first in line.
+func (r verdictRun) fail(ctx context.Context, cause error, wait time.Duration) error {
+	v := r.verdict
+	failure := store.Failure{Error: wire.Clean(fmt.Sprint(cause)), Wait: wait}
+	err := r.out.db.InTx(ctx, func(tx *store.Tx) error {
+		return tx.Fail(ctx, v.Consumer, map[uuid.UUID]store.Failure{v.ID: failure})
+	})
+	if err == nil {
+		r.out.repeats.Warn("a verdict's handler failed; retrying with backoff", "consumer", v.Consumer, "type", v.Type,
+			"message", v.ID, "verdict", v.Handler.Verdict, "correlation_id", v.CorrelationID, "error", failure.Error)
+	}
+	return err
+}
+
+func (r verdictRun) backoff() time.Duration {
+	first := min(max(r.verdict.RetryAfter, time.Millisecond), maxRetryWait)
+	return loop.Backoff(first, maxSettleWait, r.verdict.Failures+1)
+}
+
+// name identifies the verdict in its mark and in the log.
+func (r verdictRun) name() string {
+	return "verdict of " + r.verdict.Consumer + " on message " + r.verdict.ID.String() + " of type " + r.verdict.Type
+}
