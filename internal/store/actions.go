@@ -50,7 +50,7 @@ func (tx *Tx) Record(ctx context.Context, a Action, subjects ...string) error {
 	_, err := tx.exec(ctx, `
 		INSERT INTO amends.actions (operator, verb, kind, consumer, detail, reason, subject)
 		SELECT $1, $2, $3, nullif($4, ''), nullif($5, ''), nullif($6, ''), unnest($7::text[])`,
-		wire.Clean(a.Operator), a.Verb, a.Kind, a.Consumer, wire.Clean(a.Detail), wire.Clean(a.Reason), pq.StringArray(subjects))
+		freeText(wire.Clean(a.Operator)), a.Verb, a.Kind, a.Consumer, freeText(wire.Clean(a.Detail)), freeText(wire.Clean(a.Reason)), pq.StringArray(subjects))
 	return err
 }
 
