@@ -24,6 +24,8 @@ type site struct {
 	redis *servers.Redis
 	// settings are added to every program's.
 	settings []string
+	// version chooses the programs; by default, today's.
+	version version
 }
 
 func newSite(t *testing.T, redis *servers.Redis, settings ...string) *site {
@@ -38,9 +40,16 @@ func (s site) with(settings ...string) *site {
 	return &s
 }
 
+// as returns the same site, with the programs of another version.
+func (s site) as(v version) *site {
+	s.version = v
+	return &s
+}
+
 func (s *site) env() []string {
 	return append([]string{
-		"AMENDS_DATABASE_URL=" + s.url, "AMENDS_REDIS_URL=" + s.redis.URL(), "AMENDS_RESEND_SCHEDULE=100ms",
+		"AMENDS_DATABASE_URL=" + s.url + "&application_name=" + s.version.String(),
+		"AMENDS_REDIS_URL=" + s.redis.URL(), "AMENDS_RESEND_SCHEDULE=100ms",
 		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
 	}, s.settings...)
 }
@@ -48,7 +57,7 @@ func (s *site) env() []string {
 // try runs a command line whose words hold no spaces, and returns all that it printed.
 func (s *site) try(line string) (string, error) {
 	words := strings.Fields(line)
-	path := testenv.Build(s.t, "cmd/"+words[0])
+	path := s.version.path(s.t, words[0])
 	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Minute)
 	defer cancel()
 	command := exec.CommandContext(ctx, path, words[1:]...)
@@ -79,7 +88,7 @@ func (s *site) start(program, command string) service {
 	port, err := servers.FreePort()
 	rig.Must(s.t, err)
 	p := &servers.Process{
-		Path: testenv.Build(s.t, "cmd/"+program), Args: []string{command}, Env: s.env(), Listen: servers.Addr(port), Output: s.t.Output(),
+		Path: s.version.path(s.t, program), Args: []string{command}, Env: s.env(), Listen: servers.Addr(port), Output: s.t.Output(),
 	}
 	rig.Must(s.t, p.Start())
 	s.t.Cleanup(p.Kill)
