@@ -71,7 +71,8 @@ func (a *auditor) checkRecords(id string, f *file) bool {
 	case len(f.sent)+len(f.received)+len(f.sales) == 0 && f.order.inDoubt:
 		// Its commit did not happen.
 	case len(f.sent) == 0:
-		a.note(faults.Lost, id, "the sender has no record of it")
+		accepted := f.order != nil && !f.order.inDoubt
+		a.note(faults.Lost, id, "the sender has no record of it (accepted: %t, sold: %t)", accepted, len(f.sales) > 0)
 	case !f.sent[0].Settled:
 		a.note(faults.Stuck, id, "still in the outbox, %s, after %d attempts", f.sent[0].Verdict, f.sent[0].Attempts)
 	case len(f.received) == 0:

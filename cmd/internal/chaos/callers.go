@@ -92,6 +92,12 @@ func (c *caller) orderOverHTTP(ctx context.Context) {
 
 // request returns the id in an answer of 202, and otherwise uuid.Nil.
 func (c *caller) request(ctx context.Context, method, path, key, body string) uuid.UUID {
+	wait := c.longWait
+	if c.oneIn(4) {
+		wait = shortWait
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, "http://"+c.fronts[c.front%len(c.fronts)]+path, strings.NewReader(body))
 	if err != nil {
 		return uuid.Nil

@@ -28,6 +28,7 @@ type commandLine struct {
 	Seed      *uint64       `placeholder:"N" help:"Fixes the schedule of faults. Drawn at random if not given."`
 	Duration  time.Duration `default:"2m" help:"How long to go on breaking things."`
 	Transport message.Mode  `default:"pubsub" enum:"pubsub,streams" help:"How frames travel: pubsub or streams."`
+	Failover  bool          `help:"Give every server a standby, and add failovers."`
 	Logs      string        `type:"path" placeholder:"DIR" help:"Keep the programs' logs in this directory."`
 	JSON      bool          `help:"Print the report as JSON."`
 }
@@ -60,7 +61,8 @@ func (cli *commandLine) seed() uint64 {
 
 func (cli *commandLine) run(ctx context.Context, work faults.Workload) error {
 	report, err := faults.Run(ctx, faults.Config{
-		Seed: cli.seed(), Duration: cli.Duration, Mode: cli.Transport, Logs: cli.Logs, Progress: log.New(os.Stderr, "", 0),
+		Seed: cli.seed(), Duration: cli.Duration, Mode: cli.Transport, Failover: cli.Failover,
+		Logs: cli.Logs, Progress: log.New(os.Stderr, "", 0),
 	}, work)
 	switch {
 	case ctx.Err() != nil:
@@ -73,7 +75,7 @@ func (cli *commandLine) run(ctx context.Context, work faults.Workload) error {
 		_, err = fmt.Print(report)
 	}
 	if err == nil && len(report.Violations) > 0 {
-		return fmt.Errorf("the books are wrong; --seed %d --logs DIR repeats the faults and keeps the logs", report.Seed)
+		return fmt.Errorf("the books are wrong; adding --seed %d --logs DIR repeats the faults and keeps the logs", report.Seed)
 	}
 	return err
 }

@@ -21,9 +21,9 @@ func TestMain(m *testing.M) {
 	testenv.Main(m)
 }
 
-func run(t *testing.T, mode message.Mode, duration time.Duration, work faults.Workload) faults.Report {
+func run(t *testing.T, c faults.Config, work faults.Workload) faults.Report {
 	t.Helper()
-	c := faults.Config{Seed: 1, Duration: duration, Mode: mode, Progress: log.New(t.Output(), "", 0)}
+	c.Seed, c.Progress = 1, log.New(t.Output(), "", 0)
 	for _, app := range []string{"reserve", "sell", "worker"} {
 		c.Bin = filepath.Dir(testenv.Build(t, "cmd/"+app))
 	}
@@ -37,7 +37,7 @@ func run(t *testing.T, mode message.Mode, duration time.Duration, work faults.Wo
 
 func TestTheBooksAreRightAfterEveryKindOfFault(t *testing.T) {
 	t.Parallel()
-	report := run(t, message.Streams, 8*time.Second, new(shop))
+	report := run(t, faults.Config{Mode: message.Streams, Duration: 8 * time.Second}, new(shop))
 	if len(report.Violations) > 0 || report.Totals[0].Count == 0 {
 		t.Error("want some orders, and no violation")
 	}
@@ -72,7 +72,7 @@ func (s *forgetfulShop) Open(ctx context.Context, w *faults.World, duration time
 
 func TestTheCheckerFailsWithoutDeduplication(t *testing.T) {
 	t.Parallel()
-	if report := run(t, message.PubSub, 3*time.Second, &forgetfulShop{t: t}); report.Count(faults.Doubled) == 0 {
+	if report := run(t, faults.Config{Mode: message.PubSub, Duration: 3 * time.Second}, &forgetfulShop{t: t}); report.Count(faults.Doubled) == 0 {
 		t.Error("the checker found nothing doubled")
 	}
 }

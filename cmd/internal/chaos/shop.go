@@ -25,6 +25,8 @@ const (
 	sharedProduct = "shared"
 	// productsPerSecond is more than the callers can order.
 	productsPerSecond = 200
+	// shortWait is how long an impatient caller waits for an answer.
+	shortWait = time.Second
 )
 
 // A shop is the orders workload: reserve, sell and worker, and their customers.
@@ -32,6 +34,8 @@ type shop struct {
 	reserveDB, sellDB lab.Database
 	fronts            []string // reserve's addresses
 	client            *http.Client
+	// longWait is how long most callers wait for an answer.
+	longWait time.Duration
 	// out only writes rows, which the programs relay.
 	out *outbox.Outbox
 
@@ -71,7 +75,13 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 		return err
 	}
 	s.out = outbox.New(s.reserveDB.DB, nil, outbox.Config{})
-	s.client = &http.Client{Timeout: time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: httpCallers}}
+	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: httpCallers}}
+	s.longWait = shortWait
+	if w.HasFailovers() {
+		// Otherwise nobody would hear what reserve answers to a commit that has
+		// waited for the standby.
+		s.longWait = 30 * time.Second
+	}
 
 	s.products = int64(duration.Seconds() * productsPerSecond)
 	if _, err = s.reserveDB.ExecContext(ctx, `

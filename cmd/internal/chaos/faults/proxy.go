@@ -10,11 +10,11 @@ import (
 // A proxy stands between the programs and one server, and can cut them off.
 type proxy struct {
 	listener net.Listener
-	server   string
 	forward  forwarder
 	running  sync.WaitGroup
 
 	mu     sync.Mutex
+	server string
 	line   context.Context // Connections last until it ends.
 	hangUp context.CancelFunc
 }
@@ -51,15 +51,15 @@ func (p *proxy) accept() {
 			return
 		}
 		p.mu.Lock()
-		line := p.line
+		line, server := p.line, p.server
 		p.mu.Unlock()
-		p.running.Go(func() { p.connect(line, client) })
+		p.running.Go(func() { p.connect(line, client, server) })
 	}
 }
 
-func (p *proxy) connect(ctx context.Context, client net.Conn) {
+func (p *proxy) connect(ctx context.Context, client net.Conn, addr string) {
 	defer client.Close()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.server)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return
 	}
@@ -74,6 +74,14 @@ func (p *proxy) connect(ctx context.Context, client net.Conn) {
 		verbatim(client, server)
 	})
 	<-ctx.Done()
+}
+
+// redirect leads new connections to another server, as a host name that has moved
+// does. Open connections stay where they are.
+func (p *proxy) redirect(server string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.server = server
 }
 
 // cut closes every connection, whatever is under way on it.

@@ -4,11 +4,13 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +40,9 @@ type Config struct {
 	Seed     uint64
 	Duration time.Duration
 	Mode     message.Mode
+	// Failover gives every server a standby, and adds failovers. The run lasts
+	// longer than Duration if one of each takes longer.
+	Failover bool
 	// Bin and Logs are those of [lab.Lab].
 	Bin, Logs string
 	// Progress is told of each step and each fault.
@@ -49,6 +54,7 @@ const (
 	scheduleStream = iota
 	framesStream
 	workStream
+	failoverStream
 )
 
 func (c Config) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(c.Seed, stream)) }
@@ -56,9 +62,9 @@ func (c Config) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(c
 // Run takes a workload through faults, lets it recover, and checks it. An error
 // means that the run could not be finished; wrong books are in the report.
 func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
-	w := &World{lab: &lab.Lab{Bin: c.Bin, Logs: c.Logs}, mode: c.Mode}
+	w := &World{lab: &lab.Lab{Bin: c.Bin, Logs: c.Logs}, mode: c.Mode, failover: c.Failover}
 	defer func() { err = errors.Join(err, w.lab.Close()) }()
-	r = Report{Seed: c.Seed, Transport: c.Mode, Seconds: c.Duration.Seconds(), Faults: map[Kind]int{}}
+	r = Report{Seed: c.Seed, Transport: c.Mode, Faults: map[Kind]int{}}
 
 	c.Progress.Printf("Starting the servers and programs: seed %d, %s, %s", c.Seed, c.Mode, c.Duration)
 	if err := w.startRedis(); err != nil {
@@ -67,7 +73,9 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 	if err := work.Open(ctx, w, c.Duration); err != nil {
 		return r, err
 	}
-	blows := plan(c.random(scheduleStream), w.faults, c.Duration)
+	var blows []blow
+	blows, c.Duration = w.schedule(c)
+	r.Seconds = c.Duration.Round(100 * time.Millisecond).Seconds()
 	for _, b := range blows {
 		r.Faults[b.kind]++
 	}
@@ -94,6 +102,17 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 	r.Totals, r.Violations, err = work.Check(ctx)
 	r.Violations = append(append([]Violation{}, broken...), r.Violations...)
 	return r, err
+}
+
+// schedule returns the run's blows in the order of their times, and its duration.
+func (w *World) schedule(c Config) ([]blow, time.Duration) {
+	if !c.Failover {
+		return plan(c.random(scheduleStream), w.faults, c.Duration), c.Duration
+	}
+	blows, length := planFailovers(c.random(failoverStream), w.failovers, c.Duration)
+	blows = append(blows, plan(c.random(scheduleStream), w.faults, length-failoverGap)...)
+	slices.SortStableFunc(blows, func(a, b blow) int { return cmp.Compare(a.at, b.at) })
+	return blows, length
 }
 
 // storm drives the work for the run's duration, and until the last blow is mended.

@@ -55,7 +55,7 @@ type blow struct {
 }
 
 func (b blow) String() string {
-	text := fmt.Sprintf("%6.1fs  %-16s  %s", b.at.Seconds(), b.kind, b.target)
+	text := fmt.Sprintf("%6.1fs  %-18s  %s", b.at.Seconds(), b.kind, b.target)
 	if b.mend != nil {
 		text += fmt.Sprintf(", for %.1fs", b.lasts.Seconds())
 	}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/amends/amends/cmd/internal/lab"
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/message"
@@ -26,62 +24,27 @@ type World struct {
 	meddler  *meddler
 	apps     []*app
 	faults   []fault
+
+	failover  bool
+	failovers []fault
 }
 
-func (w *World) startRedis() error {
-	server, err := w.lab.StartRedis()
-	if err != nil {
-		return err
-	}
-	client := redis.NewClient(&redis.Options{Addr: server.Addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 2 * longestFreeze})
-	w.lab.OnClose(client.Close)
-	w.meddler = &meddler{redis: client}
-	addr, err := w.interpose("Redis", server.Addr(), w.meddler.forward)
-	w.redisURL = "redis://" + addr
+// HasFailovers reports whether the run has standbys, which commits wait for.
+func (w *World) HasFailovers() bool { return w.failover }
 
-	kill := func() error {
-		server.Kill()
-		return nil
+// interpose starts two proxies before a server: one for the programs, which gets
+// cut, and one for the run's own connections.
+func (w *World) interpose(target, server string, forward forwarder) (programs, own *proxy, err error) {
+	if programs, err = startProxy(server, forward); err != nil {
+		return nil, nil, err
 	}
-	flush := func() error {
-		// Not through client, whose pool may hold connections to a Redis that is gone.
-		fresh := redis.NewClient(&redis.Options{Addr: server.Addr()})
-		return errors.Join(fresh.FlushAll(context.Background()).Err(), fresh.Close())
+	w.lab.OnClose(programs.close)
+	if own, err = startProxy(server, verbatim); err != nil {
+		return nil, nil, err
 	}
-	w.faults = append(w.faults,
-		fault{restartRedis, "Redis", kill, server.Start},
-		fault{flushRedis, "Redis", flush, nil},
-		fault{freezeServer, "Redis", server.Freeze, server.Thaw})
-	return err
-}
-
-// interpose starts a proxy before a server, and returns its address.
-func (w *World) interpose(target, server string, forward forwarder) (string, error) {
-	p, err := startProxy(server, forward)
-	if err != nil {
-		return "", err
-	}
-	w.lab.OnClose(p.close)
-	w.faults = append(w.faults, fault{cutConnections, target, p.cut, nil})
-	return p.addr(), nil
-}
-
-// Database creates a database on a server of its own. Its URL leads through a
-// proxy; its pool goes straight there, and fails only when the server does.
-func (w *World) Database(ctx context.Context, name string) (lab.Database, error) {
-	pg, err := w.lab.StartPostgres()
-	if err != nil {
-		return lab.Database{}, err
-	}
-	db, err := w.lab.CreateDatabase(ctx, pg, name)
-	if err != nil {
-		return db, err
-	}
-	target := name + "'s PostgreSQL"
-	w.faults = append(w.faults, fault{crashPostgres, target, pg.Crash, pg.Start}, fault{freezeServer, target, pg.Freeze, pg.Thaw})
-	addr, err := w.interpose(target, pg.Addr(), verbatim)
-	db.URL = strings.Replace(db.URL, pg.Addr(), addr, 1)
-	return db, err
+	w.lab.OnClose(own.close)
+	w.faults = append(w.faults, fault{cutConnections, target, programs.cut, nil})
+	return programs, own, nil
 }
 
 // Serve runs two processes of a program's command, with its other settings in
