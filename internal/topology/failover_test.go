@@ -21,6 +21,7 @@ import (
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga"
 	"github.com/amends/amends/sql/schema"
 )
 
@@ -239,4 +240,39 @@ var demotions = map[string]func(*pair){
 		rig.Must(p.t, p.primary.Set(p.t.Context(), "default_transaction_read_only", "on"))
 	},
 	"is a standby": func(p *pair) { rig.Must(p.t, p.primary.Follow(p.t.Context(), p.standby)) },
+}
+
+func TestASagaMakesNoCallOnAStartThatTheStandbyLacks(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	db := connect(t, p.url)
+	var calls atomic.Int32
+	engine := saga.New(db, saga.Config{Lease: time.Second, Logger: testenv.Logger(t)})
+	charge, err := saga.Register(t.Context(), engine, saga.Steps[string]{Name: "charge", Steps: []saga.Step[string]{
+		{Name: "pay", Do: saga.Call(func(context.Context, saga.Attempt, *string) error {
+			calls.Add(1)
+			return nil
+		})},
+	}})
+	rig.Must(t, err)
+	rig.Start(t, engine)
+
+	tx := rig.Begin(t, db)
+	_, err = tx.Exec(`SET LOCAL synchronous_commit = local`)
+	rig.Must(t, err)
+	_, err = charge.Start(t.Context(), tx, "order-1", "card")
+	rig.Must(t, err)
+	rig.Must(t, p.standby.Stop())
+	rig.Must(t, tx.Commit())
+	testenv.Eventually(t, "the call is leased", func() bool {
+		rig.Exec(t, p.admin, cancelCommits)
+		return rig.Value[bool](t, p.admin, `SELECT turn > 0 FROM amends.sagas`)
+	})
+	p.cutCommitsShort(2)
+	if n := calls.Load(); n > 0 {
+		t.Errorf("%d calls were made without the standby", n)
+	}
+
+	rig.Must(t, p.standby.Start())
+	rig.Await(t, p.admin, "completed", `SELECT status FROM amends.sagas`)
 }
