@@ -68,6 +68,12 @@ type world struct {
 func newWorld(t testing.TB) *world {
 	t.Helper()
 	db, url := rig.Database(t)
+	return worldOn(t, db, url)
+}
+
+// worldOn returns a world on a database that has the engine's tables.
+func worldOn(t testing.TB, db *sql.DB, url string) *world {
+	t.Helper()
 	rig.Must(t, payoutssql.Migrate(t.Context(), db))
 	port, err := servers.FreePort()
 	rig.Must(t, err)
