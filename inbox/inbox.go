@@ -54,8 +54,10 @@ type Config struct {
 	// docs/telemetry.md lists. Where one is nil, there are none.
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
-	// Unprepared stops the use of prepared statements. Set it behind a pooler
-	// in transaction mode, such as PgBouncer.
+	// Prepared allows prepared statements on a pool that Amends did not open. They
+	// are faster, but unsafe behind a pooler in transaction mode, such as PgBouncer.
+	Prepared bool
+	// Unprepared stops the use of prepared statements on any pool.
 	Unprepared bool
 }
 
@@ -84,7 +86,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 	config.ReplyChannel = cmp.Or(config.ReplyChannel, wire.ReplyChannel(config.Consumer))
 	config.Mode = cmp.Or(config.Mode, message.PubSub)
 	log := cmp.Or(config.Logger, slog.Default()).With("consumer", config.Consumer)
-	engine := store.New(db, store.Options{Unprepared: config.Unprepared})
+	engine := store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
 	return &Inbox{
 		config: config, transport: transport, log: log,
 		db:        engine,

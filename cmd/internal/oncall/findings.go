@@ -31,6 +31,9 @@ type diagnosis struct {
 
 // find adds a finding about the subject in hand.
 func (d *diagnosis) find(kind string, needsPerson bool, command, format string, args ...any) {
+	if d.writeProblem != nil && followsFromWriteProblem[kind] {
+		return
+	}
 	f := d.subject
 	f.Kind, f.NeedsPerson, f.Command, f.Text = kind, needsPerson, command, fmt.Sprintf(format, args...)
 	if needsPerson {
@@ -42,6 +45,7 @@ func (d *diagnosis) find(kind string, needsPerson bool, command, format string, 
 
 func (f *facts) diagnose(s Status) []Finding {
 	d := diagnosis{facts: f}
+	d.database()
 	d.servers()
 	d.ownIdentity()
 	for i, c := range s.Consumers {

@@ -75,10 +75,7 @@ func misuse(what, why string) error { return &program.UsageError{What: what, Err
 
 // view runs a transaction in which the server refuses writes.
 func view(ctx context.Context, db *store.DB, work func(*store.Tx) error) error {
-	return db.InTx(ctx, func(tx *store.Tx) error {
-		tx.ReadOnly()
-		return work(tx)
-	})
+	return db.View(ctx, work)
 }
 
 // read is view for work that returns a value.

@@ -43,8 +43,9 @@ type facts struct {
 	conflicts  store.IdentityConflicts
 	apps       []store.AppFinding
 
-	subscribed map[string]bool
-	redisErr   error
+	subscribed   map[string]bool
+	redisErr     error
+	writeProblem *writeProblem
 }
 
 // Status reads the whole outbox, so ask for it at most every second or two.
@@ -59,6 +60,9 @@ func (d *Desk) Status(ctx context.Context) (Status, error) {
 		}
 		return f.readRest(ctx, tx, d.long)
 	})
+	if err == nil {
+		f.writeProblem, err = findWriteProblem(ctx, d.db)
+	}
 	if err != nil {
 		return Status{}, fmt.Errorf("read the status: %w", err)
 	}
