@@ -56,8 +56,10 @@ type Config struct {
 	// ShutdownTimeout is how long work in progress may go on after the context
 	// of Run has ended. The default is 5s.
 	ShutdownTimeout time.Duration
-	// Unprepared stops the use of prepared statements. Set it behind a pooler
-	// in transaction mode, such as PgBouncer.
+	// Prepared allows prepared statements on a pool that Amends did not open. They
+	// are faster, but unsafe behind a pooler in transaction mode, such as PgBouncer.
+	Prepared bool
+	// Unprepared stops the use of prepared statements on any pool.
 	Unprepared bool
 }
 
@@ -89,7 +91,7 @@ type Outbox struct {
 // New returns an Outbox on db, whose tables package schema has made. It does no I/O.
 func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 	log := cmp.Or(config.Logger, slog.Default())
-	engine := store.New(db, store.Options{Unprepared: config.Unprepared})
+	engine := store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
 	return &Outbox{
 		db: engine, transport: transport, log: log,
 		repeats:   report.NewRepeats(log),

@@ -86,7 +86,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 				stored = true
 			}
 			if !busy && o.idle(ctx, &r) {
-				return nil
+				return o.db.CheckDisk(ctx)
 			}
 			if time.Since(nudged) >= settleGap {
 				nudged = time.Now()
@@ -100,7 +100,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 			}
 			o.relink(&r, func(l *link) { l.start(ctx, work, &group) })
 			o.assign(seen)
-			return nil
+			return o.db.CheckDisk(ctx)
 		})
 		select {
 		case <-o.declared:

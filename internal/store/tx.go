@@ -73,9 +73,6 @@ func (tx *Tx) LimitLockWait(d time.Duration) {
 	tx.queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, milliseconds(d)))
 }
 
-// ReadOnly makes the server refuse any write for the rest of the transaction.
-func (tx *Tx) ReadOnly() { tx.queue(`SET TRANSACTION READ ONLY`) }
-
 func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1) }
 
 // expendable lets the commit return before it is on disk. It is for bookkeeping

@@ -276,3 +276,34 @@ func TestASagaMakesNoCallOnAStartThatTheStandbyLacks(t *testing.T) {
 	rig.Must(t, p.standby.Start())
 	rig.Await(t, p.admin, "completed", `SELECT status FROM amends.sagas`)
 }
+
+func TestAFullDiskMakesBothSidesUnreadyUntilThereIsRoom(t *testing.T) {
+	testenv.Topology(t)
+	t.Parallel()
+	r := rig.New(t, outbox.Consumer{})
+	var senderLog, consumerLog logs
+	out := outbox.New(r.Sender, r.Net, outbox.Config{Logger: senderLog.logger()})
+	in := applyAll(t, inbox.New(r.Receiver, r.Net, inbox.Config{Consumer: rig.Consumer, Logger: consumerLog.logger()}))
+	rig.Start(t, in)
+	rig.Start(t, out)
+	r.Resend()
+	const fill = `CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+		CREATE TRIGGER full_disk BEFORE INSERT ON amends.inbox EXECUTE FUNCTION full_disk();
+		CREATE TRIGGER full_disk BEFORE INSERT ON amends.outbox EXECUTE FUNCTION full_disk()`
+
+	rig.Exec(t, r.Receiver, fill)
+	r.Send(out, sale.New(1))
+	rig.Exec(t, r.Sender, fill)
+	if trySend(t.Context(), r.Sender, out) == nil {
+		t.Fatal("a message was committed on a full disk")
+	}
+	testenv.Eventually(t, "the sender is unready", func() bool { return errors.Is(out.Ready(), pg.ErrDiskFull) })
+	testenv.Eventually(t, "the consumer is unready", func() bool { return errors.Is(in.Ready(), pg.ErrDiskFull) })
+
+	rig.Exec(t, r.Sender, `DROP FUNCTION full_disk CASCADE`)
+	rig.Exec(t, r.Receiver, `DROP FUNCTION full_disk CASCADE`)
+	r.Drained()
+	testenv.Eventually(t, "both are ready", func() bool { return out.Ready() == nil && in.Ready() == nil })
+	senderLog.expectOnce(t, "disk is full")
+	consumerLog.expectOnce(t, "disk is full")
+}
