@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/pressly/goose/v3"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/amends/amends/internal/identity"
@@ -20,6 +22,7 @@ import (
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
+	"github.com/amends/amends/sql/schema"
 )
 
 func TestACopyOfASenderRelaysNothing(t *testing.T) {
@@ -140,9 +143,7 @@ func TestAMovedDatabaseDoesNotTakeAnOutageForSilence(t *testing.T) {
 	copied.awaitLog("cannot listen for its original; retrying")
 	// The warning repeats after ten seconds.
 	testenv.Eventually(t, "the time to listen has passed", func() bool {
-		copied.mu.Lock()
-		defer copied.mu.Unlock()
-		return strings.Count(copied.log.String(), "cannot listen for its original; retrying") > 1
+		return strings.Count(copied.logged(), "cannot listen for its original; retrying") > 1
 	})
 	rig.Must(t, s.Redis.Start())
 	copied.await(identity.ErrCopy)
@@ -181,6 +182,26 @@ func TestACopyWithNoStoredValuesIsADuplicateAndNeitherYields(t *testing.T) {
 		rig.Expect(t, db, false, isCopy)
 		rig.Must(t, p.ready())
 	}
+}
+
+func TestAnUpgradedDatabaseStartsAtOnceAndItsDumpsAreCopies(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, message.PubSub)
+	db, url := testenv.Database(t)
+	rig.Exec(t, db, `CREATE SCHEMA amends`)
+	firstRelease, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS("../../sql/schema"), goose.WithTableName("amends.engine_migrations"))
+	rig.Must(t, err)
+	_, err = firstRelease.UpTo(t.Context(), 4)
+	rig.Must(t, err)
+	rig.Exec(t, db, `INSERT INTO amends.consumers (name, send_channel, reply_channel) VALUES ('shop', 'frames', 'replies')`)
+	rig.Must(t, schema.Migrate(t.Context(), db))
+	copied := s.restore(url) // Before any process of this release has run.
+
+	original := s.sender(db).await(nil)
+	if log := original.logged(); strings.Contains(log, "restored or moved") {
+		t.Errorf("the upgraded database waited:\n%s", log)
+	}
+	s.sender(copied).await(identity.ErrCopy)
 }
 
 // These are the two forms of ACL in docs/scaling.md.

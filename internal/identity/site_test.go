@@ -114,13 +114,15 @@ func (p *process) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(io.MultiWriter(p, p.t.Output()), nil))
 }
 
+func (p *process) logged() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
 func (p *process) awaitLog(text string) {
 	p.t.Helper()
-	testenv.Eventually(p.t, "the log says "+text, func() bool {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		return strings.Contains(p.log.String(), text)
-	})
+	testenv.Eventually(p.t, "the log says "+text, func() bool { return strings.Contains(p.logged(), text) })
 }
 
 // await waits until Ready returns want.

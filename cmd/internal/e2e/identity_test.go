@@ -128,12 +128,13 @@ func TestACopyOfReserveIsUnreadyUntilItHasItsOwnIdentity(t *testing.T) {
 	})
 	equal(t, "a revoke in the copy", onCopy("worker", "messages", "revoke", "--state", "pending", "--yes").status, 0)
 	contains(t, "an order in the copy", onCopy("reserve", "order", product, "2").stderr, "is a copy")
+	equal(t, "waiting for an order in the copy", onCopy("reserve", "order", product, "2", "--wait").status, 1)
 	contains(t, "a resend in the copy", onCopy("worker", "resend", "--now").stderr, "is a copy")
 	w.succeed("worker", "consumers", "resume", "sell")
 	w.balance(accepted)
 
 	equal(t, "a new identity for the original", w.run(nil, "worker", renew...).status, 2)
-	contains(t, "a new identity for the copy", onCopy("worker", renew...).stdout, "Marked 2 inherited messages dead")
+	contains(t, "a new identity for the copy", onCopy("worker", renew...).stdout, "Marked 3 inherited messages dead")
 	must(t, reserve.WaitReady(t.Context()))
 	contains(t, "an order after that", onCopy("reserve", "order", product, "2", "--wait").stdout, "applied")
 	// The history that it inherited is not its own to repair.

@@ -14,6 +14,7 @@ import (
 	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/sale"
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
@@ -158,6 +159,8 @@ func (s *shop) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
 			return "pending", fmt.Errorf("stopped waiting, but the orders stand: %w", context.Cause(ctx))
 		case err != nil && !store.Transient(err):
 			return "pending", err
+		case errors.Is(s.out.Ready(), identity.ErrCopy):
+			return "pending", identity.ErrCopy
 		case status.Settled && status.Verdict == message.Applied:
 			return "applied: sold", nil
 		case status.Settled:
