@@ -170,6 +170,7 @@ func (s shop) privateReceiver() *servers.Postgres {
 	s.t.Cleanup(func() { _ = s.Receiver.Close() })
 	rig.Must(s.t, schema.Migrate(s.t.Context(), s.Receiver))
 	rig.Exec(s.t, s.Receiver, salesTable)
+	s.Pair()
 	return pg
 }
 

@@ -98,6 +98,7 @@ func TestADeferredTriggerRunsWithTheHandlersRole(t *testing.T) {
 		CREATE ROLE `+role+`;
 		CREATE TABLE checked (role text);
 		GRANT ALL ON checked TO `+role+`;
+		GRANT USAGE ON SCHEMA public TO `+role+`;
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO checked VALUES (current_user); RETURN NULL; END';
 		CREATE CONSTRAINT TRIGGER note AFTER INSERT ON sales INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
 	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {

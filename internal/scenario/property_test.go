@@ -115,6 +115,7 @@ func newStormyShop(t *testing.T) stormyShop {
 	s.storm = &storm{Transport: s.Net.Transport}
 	t.Cleanup(s.storm.flying.Wait)
 	s.Net.Transport, s.Receiver = s.storm, s.Sender
+	s.Pair()
 	rig.Exec(t, s.Sender, salesTable)
 	for range 2 {
 		rig.Start(t, s.follower())
