@@ -38,7 +38,8 @@ type Desk struct {
 	log  *slog.Logger
 	// statements keeps the stock's queries prepared.
 	statements *store.DB
-	// keyRetention is how long an idempotency key gives its first answer.
+	// keyRetention, if not zero, is stored as the history retention, which says
+	// how long an idempotency key gives its first answer.
 	keyRetention time.Duration
 
 	shared    *line

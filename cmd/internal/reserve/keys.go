@@ -1,6 +1,7 @@
 package reserve
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/jobs"
 )
 
 // onceEach runs reserve on the tickets, except that one whose key was used
@@ -35,7 +37,7 @@ func (d *Desk) onceEach(ctx context.Context, tx *sql.Tx, batch []*ticket, reserv
 	}
 	slices.Sort(keys) // One order for all, so that claims cannot deadlock.
 	keys = slices.Compact(keys)
-	stored, err := claimOrderKeys(ctx, tx, keys, d.keyRetention)
+	stored, err := claimOrderKeys(ctx, tx, keys)
 	if err != nil {
 		return err
 	}
@@ -86,12 +88,18 @@ func fingerprint(o sale.Order) string {
 	return fmt.Sprintf("%d for %s of %s", o.Amount, customer, o.Product)
 }
 
-// forgetKeys deletes expired keys until ctx ends. It only saves space: a claim
-// takes over an expired key that is still there.
+// forgetKeys stores the retention, and deletes expired keys until ctx ends.
+// Deleting only saves space: a claim takes over an expired key that is still there.
 func (s *shop) forgetKeys(ctx context.Context) error {
-	gap := min(max(s.keyRetention, time.Second), time.Minute)
-	for {
-		err := deleteExpiredOrderKeys(ctx, s.db, s.keyRetention)
+	gap := min(max(cmp.Or(s.keyRetention, time.Minute), time.Second), time.Minute)
+	for stored := false; ; {
+		var err error
+		if !stored {
+			err = jobs.StoreRetentions(ctx, s.db, jobs.Config{HistoryRetention: s.keyRetention})
+		}
+		if stored = err == nil; stored {
+			err = deleteExpiredOrderKeys(ctx, s.db)
+		}
 		if err != nil && ctx.Err() == nil && !store.Transient(err) {
 			s.log.Error("expired idempotency keys are piling up", "error", err)
 		}

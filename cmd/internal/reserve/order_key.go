@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
@@ -35,18 +34,22 @@ func (stored orderKeys) find(key string) (first orderKey, used bool) {
 	return first, used
 }
 
+// keyCutoff is the time before which a key has expired. With no stored history
+// retention, none has.
+const keyCutoff = `coalesce((SELECT now() - retention FROM amends.retentions WHERE name = 'history'), '-infinity')`
+
 // claimOrderKeys locks keys, which must be sorted and distinct. It returns the
-// first uses within the last retention, of these keys and of their quoted forms.
+// first uses that have not expired, of these keys and of their quoted forms.
 // Give each key that has none to answerOrderKeys before committing. The
 // transaction must be READ COMMITTED.
-func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string, retention time.Duration) (orderKeys, error) {
+func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string) (orderKeys, error) {
 	// The insert waits for any transaction that holds a key. DO UPDATE locks
 	// the row even when it changes nothing, so it cannot be deleted before the
 	// read below.
 	_, err := tx.ExecContext(ctx, `
 		INSERT INTO order_key AS k (key, fingerprint) SELECT unnest($1::text[]), ''
 		ON CONFLICT (key) DO UPDATE SET answer = NULL, create_time = DEFAULT
-		WHERE k.create_time < now() - make_interval(secs => $2)`, pq.Array(keys), retention.Seconds())
+		WHERE k.create_time < `+keyCutoff, pq.Array(keys))
 	if err != nil {
 		return nil, fmt.Errorf("claiming idempotency keys: %w", err)
 	}
@@ -58,7 +61,7 @@ func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string, retention ti
 	//nolint:rowserrcheck // StructScan checks it.
 	rows, err := tx.QueryContext(ctx, `
 		SELECT key, fingerprint, answer, message_id FROM order_key
-		WHERE key = ANY ($1) AND answer IS NOT NULL AND create_time >= now() - make_interval(secs => $2)`, spellings, retention.Seconds())
+		WHERE key = ANY ($1) AND answer IS NOT NULL AND create_time >= `+keyCutoff, spellings)
 	if err == nil {
 		defer rows.Close()
 		err = sqlx.StructScan(rows, &used)
@@ -95,14 +98,14 @@ func answerOrderKeys(ctx context.Context, tx *sql.Tx, answers []orderKey) error 
 	return nil
 }
 
-// deleteExpiredOrderKeys deletes the keys older than retention, a few at a
+// deleteExpiredOrderKeys deletes the expired keys, a few at a
 // time, and leaves alone those that an order is using.
-func deleteExpiredOrderKeys(ctx context.Context, db *sql.DB, retention time.Duration) error {
+func deleteExpiredOrderKeys(ctx context.Context, db *sql.DB) error {
 	for {
 		deleted, err := affected(db.ExecContext(ctx, `
 			DELETE FROM order_key WHERE key = ANY (ARRAY (
-				SELECT key FROM order_key WHERE create_time < now() - make_interval(secs => $1)
-				ORDER BY create_time LIMIT 1000 FOR UPDATE SKIP LOCKED))`, retention.Seconds()))
+				SELECT key FROM order_key WHERE create_time < `+keyCutoff+`
+				ORDER BY create_time LIMIT 1000 FOR UPDATE SKIP LOCKED))`))
 		if err != nil {
 			return fmt.Errorf("deleting expired idempotency keys: %w", err)
 		}
