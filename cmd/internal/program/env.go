@@ -48,6 +48,7 @@ type Peer struct {
 
 func newEnv(p Program) (*Env, error) {
 	s, err := settings.Load()
+	s = s.WithoutDefaultRetentions()
 	if err != nil {
 		return nil, err
 	}
