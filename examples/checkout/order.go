@@ -69,7 +69,8 @@ func setUpOrder(ctx context.Context, s *service) error {
 // false if the id belongs to a different order.
 func (d desk) place(ctx context.Context, o Order) (ok bool, err error) {
 	request, _ := json.Marshal(o.Request) // It is only strings and a number.
-	tx, err := d.db.BeginTx(ctx, nil)
+	// A cancelled COMMIT would stop waiting for a synchronous standby, and report success.
+	tx, err := d.db.BeginTx(context.WithoutCancel(ctx), nil)
 	if err != nil {
 		return false, err
 	}
