@@ -135,7 +135,7 @@ func (s *shop) silentStock(t *testing.T) {
 }
 
 func (s *shop) books(t *testing.T) {
-	sold := rig.Value[int](t, s.order.db, `SELECT sum((request ->> 'quantity')::int) FROM orders JOIN deliveries ON order_id = id`)
+	sold := rig.Value[int](t, s.order.db, `SELECT sum((request ->> 'quantity')::int) FROM orders JOIN deliveries ON order_id = orders.id`)
 	rig.Expect(t, s.stock.db, 100-sold, `SELECT quantity FROM stock`)
 	rig.Expect(t, s.gateway.db, 1200*sold, `SELECT sum(cents) FROM charges WHERE status = 'charged'`)
 	for _, p := range []process{s.order, s.stock, s.payment} {
