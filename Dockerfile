@@ -16,6 +16,7 @@ COPY LICENSE /usr/share/doc/amends/
 # By number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 # Nothing outside a container can reach the default, which is loopback.
+# So reserve and payouts need AMENDS_API_TOKEN, and do not start without it.
 ENV AMENDS_LISTEN=:8080
 EXPOSE 8080
 CMD ["worker", "run"]

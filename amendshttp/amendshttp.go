@@ -1,4 +1,5 @@
-// Package amendshttp ties a service's HTTP requests to the messages that they send.
+// Package amendshttp ties a service's HTTP requests to the messages that they send,
+// and serves HTTP in bounded memory.
 package amendshttp
 
 import (
@@ -29,7 +30,7 @@ func Correlate(next http.Handler) http.Handler {
 			id = uuid.NewString()
 		}
 		if err := wire.CheckName(CorrelationHeader, id); err != nil {
-			refuse(w, err)
+			refuse(w, http.StatusBadRequest, err.Error())
 			return
 		}
 		w.Header().Set(CorrelationHeader, id)
@@ -41,8 +42,7 @@ func Correlate(next http.Handler) http.Handler {
 	})
 }
 
-func refuse(w http.ResponseWriter, cause error) {
-	const status = http.StatusBadRequest
+func refuse(w http.ResponseWriter, status int, detail string) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
@@ -50,5 +50,5 @@ func refuse(w http.ResponseWriter, cause error) {
 		Title  string `json:"title"`
 		Status int    `json:"status"`
 		Detail string `json:"detail"`
-	}{http.StatusText(status), status, cause.Error()})
+	}{http.StatusText(status), status, detail})
 }

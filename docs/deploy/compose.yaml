@@ -1,8 +1,9 @@
 # The demo's shop, to try on one machine. Its ports are open to that machine only.
 #
+#   export AMENDS_API_TOKEN=$(openssl rand -hex 16)
 #   docker compose up --build --detach
 #   docker compose exec reserve reserve stock set teapot 100
-#   curl localhost:8470/orders -d '{"product":"teapot","amount":2}'
+#   curl localhost:8470/orders -H "Authorization: Bearer $AMENDS_API_TOKEN" -d '{"product":"teapot","amount":2}'
 #   docker compose logs worker    # has the token for http://localhost:8472/
 name: amends
 
@@ -29,6 +30,7 @@ services:
     environment:
       AMENDS_DATABASE_URL: postgres://amends:amends@reserve-db/amends
       AMENDS_REDIS_URL: redis://redis:6379
+      AMENDS_API_TOKEN: ${AMENDS_API_TOKEN:?set it to 16 random characters or more}
     ports: ["127.0.0.1:8470:8080"]
     depends_on:
       reserve-db: {condition: service_healthy}

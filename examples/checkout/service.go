@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
 	"github.com/lib/pq"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends/amendshttp"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/outbox"
@@ -66,19 +68,15 @@ func (s *service) run(ctx context.Context, setUp func(context.Context, *service)
 
 func (s *service) serve(ctx context.Context) error {
 	s.mux.HandleFunc("GET /readyz", s.ready)
-	server := &http.Server{Addr: s.Listen, Handler: s.mux, ReadTimeout: 10 * time.Second}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Listen)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range s.parts {
 		group.Go(func() error { return p.Run(ctx) })
 	}
-	// A request that this cuts off is safe to repeat.
-	context.AfterFunc(ctx, func() { server.Close() })
-	group.Go(func() error {
-		if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
+	group.Go(func() error { return amendshttp.Serve(ctx, listener, s.mux, slog.Default()) })
 	return group.Wait()
 }
 

@@ -33,7 +33,7 @@ func (c serveCommand) Run(ctx context.Context, env *program.Env) error {
 	if err := os.MkdirAll(s.PayoutsDir, 0o750); err != nil {
 		env.Log.Warn("files will wait until AMENDS_PAYOUTS_DIR is mended", "error", err)
 	}
-	return env.Serve(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
+	return env.ServeAPI(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
 		o, err := newOffice(ctx, env, t)
 		if err != nil {
 			return nil, err

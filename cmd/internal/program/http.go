@@ -1,21 +1,19 @@
 package program
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/amends/amends/amendshttp"
+	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/cmd/internal/web"
 )
 
 // frontDoor answers the health checks and scrapes, and hands the rest to the
 // service once it has started.
-func (e *Env) frontDoor(service *atomic.Pointer[Service]) http.Handler {
+func (e *Env) frontDoor(service *atomic.Pointer[Service], protect func(http.Handler) http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "alive", http.StatusOK)
@@ -38,29 +36,29 @@ func (e *Env) frontDoor(service *atomic.Pointer[Service]) http.Handler {
 			s.Routes.ServeHTTP(w, r)
 		}
 	})
-	mux.Handle("/", e.telemetry.Trace(amendshttp.Correlate(routes)))
+	mux.Handle("/", e.telemetry.Trace(amendshttp.Correlate(protect(routes))))
 	return mux
 }
 
-func serveHTTP(ctx context.Context, l net.Listener, h http.Handler, log *slog.Logger) error {
-	server := &http.Server{
-		Handler: h,
-		// Shorter than grace, so that a stalled client cannot spoil a shutdown.
-		ReadTimeout:    5 * time.Second,
-		WriteTimeout:   time.Minute,
-		IdleTimeout:    2 * time.Minute,
-		MaxHeaderBytes: 64 << 10,
-		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+// A guard returns the middleware for a service's routes, given the address that
+// it listens on, or else says why it must not listen there.
+type guard func(net.Addr) (func(http.Handler) http.Handler, error)
+
+func unguarded(net.Addr) (func(http.Handler) http.Handler, error) {
+	return func(h http.Handler) http.Handler { return h }, nil
+}
+
+// guardAPI requires AMENDS_API_TOKEN if that is set. If not, it admits only
+// clients on this machine.
+func (e *Env) guardAPI(addr net.Addr) (func(http.Handler) http.Handler, error) {
+	if token := string(e.Settings.APIToken); token != "" {
+		return func(h http.Handler) http.Handler { return web.RequireToken(token, h) }, nil
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("serving HTTP: %w", err)
-	case <-ctx.Done():
-		log.Info("stopping")
-		err := server.Shutdown(context.WithoutCancel(ctx))
-		<-failed
-		return err
+	if tcp, ok := addr.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
+		return nil, &settings.Error{Name: "AMENDS_API_TOKEN", Err: fmt.Errorf(
+			"not set, and AMENDS_LISTEN=%s is open to other machines; set a token, such as from openssl rand -hex 16, or listen on 127.0.0.1",
+			e.Settings.Listen)}
 	}
+	ownName, _, _ := net.SplitHostPort(string(e.Settings.Listen)) // It is "" if the setting is.
+	return func(h http.Handler) http.Handler { return web.RequireLocalHost(ownName, h) }, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends/amendshttp"
 	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/loop"
@@ -49,7 +50,15 @@ type Starter func(context.Context, message.Transport) (*Service, error)
 // Serve runs a service until ctx ends, then finishes the requests and the work
 // in hand. It answers health checks from the first moment, and waits for as
 // long as the database is away.
-func (e *Env) Serve(ctx context.Context, start Starter) error {
+func (e *Env) Serve(ctx context.Context, start Starter) error { return e.serve(ctx, start, unguarded) }
+
+// ServeAPI is Serve for routes that AMENDS_API_TOKEN protects. Without a token it
+// refuses to listen beyond loopback.
+func (e *Env) ServeAPI(ctx context.Context, start Starter) error {
+	return e.serve(ctx, start, e.guardAPI)
+}
+
+func (e *Env) serve(ctx context.Context, start Starter, guardFor guard) error {
 	transport, err := e.Transport()
 	if err != nil {
 		return err
@@ -57,6 +66,10 @@ func (e *Env) Serve(ctx context.Context, start Starter) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(string(e.Settings.Listen), e.program.Listen))
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with AMENDS_LISTEN", err)
+	}
+	protect, err := guardFor(listener.Addr())
+	if err != nil {
+		return errors.Join(err, listener.Close())
 	}
 	settings.WarnUnknown(e.Log)
 	e.Log.Info("listening", "address", listener.Addr().String(), "version", release.Version())
@@ -71,7 +84,12 @@ func (e *Env) Serve(ctx context.Context, start Starter) error {
 	taskCtx, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
 		defer stopTasks()
-		return serveHTTP(ctx, listener, e.frontDoor(&service), e.Log)
+		return amendshttp.Serve(ctx, listener, e.frontDoor(&service, protect), e.Log)
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		e.Log.Info("stopping")
+		return nil
 	})
 	group.Go(func() error {
 		s, err := e.startWhenUp(ctx, transport, start)

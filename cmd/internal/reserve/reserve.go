@@ -38,7 +38,7 @@ func Program() program.Program {
 type serveCommand struct{}
 
 func (serveCommand) Run(ctx context.Context, env *program.Env) error {
-	return env.Serve(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
+	return env.ServeAPI(ctx, func(ctx context.Context, t message.Transport) (*program.Service, error) {
 		s, err := newShop(ctx, env, t)
 		if err != nil {
 			return nil, err

@@ -32,6 +32,7 @@ type Settings struct {
 	LogFormat          LogFormat `split_words:"true"`
 	ShutdownTimeout    Duration  `split_words:"true" default:"5s"`
 
+	APIToken         Token `split_words:"true"`
 	ConsoleToken     Token `split_words:"true"`
 	ConsoleReadToken Token `split_words:"true"`
 

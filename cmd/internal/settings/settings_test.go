@@ -74,7 +74,8 @@ func TestABadSettingIsNamedInOneLineWithoutItsPassword(t *testing.T) {
 		"AMENDS_LISTEN=:65536",
 		"AMENDS_LISTEN=redis://:hunter2@cache",
 		"AMENDS_LOG_LEVEL=loud",
-		"AMENDS_CONSOLE_TOKEN=hunter2\nhunter2",
+		"AMENDS_CONSOLE_TOKEN=hunter2-hunter2-\nhunter2",
+		"AMENDS_CONSOLE_READ_TOKEN=hunter2",
 		"AMENDS_RESEND_SCHEDULE=TZ=UTC",
 		"AMENDS_RESEND_SCHEDULE=0s",
 		"AMENDS_RESEND_SCHEDULE=redis://:hunter2@cache",
@@ -108,7 +109,7 @@ func TestEachMisspeltSettingIsPointedOut(t *testing.T) {
 }
 
 func TestTheReadOnlyTokenCannotBeTheOtherOne(t *testing.T) {
-	_, err := load(t, "AMENDS_CONSOLE_TOKEN=hunter2", "AMENDS_CONSOLE_READ_TOKEN=hunter2\r")
+	_, err := load(t, "AMENDS_CONSOLE_TOKEN=hunter2-hunter2-", "AMENDS_CONSOLE_READ_TOKEN=hunter2-hunter2-\r")
 	if bad, ok := errors.AsType[*Error](err); !ok || bad.Name != "AMENDS_CONSOLE_READ_TOKEN" || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
 	}

@@ -12,9 +12,6 @@ import (
 	"github.com/amends/amends/internal/store"
 )
 
-// shortToken is the length below which a token may be guessed.
-const shortToken = 16
-
 // newConsole draws a token if none is set. That goes to stdout, as the log is
 // often shipped to where more people can read it.
 func newConsole(env *program.Env) (http.Handler, error) {
@@ -22,9 +19,6 @@ func newConsole(env *program.Env) (http.Handler, error) {
 	config := console.Config{
 		Token: cmp.Or(string(s.ConsoleToken), rand.Text()), ReadToken: string(s.ConsoleReadToken), Logger: env.Log,
 		Schedules: map[string]string{store.ResendJob: string(s.ResendSchedule), store.PurgeJob: string(s.PurgeSchedule)},
-	}
-	if len(config.Token) < shortToken || config.ReadToken != "" && len(config.ReadToken) < shortToken {
-		env.Log.Warn(fmt.Sprintf("a token of the console is easy to guess; use %d random characters or more", shortToken))
 	}
 	if s.ConsoleToken == "" {
 		if _, err := fmt.Fprintln(env.Stdout, "The console's token, until this worker stops:", config.Token); err != nil {
