@@ -92,7 +92,7 @@ func TestAVerdictHandlerNeverSeesAnothersTenantOrRole(t *testing.T) {
 			if err == nil {
 				err = noteVerdict(ctx, tx, n)
 			}
-			if err == nil {
+			if err == nil && n >= 100 {
 				// This role may write nothing.
 				_, err = tx.ExecContext(ctx, `SET LOCAL ROLE pg_monitor`)
 			}
@@ -102,9 +102,11 @@ func TestAVerdictHandlerNeverSeesAnothersTenantOrRole(t *testing.T) {
 		rig.Start(t, out)
 
 		s.storeVerdicts(form.verdict, 100, numbered, form.send...)
-
 		s.settledOnce(100)
-		rig.Expect(t, s.Sender, 100, `SELECT count(DISTINCT tx) FROM restocks`)
+		s.storeVerdicts(form.verdict, 10, func(i int) message.Message { return numbered(100 + i) }, form.send...)
+
+		s.settledOnce(110)
+		rig.Expect(t, s.Sender, 110, `SELECT count(DISTINCT tx) FROM restocks`)
 		rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks WHERE coalesce(reason, '') <> CASE n % 2 WHEN 0 THEN n::text ELSE '' END`)
 		rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 	})
