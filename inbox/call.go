@@ -85,7 +85,8 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *st
 			return err
 		}
 		state, err := tx.CallState(ctx, inlet, f.ID)
-		if state.Leased && state.TimedOut {
+		// Only a renewal shows that the handler is still running, and not that its process died.
+		if state.Leased && state.Overrun >= renewedLease {
 			r.outcomes[f.ID] = refusal(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
 		}
 		return err

@@ -63,15 +63,16 @@ func (tx *Tx) EndCall(ctx context.Context, c Call, o wire.Outcome) (bool, error)
 // A CallState is what the inbox says of a message that may be a call.
 type CallState struct {
 	// Begun means that it has a row with no verdict.
-	Begun    bool
-	Leased   bool
-	TimedOut bool
+	Begun  bool
+	Leased bool
+	// Overrun is how far the lease reaches past the call's timeout.
+	Overrun time.Duration
 }
 
 // CallState returns the state of a message's call.
 func (tx *Tx) CallState(ctx context.Context, in Inlet, id uuid.UUID) (CallState, error) {
-	state, err := one(ctx, tx, func(s *CallState) []any { return []any{&s.Begun, &s.Leased, &s.TimedOut} }, `
-		SELECT true, (lease_time >= clock_timestamp()) IS TRUE, (timeout_time < clock_timestamp()) IS TRUE
+	state, err := one(ctx, tx, func(s *CallState) []any { return []any{&s.Begun, &s.Leased, orZero(&s.Overrun)} }, `
+		SELECT true, (lease_time >= clock_timestamp()) IS TRUE, `+nanoseconds(`coalesce(lease_time - timeout_time, '0')`)+`
 		FROM amends.inbox WHERE consumer = $1 AND source = $2 AND message_id = $3 AND verdict IS NULL`,
 		in.Consumer, in.Source, id)
 	if errors.Is(err, sql.ErrNoRows) {
