@@ -3,7 +3,6 @@ package payouts
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"sync/atomic"
 	"testing"
 
@@ -29,15 +28,20 @@ func TestNoFileIsHandedOverWhileTheSynchronousStandbyIsAway(t *testing.T) {
 	batch := w.sealedBatch("a")
 
 	var gone atomic.Bool
-	result := make(chan error, 1)
+	stopped, result := make(chan error, 1), make(chan error, 1)
 	go func() {
-		var stopped error
 		_, err := w.tryExport(context.WithoutCancel(t.Context()), batch, map[milestone]func(){
-			recorded:   func() { stopped = standby.Stop() },
+			recorded:   func() { stopped <- standby.Stop() },
 			handedOver: func() { gone.Store(true) },
 		})
-		result <- errors.Join(stopped, err)
+		result <- err
 	}()
+	select {
+	case err := <-stopped:
+		rig.Must(t, err)
+	case err := <-result:
+		t.Fatalf("the export ended without waiting for the standby: %v", err)
+	}
 	rig.Await(t, db, true, `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')`)
 	if gone.Load() {
 		t.Error("the file was handed over without the standby")
