@@ -14,7 +14,8 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -26,7 +27,7 @@ type Sender struct {
 	Outbox *outbox.Outbox
 
 	t       testing.TB
-	db      *store.DB
+	db      *pg.DB
 	courier *courier
 }
 
@@ -34,7 +35,7 @@ type Sender struct {
 // names and events count.
 func NewSender(t testing.TB, db *sql.DB, consumers ...outbox.Consumer) *Sender {
 	t.Helper()
-	s := &Sender{t: t, db: store.New(db, store.Options{}), courier: &courier{arriving: func() {}, published: func([]byte) {}}}
+	s := &Sender{t: t, db: pg.New(db, pg.Options{}), courier: &courier{arriving: func() {}, published: func([]byte) {}}}
 	s.Outbox = outbox.New(db, s.courier, outbox.Config{Logger: logger(t)})
 	for _, c := range consumers {
 		// With such long waits, nothing is tried again behind the test's back.
@@ -65,7 +66,7 @@ type Sent struct {
 func (s *Sender) Sent() []Sent {
 	s.t.Helper()
 	ctx := s.t.Context()
-	rows, err := store.Get(ctx, s.db, func(tx *store.Tx) ([]store.Written, error) { return tx.Written(ctx) })
+	rows, err := pg.Get(ctx, s.db, func(tx *pg.Tx) ([]outboxsql.Written, error) { return outboxsql.ListWritten(ctx, tx) })
 	must(s.t, "read the outbox", err)
 	sent := make([]Sent, len(rows))
 	for i, w := range rows {
@@ -105,7 +106,7 @@ func (s *Sender) answer(m Sent, o wire.Outcome) error {
 	defer running.Wait()
 	defer stop()
 
-	source, err := store.Get(ctx, s.db, func(tx *store.Tx) (uuid.UUID, error) { return tx.Source(ctx) })
+	source, err := pg.Get(ctx, s.db, func(tx *pg.Tx) (uuid.UUID, error) { return outboxsql.Source(ctx, tx) })
 	must(s.t, "read the source", err)
 	codec, err := wire.For(message.CloudEvents, m.Consumer, "")
 	must(s.t, "answer", err)

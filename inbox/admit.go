@@ -7,7 +7,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/inboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -28,15 +29,15 @@ type admission struct {
 
 // admit inserts the frames' inbox rows, before any handler runs. The unique
 // index then lets only one transaction at a time have each message.
-func admit(ctx context.Context, tx *store.Tx, inlet store.Inlet, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
+func admit(ctx context.Context, tx *pg.Tx, inlet inboxsql.SourceKey, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
 	a := admission{outcomes: make(map[uuid.UUID]wire.Outcome, len(frames)), begun: map[uuid.UUID]bool{}}
-	inserted, err := tx.Admit(ctx, inlet, frames, presumed)
+	inserted, err := inboxsql.Admit(ctx, tx, inlet, frames, presumed)
 	if err != nil {
 		return a, err
 	}
 	var horizon time.Time
 	if len(inserted) > 0 {
-		if horizon, err = tx.Horizon(ctx, inlet); err != nil {
+		if horizon, err = inboxsql.Horizon(ctx, tx, inlet); err != nil {
 			return a, err
 		}
 	}
@@ -54,10 +55,10 @@ func admit(ctx context.Context, tx *store.Tx, inlet store.Inlet, frames []*wire.
 			a.fresh = append(a.fresh, f)
 		}
 	}
-	if err := tx.Forget(ctx, inlet, tooOld); err != nil {
+	if err := inboxsql.DeleteRows(ctx, tx, inlet, tooOld); err != nil {
 		return a, err
 	}
-	a.known, err = tx.Verdicts(ctx, inlet, duplicates)
+	a.known, err = inboxsql.Verdicts(ctx, tx, inlet, duplicates)
 	for id, row := range a.known {
 		if row.Verdict == "" {
 			a.begun[id] = true

@@ -10,7 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/inboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -20,7 +21,7 @@ import (
 // message that is not applied leaves no writes behind.
 type batch struct {
 	lane *lane
-	tx   *store.Tx
+	tx   *pg.Tx
 	// single means that the transaction has only one message to run.
 	single bool
 
@@ -42,7 +43,7 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 	var admitted admission
 	var r result
 	committing := false
-	r.err = l.db.InTx(ctx, func(tx *store.Tx) (err error) {
+	r.err = l.db.InTx(ctx, func(tx *pg.Tx) (err error) {
 		tx.AllowIdle(l.handler.timeout)
 		if len(frames) > 1 || l == l.revokes {
 			tx.LimitLockWait(attempt.SharedLockWait)
@@ -66,7 +67,7 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 	case r.err == nil:
 		r.outcomes, r.known, r.begun = admitted.outcomes, admitted.known, admitted.begun
 		maps.Copy(r.outcomes, b.outcomes)
-	case committing && len(frames) == 1 && ctx.Err() == nil && !store.Transient(r.err):
+	case committing && len(frames) == 1 && ctx.Err() == nil && !pg.Transient(r.err):
 		// The server has refused something that the handler left for the commit.
 		r.outcomes, r.err = map[uuid.UUID]wire.Outcome{frames[0].ID: refusal(fmt.Errorf("commit: %w", r.err))}, nil
 	default:
@@ -85,7 +86,7 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 }
 
 // record corrects the inbox rows, which were inserted as applied with no result.
-func (b *batch) record(ctx context.Context, inlet store.Inlet, fresh []*wire.Frame) error {
+func (b *batch) record(ctx context.Context, inlet inboxsql.SourceKey, fresh []*wire.Frame) error {
 	var undecided []uuid.UUID
 	amended := map[uuid.UUID]wire.Outcome{}
 	for _, f := range fresh {
@@ -96,8 +97,8 @@ func (b *batch) record(ctx context.Context, inlet store.Inlet, fresh []*wire.Fra
 			amended[f.ID] = o
 		}
 	}
-	if err := b.tx.Forget(ctx, inlet, undecided); err != nil {
+	if err := inboxsql.DeleteRows(ctx, b.tx, inlet, undecided); err != nil {
 		return err
 	}
-	return b.tx.Amend(ctx, inlet, amended)
+	return inboxsql.UpdateVerdicts(ctx, b.tx, inlet, amended)
 }

@@ -9,8 +9,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -63,9 +64,9 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 
 // beginCall records the start of a call, and returns its lease. Where there is
 // to be no call, the lease is nil and the result says why.
-func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *store.Call) {
+func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *inboxsql.Call) {
 	inlet := l.inlet(f)
-	err := l.db.InTx(ctx, func(tx *store.Tx) error {
+	err := l.db.InTx(ctx, func(tx *pg.Tx) error {
 		admitted, err := admit(ctx, tx, inlet, []*wire.Frame{f}, "")
 		r.outcomes, r.known = admitted.outcomes, admitted.known
 		if err != nil || len(admitted.fresh) == 0 && len(admitted.begun) == 0 {
@@ -78,13 +79,13 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *st
 		}
 		if fault != nil && len(admitted.fresh) > 0 {
 			r.outcomes[f.ID] = refusal(fault)
-			return tx.Forget(ctx, inlet, []uuid.UUID{f.ID})
+			return inboxsql.DeleteRows(ctx, tx, inlet, []uuid.UUID{f.ID})
 		}
 		r.begun = map[uuid.UUID]bool{f.ID: true}
-		if call, err = tx.LeaseCall(ctx, inlet, f.ID, l.handler.timeout, leaseMargin); err != nil || call != nil {
+		if call, err = inboxsql.LeaseCall(ctx, tx, inlet, f.ID, l.handler.timeout, leaseMargin); err != nil || call != nil {
 			return err
 		}
-		state, err := tx.CallState(ctx, inlet, f.ID)
+		state, err := inboxsql.ReadCallState(ctx, tx, inlet, f.ID)
 		// Only a renewal shows that the handler is still running, and not that its process died.
 		if state.Leased && state.Overrun >= renewedLease {
 			r.outcomes[f.ID] = refusal(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
@@ -99,10 +100,10 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *st
 
 // awaitAbandoned keeps the lease of a call whose handler is still running, so that
 // no second attempt runs beside it. If the handler then succeeds, that is the verdict.
-func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call store.Call, abandoned *attempt.Abandoned, applied *wire.Outcome) {
+func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.Call, abandoned *attempt.Abandoned, applied *wire.Outcome) {
 	for ctx.Err() == nil {
-		err := l.db.InTx(ctx, func(tx *store.Tx) error { return tx.RenewCall(ctx, call, renewedLease) })
-		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+		err := l.db.InTx(ctx, func(tx *pg.Tx) error { return inboxsql.RenewCall(ctx, tx, call, renewedLease) })
+		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 			l.repeats.Warn("cannot renew a call's lease", "message", f.ID, "error", err)
 		}
 		gap, cancel := context.WithTimeout(ctx, renewGap)
@@ -129,10 +130,10 @@ func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call store.Cal
 //
 // The verdict is only in memory, so it is worth waiting out an outage for. After
 // a shutdown there is one last try.
-func (l *lane) endCall(ctx context.Context, call store.Call, o wire.Outcome) (bool, error) {
+func (l *lane) endCall(ctx context.Context, call inboxsql.Call, o wire.Outcome) (bool, error) {
 	for {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
-		stored, err := store.Get(last, l.db, func(tx *store.Tx) (bool, error) { return tx.EndCall(last, call, o) })
+		stored, err := pg.Get(last, l.db, func(tx *pg.Tx) (bool, error) { return inboxsql.EndCall(last, tx, call, o) })
 		slow := last.Err() != nil
 		cancel()
 		switch {
@@ -142,7 +143,7 @@ func (l *lane) endCall(ctx context.Context, call store.Call, o wire.Outcome) (bo
 			return false, nil
 		case err == nil:
 			return true, nil
-		case !slow && !store.Transient(err) || !loop.Sleep(ctx, loop.Pause):
+		case !slow && !pg.Transient(err) || !loop.Sleep(ctx, loop.Pause):
 			return false, err
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/inboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (l *lane) runGuarded(ctx context.Context, f *wire.Frame) (r result) {
 	err := guard.Run(l.stopping, attempt.Work{
 		Name: l.workName(f),
 		Try:  f.Attempt,
-		Lock: func(ctx context.Context, tx *store.Tx) (bool, error) { return l.lockUndecided(ctx, tx, f) },
+		Lock: func(ctx context.Context, tx *pg.Tx) (bool, error) { return l.lockUndecided(ctx, tx, f) },
 		Run:  func() { r = l.runHandler(ctx, []*wire.Frame{f}) },
 	})
 	switch {
@@ -46,16 +47,16 @@ func (l *lane) runGuarded(ctx context.Context, f *wire.Frame) (r result) {
 
 // lockUndecided reports whether the handler would run on a message now. It waits
 // for any transaction that is running the message, and leaves no row behind.
-func (l *lane) lockUndecided(ctx context.Context, tx *store.Tx, f *wire.Frame) (bool, error) {
+func (l *lane) lockUndecided(ctx context.Context, tx *pg.Tx, f *wire.Frame) (bool, error) {
 	inlet := l.inlet(f)
-	inserted, err := tx.Admit(ctx, inlet, []*wire.Frame{f}, "")
+	inserted, err := inboxsql.Admit(ctx, tx, inlet, []*wire.Frame{f}, "")
 	if err != nil {
 		return false, err
 	}
 	if row, isNew := inserted[f.ID]; isNew {
-		return row.Verdict == "", tx.Forget(ctx, inlet, []uuid.UUID{f.ID})
+		return row.Verdict == "", inboxsql.DeleteRows(ctx, tx, inlet, []uuid.UUID{f.ID})
 	}
-	state, err := tx.CallState(ctx, inlet, f.ID)
+	state, err := inboxsql.ReadCallState(ctx, tx, inlet, f.ID)
 	return state.Begun && !state.Leased, err
 }
 

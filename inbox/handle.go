@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -128,7 +128,7 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 		for i := 0; err == nil && i < len(said); i++ {
 			outcomes[i] = outcome(said[i].Result, said[i].Err)
 			// These are judged as the whole run's error would be.
-			if len(said) == 1 || store.Contended(said[i].Err) || store.Unavailable(said[i].Err) {
+			if len(said) == 1 || pg.Contended(said[i].Err) || pg.Unavailable(said[i].Err) {
 				err = said[i].Err
 			}
 		}

@@ -20,8 +20,8 @@ import (
 
 	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -64,7 +64,7 @@ type Config struct {
 // An Inbox is one replica of a consumer.
 type Inbox struct {
 	config    Config
-	db        *store.DB
+	db        *pg.DB
 	transport message.Transport
 	log       *slog.Logger
 	repeats   *report.Repeats
@@ -86,7 +86,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 	config.ReplyChannel = cmp.Or(config.ReplyChannel, wire.ReplyChannel(config.Consumer))
 	config.Mode = cmp.Or(config.Mode, message.PubSub)
 	log := cmp.Or(config.Logger, slog.Default()).With("consumer", config.Consumer)
-	engine := store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
+	engine := pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
 	return &Inbox{
 		config: config, transport: transport, log: log,
 		db:        engine,

@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -156,9 +156,9 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 	case err == nil:
 		b.kept++
 		return outcomes, nil
-	case store.Transient(err) || ctx.Err() != nil:
+	case pg.Transient(err) || ctx.Err() != nil:
 		return nil, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
-	case store.Aborted(err):
+	case pg.Aborted(err):
 		return nil, fmt.Errorf("the handler ignored a failed statement: %w", err)
 	default:
 		return nil, fmt.Errorf("commit: %w", err)
@@ -184,7 +184,7 @@ func (b *batch) runEach(ctx context.Context, group []*wire.Frame) (outcomes []wi
 	for i := range group {
 		one, err := b.run(ctx, group[i:i+1])
 		switch {
-		case errors.Is(err, attempt.ErrInterrupted) || store.Aborted(err):
+		case errors.Is(err, attempt.ErrInterrupted) || pg.Aborted(err):
 			// The second may be the doing of an earlier message, which hid an error.
 			return nil, err
 		case err != nil:

@@ -11,7 +11,7 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 )
@@ -159,7 +159,7 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 	} else {
 		r = l.runUnguarded(ctx, frames)
 	}
-	if r.err != nil && l.stopping.Err() == nil && !store.Transient(r.err) {
+	if r.err != nil && l.stopping.Err() == nil && !pg.Transient(r.err) {
 		l.repeats.Warn("cannot handle messages; retrying", "error", r.err)
 	}
 	replies, again := l.finish(batch, r)
@@ -179,7 +179,7 @@ func (l *lane) finish(batch []*delivery, r result) (replies []wire.Reply, again 
 	l.adapt(len(batch), r)
 	for _, d := range batch {
 		o, answered := r.outcomes[d.frame.ID]
-		if !answered && r.err != nil && !errors.Is(r.err, store.ErrUnreachable) {
+		if !answered && r.err != nil && !errors.Is(r.err, pg.ErrUnreachable) {
 			// Whichever message causes the error ends up alone with it.
 			d.maxBatch, d.retries = max(len(batch)/4, 1), d.retries+1
 		}
@@ -207,7 +207,7 @@ func (l *lane) retry(again []*delivery, r result) {
 		return
 	}
 	switch {
-	case store.Contended(r.err):
+	case pg.Contended(r.err):
 		loop.Sleep(l.stopping, stagger)
 	case r.err != nil && len(again) == 1:
 		loop.Sleep(l.stopping, loop.Pause)
@@ -223,9 +223,9 @@ func (l *lane) retry(again []*delivery, r result) {
 // adapt sets the pace of the next batches by how this one went.
 func (l *lane) adapt(size int, r result) {
 	switch now := time.Now(); {
-	case store.Contended(r.err):
+	case pg.Contended(r.err):
 		l.limit, l.waryEnd = max(size/2, 1), now.Add(waryTime)
-	case errors.Is(r.err, store.ErrUnreachable) || store.Transient(r.err) && !errors.Is(r.err, attempt.ErrInterrupted):
+	case errors.Is(r.err, pg.ErrUnreachable) || pg.Transient(r.err) && !errors.Is(r.err, attempt.ErrInterrupted):
 		// The engine's own statement failed, as the next message's would.
 		l.pauseEnd = now.Add(loop.Pause)
 	case r.room > 0:

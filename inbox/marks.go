@@ -7,8 +7,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -60,9 +61,9 @@ func (m *marks) run(ctx, work context.Context) {
 		m.mu.Unlock()
 
 		for source, oldest := range waiting {
-			inlet := store.Inlet{Consumer: m.in.config.Consumer, Source: source}
-			err := m.in.db.InTx(work, func(tx *store.Tx) error { return tx.NoteOldest(work, inlet, oldest) })
-			if err != nil && work.Err() == nil && !store.Transient(err) {
+			inlet := inboxsql.SourceKey{Consumer: m.in.config.Consumer, Source: source}
+			err := m.in.db.InTx(work, func(tx *pg.Tx) error { return inboxsql.NoteOldest(work, tx, inlet, oldest) })
+			if err != nil && work.Err() == nil && !pg.Transient(err) {
 				m.in.repeats.Warn("cannot store a source's oldest message, so purge will lag", "error", err)
 			}
 		}

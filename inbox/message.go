@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -63,7 +64,7 @@ func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first
 		return false, errors.New("claim a business key: the message did not come from an inbox")
 	}
 	if err = wire.CheckName("business key", key); err == nil {
-		first, err = m.in.db.ClaimKey(ctx, tx, m.in.config.Consumer, key, m.ID)
+		first, err = inboxsql.ClaimKey(ctx, m.in.db, tx, m.in.config.Consumer, key, m.ID)
 	}
 	if err != nil {
 		return false, fmt.Errorf("claim the business key %.255q: %w", key, err)

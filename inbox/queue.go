@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -31,7 +31,7 @@ type delivery struct {
 	retries int
 }
 
-func (d *delivery) size() int { return len(d.frame.Data) + store.FrameOverhead }
+func (d *delivery) size() int { return len(d.frame.Data) + outboxsql.FrameOverhead }
 
 type messageKey struct{ source, id uuid.UUID }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -54,8 +54,8 @@ func (r *receiver) allLanes() []*lane {
 	return append(slices.Collect(maps.Values(r.lanes)), r.revokes)
 }
 
-func (r *receiver) inlet(f *wire.Frame) store.Inlet {
-	return store.Inlet{Consumer: r.config.Consumer, Source: f.Source}
+func (r *receiver) inlet(f *wire.Frame) inboxsql.SourceKey {
+	return inboxsql.SourceKey{Consumer: r.config.Consumer, Source: f.Source}
 }
 
 // receive never blocks, so the subscription keeps up however slow a handler is.

@@ -18,8 +18,9 @@ import (
 	"github.com/go-co-op/gocron/v2"
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/sql/schema"
 )
 
@@ -62,7 +63,7 @@ type Config struct {
 
 // A Scheduler runs jobs on one database.
 type Scheduler struct {
-	db      *store.DB
+	db      *pg.DB
 	repeats *report.Repeats
 	jobs    []job
 	config  Config
@@ -81,14 +82,14 @@ type job struct {
 // one job. It does no I/O.
 func New(db *sql.DB, config Config) (*Scheduler, error) {
 	s := &Scheduler{
-		db:      store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
+		db:      pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
 		config:  config,
 		repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}
 	err := cmp.Or(
 		config.checkRetention(),
-		s.add(store.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }),
-		s.add(store.PurgeJob, config.Purge, func(ctx context.Context) error {
+		s.add(jobsql.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }),
+		s.add(jobsql.PurgeJob, config.Purge, func(ctx context.Context) error {
 			if err := s.storeRetentionsOnce(ctx); err != nil {
 				return err
 			}
@@ -148,12 +149,12 @@ func (s *Scheduler) perform(ctx context.Context, j job) {
 	// An outage is not logged here, as the service's outbox or inbox tells of it.
 	// A schema that is too new is, since no wait will end that.
 	err := record(ctx, s.db, j.name, j.run(ctx))
-	if err != nil && ctx.Err() == nil && (!store.Transient(err) || errors.Is(err, schema.ErrTooNew)) {
+	if err != nil && ctx.Err() == nil && (!pg.Transient(err) || errors.Is(err, schema.ErrTooNew)) {
 		s.repeats.Warn("a job failed", "job", j.name, "error", err)
 	}
 }
 
 // record notes a job's run in the database, and returns its failure or the note's.
-func record(ctx context.Context, db *store.DB, name string, failure error) error {
-	return cmp.Or(failure, db.InTx(ctx, func(tx *store.Tx) error { return tx.NoteRun(ctx, name, failure) }))
+func record(ctx context.Context, db *pg.DB, name string, failure error) error {
+	return cmp.Or(failure, db.InTx(ctx, func(tx *pg.Tx) error { return jobsql.NoteRun(ctx, tx, name, failure) }))
 }

@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/inboxsql"
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 )
 
 // purgeLimit bounds the rows of one transaction.
@@ -36,64 +40,64 @@ func Purge(ctx context.Context, db *sql.DB, config Config) (Purged, error) {
 	if err := config.checkRetention(); err != nil {
 		return Purged{}, err
 	}
-	engine := store.New(db, store.Options{Unprepared: true})
+	engine := pg.New(db, pg.Options{Unprepared: true})
 	if err := storeRetentions(ctx, engine, config); err != nil {
 		return Purged{}, err
 	}
 	purged, err := purge(ctx, engine)
-	return purged, record(ctx, engine, store.PurgeJob, err)
+	return purged, record(ctx, engine, jobsql.PurgeJob, err)
 }
 
 // purge goes on after a failure, so that one table's trouble fills no other.
-func purge(ctx context.Context, db *store.DB) (p Purged, err error) {
-	retentions, err := store.Get(ctx, db, func(tx *store.Tx) (map[string]time.Duration, error) { return tx.Retentions(ctx) })
+func purge(ctx context.Context, db *pg.DB) (p Purged, err error) {
+	retentions, err := pg.Get(ctx, db, func(tx *pg.Tx) (map[string]time.Duration, error) { return jobsql.Retentions(ctx, tx) })
 	if err != nil {
 		return p, fmt.Errorf("purge: %w", err)
 	}
 	err = unparkOrphans(ctx, db, &p.Unparked)
-	if retention, stored := retentions[store.InboxRetention]; stored {
+	if retention, stored := retentions[jobsql.InboxRetention]; stored {
 		err = errors.Join(err, purgeInbox(ctx, db, retention, &p.Inbox))
 	}
-	if retention, stored := retentions[store.HistoryRetention]; stored {
+	if retention, stored := retentions[jobsql.HistoryRetention]; stored {
 		err = errors.Join(err, purgeHistories(ctx, db, retention, &p))
 	}
 	return p, err
 }
 
-func purgeHistories(ctx context.Context, db *store.DB, retention time.Duration, p *Purged) error {
-	now, err := store.Get(ctx, db, func(tx *store.Tx) (time.Time, error) { return tx.Now(ctx) })
+func purgeHistories(ctx context.Context, db *pg.DB, retention time.Duration, p *Purged) error {
+	now, err := pg.Get(ctx, db, func(tx *pg.Tx) (time.Time, error) { return tx.Now(ctx) })
 	if err != nil {
 		return fmt.Errorf("purge: %w", err)
 	}
 	cutoff := now.Add(-retention)
-	expire := func(log store.Log, count *int) error {
-		return sweep(ctx, db, log.String(), count, func(tx *store.Tx, floor store.Floor) (store.Swept, error) {
-			return tx.PurgeLog(ctx, log, cutoff, floor, purgeLimit)
+	expire := func(log jobsql.Log, count *int) error {
+		return sweep(ctx, db, log.String(), count, func(tx *pg.Tx, floor pg.Floor) (pg.Purged, error) {
+			return jobsql.PurgeLog(ctx, tx, log, cutoff, floor, purgeLimit)
 		})
 	}
 	return errors.Join(
 		// Each table that keeps a history has a line here.
-		expire(store.HistoryLog, &p.History),
-		expire(store.UnroutedLog, &p.Unrouted),
-		expire(store.ActionsLog, &p.Actions),
-		sweep(ctx, db, "amends.sagas", &p.Sagas, func(tx *store.Tx, _ store.Floor) (store.Swept, error) {
-			n, err := tx.PurgeSagas(ctx, retention, purgeLimit)
-			return store.Swept{Rows: n}, err
+		expire(jobsql.HistoryLog, &p.History),
+		expire(jobsql.UnroutedLog, &p.Unrouted),
+		expire(jobsql.ActionsLog, &p.Actions),
+		sweep(ctx, db, "amends.sagas", &p.Sagas, func(tx *pg.Tx, _ pg.Floor) (pg.Purged, error) {
+			n, err := sagasql.PurgeSagas(ctx, tx, retention, purgeLimit)
+			return pg.Purged{Rows: n}, err
 		}),
 	)
 }
 
-func purgeInbox(ctx context.Context, db *store.DB, retention time.Duration, count *int) error {
-	inlets, err := store.Get(ctx, db, func(tx *store.Tx) ([]store.Inlet, error) { return tx.Inlets(ctx) })
+func purgeInbox(ctx context.Context, db *pg.DB, retention time.Duration, count *int) error {
+	inlets, err := pg.Get(ctx, db, func(tx *pg.Tx) ([]inboxsql.SourceKey, error) { return inboxsql.Sources(ctx, tx) })
 	if err != nil {
 		return fmt.Errorf("purge amends.inbox: %w", err)
 	}
 	for _, in := range inlets {
-		if err := db.InTx(ctx, func(tx *store.Tx) error { return tx.AdvanceHorizon(ctx, in, retention) }); err != nil {
+		if err := db.InTx(ctx, func(tx *pg.Tx) error { return inboxsql.AdvanceHorizon(ctx, tx, in, retention) }); err != nil {
 			return fmt.Errorf("advance the horizon of source %s: %w", in.Source, err)
 		}
-		err := sweep(ctx, db, "amends.inbox", count, func(tx *store.Tx, floor store.Floor) (store.Swept, error) {
-			return tx.PurgeInbox(ctx, in, floor, purgeLimit)
+		err := sweep(ctx, db, "amends.inbox", count, func(tx *pg.Tx, floor pg.Floor) (pg.Purged, error) {
+			return inboxsql.PurgeInbox(ctx, tx, in, floor, purgeLimit)
 		})
 		if err != nil {
 			return err
@@ -104,9 +108,9 @@ func purgeInbox(ctx context.Context, db *store.DB, retention time.Duration, coun
 
 // sweep deletes batches until one is not full. Rows that another purge has
 // locked are left to it.
-func sweep(ctx context.Context, db *store.DB, table string, count *int, batch func(*store.Tx, store.Floor) (store.Swept, error)) error {
-	for floor := store.NoFloor; ; {
-		swept, err := store.Get(ctx, db, func(tx *store.Tx) (store.Swept, error) { return batch(tx, floor) })
+func sweep(ctx context.Context, db *pg.DB, table string, count *int, batch func(*pg.Tx, pg.Floor) (pg.Purged, error)) error {
+	for floor := pg.NoFloor; ; {
+		swept, err := pg.Get(ctx, db, func(tx *pg.Tx) (pg.Purged, error) { return batch(tx, floor) })
 		if err != nil {
 			return fmt.Errorf("purge %s: %w", table, err)
 		}
@@ -117,16 +121,16 @@ func sweep(ctx context.Context, db *store.DB, table string, count *int, batch fu
 	}
 }
 
-func unparkOrphans(ctx context.Context, db *store.DB, count *int) error {
-	for after := (store.Ref{}); ; {
-		freed, err := store.Get(ctx, db, func(tx *store.Tx) (freed int, err error) {
-			freed, after, err = tx.UnparkOrphans(ctx, after, purgeLimit)
+func unparkOrphans(ctx context.Context, db *pg.DB, count *int) error {
+	for after := (outboxsql.Ref{}); ; {
+		freed, err := pg.Get(ctx, db, func(tx *pg.Tx) (freed int, err error) {
+			freed, after, err = outboxsql.UnparkOrphans(ctx, tx, after, purgeLimit)
 			return freed, err
 		})
 		if err != nil {
 			return fmt.Errorf("unpark messages whose predecessors are gone: %w", err)
 		}
-		if *count += freed; after == (store.Ref{}) {
+		if *count += freed; after == (outboxsql.Ref{}) {
 			return nil
 		}
 	}

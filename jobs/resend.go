@@ -11,16 +11,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/outbox"
 )
 
 // drainGap is how often Drain looks at its progress.
 const drainGap = 100 * time.Millisecond
 
-func resend(ctx context.Context, db *store.DB) error {
-	return db.InTx(ctx, func(tx *store.Tx) error { return tx.MarkOverdue(ctx) })
+func resend(ctx context.Context, db *pg.DB) error {
+	return db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkOverdue(ctx, tx) })
 }
 
 // DrainConfig adjusts a Drain.
@@ -40,12 +42,12 @@ type DrainConfig struct {
 // the database is a copy.
 func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConfig) error {
 	d := drain{
-		db: store.New(db, store.Options{Unprepared: true}), out: out,
+		db: pg.New(db, pg.Options{Unprepared: true}), out: out,
 		silence: cmp.Or(config.Silence, time.Minute),
 	}
-	start, err := store.Get(ctx, d.db, func(tx *store.Tx) (time.Time, error) {
+	start, err := pg.Get(ctx, d.db, func(tx *pg.Tx) (time.Time, error) {
 		if config.Now {
-			if err := tx.MakeDue(ctx); err != nil {
+			if err := outboxsql.MakeDue(ctx, tx); err != nil {
 				return time.Time{}, err
 			}
 		}
@@ -66,7 +68,7 @@ func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConf
 }
 
 type drain struct {
-	db      *store.DB
+	db      *pg.DB
 	out     *outbox.Outbox
 	silence time.Duration
 
@@ -90,7 +92,7 @@ func (d *drain) watch(ctx context.Context, start time.Time) error {
 		case err == nil && silent:
 			return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
 				awaited[0], d.silence), unready)
-		case err != nil && (silent || !store.Transient(err)):
+		case err != nil && (silent || !pg.Transient(err)):
 			return fmt.Errorf("resend: %w", err)
 		}
 	}
@@ -99,14 +101,14 @@ func (d *drain) watch(ctx context.Context, start time.Time) error {
 
 // pass marks what is overdue, and returns the consumers that are still awaited.
 func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
-	if err := record(ctx, d.db, store.ResendJob, resend(ctx, d.db)); err != nil {
+	if err := record(ctx, d.db, jobsql.ResendJob, resend(ctx, d.db)); err != nil {
 		return nil, err
 	}
-	return store.Get(ctx, d.db, func(tx *store.Tx) ([]string, error) {
+	return pg.Get(ctx, d.db, func(tx *pg.Tx) ([]string, error) {
 		// Only answers about the messages from before the start count, or live
 		// traffic would keep a drain of unanswerable ones going for ever.
 		if time.Since(d.checked) >= d.silence/10 || time.Since(d.advanced) >= d.silence {
-			progress, err := tx.Progress(ctx, start)
+			progress, err := outboxsql.Progress(ctx, tx, start)
 			if err != nil {
 				return nil, err
 			}
@@ -114,6 +116,6 @@ func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
 				d.progress, d.advanced = progress, d.checked
 			}
 		}
-		return tx.Awaiting(ctx, start)
+		return outboxsql.Awaiting(ctx, tx, start)
 	})
 }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 // StoreRetentions stores the retentions that config sets, for every process that
@@ -17,7 +18,7 @@ func StoreRetentions(ctx context.Context, db *sql.DB, config Config) error {
 	if err := config.checkRetention(); err != nil {
 		return err
 	}
-	return storeRetentions(ctx, store.New(db, store.Options{}), config)
+	return storeRetentions(ctx, pg.New(db, pg.Options{}), config)
 }
 
 func (c Config) checkRetention() error {
@@ -27,18 +28,18 @@ func (c Config) checkRetention() error {
 	return nil
 }
 
-func storeRetentions(ctx context.Context, db *store.DB, config Config) error {
+func storeRetentions(ctx context.Context, db *pg.DB, config Config) error {
 	if config.HistoryRetention == 0 && config.InboxRetention == 0 {
 		return nil
 	}
-	err := db.InTx(ctx, func(tx *store.Tx) error {
+	err := db.InTx(ctx, func(tx *pg.Tx) error {
 		if config.HistoryRetention > 0 {
-			if err := tx.StoreRetention(ctx, store.HistoryRetention, config.HistoryRetention); err != nil {
+			if err := jobsql.StoreRetention(ctx, tx, jobsql.HistoryRetention, config.HistoryRetention); err != nil {
 				return err
 			}
 		}
 		if config.InboxRetention > 0 {
-			return tx.StoreRetention(ctx, store.InboxRetention, config.InboxRetention)
+			return jobsql.StoreRetention(ctx, tx, jobsql.InboxRetention, config.InboxRetention)
 		}
 		return nil
 	})
@@ -67,7 +68,7 @@ func (s *Scheduler) storeRetentionsOnce(ctx context.Context) error {
 func (s *Scheduler) storeRetentionsAtStart(ctx context.Context) {
 	for {
 		err := s.storeRetentionsOnce(ctx)
-		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 			s.repeats.Warn("cannot store the retentions", "error", err)
 		}
 		if err == nil || !loop.Sleep(ctx, time.Second) {

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 // firstLook is how soon after a Send the relay looks for its row. Nobody tells
@@ -22,7 +22,7 @@ const maxExpected = 256
 // A task is a reason to claim from one flow.
 type task struct {
 	messageType string
-	floor       store.Floor
+	floor       pg.Floor
 	// marked means that the resend job has marked some of its rows.
 	marked bool
 	// crowded means that too many of its rows have long gone unanswered.
@@ -45,7 +45,7 @@ type agenda struct {
 
 	mu    sync.Mutex
 	items map[string]*item // by type
-	floor store.Floor      // of the types that the last poll did not name
+	floor pg.Floor         // of the types that the last poll did not name
 }
 
 type item struct {
@@ -62,7 +62,7 @@ type item struct {
 }
 
 func newAgenda() *agenda {
-	return &agenda{changed: loop.NewSignal(), items: map[string]*item{}, floor: store.NoFloor}
+	return &agenda{changed: loop.NewSignal(), items: map[string]*item{}, floor: pg.NoFloor}
 }
 
 func (a *agenda) item(messageType string) *item {

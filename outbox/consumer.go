@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -38,17 +39,17 @@ type Consumer struct {
 // Declare stores a consumer in the database, where every process that sends
 // finds it. It changes only what c names, and never lifts a pause.
 func (o *Outbox) Declare(ctx context.Context, c Consumer) error {
-	err := o.db.InTx(ctx, func(tx *store.Tx) error {
-		err := tx.Declare(ctx, store.Consumer{
+	err := o.db.InTx(ctx, func(tx *pg.Tx) error {
+		err := outboxsql.Declare(ctx, tx, outboxsql.Consumer{
 			Name: c.Name,
-			Path: store.Path{
+			Path: outboxsql.Path{
 				SendChannel: c.SendChannel, ReplyChannel: c.ReplyChannel, Mode: c.Mode, Format: c.Format, BareType: c.BareType,
 			},
 			ResendAfter: c.ResendAfter, RetryAfter: c.RetryAfter, MaxFailures: c.MaxFailures,
 		})
 		for _, event := range c.Events {
 			if err == nil {
-				err = tx.Route(ctx, event, c.Name)
+				err = outboxsql.Route(ctx, tx, event, c.Name)
 			}
 		}
 		return err

@@ -9,7 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/message"
 )
 
@@ -39,7 +39,7 @@ func (o *Outbox) Flush(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-func (o *Outbox) awaitIdentity(ctx context.Context, consumers []store.Consumer) error {
+func (o *Outbox) awaitIdentity(ctx context.Context, consumers []outboxsql.Consumer) error {
 	replies := make([]message.Channel, len(consumers))
 	for i, c := range consumers {
 		replies[i] = message.Channel{Name: c.ReplyChannel, Mode: c.Mode}
@@ -47,8 +47,8 @@ func (o *Outbox) awaitIdentity(ctx context.Context, consumers []store.Consumer) 
 	return identity.Await(ctx, o.db, o.transport, o.log, replies)
 }
 
-func (o *Outbox) flush(ctx context.Context, source uuid.UUID, c store.Consumer, heads []store.Head) error {
-	heads = slices.DeleteFunc(slices.Clone(heads), func(h store.Head) bool { return h.Consumer != c.Name })
+func (o *Outbox) flush(ctx context.Context, source uuid.UUID, c outboxsql.Consumer, heads []outboxsql.Head) error {
+	heads = slices.DeleteFunc(slices.Clone(heads), func(h outboxsql.Head) bool { return h.Consumer != c.Name })
 	if len(heads) == 0 {
 		return nil
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -36,7 +38,7 @@ const sagaLockTimeout = 50 * time.Millisecond
 
 // A handler is the code for some verdicts, with its types erased.
 type handler struct {
-	handle  func(context.Context, message.Tx, *store.Unsettled) error
+	handle  func(context.Context, message.Tx, *outboxsql.Unsettled) error
 	timeout time.Duration
 	// concurrency is not positive if the default applies.
 	concurrency int
@@ -95,7 +97,7 @@ type Applied[P, R any] struct {
 // A rejected message stays in the outbox until some process has such a handler,
 // or an operator dismisses it. Registering twice, or after Run, is an error.
 func OnRejected[P, R any](o *Outbox, t message.Type[P, R], handle func(context.Context, message.Tx, Rejected[P]) error, options ...HandlerOption) error {
-	return o.register(t.Name(), checkType(t.Name()), handle != nil, func(ctx context.Context, tx message.Tx, u *store.Unsettled) error {
+	return o.register(t.Name(), checkType(t.Name()), handle != nil, func(ctx context.Context, tx message.Tx, u *outboxsql.Unsettled) error {
 		m := Rejected[P]{ID: u.ID, Consumer: u.Consumer, Key: u.Key, Reason: u.Reason, Revoked: u.Revoked}
 		if err := wire.Unmarshal("payload", u.Payload, &m.Payload); err != nil {
 			return err
@@ -111,7 +113,7 @@ func OnRejected[P, R any](o *Outbox, t message.Type[P, R], handle func(context.C
 // applied message of type t waits for it, whichever process or SQL statement sent
 // the message. Only `worker handlers remove` ends that.
 func OnApplied[P, R any](o *Outbox, t message.Type[P, R], handle func(context.Context, message.Tx, Applied[P, R]) error, options ...HandlerOption) error {
-	return o.register(t.Name(), checkType(t.Name()), handle != nil, func(ctx context.Context, tx message.Tx, u *store.Unsettled) error {
+	return o.register(t.Name(), checkType(t.Name()), handle != nil, func(ctx context.Context, tx message.Tx, u *outboxsql.Unsettled) error {
 		m := Applied[P, R]{ID: u.ID, Consumer: u.Consumer, Key: u.Key}
 		if err := errors.Join(wire.Unmarshal("payload", u.Payload, &m.Payload), wire.Unmarshal("result", u.Result, &m.Result)); err != nil {
 			return err
@@ -141,11 +143,11 @@ type Decision struct {
 //
 // A name belongs to the database, not the process, and "saga" is package saga's.
 func Listen(o *Outbox, name string, handle func(context.Context, message.Tx, Decision) error, options ...HandlerOption) error {
-	if name == store.SagaListener {
+	if name == sagasql.SagaListener {
 		options = append(slices.Clip(options), func(h *handler) { h.lockTimeout = sagaLockTimeout })
 	}
 	badName := cmp.Or(wire.CheckName("listener", name), wire.CheckName("listener", listenerPrefix+name))
-	return o.register(listenerPrefix+name, badName, handle != nil, func(ctx context.Context, tx message.Tx, u *store.Unsettled) error {
+	return o.register(listenerPrefix+name, badName, handle != nil, func(ctx context.Context, tx message.Tx, u *outboxsql.Unsettled) error {
 		return handle(ctx, tx, Decision{
 			ID: u.ID, Consumer: u.Consumer, Type: u.Type, Key: u.Key, Reference: u.Reference, Payload: u.Payload,
 			Verdict: u.Verdict, Result: u.Result, Reason: u.Reason, Revoked: u.Revoked,
@@ -154,13 +156,13 @@ func Listen(o *Outbox, name string, handle func(context.Context, message.Tx, Dec
 }
 
 func (o *Outbox) register(name string, badName error, given bool,
-	handle func(context.Context, message.Tx, *store.Unsettled) error, options []HandlerOption, verdicts ...message.Verdict,
+	handle func(context.Context, message.Tx, *outboxsql.Unsettled) error, options []HandlerOption, verdicts ...message.Verdict,
 ) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	err := badName
 	switch {
-	case o.handlers[store.HandlerKey{Name: name, Verdict: verdicts[0]}] != nil:
+	case o.handlers[outboxsql.HandlerKey{Name: name, Verdict: verdicts[0]}] != nil:
 		err = attempt.ErrRegistered
 	case !given:
 		err = errors.New("it is nil")
@@ -178,7 +180,7 @@ func (o *Outbox) register(name string, badName error, given bool,
 		h.timeout = o.handlerTimeout
 	}
 	for _, verdict := range verdicts {
-		o.handlers[store.HandlerKey{Name: name, Verdict: verdict}] = h
+		o.handlers[outboxsql.HandlerKey{Name: name, Verdict: verdict}] = h
 		o.hearsApplied = o.hearsApplied || verdict == message.Applied
 	}
 	return nil
@@ -197,7 +199,7 @@ func (o *Outbox) storeAppliedHandlers(ctx context.Context) error {
 		return nil
 	}
 	slices.Sort(types)
-	if err := o.db.InTx(ctx, func(tx *store.Tx) error { return tx.AddAppliedHandlers(ctx, types) }); err != nil {
+	if err := o.db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.AddAppliedHandlers(ctx, tx, types) }); err != nil {
 		return fmt.Errorf("store the types that have OnApplied handlers: %w", err)
 	}
 	return nil

@@ -7,8 +7,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 )
 
@@ -77,7 +77,7 @@ func (l *link) perform(ctx, work context.Context, t task) claim {
 	}
 	c, err := l.send(work, t)
 	if err != nil {
-		if ctx.Err() == nil && !store.Transient(err) && l.transport.Err() == nil {
+		if ctx.Err() == nil && !pg.Transient(err) && l.transport.Err() == nil {
 			l.out.repeats.Warn("cannot publish messages; retrying", "consumer", l.name, "error", err)
 		}
 		loop.Sleep(ctx, loop.Pause)

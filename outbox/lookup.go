@@ -7,7 +7,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -27,7 +28,7 @@ type Status struct {
 
 // Lookup returns the status of a message that was sent to a consumer.
 func (o *Outbox) Lookup(ctx context.Context, consumer string, id uuid.UUID) (Status, error) {
-	standing, err := store.Get(ctx, o.db, func(tx *store.Tx) (store.Standing, error) { return tx.Lookup(ctx, consumer, id) })
+	standing, err := pg.Get(ctx, o.db, func(tx *pg.Tx) (outboxsql.MessageStatus, error) { return outboxsql.Lookup(ctx, tx, consumer, id) })
 	if err != nil {
 		return Status{}, fmt.Errorf("look up message %s: %w", id, err)
 	}

@@ -25,19 +25,20 @@ import (
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/message"
 )
 
 var (
 	// ErrUndeclared is wrapped by a Send to a consumer that was never declared.
-	ErrUndeclared = store.ErrUndeclared
+	ErrUndeclared = outboxsql.ErrUndeclared
 	// ErrNotFound is wrapped where a message is unknown, or purged from the history.
-	ErrNotFound = store.ErrNotFound
+	ErrNotFound = outboxsql.ErrNotFound
 	// ErrDecided is wrapped by a Revoke that comes after the verdict.
-	ErrDecided = store.ErrDecided
+	ErrDecided = outboxsql.ErrDecided
 )
 
 // Config adjusts an Outbox. The zero value suits most services.
@@ -65,7 +66,7 @@ type Config struct {
 
 // An Outbox is the sending side of one database. It is safe for concurrent use.
 type Outbox struct {
-	db        *store.DB
+	db        *pg.DB
 	transport message.Transport
 	log       *slog.Logger
 	repeats   *report.Repeats
@@ -80,10 +81,10 @@ type Outbox struct {
 	unsettled loop.Signal // a verdict may wait for a handler
 
 	mu       sync.RWMutex
-	handlers map[store.HandlerKey]*handler
+	handlers map[outboxsql.HandlerKey]*handler
 	sealed   bool             // Run has been called, so handlers no longer changes
 	links    map[string]*link // by consumer; nil unless running
-	routes   []store.Flow
+	routes   []outboxsql.Flow
 	// hearsApplied means that some handler is for applied messages.
 	hearsApplied bool
 }
@@ -91,7 +92,7 @@ type Outbox struct {
 // New returns an Outbox on db, whose tables package schema has made. It does no I/O.
 func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 	log := cmp.Or(config.Logger, slog.Default())
-	engine := store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
+	engine := pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
 	return &Outbox{
 		db: engine, transport: transport, log: log,
 		repeats:   report.NewRepeats(log),
@@ -101,14 +102,14 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),
 		handlerTimeout:  cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout),
 		shutdownTimeout: config.ShutdownTimeout,
-		handlers:        map[store.HandlerKey]*handler{},
+		handlers:        map[outboxsql.HandlerKey]*handler{},
 	}
 }
 
 // trouble logs an error that the next round will try again after. An outage is
 // left to the poll, which tells of it once.
 func (o *Outbox) trouble(ctx context.Context, what string, err error) {
-	if ctx.Err() == nil && !store.Transient(err) {
+	if ctx.Err() == nil && !pg.Transient(err) {
 		o.repeats.Warn(what, "error", err)
 	}
 }

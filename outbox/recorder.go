@@ -10,7 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -33,7 +34,7 @@ const (
 type replies map[uuid.UUID]wire.Reply
 
 func replySize(r wire.Reply) int {
-	return store.FrameOverhead + len(r.Result) + len(r.Reason) + len(r.Error)
+	return outboxsql.FrameOverhead + len(r.Result) + len(r.Reason) + len(r.Error)
 }
 
 // A recorder hears one consumer's replies, and writes them to the outbox in
@@ -131,9 +132,9 @@ func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies,
 	switch {
 	case err == nil:
 		return again, nil
-	case ctx.Err() != nil || store.Unavailable(err) || store.Disconnected(err):
+	case ctx.Err() != nil || pg.Unavailable(err) || pg.Disconnected(err):
 		return batch, err
-	case len(batch) == 1 && store.Contended(err):
+	case len(batch) == 1 && pg.Contended(err):
 		for _, reply := range batch {
 			time.AfterFunc(contendedRetry, func() { r.offer(reply) })
 		}
@@ -154,20 +155,20 @@ func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies,
 // a caller's long transaction may hold one, and returns their replies.
 func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 	again := replies{}
-	var rows map[uuid.UUID]store.Undecided
+	var rows map[uuid.UUID]outboxsql.Undecided
 	var ruled ruling
 	var unparked, noted []string
-	err := r.out.db.InTx(ctx, func(tx *store.Tx) error {
+	err := r.out.db.InTx(ctx, func(tx *pg.Tx) error {
 		tx.LimitLockWait(unparkLockWait)
 		byRow, err := r.match(ctx, tx, batch)
 		if err != nil {
 			return err
 		}
 		ids := slices.Collect(maps.Keys(byRow))
-		if rows, err = tx.LockUndecided(ctx, r.name, ids); err != nil {
+		if rows, err = outboxsql.LockUndecided(ctx, tx, r.name, ids); err != nil {
 			return err
 		}
-		locked, err := tx.StillUndecided(ctx, r.name, slices.DeleteFunc(ids, func(id uuid.UUID) bool { return rows[id].ID == id }))
+		locked, err := outboxsql.StillUndecided(ctx, tx, r.name, slices.DeleteFunc(ids, func(id uuid.UUID) bool { return rows[id].ID == id }))
 		if err != nil {
 			return err
 		}
@@ -179,7 +180,7 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 			return err
 		}
 		noted = r.unnoted(rows)
-		return tx.NoteReplies(ctx, r.name, noted)
+		return outboxsql.NoteReplies(ctx, tx, r.name, noted)
 	})
 	if err != nil {
 		return nil, err
@@ -203,7 +204,7 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 }
 
 // match returns the replies by the id of the row that each answers.
-func (r *recorder) match(ctx context.Context, tx *store.Tx, batch replies) (replies, error) {
+func (r *recorder) match(ctx context.Context, tx *pg.Tx, batch replies) (replies, error) {
 	if r.consumer().Format != message.Bare {
 		return batch, nil
 	}
@@ -211,7 +212,7 @@ func (r *recorder) match(ctx context.Context, tx *store.Tx, batch replies) (repl
 	for _, reply := range batch {
 		sequences = append(sequences, reply.Sequence)
 	}
-	ids, err := tx.BySequence(ctx, store.Flow{Consumer: r.name, Type: r.consumer().BareType}, sequences)
+	ids, err := outboxsql.BySequence(ctx, tx, outboxsql.Flow{Consumer: r.name, Type: r.consumer().BareType}, sequences)
 	byRow := replies{}
 	for _, reply := range batch {
 		if id, ok := ids[reply.Sequence]; ok {
@@ -223,7 +224,7 @@ func (r *recorder) match(ctx context.Context, tx *store.Tx, batch replies) (repl
 
 // unnoted returns the sorted types of rows whose replies were not noted a moment
 // ago. Noting every batch would have all processes queue on one row.
-func (r *recorder) unnoted(rows map[uuid.UUID]store.Undecided) []string {
+func (r *recorder) unnoted(rows map[uuid.UUID]outboxsql.Undecided) []string {
 	cutoff := time.Now().Add(-min(pollGap, r.consumer().ResendAfter/2))
 	types := map[string]bool{}
 	for _, row := range rows {
@@ -234,7 +235,7 @@ func (r *recorder) unnoted(rows map[uuid.UUID]store.Undecided) []string {
 	return slices.Sorted(maps.Keys(types))
 }
 
-func (r *recorder) logFailures(failures map[uuid.UUID]store.Failure) {
+func (r *recorder) logFailures(failures map[uuid.UUID]outboxsql.Failure) {
 	for id, failure := range failures {
 		if failure.Dead {
 			r.out.repeats.Warn("a message is dead: see `worker messages list --state dead`",

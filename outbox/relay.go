@@ -10,7 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -32,7 +33,7 @@ type relay struct {
 	source    uuid.UUID
 	name      string
 	codec     wire.Codec
-	policy    atomic.Pointer[store.Consumer]
+	policy    atomic.Pointer[outboxsql.Consumer]
 	telemetry *telemetry.Link
 	pairing   *identity.Pairing
 
@@ -40,7 +41,7 @@ type relay struct {
 	oldestUntil time.Time
 }
 
-func newRelay(o *Outbox, source uuid.UUID, c store.Consumer) (*relay, error) {
+func newRelay(o *Outbox, source uuid.UUID, c outboxsql.Consumer) (*relay, error) {
 	codec, err := wire.For(c.Format, c.Name, c.BareType)
 	r := &relay{out: o, source: source, name: c.Name, codec: codec, telemetry: o.telemetry.Link(c.Name)}
 	r.pairing = identity.NewPairing(o.db, c.Name, o.log)
@@ -48,7 +49,7 @@ func newRelay(o *Outbox, source uuid.UUID, c store.Consumer) (*relay, error) {
 	return r, err
 }
 
-func (r *relay) consumer() *store.Consumer { return r.policy.Load() }
+func (r *relay) consumer() *outboxsql.Consumer { return r.policy.Load() }
 
 // A claim is frames that are recorded as sent, and ready to publish.
 type claim struct {
@@ -66,7 +67,7 @@ func (r *relay) send(ctx context.Context, t task) (claim, error) {
 	if err := r.refreshOldest(ctx); err != nil {
 		return claim{}, err
 	}
-	c, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (claim, error) { return r.claim(ctx, tx, t) })
+	c, err := pg.Get(ctx, r.out.db, func(tx *pg.Tx) (claim, error) { return r.claim(ctx, tx, t) })
 	path := r.consumer().Path
 	frames := message.Channel{Name: path.SendChannel, Mode: path.Mode}
 	if err == nil && c.greet {
@@ -77,7 +78,7 @@ func (r *relay) send(ctx context.Context, t task) (claim, error) {
 	}
 	if err := r.out.transport.Publish(ctx, frames, c.frames); err != nil {
 		// The rows need not wait to become overdue.
-		unreleased := r.out.db.InTx(ctx, func(tx *store.Tx) error { return tx.Release(ctx, r.name, c.ids) })
+		unreleased := r.out.db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.Release(ctx, tx, r.name, c.ids) })
 		return claim{}, errors.Join(fmt.Errorf("publish on %q: %w", path.SendChannel, err), unreleased)
 	}
 	r.telemetry.Sent(len(c.frames), c.resends)
@@ -105,7 +106,7 @@ func (r *relay) refreshOldest(ctx context.Context) error {
 	if start.Before(r.oldestUntil) {
 		return nil
 	}
-	oldest, err := store.Get(ctx, r.out.db, func(tx *store.Tx) (time.Time, error) { return tx.Oldest(ctx, r.name) })
+	oldest, err := pg.Get(ctx, r.out.db, func(tx *pg.Tx) (time.Time, error) { return outboxsql.Oldest(ctx, tx, r.name) })
 	if err == nil {
 		r.oldest = oldest
 		r.oldestUntil = time.Now().Add(min(max(oldestMinAge, oldestAgeRatio*time.Since(start)), oldestMaxAge))
@@ -113,9 +114,9 @@ func (r *relay) refreshOldest(ctx context.Context) error {
 	return err
 }
 
-func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) {
-	flow, policy := store.Flow{Consumer: r.name, Type: t.messageType}, r.consumer()
-	window, err := tx.OpenWindow(ctx, flow, policy.Format, min(policy.ResendAfter, maxPatience), min(policy.ResendAfter, maxProbeGap))
+func (r *relay) claim(ctx context.Context, tx *pg.Tx, t task) (claim, error) {
+	flow, policy := outboxsql.Flow{Consumer: r.name, Type: t.messageType}, r.consumer()
+	window, err := outboxsql.OpenWindow(ctx, tx, flow, policy.Format, min(policy.ResendAfter, maxPatience), min(policy.ResendAfter, maxProbeGap))
 	room := allow(window, t)
 	if err != nil || room.Frames == 0 || window.Source != r.source {
 		return claim{next: blocked}, err
@@ -129,13 +130,13 @@ func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) 
 	}
 
 	chosen, behind := choose(candidates, room.Bytes)
-	parked, err := tx.Park(ctx, r.name, behind)
+	parked, err := outboxsql.Park(ctx, tx, r.name, behind)
 	if err != nil {
 		return claim{}, err
 	}
 	c, err := r.markSent(ctx, tx, chosen, window.Paired)
 	if err == nil && room.probe && len(c.frames) > 0 {
-		err = tx.NoteProbe(ctx, flow)
+		err = outboxsql.NoteProbe(ctx, tx, flow)
 	}
 	switch moved := len(chosen) + parked; {
 	case full && moved > 0:
@@ -148,19 +149,19 @@ func (r *relay) claim(ctx context.Context, tx *store.Tx, t task) (claim, error) 
 
 // lockCandidates locks rows to fill the allowance, and reports whether there may
 // be more.
-func lockCandidates(ctx context.Context, tx *store.Tx, flow store.Flow, floor store.Floor, room allowance) ([]store.Candidate, bool, error) {
-	due, err := tx.LockDue(ctx, flow, floor, room.due)
+func lockCandidates(ctx context.Context, tx *pg.Tx, flow outboxsql.Flow, floor pg.Floor, room allowance) ([]outboxsql.Candidate, bool, error) {
+	due, err := outboxsql.LockDue(ctx, tx, flow, floor, room.due)
 	full := len(due) == room.due
 	if err != nil || !room.resend || len(due) == room.Frames {
 		return due, full, err
 	}
-	marked, err := tx.LockMarked(ctx, flow, room.Frames-len(due))
+	marked, err := outboxsql.LockMarked(ctx, tx, flow, room.Frames-len(due))
 	return append(due, marked...), full || len(due)+len(marked) == room.Frames, err
 }
 
 // choose returns the candidates to send within the bytes, and those that must
 // wait behind another message of their key.
-func choose(candidates []store.Candidate, bytes int) (chosen []uuid.UUID, behind map[uuid.UUID]uuid.UUID) {
+func choose(candidates []outboxsql.Candidate, bytes int) (chosen []uuid.UUID, behind map[uuid.UUID]uuid.UUID) {
 	behind = map[uuid.UUID]uuid.UUID{}
 	for _, c := range candidates {
 		switch {
@@ -168,15 +169,15 @@ func choose(candidates []store.Candidate, bytes int) (chosen []uuid.UUID, behind
 			behind[c.ID] = c.Behind.UUID
 		case bytes > 0:
 			chosen = append(chosen, c.ID)
-			bytes -= c.Size + store.FrameOverhead
+			bytes -= c.Size + outboxsql.FrameOverhead
 		}
 	}
 	return chosen, behind
 }
 
 // markSent turns locked rows into frames. One that cannot be a frame goes dead.
-func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID, paired uuid.UUID) (claim, error) {
-	rows, err := tx.MarkSent(ctx, r.name, ids)
+func (r *relay) markSent(ctx context.Context, tx *pg.Tx, ids []uuid.UUID, paired uuid.UUID) (claim, error) {
+	rows, err := outboxsql.MarkSent(ctx, tx, r.name, ids)
 	if err != nil {
 		return claim{}, err
 	}
@@ -195,10 +196,10 @@ func (r *relay) markSent(ctx context.Context, tx *store.Tx, ids []uuid.UUID, pai
 			c.resends++
 		}
 	}
-	return c, tx.Bury(ctx, r.name, unsendable)
+	return c, outboxsql.MarkDead(ctx, tx, r.name, unsendable)
 }
 
-func (r *relay) encode(row *store.Outgoing) (frame []byte, err error) {
+func (r *relay) encode(row *outboxsql.Outgoing) (frame []byte, err error) {
 	row.Source, row.Consumer, row.Oldest = r.source, r.name, r.oldest
 	if row.Size > message.MaxPayloadBytes {
 		err = wire.TooLarge("payload", row.Size)

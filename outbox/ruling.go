@@ -7,7 +7,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -27,20 +28,20 @@ type ruling struct {
 	results map[uuid.UUID]string
 	// hold is verdicts that do need one.
 	hold     map[uuid.UUID]wire.Outcome
-	failures map[uuid.UUID]store.Failure
+	failures map[uuid.UUID]outboxsql.Failure
 	// keyed is those of settle and hold that may have a follower.
 	keyed []uuid.UUID
 }
 
-func rule(c *store.Consumer, rows map[uuid.UUID]store.Undecided, batch replies) ruling {
-	r := ruling{results: map[uuid.UUID]string{}, hold: map[uuid.UUID]wire.Outcome{}, failures: map[uuid.UUID]store.Failure{}}
+func rule(c *outboxsql.Consumer, rows map[uuid.UUID]outboxsql.Undecided, batch replies) ruling {
+	r := ruling{results: map[uuid.UUID]string{}, hold: map[uuid.UUID]wire.Outcome{}, failures: map[uuid.UUID]outboxsql.Failure{}}
 	for id, row := range rows {
 		reply := batch[id]
 		switch {
 		case reply.Verdict == "":
 			// Every replica may report a failure, and any frame may be repeated.
 			if !row.Dead && row.FailedAttempt < reply.Attempt && reply.Attempt <= row.Attempt {
-				r.failures[id] = store.Failure{
+				r.failures[id] = outboxsql.Failure{
 					Attempt: reply.Attempt, Error: reply.Error, Code: reply.Code,
 					Wait: loop.Backoff(c.RetryAfter, maxRetryWait, row.Failures+1),
 					Dead: reply.Dead || row.Failures+1 >= c.MaxFailures,
@@ -63,15 +64,15 @@ func rule(c *store.Consumer, rows map[uuid.UUID]store.Undecided, batch replies) 
 }
 
 // write carries the ruling out, and returns the types of the rows that it unparked.
-func (r ruling) write(ctx context.Context, tx *store.Tx, consumer string) ([]string, error) {
-	if err := tx.Settle(ctx, consumer, r.settle, r.results); err != nil {
+func (r ruling) write(ctx context.Context, tx *pg.Tx, consumer string) ([]string, error) {
+	if err := outboxsql.Settle(ctx, tx, consumer, r.settle, r.results); err != nil {
 		return nil, err
 	}
-	if err := tx.Hold(ctx, consumer, r.hold); err != nil {
+	if err := outboxsql.StoreVerdicts(ctx, tx, consumer, r.hold); err != nil {
 		return nil, err
 	}
-	if err := tx.Fail(ctx, consumer, r.failures); err != nil {
+	if err := outboxsql.Fail(ctx, tx, consumer, r.failures); err != nil {
 		return nil, err
 	}
-	return tx.Unpark(ctx, consumer, r.keyed)
+	return outboxsql.Unpark(ctx, tx, consumer, r.keyed)
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 )
 
 const (
@@ -34,19 +35,19 @@ type roster struct {
 	// reviewed is when a poll last found no deadline passed and no row overdue.
 	reviewed  time.Time
 	source    uuid.UUID
-	consumers []store.Consumer
-	routes    []store.Flow
+	consumers []outboxsql.Consumer
+	routes    []outboxsql.Flow
 }
 
 func (r *roster) has(consumer string) bool {
-	return slices.ContainsFunc(r.consumers, func(c store.Consumer) bool { return c.Name == consumer })
+	return slices.ContainsFunc(r.consumers, func(c outboxsql.Consumer) bool { return c.Name == consumer })
 }
 
 // A sighting is the work that one poll found.
 type sighting struct {
-	heads   []store.Head
-	floor   store.Floor
-	arrears []store.Arrear
+	heads   []outboxsql.Head
+	floor   pg.Floor
+	arrears []outboxsql.Arrear
 }
 
 // Run publishes committed messages, hears replies and settles, until ctx ends.
@@ -138,25 +139,25 @@ func (o *Outbox) idle(ctx context.Context, r *roster) bool {
 	if time.Since(r.read) >= rosterAge {
 		return false
 	}
-	busy, err := o.db.HasWork(ctx)
+	busy, err := outboxsql.HasWork(ctx, o.db)
 	return err == nil && !busy
 }
 
 // poll looks for work from the very start of the outbox, and refreshes r if it
 // is old.
 func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error) {
-	err = o.db.InTx(ctx, func(tx *store.Tx) (err error) {
+	err = o.db.InTx(ctx, func(tx *pg.Tx) (err error) {
 		if time.Since(r.reviewed) >= reviewGap {
 			if seen.arrears, err = r.review(ctx, tx); err != nil {
 				return err
 			}
 		}
-		if seen.heads, seen.floor, err = tx.Heads(ctx); err != nil {
+		if seen.heads, seen.floor, err = outboxsql.Heads(ctx, tx); err != nil {
 			return err
 		}
 		// The roster is read after the heads, so a consumer that it lacks was
 		// not merely declared a moment ago.
-		stranger := func(h store.Head) bool { return !r.has(h.Consumer) }
+		stranger := func(h outboxsql.Head) bool { return !r.has(h.Consumer) }
 		if time.Since(r.read) < rosterAge && !slices.ContainsFunc(seen.heads, stranger) {
 			return nil
 		}
@@ -165,7 +166,7 @@ func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error)
 		}
 		for _, head := range seen.heads {
 			if err == nil && stranger(head) {
-				_, err = tx.Strand(ctx, head.Flow, "its consumer is not declared", sweepLimit)
+				_, err = outboxsql.MarkUndeclaredDead(ctx, tx, head.Flow, "its consumer is not declared", sweepLimit)
 			}
 		}
 		return err
@@ -175,32 +176,32 @@ func (o *Outbox) poll(ctx context.Context, r *roster) (seen sighting, err error)
 
 // review revokes the rows whose deadlines have passed, and returns the flows that
 // are in arrears.
-func (r *roster) review(ctx context.Context, tx *store.Tx) ([]store.Arrear, error) {
-	expired, err := tx.Expire(ctx, sweepLimit)
+func (r *roster) review(ctx context.Context, tx *pg.Tx) ([]outboxsql.Arrear, error) {
+	expired, err := outboxsql.Expire(ctx, tx, sweepLimit)
 	if err != nil {
 		return nil, err
 	}
-	arrears, err := tx.Arrears(ctx, maxPatience, crowd)
+	arrears, err := outboxsql.Arrears(ctx, tx, maxPatience, crowd)
 	if err == nil && expired+len(arrears) == 0 {
 		r.reviewed = time.Now()
 	}
 	return arrears, err
 }
 
-func (o *Outbox) readRoster(ctx context.Context, tx *store.Tx, r *roster) (err error) {
+func (o *Outbox) readRoster(ctx context.Context, tx *pg.Tx, r *roster) (err error) {
 	fresh := roster{read: time.Now(), reviewed: r.reviewed}
-	if fresh.source, err = tx.Source(ctx); err != nil {
+	if fresh.source, err = outboxsql.Source(ctx, tx); err != nil {
 		return err
 	}
-	if fresh.consumers, err = tx.Consumers(ctx); err != nil {
+	if fresh.consumers, err = outboxsql.Consumers(ctx, tx); err != nil {
 		return err
 	}
-	if fresh.routes, err = tx.Routes(ctx); err != nil {
+	if fresh.routes, err = outboxsql.Routes(ctx, tx); err != nil {
 		return err
 	}
 	*r = fresh
 
-	neglected, err := tx.Neglected(ctx, neglectGrace)
+	neglected, err := outboxsql.Neglected(ctx, tx, neglectGrace)
 	if len(neglected) > 0 {
 		o.repeats.Warn("messages are overdue and no resend job has run: start `worker run`, or schedule `worker resend`",
 			"consumers", neglected)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -30,7 +30,7 @@ type Tx interface {
 // An Option adjusts one message.
 type Option func(*draft)
 
-type draft struct{ store.Draft }
+type draft struct{ outboxsql.Draft }
 
 // Key puts the message in line: it is not sent until each earlier message with
 // the same key and consumer has its verdict. Earlier means sent before it in the
@@ -86,7 +86,7 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 	if len(envelopes) == 0 {
 		return nil, nil
 	}
-	drafts, ids := make([]store.Draft, len(envelopes)), make([]uuid.UUID, len(envelopes))
+	drafts, ids := make([]outboxsql.Draft, len(envelopes)), make([]uuid.UUID, len(envelopes))
 	for i, e := range envelopes {
 		d, err := o.draft(ctx, e.Message, e.Options)
 		if err = cmp.Or(err, wire.CheckName("consumer", e.Consumer)); err != nil {
@@ -96,7 +96,7 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 		drafts[i], ids[i] = d, d.ID
 	}
 	end := o.telemetry.Send(ctx, drafts)
-	err := o.db.Enqueue(ctx, tx, drafts)
+	err := outboxsql.Enqueue(ctx, o.db, tx, drafts)
 	if end(err); err != nil {
 		return nil, fmt.Errorf("send: %w", err)
 	}
@@ -104,7 +104,7 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 	o.mu.RLock()
 	defer o.mu.RUnlock()
 	for i := range drafts {
-		o.expect(store.Flow{Consumer: drafts[i].Consumer, Type: drafts[i].Type}, drafts[i].ID)
+		o.expect(outboxsql.Flow{Consumer: drafts[i].Consumer, Type: drafts[i].Type}, drafts[i].ID)
 	}
 	return ids, nil
 }
@@ -115,9 +115,9 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options ...Option) (uuid.UUID, error) {
 	d, err := o.draft(ctx, m, options)
 	if err == nil {
-		event := []store.Draft{d}
+		event := []outboxsql.Draft{d}
 		end := o.telemetry.Send(ctx, event)
-		err = o.db.Publish(ctx, tx, event[0])
+		err = outboxsql.Publish(ctx, o.db, tx, event[0])
 		end(err)
 	}
 	if err != nil {
@@ -141,7 +141,7 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options 
 // An error that wraps [ErrDecided], [ErrNotFound] or [message.ErrInvalid] leaves
 // tx usable.
 func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
-	if err := store.Revoke(ctx, tx, id); err != nil {
+	if err := outboxsql.Revoke(ctx, tx, id); err != nil {
 		return fmt.Errorf("revoke message %s: %w", id, err)
 	}
 	return nil
@@ -149,19 +149,19 @@ func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
 
 // expect has the relay look for a row that is about to be committed. The caller
 // holds o.mu.
-func (o *Outbox) expect(flow store.Flow, id uuid.UUID) {
+func (o *Outbox) expect(flow outboxsql.Flow, id uuid.UUID) {
 	if l := o.links[flow.Consumer]; l != nil {
 		l.agenda.expect(flow.Type, id)
 	}
 }
 
-func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option) (store.Draft, error) {
-	d := draft{store.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx), Traceparent: telemetry.Traceparent(ctx)}}
+func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option) (outboxsql.Draft, error) {
+	d := draft{outboxsql.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx), Traceparent: telemetry.Traceparent(ctx)}}
 	for _, option := range options {
 		option(&d)
 	}
 	o.mu.RLock()
-	_, hearsApplied := o.handlers[store.HandlerKey{Name: d.Type, Verdict: message.Applied}]
+	_, hearsApplied := o.handlers[outboxsql.HandlerKey{Name: d.Type, Verdict: message.Applied}]
 	o.mu.RUnlock()
 	// The flag covers a Send before Run, and a verdict that the first release records.
 	d.AppliedHandler = hearsApplied || d.Listener != ""

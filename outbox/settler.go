@@ -9,7 +9,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 const (
@@ -47,7 +48,7 @@ type lane struct {
 	handler     *handler
 	concurrency int
 	// queue holds the listed verdicts that have not started, oldest first.
-	queue   []store.DueVerdict
+	queue   []outboxsql.DueVerdict
 	running map[orderKey]uuid.UUID
 	// stale means that a new listing may find more, and truncated that the last
 	// listing reached its limit.
@@ -61,7 +62,7 @@ type orderKey struct {
 	id            uuid.UUID // of a message that has no key
 }
 
-func orderKeyOf(v store.DueVerdict) orderKey {
+func orderKeyOf(v outboxsql.DueVerdict) orderKey {
 	if v.Key == "" {
 		return orderKey{consumer: v.Consumer, id: v.ID}
 	}
@@ -119,7 +120,7 @@ func (s *settler) run(ctx, work context.Context) {
 
 // list refills, with one query, the lanes that have room and nothing to start.
 func (s *settler) list(ctx context.Context) error {
-	var keys []store.HandlerKey
+	var keys []outboxsql.HandlerKey
 	for key, h := range s.out.handlers {
 		if l := s.lanes[h]; l.stale && len(l.running) < l.concurrency && l.next() < 0 {
 			keys = append(keys, key)
@@ -128,8 +129,8 @@ func (s *settler) list(ctx context.Context) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	due, err := store.Get(ctx, s.out.db, func(tx *store.Tx) ([]store.DueVerdict, error) {
-		return tx.DueVerdicts(ctx, keys, listLimit, time.Since(s.started))
+	due, err := pg.Get(ctx, s.out.db, func(tx *pg.Tx) ([]outboxsql.DueVerdict, error) {
+		return outboxsql.DueVerdicts(ctx, tx, keys, listLimit, time.Since(s.started))
 	})
 	if err != nil {
 		return err
@@ -139,7 +140,7 @@ func (s *settler) list(ctx context.Context) error {
 		l.queue, l.stale = nil, false
 	}
 	// A listener's applied and rejected verdicts are listed separately.
-	slices.SortStableFunc(due, func(a, b store.DueVerdict) int { return a.DueTime.Compare(b.DueTime) })
+	slices.SortStableFunc(due, func(a, b outboxsql.DueVerdict) int { return a.DueTime.Compare(b.DueTime) })
 	listed := map[*lane]int{}
 	for _, v := range due {
 		l := s.lanes[s.out.handlers[v.Handler]]
@@ -154,7 +155,7 @@ func (s *settler) list(ctx context.Context) error {
 
 // next returns the place in the queue of the first verdict that may start, or -1.
 func (l *lane) next() int {
-	return slices.IndexFunc(l.queue, func(v store.DueVerdict) bool {
+	return slices.IndexFunc(l.queue, func(v outboxsql.DueVerdict) bool {
 		_, busy := l.running[orderKeyOf(v)]
 		return !busy
 	})
@@ -187,7 +188,7 @@ func (s *settler) finish(ctx context.Context, r finishedRun) {
 		l.queue = nil
 	case !r.handled:
 		// Another process has the verdict. The later ones of its key must not overtake it.
-		l.queue = slices.DeleteFunc(l.queue, func(v store.DueVerdict) bool { return orderKeyOf(v) == r.key })
+		l.queue = slices.DeleteFunc(l.queue, func(v outboxsql.DueVerdict) bool { return orderKeyOf(v) == r.key })
 	case l.truncated && len(l.queue) == 0:
 		l.stale, l.truncated = true, false
 	}

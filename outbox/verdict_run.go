@@ -10,7 +10,8 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -29,7 +30,7 @@ const (
 type verdictRun struct {
 	out     *Outbox
 	handler *handler
-	verdict store.DueVerdict
+	verdict outboxsql.DueVerdict
 }
 
 // run settles the verdict, or postpones it if its handler fails. It reports false
@@ -48,8 +49,8 @@ func (r verdictRun) run(ctx, work context.Context) (handled bool, err error) {
 		return false, err
 	case failure == nil || !locked || work.Err() != nil:
 		return locked, failure
-	case r.handler.lockTimeout > 0 && store.Contended(failure):
-		return true, r.out.db.InTx(work, func(tx *store.Tx) error { return tx.DelayVerdict(work, r.verdict, lockedDelay) })
+	case r.handler.lockTimeout > 0 && pg.Contended(failure):
+		return true, r.out.db.InTx(work, func(tx *pg.Tx) error { return outboxsql.DelayVerdict(work, tx, r.verdict, lockedDelay) })
 	}
 	return true, r.fail(work, failure, r.backoff())
 }
@@ -62,8 +63,8 @@ func (r verdictRun) protect(ctx context.Context, settle func()) error {
 			Name: r.name(),
 			// The count of failures would not do, because an operator's retry resets it.
 			Try: int(r.verdict.DueTime.UnixMilli()),
-			Lock: func(ctx context.Context, tx *store.Tx) (bool, error) {
-				row, err := tx.LockUnsettled(ctx, r.verdict)
+			Lock: func(ctx context.Context, tx *pg.Tx) (bool, error) {
+				row, err := outboxsql.LockUnsettled(ctx, tx, r.verdict)
 				return row != nil, err
 			},
 			Run: settle,
@@ -81,18 +82,18 @@ func (r verdictRun) protect(ctx context.Context, settle func()) error {
 // settle moves the row to the history and runs its handler, in one transaction.
 // The row's lock decides which process does so, and the move that it happens once.
 func (r verdictRun) settle(ctx, work context.Context) (locked bool, err error) {
-	err = r.out.db.InTx(work, func(tx *store.Tx) error {
+	err = r.out.db.InTx(work, func(tx *pg.Tx) error {
 		tx.AllowIdle(r.handler.timeout)
 		if r.handler.lockTimeout > 0 {
 			tx.LimitLockWait(r.handler.lockTimeout)
 		}
-		row, err := tx.LockUnsettled(work, r.verdict)
+		row, err := outboxsql.LockUnsettled(work, tx, r.verdict)
 		// A shutdown may have begun during the wait for a connection.
 		if row == nil || ctx.Err() != nil {
 			return err
 		}
 		locked = true
-		if err := tx.Settle(work, row.Consumer, []uuid.UUID{row.ID}, nil); err != nil {
+		if err := outboxsql.Settle(work, tx, row.Consumer, []uuid.UUID{row.ID}, nil); err != nil {
 			return err
 		}
 		return r.handle(work, tx, row)
@@ -100,7 +101,7 @@ func (r verdictRun) settle(ctx, work context.Context) (locked bool, err error) {
 	return locked, err
 }
 
-func (r verdictRun) handle(ctx context.Context, tx *store.Tx, row *store.Unsettled) error {
+func (r verdictRun) handle(ctx context.Context, tx *pg.Tx, row *outboxsql.Unsettled) error {
 	ctx, end := r.out.telemetry.Settle(ctx, row)
 	runner := attempt.Runner{DB: r.out.db, Log: r.out.log, Timeout: r.handler.timeout, Work: r.name()}
 	err := runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
@@ -114,9 +115,9 @@ func (r verdictRun) handle(ctx context.Context, tx *store.Tx, row *store.Unsettl
 // contention must not stay first in line.
 func (r verdictRun) fail(ctx context.Context, cause error, wait time.Duration) error {
 	v := r.verdict
-	failure := store.Failure{Error: wire.Clean(fmt.Sprint(cause)), Wait: wait}
-	err := r.out.db.InTx(ctx, func(tx *store.Tx) error {
-		return tx.Fail(ctx, v.Consumer, map[uuid.UUID]store.Failure{v.ID: failure})
+	failure := outboxsql.Failure{Error: wire.Clean(fmt.Sprint(cause)), Wait: wait}
+	err := r.out.db.InTx(ctx, func(tx *pg.Tx) error {
+		return outboxsql.Fail(ctx, tx, v.Consumer, map[uuid.UUID]outboxsql.Failure{v.ID: failure})
 	})
 	if err == nil {
 		r.out.repeats.Warn("a verdict's handler failed; retrying with backoff", "consumer", v.Consumer, "type", v.Type,

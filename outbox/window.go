@@ -3,7 +3,7 @@ package outbox
 import (
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 
 // An allowance is what one claim may send.
 type allowance struct {
-	store.Load
+	outboxsql.Load
 	// due is how many of the frames may be of due rows, and resend lets the
 	// rest be of marked ones.
 	due    int
@@ -43,8 +43,8 @@ type allowance struct {
 
 // allow decides what a flow may send. A flow gets half of the room that the
 // consumer's other flows leave, so there is always some for the next one.
-func allow(w store.Window, t task) allowance {
-	room := store.Load{
+func allow(w outboxsql.Window, t task) allowance {
+	room := outboxsql.Load{
 		Frames: min((windowFrames-(w.All.Frames-w.Own.Frames))/2-w.Own.Frames, claimLimit),
 		Bytes:  (windowBytes-(w.All.Bytes-w.Own.Bytes))/2 - w.Own.Bytes,
 	}
@@ -53,7 +53,7 @@ func allow(w store.Window, t task) allowance {
 		return allowance{}
 	case w.Silent && w.ProbeDue:
 		// A probe prefers a due row, since marked ones may never be answered.
-		return allowance{Load: store.Load{Frames: 1, Bytes: 1}, due: 1, resend: t.marked, probe: true}
+		return allowance{Load: outboxsql.Load{Frames: 1, Bytes: 1}, due: 1, resend: t.marked, probe: true}
 	case w.Silent:
 		room.Frames = min(room.Frames, trickle-w.Unanswered)
 	}

@@ -9,7 +9,8 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/core"
 )
 
@@ -29,7 +30,7 @@ type call struct {
 	move   *move
 	runner attempt.Runner
 	// leased is the instance at the turn that holds the lease.
-	leased store.Saga
+	leased sagasql.Saga
 	// release lets this process's workers claim the instance again.
 	release func()
 	// output may be read only once the function is known to have succeeded.
@@ -38,7 +39,7 @@ type call struct {
 
 func (d *dispatcher) newCall(m *move) *call {
 	c := &call{dispatcher: d, move: m, runner: d.runner(m, m.call), leased: *m.row, release: d.claimer.hold(m.row.ID)}
-	c.leased.Turn = store.NextTurn(c.leased.Turn)
+	c.leased.Turn = sagasql.NextTurn(c.leased.Turn)
 	return c
 }
 
@@ -91,8 +92,8 @@ func (c *call) renewLease(ctx context.Context) (leased context.Context, stop fun
 	ctx, cancel := context.WithCancel(ctx)
 	renewer.Go(func() {
 		for loop.Sleep(ctx, c.config.Lease/3) {
-			held, err := store.Get(ctx, c.db, func(tx *store.Tx) (bool, error) {
-				return tx.RenewLease(ctx, c.leased.ID, c.leased.Turn, c.config.Lease)
+			held, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (bool, error) {
+				return sagasql.RenewLease(ctx, tx, c.leased.ID, c.leased.Turn, c.config.Lease)
 			})
 			if err == nil && !held {
 				cancel()
@@ -145,7 +146,7 @@ func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.Abandoned) (l
 			_, err = abandoned.Wait(ctx)
 			return false, err
 		}
-		c.leased.Turn = store.NextTurn(c.leased.Turn)
+		c.leased.Turn = sagasql.NextTurn(c.leased.Turn)
 
 		renewed, stop := c.renewLease(ctx)
 		limited, cancel := context.WithTimeout(renewed, max(c.runner.Timeout, minOverdueGap))
@@ -172,7 +173,7 @@ func (c *call) store(ctx context.Context, result *core.Result) (*move, error) {
 		if err == nil || !live {
 			return stored, err
 		}
-		if !store.Transient(err) && ctx.Err() == nil {
+		if !pg.Transient(err) && ctx.Err() == nil {
 			c.repeats.Warn("cannot store a call's result; retrying", append(c.move.logArgs(), "error", err)...)
 		}
 		loop.Sleep(ctx, loop.Pause)

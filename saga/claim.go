@@ -7,7 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 )
 
 // floorLag is how far a claim between two polls looks back.
@@ -25,7 +26,7 @@ type claimer struct {
 	first int // which definition is asked first; they take turns
 	// floors let claims step over the index entries of recent moves. They are
 	// dropped every pollGap, so that a row which commits late is found.
-	floors map[store.SagaVersion]time.Time
+	floors map[sagasql.SagaVersion]time.Time
 	polled time.Time
 	// workers counts the workers that each saga name has.
 	workers map[string]int
@@ -38,7 +39,7 @@ type claimer struct {
 func newClaimer(definitions []*served, workers int) *claimer {
 	c := &claimer{
 		served: definitions, maxPerName: workers,
-		floors: map[store.SagaVersion]time.Time{}, workers: map[string]int{}, held: map[int64]int{},
+		floors: map[sagasql.SagaVersion]time.Time{}, workers: map[string]int{}, held: map[int64]int{},
 	}
 	if slices.ContainsFunc(definitions, func(s *served) bool { return s.Name != definitions[0].Name }) {
 		c.maxPerName = max(workers-max(workers/4, 1), 1)
@@ -48,16 +49,16 @@ func newClaimer(definitions []*served, workers int) *claimer {
 
 // A claim is a due instance that a worker has taken.
 type claim struct {
-	row *store.Saga
+	row *sagasql.Saga
 	// leave takes the worker off the saga name's count, and release frees the
 	// instance. Both must be called, and either may be called twice.
 	leave, release func()
 }
 
 // claim locks a due instance, or returns nil.
-func (c *claimer) claim(ctx context.Context, tx *store.Tx) (*claim, error) {
+func (c *claimer) claim(ctx context.Context, tx *pg.Tx) (*claim, error) {
 	queues, held := c.next()
-	row, err := tx.LockDueSaga(ctx, queues, held)
+	row, err := sagasql.LockDueSaga(ctx, tx, queues, held)
 	if err != nil || row == nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (c *claimer) claim(ctx context.Context, tx *store.Tx) (*claim, error) {
 	return &claim{row: row, leave: leave, release: c.holdLocked(row.ID)}, nil
 }
 
-func (c *claimer) next() (queues []store.SagaQueue, held []int64) {
+func (c *claimer) next() (queues []sagasql.SagaQueue, held []int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.polled) >= pollGap {
@@ -94,9 +95,9 @@ func (c *claimer) next() (queues []store.SagaQueue, held []int64) {
 		}
 		// With no free slot, one that waits for a call would only lose its place in line.
 		if len(s.slots) < cap(s.slots) {
-			queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Starved: true})
+			queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Starved: true})
 		}
-		queues = append(queues, store.SagaQueue{SagaVersion: s.version(), Floor: c.floors[s.version()]})
+		queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Floor: c.floors[s.version()]})
 	}
 	return queues, slices.Collect(maps.Keys(c.held))
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/core"
 )
 
@@ -108,29 +110,29 @@ func (d *dispatcher) run(ctx, work context.Context) {
 func (d *dispatcher) stopping() bool { return d.accepting.Err() != nil }
 
 func (d *dispatcher) chores(ctx context.Context) error {
-	versions := make([]store.SagaVersion, len(d.served))
+	versions := make([]sagasql.SagaVersion, len(d.served))
 	for i, s := range d.served {
 		versions[i] = s.version()
 	}
-	err := d.db.InTx(ctx, func(tx *store.Tx) error { return tx.NoteServing(ctx, versions) })
+	err := d.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.NoteServing(ctx, tx, versions) })
 	if err == nil {
-		err = d.db.InTx(ctx, func(tx *store.Tx) error {
+		err = d.db.InTx(ctx, func(tx *pg.Tx) error {
 			// A round locks an instance and then its command, and this the reverse.
 			tx.LimitLockWait(attempt.SharedLockWait)
 			return d.giveUpDead(ctx, tx)
 		})
 	}
-	if err == nil || store.Contended(err) {
+	if err == nil || pg.Contended(err) {
 		return d.db.CheckDisk(ctx)
 	}
 	return err
 }
 
-func (d *dispatcher) loadSource(ctx context.Context, tx *store.Tx) error {
+func (d *dispatcher) loadSource(ctx context.Context, tx *pg.Tx) error {
 	if d.source.Load() != nil {
 		return nil
 	}
-	source, err := tx.Source(ctx)
+	source, err := outboxsql.Source(ctx, tx)
 	if err == nil {
 		d.source.Store(&source)
 	}

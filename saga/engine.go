@@ -14,8 +14,9 @@ import (
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
@@ -65,7 +66,7 @@ type Config struct {
 // any in its database. It is safe for concurrent use.
 type Engine struct {
 	config    Config
-	db        *store.DB
+	db        *pg.DB
 	log       *slog.Logger
 	repeats   *report.Repeats
 	database  *report.Outage
@@ -90,8 +91,8 @@ type served struct {
 	telemetry *telemetry.Saga
 }
 
-func (s *served) version() store.SagaVersion {
-	return store.SagaVersion{Name: s.Name, Version: s.Version}
+func (s *served) version() sagasql.SagaVersion {
+	return sagasql.SagaVersion{Name: s.Name, Version: s.Version}
 }
 
 // New returns an Engine on db, whose tables package schema has made. It does no I/O.
@@ -102,7 +103,7 @@ func New(db *sql.DB, config Config) *Engine {
 	log := cmp.Or(config.Logger, slog.Default())
 	return &Engine{
 		config: config, log: log,
-		db:        store.New(db, store.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
+		db:        pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
 		repeats:   report.NewRepeats(log),
 		database:  report.NewOutage(log, "PostgreSQL"),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -58,7 +58,7 @@ func eraseEvents(events []Event) []core.Event {
 func (e *Engine) Deliver(ctx context.Context, tx outbox.Tx, m message.Message) error {
 	payload, err := wire.Marshal("payload", m.Payload)
 	if err == nil {
-		err = e.deliver(ctx, tx, store.SagaMail{Kind: string(core.OnEvent), Name: m.Type, Payload: payload})
+		err = e.deliver(ctx, tx, sagasql.SagaMail{Kind: string(core.OnEvent), Name: m.Type, Payload: payload})
 	}
 	if err != nil {
 		return fmt.Errorf("deliver %.255q: %w", m.Type, err)
@@ -66,7 +66,7 @@ func (e *Engine) Deliver(ctx context.Context, tx outbox.Tx, m message.Message) e
 	return nil
 }
 
-func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event store.SagaMail) error {
+func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event sagasql.SagaMail) error {
 	hearers := e.hearers(event.Name)
 	if len(hearers) == 0 {
 		return fmt.Errorf("%w type: no registered saga correlates it", message.ErrInvalid)
@@ -88,7 +88,7 @@ func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event store.SagaMail
 				return err
 			}
 		}
-		if err := e.db.PostByKey(ctx, tx, h.version.Name, keys[i], event); err != nil {
+		if err := sagasql.PostByKey(ctx, e.db, tx, h.version.Name, keys[i], event); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event store.SagaMail
 func (e *Engine) subscribe(messageType string) error {
 	return inbox.Handle(e.config.Inbox, message.Define[json.RawMessage, message.None](messageType),
 		func(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (message.None, error) {
-			err := e.deliver(ctx, tx, store.SagaMail{Kind: string(core.OnEvent), Name: messageType, Message: m.ID, Payload: m.Payload})
+			err := e.deliver(ctx, tx, sagasql.SagaMail{Kind: string(core.OnEvent), Name: messageType, Message: m.ID, Payload: m.Payload})
 			if errors.Is(err, message.ErrInvalid) {
 				err = Reject(err.Error())
 			}

@@ -11,7 +11,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga/internal/core"
@@ -103,7 +104,7 @@ func (e Entry) String() string {
 
 // Lookup answers "where is this order?". It needs none of the saga's code.
 func (e *Engine) Lookup(ctx context.Context, name, key string) (Instance, error) {
-	instance, err := store.Get(ctx, e.db, func(tx *store.Tx) (Instance, error) {
+	instance, err := pg.Get(ctx, e.db, func(tx *pg.Tx) (Instance, error) {
 		if err := cmp.Or(wire.CheckName("name", name), wire.CheckName("key", key)); err != nil {
 			return Instance{}, err
 		}
@@ -116,15 +117,15 @@ func (e *Engine) Lookup(ctx context.Context, name, key string) (Instance, error)
 }
 
 // lookup reads the row first, so the history holds at least what led to it.
-func lookup(ctx context.Context, tx *store.Tx, name, key string) (Instance, error) {
-	rows, err := tx.FindSagas(ctx, store.SagaFilter{Name: name, Key: key, Limit: 1})
+func lookup(ctx context.Context, tx *pg.Tx, name, key string) (Instance, error) {
+	rows, err := sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{Name: name, Key: key, Limit: 1})
 	if err != nil || len(rows) == 0 {
 		return Instance{}, cmp.Or(err, ErrNotFound)
 	}
 	summary, progress := summarize(&rows[0])
 	instance := Instance{Summary: summary, Data: rows[0].Data, Timers: progress.Timers, History: []Entry{}}
 
-	kept, err := tx.KeptMail(ctx, rows[0].ID, keptLimit)
+	kept, err := sagasql.KeptMail(ctx, tx, rows[0].ID, keptLimit)
 	if err != nil {
 		return Instance{}, err
 	}
@@ -132,7 +133,7 @@ func lookup(ctx context.Context, tx *store.Tx, name, key string) (Instance, erro
 		trigger := core.Trigger{Kind: core.TriggerKind(l.What), Name: l.Subject}
 		instance.Kept = append(instance.Kept, Entry{l.Time.UTC(), trigger.String(), "kept", l.Detail, l.Message})
 	}
-	history, err := tx.SagaHistory(ctx, rows[0].ID, historyLimit)
+	history, err := sagasql.SagaHistory(ctx, tx, rows[0].ID, historyLimit)
 	for i, l := range history {
 		entry := Entry{l.Time.UTC(), l.Subject, l.What, l.Detail, l.Message}
 		if what := core.What(l.What); l.Undo && (what == core.WasFailed || what == core.WasRejected) {
@@ -145,7 +146,7 @@ func lookup(ctx context.Context, tx *store.Tx, name, key string) (Instance, erro
 	return instance, err
 }
 
-func summarize(row *store.SagaRow) (Summary, core.Progress) {
+func summarize(row *sagasql.SagaRow) (Summary, core.Progress) {
 	var progress core.Progress
 	// Damaged progress makes the instance stuck, and its history says so.
 	_ = wire.Unmarshal("progress", row.Progress, &progress)
@@ -175,10 +176,10 @@ func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
 	if statuses := []Status{Running, Compensating, Completed, Compensated, Stuck, Unstarted}; f.Status != "" && !slices.Contains(statuses, f.Status) {
 		err = fmt.Errorf("%w status %.255q: use one of %v", message.ErrInvalid, f.Status, statuses)
 	}
-	var rows []store.SagaRow
+	var rows []sagasql.SagaRow
 	if err == nil {
-		rows, err = store.Get(ctx, e.db, func(tx *store.Tx) ([]store.SagaRow, error) {
-			return tx.FindSagas(ctx, store.SagaFilter{Name: f.Name, Key: f.Key, Status: string(f.Status), Limit: cmp.Or(max(f.Limit, 0), 100)})
+		rows, err = pg.Get(ctx, e.db, func(tx *pg.Tx) ([]sagasql.SagaRow, error) {
+			return sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{Name: f.Name, Key: f.Key, Status: string(f.Status), Limit: cmp.Or(max(f.Limit, 0), 100)})
 		})
 	}
 	if err != nil {
@@ -193,8 +194,8 @@ func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
 
 // Graph returns the stored graph of a version, or for version 0 of the newest.
 func (e *Engine) Graph(ctx context.Context, name string, version int) (graph Graph, err error) {
-	err = e.db.InTx(ctx, func(tx *store.Tx) error {
-		stored, err := tx.SagaGraph(ctx, store.SagaVersion{Name: name, Version: version})
+	err = e.db.InTx(ctx, func(tx *pg.Tx) error {
+		stored, err := sagasql.SagaGraph(ctx, tx, sagasql.SagaVersion{Name: name, Version: version})
 		if err != nil || stored == nil {
 			return cmp.Or(err, ErrNotFound)
 		}

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/rig"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -99,7 +100,7 @@ func TestEventsFromAnInboxStartASagaOnceEvenAfterEveryPurge(t *testing.T) {
 	expect(t, "correlation id", s.reaches("k", saga.Completed).CorrelationID, "cart-9")
 	r.Drained()
 	rig.Exec(t, s.db, `DELETE FROM amends.inbox`)
-	purged, err := store.Get(t.Context(), store.New(s.db, store.Options{}), func(tx *store.Tx) (int, error) { return tx.PurgeSagas(t.Context(), 0, 10) })
+	purged, err := pg.Get(t.Context(), pg.New(s.db, pg.Options{}), func(tx *pg.Tx) (int, error) { return sagasql.PurgeSagas(t.Context(), tx, 0, 10) })
 	rig.Must(t, err)
 	expect(t, "purged", purged, 1)
 

@@ -11,7 +11,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga/internal/core"
@@ -21,8 +22,8 @@ import (
 // its rows to the core and back.
 type move struct {
 	definition *served
-	row        *store.Saga
-	mail       []store.SagaMail
+	row        *sagasql.Saga
+	mail       []sagasql.SagaMail
 	instance   core.Instance
 	// damaged means that its progress does not decode, and must be left as it is.
 	damaged bool
@@ -37,16 +38,16 @@ type move struct {
 }
 
 // readMail returns the mail that a locked instance can act on next, oldest first.
-func readMail(ctx context.Context, tx *store.Tx, row *store.Saga) ([]store.SagaMail, error) {
+func readMail(ctx context.Context, tx *pg.Tx, row *sagasql.Saga) ([]sagasql.SagaMail, error) {
 	if row.Mail == 0 {
 		return nil, nil
 	}
-	heads, err := tx.MailHeads(ctx, row.ID)
-	slices.SortFunc(heads, func(a, b store.SagaMail) int { return cmp.Compare(a.ID, b.ID) })
+	heads, err := sagasql.MailHeads(ctx, tx, row.ID)
+	slices.SortFunc(heads, func(a, b sagasql.SagaMail) int { return cmp.Compare(a.ID, b.ID) })
 	return heads, err
 }
 
-func newMove(definition *served, row *store.Saga, mail []store.SagaMail) *move {
+func newMove(definition *served, row *sagasql.Saga, mail []sagasql.SagaMail) *move {
 	m := &move{
 		definition: definition, row: row, mail: mail,
 		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: row.Data, StartTime: row.CreateTime},
@@ -131,16 +132,16 @@ func (m *move) logArgs() []any {
 	return []any{"saga", m.row.Name, "key", m.row.Key, "correlation_id", m.row.CorrelationID}
 }
 
-func (m *move) readMail() []store.SagaMail {
-	return slices.DeleteFunc(slices.Clone(m.mail), func(piece store.SagaMail) bool { return !slices.Contains(m.read, piece.ID) })
+func (m *move) readMail() []sagasql.SagaMail {
+	return slices.DeleteFunc(slices.Clone(m.mail), func(piece sagasql.SagaMail) bool { return !slices.Contains(m.read, piece.ID) })
 }
 
-func (m *move) saved(lease time.Duration) (store.SagaMove, error) {
+func (m *move) saved(lease time.Duration) (sagasql.SagaMove, error) {
 	progress, err := json.Marshal(m.instance.Progress)
 	if m.damaged {
 		progress = m.row.Progress
 	}
-	s := store.SagaMove{
+	s := sagasql.SagaMove{
 		ID: m.row.ID, Status: string(m.instance.Status), State: m.instance.State,
 		Data: string(m.instance.Data), Progress: string(progress),
 		Mail: m.row.Mail, Read: len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
@@ -152,7 +153,7 @@ func (m *move) saved(lease time.Duration) (store.SagaMove, error) {
 		s.Lease = lease
 	}
 	for _, e := range m.history {
-		s.History = append(s.History, store.SagaEntry{Subject: e.Subject, What: string(e.What), Detail: e.Detail, Message: e.Message, Undo: e.Undo})
+		s.History = append(s.History, sagasql.SagaEntry{Subject: e.Subject, What: string(e.What), Detail: e.Detail, Message: e.Message, Undo: e.Undo})
 	}
 	return s, err
 }

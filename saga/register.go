@@ -10,7 +10,8 @@ import (
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
@@ -47,7 +48,7 @@ func (e *Engine) register(ctx context.Context, s *served, plan Plan) error {
 	}
 	// A handler cannot be taken back, so the handlers come after every check. The
 	// definition is rolled back if they are refused.
-	err := e.db.InTx(ctx, func(tx *store.Tx) error {
+	err := e.db.InTx(ctx, func(tx *pg.Tx) error {
 		if err := define(ctx, tx, plan); err != nil {
 			return err
 		}
@@ -78,7 +79,7 @@ func (e *Engine) addHandlers(events []core.Event) error {
 		types = append(types, event.Type)
 	}
 	if e.config.Outbox != nil && !e.listening {
-		if err := outbox.Listen(e.config.Outbox, store.SagaListener, e.hear); err != nil {
+		if err := outbox.Listen(e.config.Outbox, sagasql.SagaListener, e.hear); err != nil {
 			return err
 		}
 		e.listening = true
@@ -94,7 +95,7 @@ func (e *Engine) addHandlers(events []core.Event) error {
 
 // definition returns a served version, or nil. The caller holds e.mu, or runs
 // once e is sealed.
-func (e *Engine) definition(version store.SagaVersion) *served {
+func (e *Engine) definition(version sagasql.SagaVersion) *served {
 	for _, s := range e.served {
 		if s.version() == version {
 			return s
@@ -105,7 +106,7 @@ func (e *Engine) definition(version store.SagaVersion) *served {
 
 // A hearer is a saga that correlates some type of event.
 type hearer struct {
-	version store.SagaVersion
+	version sagasql.SagaVersion
 	event   *core.Event
 	starts  bool
 }

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
@@ -29,8 +29,8 @@ var (
 // This, [Engine.Retry] and [Engine.Skip] need none of the saga's code: a process
 // that has it picks the request up. A refusal leaves tx usable.
 func (e *Engine) Cancel(ctx context.Context, tx outbox.Tx, name, key, reason string) error {
-	request := store.SagaMail{Kind: string(core.OnCancel), Reason: wire.Clean(reason)}
-	return e.request(ctx, tx, name, key, &request, func(s store.SagaStanding, progress core.Progress) error {
+	request := sagasql.SagaMail{Kind: string(core.OnCancel), Reason: wire.Clean(reason)}
+	return e.request(ctx, tx, name, key, &request, func(s sagasql.SagaStanding, progress core.Progress) error {
 		switch {
 		case Status(s.Status).Finished():
 			return fmt.Errorf("%w: it is %s", ErrTooLate, s.Status)
@@ -49,18 +49,18 @@ func (e *Engine) Cancel(ctx context.Context, tx outbox.Tx, name, key, reason str
 // A command that was rejected is sent as a new message; by a machine, without
 // the options that it first had.
 func (e *Engine) Retry(ctx context.Context, tx outbox.Tx, name, key, task string) error {
-	return e.mend(ctx, tx, name, key, store.SagaMail{Kind: string(core.OnRetry), Name: task})
+	return e.mend(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnRetry), Name: task})
 }
 
 // Skip ends a stuck task as if it had succeeded, for when a person has done its
 // work or it is not needed. A machine drops the trigger, and stays in its state.
 // The task may be "" only if just one is stuck.
 func (e *Engine) Skip(ctx context.Context, tx outbox.Tx, name, key, task string) error {
-	return e.mend(ctx, tx, name, key, store.SagaMail{Kind: string(core.OnSkip), Name: task})
+	return e.mend(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnSkip), Name: task})
 }
 
-func (e *Engine) mend(ctx context.Context, tx outbox.Tx, name, key string, request store.SagaMail) error {
-	return e.request(ctx, tx, name, key, &request, func(s store.SagaStanding, progress core.Progress) error {
+func (e *Engine) mend(ctx context.Context, tx outbox.Tx, name, key string, request sagasql.SagaMail) error {
+	return e.request(ctx, tx, name, key, &request, func(s sagasql.SagaStanding, progress core.Progress) error {
 		var stuck []string
 		for _, t := range progress.Tasks {
 			if t.Stuck {
@@ -87,21 +87,21 @@ func (e *Engine) mend(ctx context.Context, tx outbox.Tx, name, key string, reque
 
 // request posts mail if judge allows. The instance is locked meanwhile, so what
 // judge saw still holds when the mail is read.
-func (e *Engine) request(ctx context.Context, tx outbox.Tx, name, key string, m *store.SagaMail, judge func(store.SagaStanding, core.Progress) error) error {
-	var standing store.SagaStanding
+func (e *Engine) request(ctx context.Context, tx outbox.Tx, name, key string, m *sagasql.SagaMail, judge func(sagasql.SagaStanding, core.Progress) error) error {
+	var standing sagasql.SagaStanding
 	err := cmp.Or(wire.CheckName("name", name), wire.CheckName("key", key))
 	if err == nil {
-		standing, err = store.LockSagaByKey(ctx, tx, name, key)
+		standing, err = sagasql.LockSagaByKey(ctx, tx, name, key)
 	}
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrNotFound
 	}
 	if err == nil {
-		_, progress := summarize(&store.SagaRow{Progress: standing.Progress})
+		_, progress := summarize(&sagasql.SagaRow{Progress: standing.Progress})
 		err = judge(standing, progress)
 	}
 	if m.Saga = standing.ID; err == nil {
-		err = store.Post(ctx, tx, *m)
+		err = sagasql.Post(ctx, tx, *m)
 	}
 	if err != nil {
 		return fmt.Errorf("%s saga %.255q for %.255q: %w", m.Kind, name, key, err)

@@ -11,7 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
@@ -34,7 +36,7 @@ type round struct {
 	// known is a failure that the round records in place of running the job.
 	known *failure
 
-	tx    *store.Tx
+	tx    *pg.Tx
 	start time.Time
 	// move is nil if the round found no instance to move.
 	move *move
@@ -50,14 +52,14 @@ type failure struct {
 func (f *failure) Error() string { return f.cause.Error() }
 
 // playAt plays a round with an instance, unless another round has moved it since.
-func (r *round) playAt(ctx context.Context, row *store.Saga) error {
-	return r.play(ctx, func(tx *store.Tx) (*store.Saga, error) { return tx.LockSagaAt(ctx, row.ID, row.Turn) })
+func (r *round) playAt(ctx context.Context, row *sagasql.Saga) error {
+	return r.play(ctx, func(tx *pg.Tx) (*sagasql.Saga, error) { return sagasql.LockSagaAt(ctx, tx, row.ID, row.Turn) })
 }
 
 // play moves the instance that lock returns, if any. After a nil error, the caller
 // must start the call that the move may have leased.
-func (r *round) play(ctx context.Context, lock func(*store.Tx) (*store.Saga, error)) error {
-	err := r.db.InTx(ctx, func(tx *store.Tx) error {
+func (r *round) play(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, error)) error {
+	err := r.db.InTx(ctx, func(tx *pg.Tx) error {
 		tx.AllowIdle(r.longestJob)
 		row, err := lock(tx)
 		if err != nil || row == nil {
@@ -159,9 +161,9 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 	switch err := r.tx.KeepLast(ctx); {
 	case err == nil:
 		return output, nil
-	case store.Transient(err) || ctx.Err() != nil:
+	case pg.Transient(err) || ctx.Err() != nil:
 		return core.Output{}, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
-	case store.Aborted(err):
+	case pg.Aborted(err):
 		return core.Output{}, fmt.Errorf("it ignored a failed statement: %w", err)
 	default:
 		// A deferred constraint has refused the job's writes.
@@ -179,7 +181,7 @@ func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) erro
 	if out == nil {
 		return errors.New("the engine has no Outbox to send with")
 	}
-	replyTo := outbox.ReplyTo(store.SagaListener, strconv.FormatInt(r.move.row.ID, 10))
+	replyTo := outbox.ReplyTo(sagasql.SagaListener, strconv.FormatInt(r.move.row.ID, 10))
 	return r.runner(r.move, job).Run(ctx, r.tx, func(ctx context.Context, tx message.Tx) (err error) {
 		for i := 0; i < len(sends) && err == nil; i++ {
 			if s := &sends[i]; s.Consumer == "" {
@@ -202,10 +204,10 @@ func (r *round) save(ctx context.Context) error {
 	if err := r.revoke(ctx, r.move.revokes); err != nil {
 		return err
 	}
-	if err := r.tx.DropMail(ctx, r.move.readMail()); err != nil {
+	if err := sagasql.DropMail(ctx, r.tx, r.move.readMail()); err != nil {
 		return err
 	}
-	return r.tx.MoveSaga(ctx, saved)
+	return sagasql.MoveSaga(ctx, r.tx, saved)
 }
 
 func (r *round) revoke(ctx context.Context, ids []uuid.UUID) error {
@@ -214,10 +216,10 @@ func (r *round) revoke(ctx context.Context, ids []uuid.UUID) error {
 		r.tx.LimitLockWait(attempt.SharedLockWait)
 		raw, err := r.tx.Lend(ctx)
 		if err == nil {
-			err = store.Revoke(ctx, raw, id)
+			err = outboxsql.Revoke(ctx, raw, id)
 		}
 		// Either way the verdict is on its way to the instance.
-		if err != nil && !errors.Is(err, store.ErrDecided) && !errors.Is(err, store.ErrNotFound) {
+		if err != nil && !errors.Is(err, outboxsql.ErrDecided) && !errors.Is(err, outboxsql.ErrNotFound) {
 			return err
 		}
 	}

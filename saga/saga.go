@@ -22,7 +22,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -87,7 +87,7 @@ func Reject(reason string) error { return attempt.Reject(reason) }
 // A Saga is a registered version of a definition.
 type Saga[D any] struct {
 	engine  *Engine
-	version store.SagaVersion
+	version sagasql.SagaVersion
 }
 
 // Start starts the instance for a business key, in the caller's transaction. It
@@ -106,7 +106,7 @@ func (s *Saga[D]) Start(ctx context.Context, tx outbox.Tx, key string, data D) (
 	return started, nil
 }
 
-func (e *Engine) start(ctx context.Context, tx outbox.Tx, version store.SagaVersion, key string, data json.RawMessage) (bool, error) {
+func (e *Engine) start(ctx context.Context, tx outbox.Tx, version sagasql.SagaVersion, key string, data json.RawMessage) (bool, error) {
 	correlationID := message.CorrelationID(ctx)
 	if correlationID == "" {
 		correlationID = uuid.NewString()
@@ -115,9 +115,9 @@ func (e *Engine) start(ctx context.Context, tx outbox.Tx, version store.SagaVers
 		return false, err
 	}
 	defer e.expected.Wake()
-	start := store.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Data: data}
+	start := sagasql.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Data: data}
 	end := e.telemetry.StartSaga(ctx, &start)
-	started, err := e.db.StartSaga(ctx, tx, start)
+	started, err := sagasql.StartSaga(ctx, e.db, tx, start)
 	end(err)
 	return started, err
 }

@@ -7,7 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/core"
 )
 
@@ -69,14 +70,14 @@ func shapeOf(d *core.Definition) shape {
 // define stores a version, and refuses one that is stored with another shape.
 // It does so even if no instance is unfinished: a process that has the stored
 // shape may still start or run one.
-func define(ctx context.Context, tx *store.Tx, plan Plan) error {
+func define(ctx context.Context, tx *pg.Tx, plan Plan) error {
 	d, graph := core.Open(plan), plan.Graph()
 	graphJSON, graphErr := json.Marshal(graph)
 	shapeJSON, shapeErr := json.Marshal(shapeOf(d))
 	if err := errors.Join(graphErr, shapeErr); err != nil {
 		return err
 	}
-	stored, err := tx.DefineSaga(ctx, store.SagaVersion{Name: d.Name, Version: d.Version}, graphJSON, shapeJSON)
+	stored, err := sagasql.DefineSaga(ctx, tx, sagasql.SagaVersion{Name: d.Name, Version: d.Version}, graphJSON, shapeJSON)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
@@ -15,18 +17,18 @@ import (
 
 // hear passes a verdict on to the instance that sent the command.
 func (e *Engine) hear(ctx context.Context, tx message.Tx, d outbox.Decision) error {
-	return e.answer(ctx, tx, d.Reference, store.SagaMail{
+	return e.answer(ctx, tx, d.Reference, sagasql.SagaMail{
 		Kind: string(d.Verdict), Name: d.Type, Message: d.ID, Consumer: d.Consumer,
 		Payload: d.Payload, Result: d.Result, Reason: d.Reason, Revoked: d.Revoked,
 	})
 }
 
-func (e *Engine) answer(ctx context.Context, tx outbox.Tx, reference string, m store.SagaMail) (err error) {
+func (e *Engine) answer(ctx context.Context, tx outbox.Tx, reference string, m sagasql.SagaMail) (err error) {
 	if m.Saga, err = strconv.ParseInt(reference, 10, 64); err != nil {
 		return fmt.Errorf("the reference %q names no saga", reference)
 	}
 	defer e.expected.Wake()
-	return store.Post(ctx, tx, m)
+	return sagasql.Post(ctx, tx, m)
 }
 
 // deadLimit bounds the dead commands that one transaction gives up on.
@@ -34,18 +36,18 @@ const deadLimit = 100
 
 // giveUpDead revokes the sagas' dead commands, and tells each its error. The
 // verdict then moves the saga on, with no operator needed.
-func (e *Engine) giveUpDead(ctx context.Context, tx *store.Tx) error {
-	dead, err := tx.LockDeadCommands(ctx, deadLimit)
+func (e *Engine) giveUpDead(ctx context.Context, tx *pg.Tx) error {
+	dead, err := sagasql.LockDeadCommands(ctx, tx, deadLimit)
 	if err != nil {
 		return err
 	}
 	for _, d := range dead {
-		if err := tx.RevokeLocked(ctx, d.Consumer, []uuid.UUID{d.ID}); err != nil {
+		if err := outboxsql.RevokeLocked(ctx, tx, d.Consumer, []uuid.UUID{d.ID}); err != nil {
 			return err
 		}
 		raw, err := tx.Lend(ctx)
 		if err == nil {
-			err = e.answer(ctx, raw, d.Reference, store.SagaMail{Kind: string(core.OnDead), Name: d.Type, Message: d.ID, Reason: d.Error})
+			err = e.answer(ctx, raw, d.Reference, sagasql.SagaMail{Kind: string(core.OnDead), Name: d.Type, Message: d.ID, Reason: d.Error})
 		}
 		if err != nil {
 			return err

@@ -9,7 +9,8 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/core"
 )
 
@@ -53,7 +54,7 @@ func (w *worker) moveNext(ctx context.Context) bool {
 	var c *claim
 	suspect := false
 	r := &round{dispatcher: w.dispatcher, jobsLeft: maxJobs}
-	err = r.play(ctx, func(tx *store.Tx) (_ *store.Saga, err error) {
+	err = r.play(ctx, func(tx *pg.Tx) (_ *sagasql.Saga, err error) {
 		if err := w.loadSource(ctx, tx); err != nil {
 			return nil, err
 		}
@@ -69,7 +70,7 @@ func (w *worker) moveNext(ctx context.Context) bool {
 	r, err = w.recordFailure(ctx, r, err)
 	leave()
 	if c == nil {
-		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 			w.repeats.Warn("cannot advance sagas; retrying", "error", err)
 		}
 		return false
@@ -101,32 +102,32 @@ func (w *worker) recordFailure(ctx context.Context, r *round, err error) (*round
 
 // mayHaveCrashed reports whether a process may have died while it ran a due
 // instance: its call's lease has run out, or it was due before this engine started.
-func (w *worker) mayHaveCrashed(row *store.Saga) bool {
+func (w *worker) mayHaveCrashed(row *sagasql.Saga) bool {
 	return !row.LeaseTime.IsZero() || row.Now.Sub(row.DueTime) > time.Since(w.started)
 }
 
 // workName names an instance in the log and in its mark.
-func workName(row *store.Saga) string { return fmt.Sprintf("saga %q for %q", row.Name, row.Key) }
+func workName(row *sagasql.Saga) string { return fmt.Sprintf("saga %q for %q", row.Name, row.Key) }
 
 // moveGuarded runs an instance's next job or call behind a mark, and makes the
 // instance stuck if that keeps killing its process.
 func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 	// The claim's lock has been given up, so a late process may renew its lease.
-	lock := func(ctx context.Context, tx *store.Tx) (*store.Saga, error) {
-		row, err := tx.LockSagaAt(ctx, c.row.ID, c.row.Turn)
+	lock := func(ctx context.Context, tx *pg.Tx) (*sagasql.Saga, error) {
+		row, err := sagasql.LockSagaAt(ctx, tx, c.row.ID, c.row.Turn)
 		if row == nil || row.LeaseTime.After(row.Now) {
 			return nil, err
 		}
 		return row, nil
 	}
 	play := func(r *round) error {
-		return r.play(ctx, func(tx *store.Tx) (*store.Saga, error) { return lock(ctx, tx) })
+		return r.play(ctx, func(tx *pg.Tx) (*sagasql.Saga, error) { return lock(ctx, tx) })
 	}
 
 	var moveErr error
 	err := attempt.Guard{DB: w.db, Log: w.log}.Run(w.accepting, attempt.Work{
 		Name: workName(c.row), Try: c.row.Turn,
-		Lock: func(ctx context.Context, tx *store.Tx) (bool, error) {
+		Lock: func(ctx context.Context, tx *pg.Tx) (bool, error) {
 			row, err := lock(ctx, tx)
 			return row != nil, err
 		},
@@ -164,13 +165,13 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 
 // postpone sends an instance whose round has failed to the back of the line. What
 // looks like an outage may be that instance's alone, as with a foreign table.
-func (w *worker) postpone(ctx context.Context, row *store.Saga, cause error) {
-	err := w.db.InTx(ctx, func(tx *store.Tx) error { return tx.PostponeSaga(ctx, row.ID, row.Turn, loop.Pause) })
+func (w *worker) postpone(ctx context.Context, row *sagasql.Saga, cause error) {
+	err := w.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.PostponeSaga(ctx, tx, row.ID, row.Turn, loop.Pause) })
 	switch {
 	case err != nil:
 		// It is still first in line, and trying at once would spin.
 		loop.Sleep(w.accepting, loop.Pause)
-	case !store.Contended(cause):
+	case !pg.Contended(cause):
 		w.repeats.Warn("cannot advance a saga; retrying", "saga", row.Name, "key", row.Key, "correlation_id", row.CorrelationID, "error", cause)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -39,7 +39,7 @@ func interrupted(cause error) error { return fmt.Errorf("%w: %w", ErrInterrupted
 // is then an [*Abandoned]. Its goroutine may go on writing to whatever it captured.
 // So the caller may read those variables only after a nil error.
 type Runner struct {
-	DB      *store.DB
+	DB      *pg.DB
 	Log     *slog.Logger
 	Timeout time.Duration
 	// Work names the message, verdict or saga instance, for the log and Evidence.
@@ -62,7 +62,7 @@ func (r Runner) Call(ctx context.Context, handle func(context.Context) error) er
 // Run is Call for a handler that works in tx, where late success is a timeout
 // too. If it returns nil, no statement that it could see has failed tx. If it
 // abandons the handler, it ends tx.
-func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Context, message.Tx) error) error {
+func (r Runner) Run(ctx context.Context, tx *pg.Tx, handle func(context.Context, message.Tx) error) error {
 	start := time.Now()
 	raw, err := tx.LendToHandler(ctx)
 	if err != nil {
@@ -85,7 +85,7 @@ func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Conte
 		return nil
 	case outage == nil:
 		return fault
-	case ctx.Err() == nil && !r.Several && !store.Contended(outage) && r.Evidence.blames(r.Work, start):
+	case ctx.Err() == nil && !r.Several && !pg.Contended(outage) && r.Evidence.blames(r.Work, start):
 		// The error is flattened, so that no caller takes it for an outage.
 		return errors.New(outage.Error())
 	}
@@ -94,12 +94,12 @@ func (r Runner) Run(ctx context.Context, tx *store.Tx, handle func(context.Conte
 
 // diagnose explains a run that returned err in time. It returns the handler's
 // fault, or an error that looks like an outage or contention, or neither.
-func diagnose(ctx context.Context, tx *store.Tx, lent *lentTx, err error) (fault, outage error) {
-	cancelled := lent.cancelled || lent.opaque && store.Cancelled(err)
+func diagnose(ctx context.Context, tx *pg.Tx, lent *lentTx, err error) (fault, outage error) {
+	cancelled := lent.cancelled || lent.opaque && pg.Cancelled(err)
 	switch {
-	case !cancelled && (store.Contended(err) || store.Unavailable(err)):
+	case !cancelled && (pg.Contended(err) || pg.Unavailable(err)):
 		return nil, err
-	case lent.failure == nil && !store.Disconnected(err) && (err == nil || !lent.opaque):
+	case lent.failure == nil && !pg.Disconnected(err) && (err == nil || !lent.opaque):
 		return err, nil
 	}
 
@@ -113,9 +113,9 @@ func diagnose(ctx context.Context, tx *store.Tx, lent *lentTx, err error) (fault
 		return errors.New(fmt.Sprint(err)), nil
 	case cancelled:
 		return fmt.Errorf("the handler cancelled a statement, which ends its transaction: %s", lent.failure.Error()), nil
-	case store.Transient(lent.failure):
+	case pg.Transient(lent.failure):
 		return nil, lent.failure
-	case store.Transient(broken):
+	case pg.Transient(broken):
 		return nil, broken
 	case err == nil:
 		return fmt.Errorf("the handler ignored a failed statement: %w", lent.failure), nil

@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/marksql"
+	"github.com/amends/amends/internal/pg"
 )
 
 const (
@@ -65,7 +66,7 @@ func enter(ctx context.Context, weight int64) (leave func(), err error) {
 // mark was left behind runs alone from then on, and only those deaths count.
 // That costs two more transactions, so it is for work that may have run before.
 type Guard struct {
-	DB  *store.DB
+	DB  *pg.DB
 	Log *slog.Logger
 }
 
@@ -78,7 +79,7 @@ type Work struct {
 	Try int
 	// Lock takes the lock that a run of the work holds, and reports whether the
 	// work still waits. Its transaction commits, but may not reach the disk.
-	Lock func(context.Context, *store.Tx) (bool, error)
+	Lock func(context.Context, *pg.Tx) (bool, error)
 	// Run does the work, in transactions of its own. It must not call Share.
 	Run func()
 }
@@ -96,14 +97,14 @@ func (g Guard) Run(ctx context.Context, w Work) error {
 
 // run runs w unless its mark says that it must run alone and alone is false. In
 // that case the mark that it returns has no process.
-func (g Guard) run(ctx context.Context, w Work, alone bool) (store.RunMark, error) {
+func (g Guard) run(ctx context.Context, w Work, alone bool) (marksql.RunMark, error) {
 	weight := int64(1)
 	if alone {
 		weight = allHandlers
 	}
 	leave, err := enter(ctx, weight)
 	if err != nil {
-		return store.RunMark{}, err
+		return marksql.RunMark{}, err
 	}
 	defer leave()
 
@@ -121,16 +122,16 @@ func (g Guard) run(ctx context.Context, w Work, alone bool) (store.RunMark, erro
 	return mark, nil
 }
 
-func blamed(mark store.RunMark, w Work) bool {
+func blamed(mark marksql.RunMark, w Work) bool {
 	return mark.Deaths >= maxDeaths && w.Try <= mark.ReportedTry
 }
 
 // mark commits the work's next mark, which names this process if the work may run.
-func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark store.RunMark, err error) {
+func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark marksql.RunMark, err error) {
 	var seen time.Time
 	for checks := 0; ; {
 		saved := false
-		err = g.DB.InTx(ctx, func(tx *store.Tx) error {
+		err = g.DB.InTx(ctx, func(tx *pg.Tx) error {
 			if mark, err = lockAndReadMark(ctx, tx, w); err != nil {
 				return err
 			}
@@ -142,7 +143,7 @@ func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark store.RunMark
 					return nil
 				}
 				mark = afterDeath(mark, w)
-				if err := tx.DeleteOldRunMarks(ctx); err != nil {
+				if err := marksql.DeleteOldRunMarks(ctx, tx); err != nil {
 					return err
 				}
 			}
@@ -151,7 +152,7 @@ func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark store.RunMark
 				mark.Process = thisProcess
 			}
 			saved = true
-			return tx.SaveRunMark(ctx, mark)
+			return marksql.SaveRunMark(ctx, tx, mark)
 		})
 		if err != nil || saved {
 			return mark, err
@@ -162,19 +163,19 @@ func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark store.RunMark
 	}
 }
 
-func lockAndReadMark(ctx context.Context, tx *store.Tx, w Work) (store.RunMark, error) {
+func lockAndReadMark(ctx context.Context, tx *pg.Tx, w Work) (marksql.RunMark, error) {
 	waiting, err := w.Lock(ctx, tx)
 	if err != nil {
-		return store.RunMark{}, err
+		return marksql.RunMark{}, err
 	}
 	if !waiting {
-		return store.RunMark{}, ErrGone
+		return marksql.RunMark{}, ErrGone
 	}
-	return tx.RunMark(ctx, w.Name)
+	return marksql.ReadRunMark(ctx, tx, w.Name)
 }
 
 // afterDeath returns the mark that follows one which a dead process left behind.
-func afterDeath(mark store.RunMark, w Work) store.RunMark {
+func afterDeath(mark marksql.RunMark, w Work) marksql.RunMark {
 	if mark.Alone {
 		mark.Deaths++
 	}
@@ -187,7 +188,7 @@ func afterDeath(mark store.RunMark, w Work) store.RunMark {
 func (g Guard) clear(ctx context.Context, w Work) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clearTimeout)
 	defer cancel()
-	err := g.DB.InTx(ctx, func(tx *store.Tx) error { return tx.DeleteRunMark(ctx, w.Name) })
+	err := g.DB.InTx(ctx, func(tx *pg.Tx) error { return marksql.DeleteRunMark(ctx, tx, w.Name) })
 	if err != nil {
 		g.Log.DebugContext(ctx, "cannot delete a run's mark", "work", w.Name, "error", err)
 	}

@@ -7,7 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 const (
@@ -125,7 +125,7 @@ func (r Runner) ping(ctx context.Context) (await func() error) {
 			err = ctx.Err()
 		}
 		if err != nil {
-			return fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+			return fmt.Errorf("%w: %w", pg.ErrUnreachable, err)
 		}
 		return nil
 	}

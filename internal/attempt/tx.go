@@ -8,7 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 // lentTx is the message.Tx that a handler gets. It hides Commit and Rollback,
@@ -79,7 +79,7 @@ func (tx *lentTx) see(ctx context.Context, err error) {
 	}
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if tx.failure == nil || !tx.cancelled && !store.Transient(tx.failure) && store.Transient(err) {
+	if tx.failure == nil || !tx.cancelled && !pg.Transient(tx.failure) && pg.Transient(err) {
 		tx.failure, tx.cancelled = err, ctx.Err() != nil
 	}
 }
@@ -96,7 +96,7 @@ func (tx *lentTx) end() {
 	defer tx.cancel()
 	for _, rows := range tx.rows {
 		tx.see(context.Background(), rows.Close())
-		if err := rows.Err(); store.Transient(err) {
+		if err := rows.Err(); pg.Transient(err) {
 			tx.see(context.Background(), err)
 		}
 	}

@@ -7,9 +7,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/identitysql"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -46,7 +47,7 @@ type Gate struct {
 	declines   map[uuid.UUID]wire.Header // by source
 	// refused is the latest frame that named another database, and accepted means
 	// that its source has named this one since.
-	refused           store.RefusedFrame
+	refused           identitysql.RefusedFrame
 	unrecorded        bool
 	accepted          bool
 	returned          [][]byte
@@ -122,7 +123,7 @@ func (g *Gate) Admit(f *wire.Frame, encoded []byte) bool {
 		}
 		return true
 	case recipient != uuid.Nil:
-		g.refuse(store.RefusedFrame{Consumer: f.Consumer, Source: f.Source, Recipient: recipient}, encoded)
+		g.refuse(identitysql.RefusedFrame{Consumer: f.Consumer, Source: f.Source, Recipient: recipient}, encoded)
 	case !f.Pairing:
 		return true
 	}
@@ -133,7 +134,7 @@ func (g *Gate) Admit(f *wire.Frame, encoded []byte) bool {
 	return false
 }
 
-func (g *Gate) refuse(f store.RefusedFrame, encoded []byte) {
+func (g *Gate) refuse(f identitysql.RefusedFrame, encoded []byte) {
 	g.refused, g.unrecorded, g.accepted = f, true, false
 	g.guard.repeats.Warn("refusing messages: their sender is paired with another database under this consumer's name; see `worker status`",
 		"source", f.Source, "paired", f.Recipient, "identity", g.id)
@@ -156,7 +157,7 @@ func (g *Gate) flush(ctx context.Context) {
 		g.unrecorded, g.refusedRecordTime = false, time.Now()
 	}
 	if accepted {
-		g.refused, g.unrecorded, g.accepted, g.refusedRecordTime = store.RefusedFrame{}, false, false, time.Time{}
+		g.refused, g.unrecorded, g.accepted, g.refusedRecordTime = identitysql.RefusedFrame{}, false, false, time.Time{}
 	}
 	g.mu.Unlock()
 
@@ -172,11 +173,11 @@ func (g *Gate) flush(ctx context.Context) {
 	if !record && !accepted {
 		return
 	}
-	err := g.guard.db.InTx(ctx, func(tx *store.Tx) error {
+	err := g.guard.db.InTx(ctx, func(tx *pg.Tx) error {
 		if accepted {
-			return tx.ClearRefused(ctx, refused.Consumer, refused.Source)
+			return identitysql.ClearRefused(ctx, tx, refused.Consumer, refused.Source)
 		}
-		return tx.NoteRefused(ctx, refused)
+		return identitysql.NoteRefused(ctx, tx, refused)
 	})
 	warn(ctx, g.guard.repeats, "cannot record which frames are refused", err)
 }

@@ -13,9 +13,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/identitysql"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 )
 
@@ -39,7 +40,7 @@ const (
 	copied               // nothing, until an operator acts
 )
 
-func roleOf(i store.Identity) role {
+func roleOf(i identitysql.Identity) role {
 	switch {
 	case i.IsCopy():
 		return copied
@@ -65,7 +66,7 @@ func newState(id uuid.UUID, r role) *state {
 
 // A Guard tells whether a database may use its identity. It is safe for concurrent use.
 type Guard struct {
-	db        *store.DB
+	db        *pg.DB
 	transport message.Transport
 	log       *slog.Logger
 	repeats   *report.Repeats
@@ -84,7 +85,7 @@ type Guard struct {
 }
 
 // NewGuard returns a Guard that allows nothing until it runs.
-func NewGuard(db *store.DB, transport message.Transport, log *slog.Logger) *Guard {
+func NewGuard(db *pg.DB, transport message.Transport, log *slog.Logger) *Guard {
 	return &Guard{
 		db: db, transport: transport, log: log, repeats: report.NewRepeats(log),
 		state: newState(uuid.Nil, unread), channels: map[*subscription]bool{}, heard: map[string]bool{},
@@ -163,7 +164,7 @@ func (g *Guard) Hear(frame []byte) bool {
 // Await is for a short-lived process, which has no running Guard. It returns nil
 // once the database may use its identity, or [ErrCopy]. It waits only for a database
 // that was moved. channels are those that a running process would listen on.
-func Await(ctx context.Context, db *store.DB, transport message.Transport, log *slog.Logger, channels []message.Channel) error {
+func Await(ctx context.Context, db *pg.DB, transport message.Transport, log *slog.Logger, channels []message.Channel) error {
 	g := NewGuard(db, transport, log)
 	identity, err := g.read(ctx)
 	switch {

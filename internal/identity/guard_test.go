@@ -15,8 +15,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/identitysql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/rig"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
@@ -127,7 +128,7 @@ func TestMovedDatabasesGoOnUnaided(t *testing.T) {
 func (s *site) otherSender() *sql.DB {
 	db, _ := rig.Database(s.t)
 	rig.Exec(s.t, db, `UPDATE amends.identity SET system_identifier = 1, database_oid = oid FROM pg_database WHERE datname = current_database()`)
-	if id, err := store.New(db, store.Options{}).Identity(s.t.Context()); err != nil || !id.Moved {
+	if id, err := identitysql.ViewIdentity(s.t.Context(), pg.New(db, pg.Options{})); err != nil || !id.Moved {
 		s.t.Fatalf("another system identifier gives %+v, %v", id, err)
 	}
 	return db
@@ -159,8 +160,8 @@ func TestACopyWithItsOwnIdentityDoesNotSendWhatItInherited(t *testing.T) {
 		s.Drained()
 		copied := s.sender(db).await(identity.ErrCopy)
 
-		rig.Must(t, store.New(db, store.Options{}).InTx(t.Context(), func(tx *store.Tx) error {
-			_, err := tx.RenewIdentity(t.Context(), uuid.New())
+		rig.Must(t, pg.New(db, pg.Options{}).InTx(t.Context(), func(tx *pg.Tx) error {
+			_, err := identitysql.RenewIdentity(t.Context(), tx, uuid.New())
 			return err
 		}))
 		testenv.Eventually(t, "the copy is ready", func() bool { return copied.ready() == nil })

@@ -3,13 +3,13 @@ package identity
 import (
 	"context"
 
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 )
 
 // warn logs an error from the database. An outage is left to the Outbox or Inbox, which logs it once.
 func warn(ctx context.Context, repeats *report.Repeats, what string, err error) {
-	if err != nil && ctx.Err() == nil && !store.Transient(err) {
+	if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 		repeats.Warn(what, "error", err)
 	}
 }

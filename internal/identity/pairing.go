@@ -9,8 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -28,7 +29,7 @@ type Pairing struct {
 	// Released, if not nil, is told the types of the messages that pairing has made due again.
 	Released func(types []string)
 
-	db       *store.DB
+	db       *pg.DB
 	consumer string
 	log      *slog.Logger
 	repeats  *report.Repeats
@@ -42,7 +43,7 @@ type Pairing struct {
 }
 
 // NewPairing returns the Pairing of a consumer.
-func NewPairing(db *store.DB, consumer string, log *slog.Logger) *Pairing {
+func NewPairing(db *pg.DB, consumer string, log *slog.Logger) *Pairing {
 	return &Pairing{db: db, consumer: consumer, log: log, repeats: report.NewRepeats(log)}
 }
 
@@ -97,19 +98,19 @@ func (p *Pairing) pair(ctx context.Context, stated uuid.UUID) error {
 		before uuid.UUID
 		types  []string
 	)
-	err := p.db.InTx(ctx, func(tx *store.Tx) (err error) {
-		before, err = tx.LockPairing(ctx, p.consumer)
+	err := p.db.InTx(ctx, func(tx *pg.Tx) (err error) {
+		before, err = outboxsql.LockPairing(ctx, tx, p.consumer)
 		switch {
 		case err != nil || before == stated:
 			return err
 		case before != uuid.Nil:
-			return tx.NoteOtherDatabase(ctx, p.consumer, stated)
+			return outboxsql.NoteOtherDatabase(ctx, tx, p.consumer, stated)
 		}
 		// The lock keeps claims out, so every frame that asked for pairing is among these.
-		if types, err = tx.ReleaseUnanswered(ctx, p.consumer); err != nil {
+		if types, err = outboxsql.ReleaseUnanswered(ctx, tx, p.consumer); err != nil {
 			return err
 		}
-		return tx.SetPairing(ctx, p.consumer, stated)
+		return outboxsql.SetPairing(ctx, tx, p.consumer, stated)
 	})
 	if err != nil {
 		return err

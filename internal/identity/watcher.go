@@ -5,8 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/amends/amends/internal/identitysql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 // Durations are counted in rounds, so that a process that was frozen does not take
@@ -27,7 +28,7 @@ const (
 type watcher struct {
 	guard *Guard
 	// last is what the previous round read.
-	last store.Identity
+	last identitysql.Identity
 	// listened counts the rounds in a row in which a moved database was announced.
 	listened int
 	// announcements is how many an original still has to make.
@@ -105,7 +106,7 @@ func (w *watcher) answer(ctx context.Context, n news) {
 	w.duplicates = 0
 	g.repeats.Warn("two live databases have one identity, so messages can be lost or doubled: stop one, and see `worker status`",
 		"identity", w.last.ID)
-	err := g.db.InTx(ctx, func(tx *store.Tx) error { return tx.NoteDuplicate(ctx, w.last.ID) })
+	err := g.db.InTx(ctx, func(tx *pg.Tx) error { return identitysql.NoteDuplicate(ctx, tx, w.last.ID) })
 	warn(ctx, g.repeats, "cannot record that another database has this identity", err)
 }
 
@@ -117,10 +118,10 @@ func (w *watcher) listen(ctx context.Context, n news) (decided bool, err error) 
 	}
 	switch {
 	case n.otherOriginal:
-		err = w.guard.update(ctx, w.last, func(tx *store.Tx) error { return tx.SetCopy(ctx, true) })
+		err = w.guard.update(ctx, w.last, func(tx *pg.Tx) error { return identitysql.SetCopy(ctx, tx, true) })
 	case w.listened >= listenRounds:
 		if _, err = w.guard.usableChannels(); err == nil {
-			err = w.guard.update(ctx, w.last, func(tx *store.Tx) error { return tx.AdoptIdentity(ctx) })
+			err = w.guard.update(ctx, w.last, func(tx *pg.Tx) error { return identitysql.AdoptIdentity(ctx, tx) })
 		}
 	default:
 		w.listened++
@@ -133,19 +134,19 @@ func (w *watcher) listen(ctx context.Context, n news) (decided bool, err error) 
 }
 
 // read returns the identity. If it belongs to no database yet, this one takes it.
-func (g *Guard) read(ctx context.Context) (store.Identity, error) {
-	identity, err := g.db.Identity(ctx)
+func (g *Guard) read(ctx context.Context) (identitysql.Identity, error) {
+	identity, err := identitysql.ViewIdentity(ctx, g.db)
 	if err == nil && !identity.Stored && !identity.ReadOnly {
-		unstored := g.update(ctx, identity, func(tx *store.Tx) error { return tx.AdoptIdentity(ctx) })
+		unstored := g.update(ctx, identity, func(tx *pg.Tx) error { return identitysql.AdoptIdentity(ctx, tx) })
 		warn(ctx, g.repeats, "cannot store which database this is, so a copy of it would not know itself", unstored)
 	}
 	return identity, err
 }
 
 // update changes the identity, unless another process has since it was read.
-func (g *Guard) update(ctx context.Context, read store.Identity, change func(*store.Tx) error) error {
-	return g.db.InTx(ctx, func(tx *store.Tx) error {
-		now, err := tx.LockIdentity(ctx)
+func (g *Guard) update(ctx context.Context, read identitysql.Identity, change func(*pg.Tx) error) error {
+	return g.db.InTx(ctx, func(tx *pg.Tx) error {
+		now, err := identitysql.LockIdentity(ctx, tx)
 		if err != nil || now.ID != read.ID || now.Server != read.Server || now.Stored != read.Stored || roleOf(now) != roleOf(read) {
 			return err
 		}
@@ -154,7 +155,7 @@ func (g *Guard) update(ctx context.Context, read store.Identity, change func(*st
 }
 
 // enter makes an identity the Guard's state, and logs a change.
-func (g *Guard) enter(identity store.Identity) {
+func (g *Guard) enter(identity identitysql.Identity) {
 	now := roleOf(identity)
 	previous := g.setState(identity.ID, now)
 	if previous.role == now && previous.id == identity.ID {

@@ -26,7 +26,7 @@ const (
 //
 // If no answer comes, or the context ends first, the error wraps [ErrInDoubt]. After
 // any other error nothing was committed.
-func (tx *Tx) Commit() error {
+func (tx *PlainTx) Commit() error {
 	if !tx.detach() || tx.life.Err() != nil || tx.caller.Err() != nil {
 		tx.abort()
 		return cmp.Or(tx.caller.Err(), sql.ErrTxDone)
@@ -55,7 +55,7 @@ func (tx *Tx) Commit() error {
 
 var errNoAnswer = errors.New("the server did not answer COMMIT in time")
 
-func (tx *Tx) commit() error {
+func (tx *PlainTx) commit() error {
 	defer tx.release()
 	var err error
 	if tx.synchronous {
@@ -84,7 +84,7 @@ func refused(err error) bool {
 
 // commitSynchronously fails if someone else cancels the wait for the standby, as
 // pg_cancel_backend does. PostgreSQL then reports success, with only a warning.
-func (tx *Tx) commitSynchronously() error {
+func (tx *PlainTx) commitSynchronously() error {
 	slow := time.AfterFunc(slowCommit, tx.pool.health.markSuspect)
 	defer slow.Stop()
 
@@ -106,7 +106,7 @@ func (tx *Tx) commitSynchronously() error {
 }
 
 // waitForStandbyAgain commits empty transactions until one is confirmed promptly.
-func (tx *Tx) waitForStandbyAgain() error {
+func (tx *PlainTx) waitForStandbyAgain() error {
 	const tries = 3
 	for range tries {
 		start := time.Now()
@@ -123,7 +123,7 @@ func (tx *Tx) waitForStandbyAgain() error {
 
 // watchNotices also passes the connection's notices to see, until restore is called.
 // It reports false if the connection is not lib/pq's.
-func (tx *Tx) watchNotices(see func(*pq.Error)) (restore func(), watched bool) {
+func (tx *PlainTx) watchNotices(see func(*pq.Error)) (restore func(), watched bool) {
 	var previous func(*pq.Error)
 	watched = tx.withLibPQ(func(conn driver.Conn) {
 		previous = pq.NoticeHandler(conn)
@@ -138,7 +138,7 @@ func (tx *Tx) watchNotices(see func(*pq.Error)) (restore func(), watched bool) {
 }
 
 // withLibPQ calls use with lib/pq's connection, and reports whether there is one.
-func (tx *Tx) withLibPQ(use func(driver.Conn)) (found bool) {
+func (tx *PlainTx) withLibPQ(use func(driver.Conn)) (found bool) {
 	_ = tx.conn.Raw(func(raw any) error {
 		if wrapped, ok := raw.(unprepared); ok {
 			raw = wrapped.session

@@ -3,199 +3,266 @@ package pg
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 )
 
-// A Tx is a READ COMMITTED transaction. The end of its context rolls it back, but
-// only until [Tx.Commit] is called. Defer [Tx.Rollback].
-type Tx struct {
-	// SQL runs the statements. Do not commit or roll back through it.
-	SQL *sqlx.Tx
-
-	pool *Pool
-	conn *sqlx.Conn
-	// caller is the context that the transaction began with. The driver gets life
-	// instead, which ends with caller until detach is called.
-	caller context.Context
-	life   context.Context
-	abort  context.CancelFunc
-	detach func() bool
-	// keepConn stops the end of life from releasing conn.
-	keepConn func() bool
-
-	readOnly    bool
-	synchronous bool
-	committing  bool
-	// stale means that conn leads to a server that has become read-only.
-	stale bool
-}
-
-// Begin starts a transaction that may write. Call [Tx.Setup] before anything else.
-func (p *Pool) Begin(ctx context.Context) (*Tx, error) {
-	if err := p.checkIfSuspect(ctx); err != nil {
-		return nil, err
-	}
-	tx, err := p.begin(ctx, false)
-	if SQLState(err) == codeFeatureNotSupported {
-		if err := p.CheckWritable(ctx); err != nil {
-			return nil, err
-		}
-		return p.begin(ctx, false)
-	}
-	return tx, err
-}
-
-// BeginReadOnly starts a transaction that also works on a standby or a fenced primary.
-func (p *Pool) BeginReadOnly(ctx context.Context) (*Tx, error) { return p.begin(ctx, true) }
-
-// begin passes over connections that the server has closed, as [sql.DB.BeginTx] does.
-func (p *Pool) begin(ctx context.Context, readOnly bool) (*Tx, error) {
-	tx, err := p.beginOnce(ctx, readOnly)
-	if errors.Is(err, driver.ErrBadConn) {
-		for tries := p.db.Stats().Idle + 2; tries > 0 && errors.Is(err, driver.ErrBadConn); tries-- {
-			tx, err = p.beginOnce(ctx, readOnly)
-		}
-	}
-	if err != nil {
-		return nil, unreachable(err)
-	}
-	return tx, nil
-}
-
-func (p *Pool) beginOnce(ctx context.Context, readOnly bool) (*Tx, error) {
-	conn, err := p.db.Connx(ctx)
-	if err != nil {
-		return nil, err
-	}
-	tx := &Tx{pool: p, conn: conn, caller: ctx, readOnly: readOnly}
-	tx.life, tx.abort = context.WithCancel(context.WithoutCancel(ctx))
-	tx.detach = context.AfterFunc(ctx, tx.abort)
-	// Close waits for database/sql to roll the transaction back.
-	tx.keepConn = context.AfterFunc(tx.life, func() { _ = conn.Close() })
-	tx.SQL, err = conn.BeginTxx(tx.life, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: readOnly})
-	if err != nil {
-		tx.stale = SQLState(err) == codeFeatureNotSupported
-		tx.release()
-		return nil, err
-	}
-	return tx, nil
-}
-
-// Start is Begin and Setup. If the server has just become read-only, it tries once
-// more on a new connection.
-func (p *Pool) Start(ctx context.Context, settings string) (*Tx, error) {
-	for retried := false; ; retried = true {
-		tx, err := p.Begin(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if err = tx.Setup(ctx, settings); err == nil {
-			return tx, nil
-		}
-		tx.Rollback()
-		if retried || !errors.Is(err, errNotWritable) {
-			return nil, err
-		}
-	}
-}
-
-// InTx runs work in a transaction, and commits it unless work fails. Once it returns
-// nil, the synchronous standbys have all that work wrote or read.
-func (p *Pool) InTx(ctx context.Context, work func(*sqlx.Tx) error) error {
-	tx, err := p.Start(ctx, "")
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if err := work(tx.SQL); err != nil {
-		return err
-	}
-	if err := tx.ConfirmReads(ctx); err != nil {
-		return err
-	}
-	return tx.Commit()
-}
-
-// serverKindQuery answers by its number of rows, since some drivers take several
-// statements only in Exec. lib/pq's BEGIN READ WRITE overrides
-// default_transaction_read_only, so the server would not refuse the writes itself.
-const serverKindQuery = `SELECT FROM generate_series(1, CASE
-	WHEN pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean THEN 2
-	WHEN current_setting('synchronous_standby_names') <> '' THEN 1 ELSE 0 END)`
-
+// A queue goes from empty to a million rows faster than its statistics follow,
+// and a prepared plan outlives the size that it was made for. So each of the
+// engine's statements reads one table at a time, in the order of the index
+// that it means, and these settings leave the planner no other way.
 const (
-	kindSynchronous = 1
-	kindReadOnly    = 2
+	pinPlans = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
+		SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan`
+	unpinPlans = `SET LOCAL enable_seqscan = DEFAULT; SET LOCAL enable_bitmapscan = DEFAULT; SET LOCAL enable_sort = DEFAULT;
+		SET LOCAL jit = DEFAULT; SET LOCAL plan_cache_mode = DEFAULT`
 )
 
-var errNotWritable = errors.New("the server is read-only: it is a standby, or default_transaction_read_only is on")
+// A handler may change who it runs as, or how its transaction commits, with SET
+// LOCAL. These put that back for the engine's own statements.
+const (
+	saveSettings = `SELECT set_config('amends.session_authorization', current_setting('session_authorization'), true),
+		set_config('amends.role', current_setting('role'), true),
+		set_config('amends.synchronous_commit', current_setting('synchronous_commit'), true)`
+	restoreSettings = `SELECT set_config('session_authorization', current_setting('amends.session_authorization'), true),
+		set_config('role', current_setting('amends.role'), true),
+		set_config('synchronous_commit', current_setting('amends.synchronous_commit'), true)`
+)
 
-// Setup runs the transaction's first commands, which must write nothing. In the same
-// round trip it finds out whether the server may be written to, and fails if not.
-func (tx *Tx) Setup(ctx context.Context, commands string) error {
-	if own := tx.pool.own; own != nil && !own.direct() {
-		commands = own.limitLockWaits(true) + "; " + commands
-	}
-	result, err := tx.SQL.ExecContext(ctx, commands+"; "+serverKindQuery)
-	if err != nil || tx.readOnly {
-		return err
-	}
-	kind, err := result.RowsAffected()
-	if kind == kindReadOnly {
-		tx.stale = true
-		tx.pool.health.markSuspect()
-		return unreachable(errNotWritable)
-	}
-	tx.synchronous = kind == kindSynchronous
-	return err
+// ErrAborted is the error of whatever follows [Tx.Abort].
+var ErrAborted = errors.New("the transaction was ended under a handler that did not return")
+
+// idleMargin is how long a frozen process can keep its locks.
+const idleMargin = 10 * time.Second
+
+// Tx is one of the engine's transactions.
+type Tx struct {
+	db          *DB
+	transaction *PlainTx
+	SQL         *sqlx.Tx
+	done        <-chan struct{} // of the context that it began with
+	pinned      bool
+	// saved means that saveSettings is queued or has run, and lent that a handler
+	// has had the transaction since the settings were last restored.
+	saved, lent bool
+	aborted     bool
+	// setUp means that the first round trip was made.
+	setUp bool
+	// sawRows means that the caller may act on rows that the transaction read, so the
+	// commit must wait for the synchronous standbys even if it wrote nothing.
+	// skipStandby overrides that, for work that nothing outside the database rests on.
+	sawRows, SkipStandby bool
+	// queued holds commands that share the next round trip.
+	queued []string
 }
 
-// A commit waits for the standbys only if its transaction wrote to the WAL, and then
-// for all of the WAL before it. An empty logical message is the smallest such write.
-const forceStandbyWait = `SET LOCAL synchronous_commit = DEFAULT; SELECT pg_logical_emit_message(true, 'amends', '')`
+// AllowIdle lets the transaction sit idle for d, such as while a handler thinks,
+// plus a margin. After that the server ends it and frees its locks.
+func (tx *Tx) AllowIdle(d time.Duration) {
+	tx.Queue(fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d`, milliseconds(d+idleMargin)))
+}
 
-// ConfirmReads makes the commit wait until the synchronous standbys have every row
-// that the transaction read. A row is visible without that when its own commit's wait
-// was cut short. On a server with no synchronous standby it does nothing.
-func (tx *Tx) ConfirmReads(ctx context.Context) error {
-	if !tx.synchronous {
-		return nil
-	}
-	if _, err := tx.SQL.ExecContext(ctx, forceStandbyWait); err != nil {
-		return fmt.Errorf("ask to wait for the synchronous standby: %w", err)
-	}
-	return nil
+// LimitLockWait makes a statement fail as contended once it has waited d for a lock.
+func (tx *Tx) LimitLockWait(d time.Duration) {
+	tx.Queue(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, milliseconds(d)))
+}
+
+func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1) }
+
+// CommitAsync lets the commit return before it is on disk. It is for bookkeeping
+// whose loss in a crash costs only a repeated frame.
+func (tx *Tx) CommitAsync() {
+	tx.SkipStandby = true
+	tx.Queue(`SET LOCAL synchronous_commit = off`)
 }
 
 // Abort ends the transaction while another goroutine may still be using it.
 // database/sql rolls it back as soon as that goroutine's statement is cancelled.
-func (tx *Tx) Abort() { tx.abort() }
-
-// Rollback ends the transaction, unless Commit or Abort was called.
-func (tx *Tx) Rollback() {
-	if tx.committing {
-		return
-	}
-	if tx.life.Err() == nil {
-		_ = tx.SQL.Rollback()
-	}
-	tx.release()
+func (tx *Tx) Abort() {
+	tx.aborted = true
+	tx.transaction.Abort()
 }
 
-func (tx *Tx) release() {
-	tx.detach()
-	defer tx.abort()
-	switch {
-	case tx.life.Err() != nil || !tx.keepConn():
-		// The end of life releases the connection, as the rollback may wait for a frozen server.
-	case tx.stale:
-		discard(tx.caller, tx.conn.Conn)
-		tx.pool.discardIdle(tx.caller)
-	default:
-		_ = tx.conn.Close()
+// LendToHandler is Lend for a user's handler. The engine's next statement runs
+// with the role that the transaction had before.
+func (tx *Tx) LendToHandler(ctx context.Context) (*sqlx.Tx, error) {
+	tx.save()
+	tx.Pin(false)
+	err := tx.flush(ctx)
+	tx.lent, tx.sawRows = true, true
+	return tx.SQL, err
+}
+
+func (tx *Tx) save() {
+	if !tx.saved {
+		tx.saved = true
+		tx.Queue(saveSettings)
 	}
+}
+
+// Lend returns the transaction with the planner's settings as the user had them.
+func (tx *Tx) Lend(ctx context.Context) (*sqlx.Tx, error) {
+	tx.sawRows = true
+	tx.restore()
+	tx.Pin(false)
+	return tx.SQL, tx.flush(ctx)
+}
+
+// Savepoint starts a step: writes that Keep or Undo will end.
+func (tx *Tx) Savepoint(ctx context.Context) error {
+	tx.save()
+	tx.Pin(false)
+	return tx.command(ctx, `SAVEPOINT amends_step`)
+}
+
+// Keep keeps the step's writes, and starts another. It fails if one of the
+// step's statements did.
+func (tx *Tx) Keep(ctx context.Context) error {
+	tx.restore()
+	return tx.command(ctx, `RELEASE SAVEPOINT amends_step; SAVEPOINT amends_step`)
+}
+
+// KeepLast is Keep for the only step of a transaction. It first checks the deferred
+// constraints, while the handler's role still holds, and Undo can follow a failure.
+func (tx *Tx) KeepLast(ctx context.Context) error {
+	tx.Queue(`SET CONSTRAINTS ALL IMMEDIATE`)
+	tx.restore()
+	return tx.command(ctx, `RELEASE SAVEPOINT amends_step`)
+}
+
+func (tx *Tx) restore() {
+	if tx.lent {
+		tx.lent = false
+		tx.Queue(restoreSettings)
+	}
+}
+
+// Undo discards the step's writes, and starts another.
+func (tx *Tx) Undo(ctx context.Context) error {
+	tx.lent = false // The rollback restores the settings.
+	return tx.command(ctx, `ROLLBACK TO SAVEPOINT amends_step`)
+}
+
+// Check returns an error if the transaction has failed or lost its connection.
+func (tx *Tx) Check(ctx context.Context) error { return tx.command(ctx, `SELECT`) }
+
+func (tx *Tx) Pin(pinned bool) {
+	if pinned {
+		tx.restore()
+	}
+	switch {
+	case pinned && !tx.pinned:
+		tx.Queue(pinPlans)
+	case !pinned && tx.pinned:
+		tx.Queue(unpinPlans)
+	}
+	tx.pinned = pinned
+}
+
+// watched returns the context to run a statement with. lib/pq starts a goroutine
+// for each one that can be cancelled, though it watches the transaction's already.
+func (tx *Tx) watched(ctx context.Context) context.Context {
+	if tx.db.server.LibPQ() && ctx.Done() == tx.done {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
+func (tx *Tx) Queue(command string) { tx.queued = append(tx.queued, command) }
+
+func (tx *Tx) command(ctx context.Context, command string) error {
+	tx.Queue(command)
+	return tx.flush(ctx)
+}
+
+func (tx *Tx) flush(ctx context.Context) error {
+	if tx.aborted {
+		return ErrAborted
+	}
+	if len(tx.queued) == 0 {
+		return nil
+	}
+	commands := strings.Join(tx.queued, "; ")
+	tx.queued = tx.queued[:0]
+	if !tx.setUp {
+		tx.setUp = true
+		return tx.transaction.Setup(tx.watched(ctx), commands)
+	}
+	_, err := tx.SQL.ExecContext(tx.watched(ctx), commands)
+	return err
+}
+
+// Exec runs a hot statement, and returns how many rows it changed.
+func (tx *Tx) Exec(ctx context.Context, query string, args ...any) (int, error) {
+	tx.Pin(true)
+	if err := tx.flush(ctx); err != nil {
+		return 0, err
+	}
+	return tx.db.ExecIn(tx.watched(ctx), tx.SQL, query, tx.db.escapeArgs(args)...)
+}
+
+// rows runs a hot query.
+func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	tx.Pin(true)
+	if err := tx.flush(ctx); err != nil {
+		return nil, err
+	}
+	return tx.db.Prepared(tx.SQL.Tx).QueryContext(tx.watched(ctx), query, tx.db.escapeArgs(args)...)
+}
+
+// Collect runs a hot query, and scans each row into the fields of a new T.
+func Collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := tx.rows(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		tx.sawRows = true
+		all = append(all, *new(T))
+		if err := rows.Scan(fields(&all[len(all)-1])...); err != nil {
+			return nil, err
+		}
+	}
+	return all, rows.Err()
+}
+
+// One is collect for a query of at most one row. With none it returns sql.ErrNoRows.
+func One[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) (T, error) {
+	all, err := Collect(ctx, tx, fields, query, args...)
+	if len(all) > 0 {
+		return all[0], nil
+	}
+	if err == nil {
+		err = sql.ErrNoRows
+	}
+	return *new(T), err
+}
+
+// Scalar is the fields of a row that has one column.
+func Scalar[T any](value *T) []any { return []any{value} }
+
+// SelectAll runs a query that reads whole tables, planned afresh for their size,
+// and scans its rows by column name.
+func SelectAll[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T, error) {
+	raw, err := tx.Lend(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []T
+	err = raw.SelectContext(ctx, &all, query, args...)
+	return all, err
+}
+
+// SelectAllWithoutJIT is survey for a query that may pass millions of rows once, where compiling
+// it would take longer than it saves.
+func SelectAllWithoutJIT[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T, error) {
+	tx.Pin(false)
+	tx.Queue(`SET LOCAL jit = off`)
+	return SelectAll[T](ctx, tx, query, args...)
 }

@@ -6,8 +6,9 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/rig"
-	"github.com/amends/amends/internal/store"
 )
 
 func TestAnOutboxIsIdleUnlessARowNeedsIt(t *testing.T) {
@@ -32,7 +33,7 @@ func TestAnOutboxIsIdleUnlessARowNeedsIt(t *testing.T) {
 		pool, err := sql.Open(driver, url)
 		rig.Must(t, err)
 		defer pool.Close()
-		engine := store.New(pool, store.Options{})
+		engine := pg.New(pool, pg.Options{})
 		// The row in question comes after a flow that has nothing due.
 		rig.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload, due_time) VALUES ('a', 'A', '1', 'infinity')`)
 		rig.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload) VALUES ('b', 'B', '1')`)
@@ -43,7 +44,7 @@ func TestAnOutboxIsIdleUnlessARowNeedsIt(t *testing.T) {
 				WHERE type = 'B'`)
 			rig.Exec(t, db, `UPDATE amends.outbox SET `+change+` WHERE type = 'B'`)
 
-			if got, err := engine.HasWork(t.Context()); got != want || err != nil {
+			if got, err := outboxsql.HasWork(t.Context(), engine); got != want || err != nil {
 				t.Errorf("with %s and %s, HasWork gives %v, %v", driver, change, got, err)
 			}
 		}

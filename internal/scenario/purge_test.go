@@ -10,8 +10,10 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/rig"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
@@ -40,12 +42,12 @@ func (s shop) outdate(out *outbox.Outbox, id uuid.UUID) {
 	s.Drained()
 }
 
-func (s shop) operate(change store.Change, id uuid.UUID) {
+func (s shop) operate(change adminsql.Change, id uuid.UUID) {
 	s.t.Helper()
-	db := store.New(s.Sender, store.Options{})
-	plan, err := db.Plan(s.t.Context(), change, store.Filter{}, []store.Ref{{ID: id, Consumer: rig.Consumer}})
+	db := pg.New(s.Sender, pg.Options{})
+	plan, err := adminsql.PlanChange(s.t.Context(), db, change, adminsql.Filter{}, []outboxsql.Ref{{ID: id, Consumer: rig.Consumer}})
 	rig.Must(s.t, err)
-	if done, err := db.Apply(s.t.Context(), plan); err != nil || done.Changed != 1 {
+	if done, err := adminsql.Apply(s.t.Context(), db, plan); err != nil || done.Changed != 1 {
 		s.t.Fatalf("%s: %+v, %v", change.Verb, done, err)
 	}
 }
@@ -125,16 +127,16 @@ func TestARestoredSendersPurgedMessageIsNeverRestockedOnAGuess(t *testing.T) {
 	rig.Exec(t, s.Sender, `TRUNCATE amends.history; INSERT INTO amends.outbox SELECT * FROM backup`)
 	const dead = `SELECT revoked FROM amends.outbox WHERE state = 'dead' AND error LIKE '%purge horizon%'`
 	rig.Await(t, s.Sender, false, dead)
-	db := store.New(s.Sender, store.Options{})
-	resolve := store.Change{Verb: store.ResolveVerb, Verdict: message.Applied}
-	if plan, err := db.Plan(t.Context(), resolve, store.Filter{}, nil); err != nil || plan.Changed != 1 {
+	db := pg.New(s.Sender, pg.Options{})
+	resolve := adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Applied}
+	if plan, err := adminsql.PlanChange(t.Context(), db, resolve, adminsql.Filter{}, nil); err != nil || plan.Changed != 1 {
 		t.Errorf("the resolve that its error asks for is refused: %+v, %v", plan, err)
 	}
 	rig.Await(t, s.Receiver, true, `SELECT oldest < horizon FROM amends.sources`)
 	s.purgeInbox()
 	rig.Expect(t, s.Receiver, true, `SELECT horizon >= $1 FROM amends.sources`, horizon)
 
-	s.operate(store.Change{Verb: store.RevokeVerb}, id)
+	s.operate(adminsql.Change{Verb: adminsql.RevokeVerb}, id)
 	rig.Await(t, s.Sender, true, dead)
 
 	s.operate(resolve, id)

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/internal/attempt"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // StartSaga starts the span under which all of an instance's work will go, and
 // has the instance name it.
-func (k *Kit) StartSaga(ctx context.Context, s *store.SagaStart) End {
+func (k *Kit) StartSaga(ctx context.Context, s *sagasql.SagaStart) End {
 	if !k.traces() {
 		return endNothing
 	}
@@ -57,7 +57,7 @@ func (k *Kit) Saga(name string, ends ...string) *Saga {
 }
 
 // Step starts the span of one run of an instance's task.
-func (s *Saga) Step(ctx context.Context, row *store.Saga, task string) (context.Context, End) {
+func (s *Saga) Step(ctx context.Context, row *sagasql.Saga, task string) (context.Context, End) {
 	if s == nil {
 		return ctx, endNothing
 	}

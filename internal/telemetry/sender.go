@@ -8,14 +8,14 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
 
 // Send starts a span for each draft, under the one that its Traceparent names,
 // and has it name the new one. A draft with no consumer is an event.
-func (k *Kit) Send(ctx context.Context, drafts []store.Draft) End {
+func (k *Kit) Send(ctx context.Context, drafts []outboxsql.Draft) End {
 	if !k.traces() {
 		return endNothing
 	}
@@ -47,7 +47,7 @@ func (k *Kit) settling(consumer string) operation {
 }
 
 // Settle starts the span in which a verdict's handler runs.
-func (k *Kit) Settle(ctx context.Context, row *store.Unsettled) (context.Context, End) {
+func (k *Kit) Settle(ctx context.Context, row *outboxsql.Unsettled) (context.Context, End) {
 	if !k.traces() {
 		return ctx, endNothing
 	}
@@ -96,7 +96,7 @@ func (l *Link) Sent(frames, resends int) {
 
 // Recorded notes a committed batch of replies to rows: the messages that it
 // settled, the verdicts that it held for their handlers, and its failures.
-func (l *Link) Recorded(rows map[uuid.UUID]store.Undecided, settled []uuid.UUID, held map[uuid.UUID]wire.Outcome, failures int) {
+func (l *Link) Recorded(rows map[uuid.UUID]outboxsql.Undecided, settled []uuid.UUID, held map[uuid.UUID]wire.Outcome, failures int) {
 	if l == nil {
 		return
 	}

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/amends/amends/cmd/internal/oncall"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 const maxPicks = 500
@@ -30,9 +31,9 @@ type confirmation struct {
 
 // An order is a change to the picked messages, or to all that a filter picks.
 type order struct {
-	store.Change
+	adminsql.Change
 	picks  []pick
-	filter store.Filter
+	filter adminsql.Filter
 	// lastRow keeps the change from what was sent after its operator was asked.
 	lastRow int64
 }
@@ -40,9 +41,9 @@ type order struct {
 func readOrder(r *http.Request) (order, error) {
 	f := fieldsOf(r, "verb", "message", "state", "consumer", "type", "key", "through", "reason", "back")
 	o := order{lastRow: math.MaxInt64}
-	o.Verb = store.Verb(f.choice("verb", string(store.RetryVerb), string(store.RevokeVerb)))
+	o.Verb = adminsql.Verb(f.choice("verb", string(adminsql.RetryVerb), string(adminsql.RevokeVerb)))
 	o.Operator, o.Reason = visitorOf(r).operator(), strings.TrimSpace(r.Form.Get("reason"))
-	o.filter = store.Filter{
+	o.filter = adminsql.Filter{
 		Consumer: f.exact("consumer"), Type: f.exact("type"), Key: f.exact("key"),
 		State: f.choice("state", "", "pending", "dead", "unsettled"),
 	}
@@ -64,7 +65,7 @@ func readOrder(r *http.Request) (order, error) {
 			f.refuse("The field through must be a row's integer id, not %.40q.", text)
 		}
 	}
-	switch filtered := o.filter != (store.Filter{}); {
+	switch filtered := o.filter != (adminsql.Filter{}); {
 	case len(o.picks) > maxPicks:
 		f.refuse("Select %d messages at most, or use a filter.", maxPicks)
 	case filtered == (len(o.picks) > 0):
@@ -73,9 +74,9 @@ func readOrder(r *http.Request) (order, error) {
 	return o, f.err
 }
 
-var consequences = map[store.Verb]string{
-	store.RetryVerb: "Each one's failures are forgotten, and it is tried again now. One that has never been tried is left alone.",
-	store.RevokeVerb: "The consumer is asked to reject each one, and the sender then undoes its own part. " +
+var consequences = map[adminsql.Verb]string{
+	adminsql.RetryVerb: "Each one's failures are forgotten, and it is tried again now. One that has never been tried is left alone.",
+	adminsql.RevokeVerb: "The consumer is asked to reject each one, and the sender then undoes its own part. " +
 		"One that was applied already stays applied. A revoke cannot be taken back.",
 }
 
@@ -85,7 +86,7 @@ func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error 
 		return err
 	}
 	verb, query, n := strings.TrimSuffix(sentence(string(o.Verb)), "."), r.URL.Query(), len(o.picks)
-	ask := confirmation{Consequence: consequences[o.Verb], Button: verb, Grave: o.Verb == store.RevokeVerb}
+	ask := confirmation{Consequence: consequences[o.Verb], Button: verb, Grave: o.Verb == adminsql.RevokeVerb}
 	for _, p := range o.picks {
 		ask.Facts = append(ask.Facts, [2]string{cmp.Or(p.consumer, "Message"), p.String()})
 	}
@@ -93,7 +94,9 @@ func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error 
 		if err := c.desk.CheckConsumer(r.Context(), o.filter.Consumer); err != nil {
 			return err
 		}
-		census, err := store.Get(r.Context(), c.db, func(tx *store.Tx) (store.Census, error) { return tx.Census(r.Context(), o.filter) })
+		census, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) (adminsql.MessageCount, error) {
+			return adminsql.CountMessages(r.Context(), tx, o.filter)
+		})
 		if err != nil {
 			return err
 		}
@@ -120,7 +123,7 @@ func (c *Console) changeMessages(w http.ResponseWriter, r *http.Request) error {
 	}
 	// One at a time, so that one which has settled meanwhile does not stop the rest.
 	for _, p := range o.picks {
-		if err = c.carryOut(r.Context(), o, store.Filter{Consumer: p.consumer}, []oncall.Handle{p.Handle}, &done); err != nil {
+		if err = c.carryOut(r.Context(), o, adminsql.Filter{Consumer: p.consumer}, []oncall.Handle{p.Handle}, &done); err != nil {
 			break
 		}
 	}
@@ -131,7 +134,7 @@ func (c *Console) changeMessages(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (c *Console) carryOut(ctx context.Context, o order, f store.Filter, ids []oncall.Handle, done *tally) error {
+func (c *Console) carryOut(ctx context.Context, o order, f adminsql.Filter, ids []oncall.Handle, done *tally) error {
 	plan, err := c.desk.Plan(ctx, o.Change, f, ids)
 	if err != nil && len(ids) > 0 && explain(err).Status != http.StatusServiceUnavailable {
 		done.left[err.Error()]++
@@ -155,9 +158,9 @@ type tally struct {
 	left    map[string]int
 }
 
-func (t tally) notice(verb store.Verb, stopped error) notice {
+func (t tally) notice(verb adminsql.Verb, stopped error) notice {
 	n := notice{"good", "Retried " + messageCount(t.changed) + "."}
-	if verb == store.RevokeVerb {
+	if verb == adminsql.RevokeVerb {
 		n.Text = "Asked to revoke " + messageCount(t.changed) + "."
 	}
 	for _, why := range slices.Sorted(maps.Keys(t.left)) {

@@ -12,8 +12,8 @@ import (
 	"net/http"
 
 	"github.com/amends/amends/cmd/internal/oncall"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
 )
 
 // Config is what a Console needs besides its database.
@@ -29,7 +29,7 @@ type Config struct {
 // A Console is an http.Handler, to be served at the root.
 type Console struct {
 	desk      *oncall.Desk
-	db        *store.DB
+	db        *pg.DB
 	keys      []key
 	schedules map[string]string
 	repeats   *report.Repeats
@@ -39,7 +39,7 @@ type Console struct {
 // New returns the Console of a database and its Desk. It does no I/O.
 func New(db *sql.DB, desk *oncall.Desk, config Config) *Console {
 	c := &Console{
-		desk: desk, db: store.New(db, store.Options{Unprepared: true}),
+		desk: desk, db: pg.New(db, pg.Options{Unprepared: true}),
 		schedules: config.Schedules, repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}
 	if config.Token != "" {

@@ -10,7 +10,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/cmd/internal/oncall"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -36,11 +38,11 @@ var tabs = []tab{
 }
 
 type listing struct {
-	store.Search
+	adminsql.Search
 	Tab       tab
 	Tabs      []tab
 	Consumers []string
-	Messages  []store.Message
+	Messages  []adminsql.Message
 	// Next is where the next page begins, if there is one.
 	Next  string
 	Fault error
@@ -60,7 +62,7 @@ func (l listing) Paged() bool { return l.After.ID != uuid.Nil }
 // All returns the address of a change to every message that matches, or "" if a
 // change cannot pick the same ones.
 func (l listing) All(verb string) string {
-	if l.Settled || l.Text != "" || l.Filter == (store.Filter{}) {
+	if l.Settled || l.Text != "" || l.Filter == (adminsql.Filter{}) {
 		return ""
 	}
 	return link("/change/messages", "verb", verb, "state", l.State, "consumer", l.Consumer, "type", l.Type, "key", l.Key, "back", l.Link(l.State, ""))
@@ -73,8 +75,8 @@ func readListing(f *fields) listing {
 		states[i] = t.State
 	}
 	l.Tab = tabs[slices.Index(states, f.choice("state", states...))]
-	l.Search = store.Search{
-		Filter:  store.Filter{Consumer: f.exact("consumer"), Type: f.typed("type"), Key: f.typed("key"), State: l.Tab.State},
+	l.Search = adminsql.Search{
+		Filter:  adminsql.Filter{Consumer: f.exact("consumer"), Type: f.typed("type"), Key: f.typed("key"), State: l.Tab.State},
 		Settled: l.Tab.Settled, Text: f.typed("q"),
 	}
 	if l.State == "settled" {
@@ -82,7 +84,7 @@ func readListing(f *fields) listing {
 	}
 	if after := f.form.Get("after"); after != "" {
 		p, err := parsePick(after)
-		if l.After = (store.Ref{ID: p.ID, Consumer: p.consumer}); err != nil || p.Row != 0 {
+		if l.After = (outboxsql.Ref{ID: p.ID, Consumer: p.consumer}); err != nil || p.Row != 0 {
 			f.refuse("The place in the list, %.60q, is not one that the console gave.", after)
 		}
 	}
@@ -93,20 +95,20 @@ func readListing(f *fields) listing {
 func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
 	ctx, f := r.Context(), fieldsOf(r, "state", "q", "consumer", "type", "key", "after")
 	l := readListing(f)
-	var named []store.Message
-	err := c.db.InTx(ctx, func(tx *store.Tx) error {
+	var named []adminsql.Message
+	err := c.db.InTx(ctx, func(tx *pg.Tx) error {
 		// A correlation id may look the same, so an id that names nothing is searched for.
 		if id, err := uuid.Parse(l.Text); err == nil {
-			if named, err = tx.Find(ctx, store.Handle{ID: id}); !errors.Is(err, store.ErrNotFound) {
+			if named, err = adminsql.Find(ctx, tx, adminsql.Handle{ID: id}); !errors.Is(err, outboxsql.ErrNotFound) {
 				return err
 			}
 		}
-		declared, err := tx.Consumers(ctx)
+		declared, err := outboxsql.Consumers(ctx, tx)
 		for _, consumer := range declared {
 			l.Consumers = append(l.Consumers, consumer.Name)
 		}
 		if err == nil && l.Fault == nil {
-			l.Messages, err = tx.Search(ctx, l.Search, pageSize+1)
+			l.Messages, err = adminsql.SearchMessages(ctx, tx, l.Search, pageSize+1)
 		}
 		return err
 	})
@@ -135,7 +137,7 @@ func (c *Console) message(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusBadRequest, "That is no message id: %v.", err)
 	}
 	details, err := c.desk.Message(r.Context(), handle, "")
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, outboxsql.ErrNotFound) {
 		return refuse(http.StatusNotFound, "There is no message %s in this service's outbox or history. Another service may have sent it, or it has been purged.", handle)
 	}
 	if err != nil {
@@ -151,7 +153,7 @@ type pick struct {
 	consumer string
 }
 
-func pickText(ref store.Ref) string { return ref.ID.String() + "/" + url.PathEscape(ref.Consumer) }
+func pickText(ref outboxsql.Ref) string { return ref.ID.String() + "/" + url.PathEscape(ref.Consumer) }
 
 func parsePick(text string) (p pick, err error) {
 	id, consumer, _ := strings.Cut(text, "/")
@@ -165,10 +167,10 @@ func parsePick(text string) (p pick, err error) {
 }
 
 // waitingText is oncall.Why, in the few words that a table has room for.
-func waitingText(wait store.Wait) string {
-	return map[store.Wait]string{
-		store.WaitOperator: "needs you", store.WaitHandler: "awaits handler", store.WaitPause: "consumer paused",
-		store.WaitBackoff: "in backoff", store.WaitDelay: "delayed", store.WaitKey: "behind its key",
-		store.WaitSilence: "consumer silent", store.WaitReply: "awaits reply", store.WaitRelay: "due",
+func waitingText(wait adminsql.Wait) string {
+	return map[adminsql.Wait]string{
+		adminsql.WaitOperator: "needs you", adminsql.WaitHandler: "awaits handler", adminsql.WaitPause: "consumer paused",
+		adminsql.WaitBackoff: "in backoff", adminsql.WaitDelay: "delayed", adminsql.WaitKey: "behind its key",
+		adminsql.WaitSilence: "consumer silent", adminsql.WaitReply: "awaits reply", adminsql.WaitRelay: "due",
 	}[wait]
 }

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/amends/amends/cmd/internal/oncall"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 type overview struct {
@@ -62,18 +64,18 @@ func (c *Console) overview(w http.ResponseWriter, r *http.Request) (err error) {
 }
 
 type job struct {
-	store.Run
+	adminsql.Run
 	Purpose, Schedule string
 }
 
 func (c *Console) jobs(w http.ResponseWriter, r *http.Request) error {
-	runs, err := store.Get(r.Context(), c.db, func(tx *store.Tx) ([]store.Run, error) { return tx.Runs(r.Context()) })
+	runs, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) ([]adminsql.Run, error) { return adminsql.Runs(r.Context(), tx) })
 	if err != nil {
 		return err
 	}
 	jobs := []job{
-		{store.Run{Job: store.ResendJob}, "Has unanswered messages sent again.", c.schedules[store.ResendJob]},
-		{store.Run{Job: store.PurgeJob}, "Deletes what is past its retention.", c.schedules[store.PurgeJob]},
+		{adminsql.Run{Job: jobsql.ResendJob}, "Has unanswered messages sent again.", c.schedules[jobsql.ResendJob]},
+		{adminsql.Run{Job: jobsql.PurgeJob}, "Deletes what is past its retention.", c.schedules[jobsql.PurgeJob]},
 	}
 	for _, run := range runs {
 		if i := slices.IndexFunc(jobs, func(j job) bool { return j.Job == run.Job }); i >= 0 {
@@ -88,8 +90,8 @@ func (c *Console) jobs(w http.ResponseWriter, r *http.Request) error {
 const shownActions = 200
 
 func (c *Console) actions(w http.ResponseWriter, r *http.Request) error {
-	records, err := store.Get(r.Context(), c.db, func(tx *store.Tx) ([]store.Record, error) {
-		return tx.Records(r.Context(), shownActions)
+	records, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) ([]adminsql.Record, error) {
+		return adminsql.Records(r.Context(), tx, shownActions)
 	})
 	if err != nil {
 		return err

@@ -13,7 +13,8 @@ import (
 	"github.com/amends/amends/cmd/internal/inert"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/web"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 )
@@ -82,11 +83,11 @@ func explain(err error) *statusError {
 	switch {
 	case misuse, errors.Is(err, message.ErrInvalid):
 		r.Status = http.StatusBadRequest
-	case errors.Is(err, store.ErrNotFound), errors.Is(err, saga.ErrNotFound):
+	case errors.Is(err, outboxsql.ErrNotFound), errors.Is(err, saga.ErrNotFound):
 		r.Status = http.StatusNotFound
 	case errors.Is(err, saga.ErrNotStuck), errors.Is(err, saga.ErrTooLate), errors.Is(err, errors.ErrUnsupported):
 		r.Status = http.StatusConflict
-	case store.Transient(err), store.Cancelled(err):
+	case pg.Transient(err), pg.Cancelled(err):
 		r.Status, r.Text = http.StatusServiceUnavailable, "The database did not answer in time: "+err.Error()+"."
 	}
 	return r

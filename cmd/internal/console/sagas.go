@@ -10,7 +10,9 @@ import (
 
 	"github.com/amends/amends/cmd/internal/console/diagram"
 	"github.com/amends/amends/cmd/internal/oncall"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga"
 )
 
@@ -33,7 +35,7 @@ func (c *Console) sagas(w http.ResponseWriter, r *http.Request) error {
 		Name: f.exact("name"), Key: f.typed("key"), Status: saga.Status(f.choice("status", sagaStatuses...)), Limit: shownSagas + 1,
 	}}
 	var err error
-	if l.Names, err = store.Get(ctx, c.db, func(tx *store.Tx) ([]string, error) { return tx.SagaNames(ctx) }); err != nil {
+	if l.Names, err = pg.Get(ctx, c.db, func(tx *pg.Tx) ([]string, error) { return sagasql.SagaNames(ctx, tx) }); err != nil {
 		return err
 	}
 	if l.Name != "" && !slices.Contains(l.Names, l.Name) {
@@ -54,7 +56,7 @@ type sagaPage struct {
 	saga.Instance
 	// Diagram is nil if no process has registered the saga.
 	Diagram *diagram.Diagram
-	Actions []store.Record
+	Actions []adminsql.Record
 }
 
 // Change returns the address of a change to the instance.

@@ -9,9 +9,11 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/report"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/sagasql"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 // Gauges are the series that are read from the database. It is read only for a
 // scrape, and by Run, so that a scrape can give up on it and use the last reading.
 type Gauges struct {
-	db      *store.DB
+	db      *pg.DB
 	repeats *report.Repeats
 	wanted  loop.Signal
 
@@ -39,13 +41,13 @@ type Gauges struct {
 
 type reading struct {
 	time     time.Time
-	backlogs []store.Backlog
-	sagas    []store.SagaTally
-	findings []store.AppFinding
+	backlogs []adminsql.Backlog
+	sagas    []sagasql.SagaTally
+	findings []adminsql.AppFinding
 }
 
 // Gauges adds the series about db, and one that tells whether ready is nil.
-func (t Telemetry) Gauges(db *store.DB, ready func() error) (*Gauges, error) {
+func (t Telemetry) Gauges(db *pg.DB, ready func() error) (*Gauges, error) {
 	g := &Gauges{db: db, repeats: report.NewRepeats(t.log), wanted: loop.NewSignal(), latest: reading{time: time.Now()}}
 	return g, g.register(t.Meters.Meter("github.com/amends/amends/cmd"), ready)
 }
@@ -75,7 +77,7 @@ func (g *Gauges) Run(ctx context.Context) error {
 		}
 		g.mu.Unlock()
 		close(next)
-		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 			g.repeats.Warn("cannot read the gauges of /metrics", "error", err)
 		}
 		loop.Sleep(ctx, rest)
@@ -84,11 +86,11 @@ func (g *Gauges) Run(ctx context.Context) error {
 
 func (g *Gauges) read(ctx context.Context) (r reading, err error) {
 	r.time = time.Now()
-	if r.backlogs, err = g.db.Backlogs(ctx); err == nil {
-		r.sagas, err = store.Get(ctx, g.db, func(tx *store.Tx) ([]store.SagaTally, error) { return tx.SagaTallies(ctx) })
+	if r.backlogs, err = adminsql.ReadBacklogs(ctx, g.db); err == nil {
+		r.sagas, err = pg.Get(ctx, g.db, func(tx *pg.Tx) ([]sagasql.SagaTally, error) { return sagasql.SagaTallies(ctx, tx) })
 	}
 	if err == nil {
-		r.findings, err = store.Get(ctx, g.db, func(tx *store.Tx) ([]store.AppFinding, error) { return tx.AppFindings(ctx, 1) })
+		r.findings, err = pg.Get(ctx, g.db, func(tx *pg.Tx) ([]adminsql.AppFinding, error) { return adminsql.AppFindings(ctx, tx, 1) })
 	}
 	return r, err
 }
@@ -158,7 +160,7 @@ func (g *Gauges) register(meter metric.Meter, ready func() error) error {
 
 type sagaStatus struct{ name, status string }
 
-func overVersions(tallies []store.SagaTally) map[sagaStatus]int {
+func overVersions(tallies []sagasql.SagaTally) map[sagaStatus]int {
 	sums := map[sagaStatus]int{}
 	for _, t := range tallies {
 		sums[sagaStatus{t.Name, "running"}] += t.Running

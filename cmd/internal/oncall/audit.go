@@ -9,7 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/inboxsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -33,7 +36,7 @@ const (
 
 // A Discrepancy is a message on which the sender and a consumer disagree.
 type Discrepancy struct {
-	store.Ref
+	outboxsql.Ref
 	Fault Fault     `json:"fault"`
 	Type  string    `json:"type"`
 	Time  time.Time `json:"time,omitzero"`
@@ -73,17 +76,17 @@ type AuditOptions struct {
 // A ledger is one consumer's side of an audit.
 type ledger struct {
 	ConsumerAudit
-	consumer store.Consumer
-	inlet    store.Inlet
-	db       *store.DB
-	whole    store.IDRange
+	consumer outboxsql.Consumer
+	inlet    inboxsql.SourceKey
+	db       *pg.DB
+	whole    adminsql.IDRange
 }
 
 func (l *ledger) open() bool { return l.Skipped == "" && l.Error == "" }
 
 // look reads the consumer's database, and reports whether that worked. If not, its
 // audit ends, and the others' go on.
-func (l *ledger) look(ctx context.Context, work func(*store.Tx) error) bool {
+func (l *ledger) look(ctx context.Context, work func(*pg.Tx) error) bool {
 	if err := view(ctx, l.db, work); err != nil {
 		l.Error = err.Error()
 	}
@@ -108,7 +111,7 @@ func (d *Desk) Audit(ctx context.Context, options AuditOptions, report func(Disc
 	}
 	var err error
 	if options.Repair == nil {
-		err = a.checkSender(ctx, func(l *ledger, h store.Heard) error { return a.note(l, lost(h)) }, a.note)
+		err = a.checkSender(ctx, func(l *ledger, h adminsql.Heard) error { return a.note(l, lost(h)) }, a.note)
 	} else {
 		err = a.repair(ctx, *options.Repair)
 	}
@@ -122,7 +125,7 @@ func (d *Desk) Audit(ctx context.Context, options AuditOptions, report func(Disc
 	return sums, errors.Join(err, ctx.Err())
 }
 
-func lost(h store.Heard) Discrepancy {
+func lost(h adminsql.Heard) Discrepancy {
 	return Discrepancy{Ref: h.Ref, Fault: Lost, Type: h.Type, Time: h.Time, Sender: h.Verdict}
 }
 
@@ -138,18 +141,18 @@ var errStandby = errors.New("it is a replica, whose lag would look like loss; na
 func (a *auditor) openLedgers(ctx context.Context, only string) error {
 	var (
 		source    uuid.UUID
-		consumers []store.Consumer
-		inlets    []store.Inlet
+		consumers []outboxsql.Consumer
+		inlets    []inboxsql.SourceKey
 	)
-	err := view(ctx, a.db, func(tx *store.Tx) (err error) {
+	err := view(ctx, a.db, func(tx *pg.Tx) (err error) {
 		if err = primary(ctx, tx); err != nil {
 			return err
 		}
-		if source, err = tx.Source(ctx); err != nil {
+		if source, err = outboxsql.Source(ctx, tx); err != nil {
 			return err
 		}
-		if consumers, err = tx.Consumers(ctx); err == nil {
-			inlets, err = tx.Inlets(ctx)
+		if consumers, err = outboxsql.Consumers(ctx, tx); err == nil {
+			inlets, err = inboxsql.Sources(ctx, tx)
 		}
 		return err
 	})
@@ -158,7 +161,7 @@ func (a *auditor) openLedgers(ctx context.Context, only string) error {
 	}
 	for _, c := range consumers {
 		if only == "" || only == c.Name {
-			inlet := store.Inlet{Consumer: c.Name, Source: source}
+			inlet := inboxsql.SourceKey{Consumer: c.Name, Source: source}
 			a.ledgers = append(a.ledgers, a.openLedger(ctx, c, inlet, slices.Contains(inlets, inlet)))
 		}
 	}
@@ -171,7 +174,7 @@ func (a *auditor) openLedgers(ctx context.Context, only string) error {
 	return nil
 }
 
-func (a *auditor) openLedger(ctx context.Context, c store.Consumer, inlet store.Inlet, local bool) *ledger {
+func (a *auditor) openLedger(ctx context.Context, c outboxsql.Consumer, inlet inboxsql.SourceKey, local bool) *ledger {
 	l := &ledger{ConsumerAudit: ConsumerAudit{Name: c.Name}, consumer: c, inlet: inlet}
 	if i := slices.IndexFunc(a.peers, func(p peer) bool { return p.name == c.Name }); i >= 0 {
 		l.db = a.peers[i].db
@@ -184,9 +187,9 @@ func (a *auditor) openLedger(ctx context.Context, c store.Consumer, inlet store.
 	case l.db == nil:
 		l.Skipped = "it is not in AMENDS_PEERS"
 	default:
-		l.look(ctx, func(tx *store.Tx) (err error) {
+		l.look(ctx, func(tx *pg.Tx) (err error) {
 			if err = primary(ctx, tx); err == nil {
-				l.whole, err = tx.Whole(ctx, store.ConsumerBook)
+				l.whole, err = adminsql.Whole(ctx, tx, adminsql.ConsumerBook)
 			}
 			return err
 		})
@@ -194,8 +197,8 @@ func (a *auditor) openLedger(ctx context.Context, c store.Consumer, inlet store.
 	return l
 }
 
-func primary(ctx context.Context, tx *store.Tx) error {
-	standby, err := tx.Standby(ctx)
+func primary(ctx context.Context, tx *pg.Tx) error {
+	standby, err := adminsql.Standby(ctx, tx)
 	if standby {
 		return errStandby
 	}

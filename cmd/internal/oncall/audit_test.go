@@ -16,8 +16,8 @@ import (
 
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/rig"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
@@ -206,7 +206,7 @@ func TestWhatTheInboxNeverKnewIsNotSentAgain(t *testing.T) {
 	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
 	// A duplicate's reply locks the dead row, and a change waits only so long for it.
 	s.stopOutbox()
-	plan, err := s.Plan(t.Context(), store.Change{Verb: store.ResolveVerb, Verdict: message.Applied, Force: true}, store.Filter{}, []Handle{{store.Handle{ID: resolved}}})
+	plan, err := s.Plan(t.Context(), adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Applied, Force: true}, adminsql.Filter{}, []Handle{{adminsql.Handle{ID: resolved}}})
 	rig.Must(t, err)
 	_, err = plan.Apply(t.Context())
 	rig.Must(t, err)

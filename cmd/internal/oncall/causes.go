@@ -7,7 +7,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 const (
@@ -24,18 +25,18 @@ const (
 
 // readCauses finds each consumer's commonest errors and most blocking keys. A
 // million rows may have as many of either, so it groups only a sample.
-func (f *facts) readCauses(ctx context.Context, tx *store.Tx) error {
-	var draws []store.Draw
+func (f *facts) readCauses(ctx context.Context, tx *pg.Tx) error {
+	var draws []adminsql.Draw
 	for _, b := range f.backlogs {
 		if b.Errors > 0 || b.Keyed > 1 {
-			draws = append(draws, store.Draw{Consumer: b.Consumer, Errors: b.Errors/sampleRows + 1, Keys: b.Keyed/sampleRows + 1})
+			draws = append(draws, adminsql.Draw{Consumer: b.Consumer, Errors: b.Errors/sampleRows + 1, Keys: b.Keyed/sampleRows + 1})
 		}
 	}
-	specimens, err := tx.Specimens(ctx, draws, 4*sampleRows*len(draws))
+	specimens, err := adminsql.Samples(ctx, tx, draws, 4*sampleRows*len(draws))
 	if err != nil {
 		return err
 	}
-	byConsumer := map[string][]store.Specimen{}
+	byConsumer := map[string][]adminsql.Sample{}
 	for _, s := range specimens {
 		byConsumer[s.Consumer] = append(byConsumer[s.Consumer], s)
 	}
@@ -52,7 +53,7 @@ func (f *facts) readCauses(ctx context.Context, tx *store.Tx) error {
 // particular matches what tells apart the errors of one cause: UUIDs and numbers.
 var particular = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\d+`)
 
-func commonErrors(draw store.Draw, specimens []store.Specimen) (all []CommonError) {
+func commonErrors(draw adminsql.Draw, specimens []adminsql.Sample) (all []CommonError) {
 	place := map[string]int{}
 	for _, s := range specimens {
 		if !s.ForError {
@@ -69,7 +70,7 @@ func commonErrors(draw store.Draw, specimens []store.Specimen) (all []CommonErro
 	return all[:min(len(all), shownCauses)]
 }
 
-func blockingKeys(ctx context.Context, tx *store.Tx, draw store.Draw, specimens []store.Specimen) (all []BlockingKey, err error) {
+func blockingKeys(ctx context.Context, tx *pg.Tx, draw adminsql.Draw, specimens []adminsql.Sample) (all []BlockingKey, err error) {
 	estimates, failed := map[string]int{}, map[string]bool{}
 	for _, s := range specimens {
 		if s.ForKey {
@@ -85,7 +86,7 @@ func blockingKeys(ctx context.Context, tx *store.Tx, draw store.Draw, specimens 
 		slices.SortedFunc(maps.Keys(failed), commonest)[:min(len(failed), suspectKeys)])
 	slices.Sort(suspects)
 
-	queues, err := tx.Queues(ctx, draw.Consumer, slices.Compact(suspects), exactQueue)
+	queues, err := adminsql.Queues(ctx, tx, draw.Consumer, slices.Compact(suspects), exactQueue)
 	for _, q := range queues {
 		key := BlockingKey{Key: q.Key, Waiting: q.Waiting, Head: q.Head, HeadState: q.HeadState, HeadError: q.HeadError}
 		if q.Waiting == exactQueue {

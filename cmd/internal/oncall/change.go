@@ -7,21 +7,23 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 // A Plan is a change to messages that has been counted, and not yet made.
 type Plan struct {
-	db     *store.DB
-	stored *store.Plan
-	verb   store.Verb
+	db     *pg.DB
+	stored *adminsql.Plan
+	verb   adminsql.Verb
 	named  int
 }
 
 // Plan works out a change to the messages that the filter picks: among those with
 // the ids, or with no ids in the whole outbox. It needs one or the other.
-func (d *Desk) Plan(ctx context.Context, c store.Change, f store.Filter, ids []Handle) (*Plan, error) {
-	if len(ids) == 0 && f == (store.Filter{}) {
+func (d *Desk) Plan(ctx context.Context, c adminsql.Change, f adminsql.Filter, ids []Handle) (*Plan, error) {
+	if len(ids) == 0 && f == (adminsql.Filter{}) {
 		return nil, misuse(string(c.Verb), "give a message's id, or --consumer, --state, --type or --key")
 	}
 	if len(ids) == 0 {
@@ -29,27 +31,27 @@ func (d *Desk) Plan(ctx context.Context, c store.Change, f store.Filter, ids []H
 			return nil, err
 		}
 	}
-	refs, err := read(ctx, d.db, func(tx *store.Tx) ([]store.Ref, error) { return named(ctx, tx, c.Verb, f.Consumer, ids) })
+	refs, err := read(ctx, d.db, func(tx *pg.Tx) ([]outboxsql.Ref, error) { return named(ctx, tx, c.Verb, f.Consumer, ids) })
 	if err != nil {
 		return nil, err
 	}
-	stored, err := d.db.Plan(ctx, c, f, refs)
+	stored, err := adminsql.PlanChange(ctx, d.db, c, f, refs)
 	return &Plan{d.db, stored, c.Verb, len(refs)}, err
 }
 
 // named returns the outbox's rows that the ids name. One bad id fails them all.
-func named(ctx context.Context, tx *store.Tx, verb store.Verb, consumer string, ids []Handle) (refs []store.Ref, err error) {
+func named(ctx context.Context, tx *pg.Tx, verb adminsql.Verb, consumer string, ids []Handle) (refs []outboxsql.Ref, err error) {
 	for _, id := range ids {
 		found, err := id.find(ctx, tx, consumer)
 		if err != nil {
 			return nil, err
 		}
 		settled := found[0].State
-		found = slices.DeleteFunc(found, func(m store.Message) bool { return m.Waiting == "" })
+		found = slices.DeleteFunc(found, func(m adminsql.Message) bool { return m.Waiting == "" })
 		switch {
 		case len(found) == 0:
 			return nil, fmt.Errorf("message %s has settled already, as %s", id, settled)
-		case len(found) > 1 && (verb == store.ResolveVerb || verb == store.DismissVerb):
+		case len(found) > 1 && (verb == adminsql.ResolveVerb || verb == adminsql.DismissVerb):
 			return nil, misuse("--consumer", fmt.Sprintf("needed, as message %s is an event with a verdict of its own for each of %d consumers", id, len(found)))
 		}
 		for _, m := range found {
@@ -77,7 +79,7 @@ func (p *Plan) Apply(ctx context.Context) (Outcome, error) {
 	if p.stored.Changed == 0 {
 		return p.outcome(p.stored.Tally), nil
 	}
-	tally, err := p.db.Apply(ctx, p.stored)
+	tally, err := adminsql.Apply(ctx, p.db, p.stored)
 	if err != nil {
 		err = fmt.Errorf("stopped after changing %s: %w", Plural(tally.Changed, "message"), err)
 	}
@@ -86,22 +88,22 @@ func (p *Plan) Apply(ctx context.Context) (Outcome, error) {
 
 // An Outcome is what a change did, or would do.
 type Outcome struct {
-	Verb    store.Verb  `json:"verb"`
-	DryRun  bool        `json:"dry_run"`
-	Changed int         `json:"changed"`
-	Skipped []Skipped   `json:"skipped"`
-	Sample  []store.Ref `json:"sample,omitempty"`
+	Verb    adminsql.Verb   `json:"verb"`
+	DryRun  bool            `json:"dry_run"`
+	Changed int             `json:"changed"`
+	Skipped []Skipped       `json:"skipped"`
+	Sample  []outboxsql.Ref `json:"sample,omitempty"`
 
 	named int
 }
 
 // Skipped counts the messages that were left alone for one reason.
 type Skipped struct {
-	Count int           `json:"count"`
-	Why   store.Refusal `json:"why"`
+	Count int              `json:"count"`
+	Why   adminsql.Refusal `json:"why"`
 }
 
-func (p *Plan) outcome(t store.Tally) Outcome {
+func (p *Plan) outcome(t adminsql.Tally) Outcome {
 	o := Outcome{Verb: p.verb, Changed: t.Changed, Skipped: []Skipped{}, named: p.named}
 	for _, why := range slices.Sorted(maps.Keys(t.Refused)) {
 		o.Skipped = append(o.Skipped, Skipped{t.Refused[why], why})
@@ -112,7 +114,7 @@ func (p *Plan) outcome(t store.Tally) Outcome {
 // Shortfall returns an error if a named message was left alone. A filter is expected
 // to pick some that the change does not suit, but not to miss one that it does.
 func (o Outcome) Shortfall() error {
-	if o.Changed >= o.named && !slices.ContainsFunc(o.Skipped, func(s Skipped) bool { return s.Why == store.RefusedBusy }) {
+	if o.Changed >= o.named && !slices.ContainsFunc(o.Skipped, func(s Skipped) bool { return s.Why == adminsql.RefusedBusy }) {
 		return nil
 	}
 	var causes []error

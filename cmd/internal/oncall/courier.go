@@ -13,8 +13,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -51,7 +52,7 @@ func newCourier(a *auditor, l *ledger, r Repair) *courier {
 }
 
 // deliver sends messages in the order given, and reports what became of each.
-func (c *courier) deliver(ctx context.Context, rest []store.Heard) error {
+func (c *courier) deliver(ctx context.Context, rest []adminsql.Heard) error {
 	if len(rest) == 0 {
 		return nil
 	}
@@ -68,7 +69,7 @@ func (c *courier) deliver(ctx context.Context, rest []store.Heard) error {
 	ready.Wait(ctx, c.Silence)
 
 	for len(rest) > 0 {
-		batch, err := store.Get(ctx, c.db, func(tx *store.Tx) ([]*parcel, error) { return c.pack(ctx, tx, rest) })
+		batch, err := pg.Get(ctx, c.db, func(tx *pg.Tx) ([]*parcel, error) { return c.pack(ctx, tx, rest) })
 		if err == nil {
 			err = c.send(ctx, batch)
 		}
@@ -112,7 +113,7 @@ func (c *courier) listen(ctx context.Context, ready loop.Signal) error {
 
 // pack makes a batch of the first messages, at most one to a thread, and records
 // those that are to be sent.
-func (c *courier) pack(ctx context.Context, tx *store.Tx, rest []store.Heard) (batch []*parcel, err error) {
+func (c *courier) pack(ctx context.Context, tx *pg.Tx, rest []adminsql.Heard) (batch []*parcel, err error) {
 	var sending []string
 	busy, size := map[thread]bool{}, 0
 	for _, h := range rest {
@@ -133,7 +134,7 @@ func (c *courier) pack(ctx context.Context, tx *store.Tx, rest []store.Heard) (b
 			continue
 		}
 		p.mark(busy)
-		switch contents, err := tx.Contents(ctx, h.Ref); {
+		switch contents, err := adminsql.ReadContents(ctx, tx, h.Ref); {
 		case errors.Is(err, sql.ErrNoRows):
 			p.Detail = "not sent: it has just been purged from the history"
 		case err != nil:
@@ -143,8 +144,8 @@ func (c *courier) pack(ctx context.Context, tx *store.Tx, rest []store.Heard) (b
 			sending, size = append(sending, h.ID.String()), size+len(contents.Payload)
 		}
 	}
-	action := store.Action{Operator: c.Operator, Verb: "repair", Kind: store.KindMessage, Consumer: c.ledger.Name, Reason: c.Reason}
-	return batch, tx.Record(ctx, action, sending...)
+	action := adminsql.Action{Operator: c.Operator, Verb: "repair", Kind: adminsql.KindMessage, Consumer: c.ledger.Name, Reason: c.Reason}
+	return batch, adminsql.RecordAction(ctx, tx, action, sending...)
 }
 
 // obstacle returns why a message is not to be sent, or "".

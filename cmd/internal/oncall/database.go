@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/store"
 )
 
 // A writeProblem is a reason why this database cannot take writes.
@@ -28,7 +27,7 @@ var followsFromWriteProblem = map[string]bool{
 }
 
 // findWriteProblem returns nil if the database takes writes.
-func findWriteProblem(ctx context.Context, db *store.DB) (*writeProblem, error) {
+func findWriteProblem(ctx context.Context, db *pg.DB) (*writeProblem, error) {
 	err := db.ProbeWrites(ctx)
 	for _, problem := range writeProblems {
 		if errors.Is(err, problem.cause) {

@@ -9,7 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 )
@@ -24,18 +27,18 @@ func (s *service) add(subject Event, kind EventKind, at time.Time, format string
 }
 
 // readSagas tells the sagas' histories. The messages that those name become leads.
-func (s *service) readSagas(ctx context.Context, tx *store.Tx) error {
+func (s *service) readSagas(ctx context.Context, tx *pg.Tx) error {
 	now, err := tx.Now(ctx)
 	if err != nil {
 		return err
 	}
 	s.sagaSends = map[uuid.UUID]time.Time{}
-	for _, id := range distinct(s.leads, func(l store.Lead) int64 { return l.Saga }) {
-		row, err := tx.SagaByID(ctx, id)
+	for _, id := range distinct(s.leads, func(l adminsql.Lead) int64 { return l.Saga }) {
+		row, err := adminsql.SagaByID(ctx, tx, id)
 		if err != nil {
 			return err
 		}
-		lines, err := tx.SagaHistory(ctx, id, tracedSteps)
+		lines, err := sagasql.SagaHistory(ctx, tx, id, tracedSteps)
 		if err != nil {
 			return err
 		}
@@ -44,7 +47,7 @@ func (s *service) readSagas(ctx context.Context, tx *store.Tx) error {
 			step := about
 			step.Message = l.Message
 			s.add(step, EventSaga, l.Time, "%s: %s", name, saga.Entry{Subject: l.Subject, What: l.What, Detail: l.Detail})
-			s.leads = append(s.leads, store.Lead{Message: l.Message})
+			s.leads = append(s.leads, adminsql.Lead{Message: l.Message})
 			if l.What == "sent" {
 				s.sagaSends[l.Message] = l.Time
 			}
@@ -55,7 +58,7 @@ func (s *service) readSagas(ctx context.Context, tx *store.Tx) error {
 		case len(lines) == 0:
 			s.add(about, EventSaga, row.UpdateTime, "%s: %s. Its history has been purged.", name, row.Status)
 		}
-		if err := s.readActions(ctx, tx, about, store.KindSaga, sagaSubject(row.Name, row.Key)); err != nil {
+		if err := s.readActions(ctx, tx, about, adminsql.KindSaga, sagaSubject(row.Name, row.Key)); err != nil {
 			return err
 		}
 	}
@@ -63,12 +66,12 @@ func (s *service) readSagas(ctx context.Context, tx *store.Tx) error {
 }
 
 // readMessages tells what this database knows of messages, as sender and as consumer.
-func (s *service) readMessages(ctx context.Context, tx *store.Tx, ids []uuid.UUID) error {
-	sent, err := tx.Traced(ctx, ids)
+func (s *service) readMessages(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) error {
+	sent, err := adminsql.ReadTraced(ctx, tx, ids)
 	if err != nil {
 		return err
 	}
-	received, err := tx.Receipts(ctx, ids)
+	received, err := adminsql.Receipts(ctx, tx, ids)
 	if err != nil {
 		return err
 	}
@@ -90,15 +93,15 @@ func (s *service) readMessages(ctx context.Context, tx *store.Tx, ids []uuid.UUI
 			s.add(about, EventBegun, r.Received, "%s began a call for %s, which has no verdict yet.", r.Consumer, r.Type)
 		}
 	}
-	for _, id := range distinct(sent, func(m store.Traced) uuid.UUID { return m.ID }) {
-		if err := s.readActions(ctx, tx, Event{Message: id}, store.KindMessage, id.String()); err != nil {
+	for _, id := range distinct(sent, func(m adminsql.Traced) uuid.UUID { return m.ID }) {
+		if err := s.readActions(ctx, tx, Event{Message: id}, adminsql.KindMessage, id.String()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *service) tellSent(m store.Traced, now time.Time) {
+func (s *service) tellSent(m adminsql.Traced, now time.Time) {
 	about := Event{Message: m.ID, Type: m.Type, Consumer: m.Consumer}
 	var key, reason string
 	if m.Key != "" {
@@ -120,8 +123,8 @@ func (s *service) tellSent(m store.Traced, now time.Time) {
 	}
 }
 
-func (s *service) readActions(ctx context.Context, tx *store.Tx, about Event, kind, subject string) error {
-	records, err := tx.RecordsOf(ctx, kind, subject, shownActions)
+func (s *service) readActions(ctx context.Context, tx *pg.Tx, about Event, kind, subject string) error {
+	records, err := adminsql.RecordsOf(ctx, tx, kind, subject, shownActions)
 	for _, r := range records {
 		text := r.Operator + " asked to " + r.Verb + " the " + r.Kind
 		if r.Detail != "" {
@@ -159,9 +162,9 @@ func (t *tracer) timeline() Trace {
 // no time for them, only that of its row's last change. The error of a stored
 // verdict is its handler's, which comes after, so only those of applied, settled ones move.
 func placeFailures(events []Event) {
-	verdicts, settled := map[store.Ref]time.Time{}, map[store.Ref]bool{}
+	verdicts, settled := map[outboxsql.Ref]time.Time{}, map[outboxsql.Ref]bool{}
 	for _, e := range events {
-		switch ref := (store.Ref{ID: e.Message, Consumer: e.Consumer}); e.Kind {
+		switch ref := (outboxsql.Ref{ID: e.Message, Consumer: e.Consumer}); e.Kind {
 		case EventApplied:
 			verdicts[ref] = e.Time
 		case EventSettled:
@@ -169,7 +172,7 @@ func placeFailures(events []Event) {
 		}
 	}
 	for i, e := range events {
-		ref := store.Ref{ID: e.Message, Consumer: e.Consumer}
+		ref := outboxsql.Ref{ID: e.Message, Consumer: e.Consumer}
 		if at, decided := verdicts[ref]; e.Kind == EventFailed && settled[ref] && decided && at.Before(e.Time) {
 			events[i].Time = at.Add(-time.Microsecond)
 		}

@@ -8,7 +8,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/outboxsql"
 )
 
 // How long each thing may last before it is a finding. docs/operations.md has them too.
@@ -90,9 +92,9 @@ func (d *diagnosis) servers() {
 }
 
 // delivery finds why a consumer's pending messages do not leave.
-func (d *diagnosis) delivery(c ConsumerStatus, b store.Backlog) {
+func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
 	list := messages("list", c, "pending")
-	if !slices.ContainsFunc(d.declared, func(known store.Consumer) bool { return known.Name == c.Name }) {
+	if !slices.ContainsFunc(d.declared, func(known outboxsql.Consumer) bool { return known.Name == c.Name }) {
 		d.find("undeclared", true, "worker consumers add "+shellWord(c.Name), "%s has messages, but is not declared. Declare it.", c.Name)
 		return
 	}
@@ -132,7 +134,7 @@ func (d *diagnosis) silence(consumer string) (types []string, longest time.Durat
 	return types, longest
 }
 
-func (d *diagnosis) failures(c ConsumerStatus, b store.Backlog) {
+func (d *diagnosis) failures(c ConsumerStatus, b adminsql.Backlog) {
 	var cause string
 	if len(c.Errors) > 0 {
 		cause = fmt.Sprintf(" Its commonest error is %q.", c.Errors[0].Error)
@@ -155,7 +157,7 @@ func (d *diagnosis) failures(c ConsumerStatus, b store.Backlog) {
 	}
 }
 
-func (d *diagnosis) settling(c ConsumerStatus, b store.Backlog) {
+func (d *diagnosis) settling(c ConsumerStatus, b adminsql.Backlog) {
 	switch {
 	case b.FailingHandlers > 0:
 		d.find("handler", true, messages("retry", c, "unsettled"),
@@ -190,9 +192,9 @@ func (d *diagnosis) job(j JobStatus) {
 	switch {
 	case j.Error != "":
 		d.find("job", true, "worker "+j.Name, "The %s job %s, and failed with %q. Mend the cause, and run it.", j.Name, last, j.Error)
-	case j.Name == store.ResendJob && len(d.neglected) > 0:
+	case j.Name == jobsql.ResendJob && len(d.neglected) > 0:
 		d.find("job", true, "worker run", "The resend job %s, and messages for %s are overdue. Keep a worker running.", last, strings.Join(d.neglected, " and "))
-	case j.Name == store.PurgeJob && d.now.Sub(j.LastRun) > purgePatience:
+	case j.Name == jobsql.PurgeJob && d.now.Sub(j.LastRun) > purgePatience:
 		d.find("job", false, "worker purge", "The purge job %s, so the tables only grow. Keep a worker running, or have crontab purge.", last)
 	}
 }

@@ -6,7 +6,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 // dismissLimit bounds the verdicts that one transaction settles without their handler.
@@ -15,28 +17,28 @@ const dismissLimit = 1000
 // RemoveAppliedHandler ends the wait of a type's messages for an OnApplied handler.
 // It dismisses the verdicts that wait already, and returns how many.
 func (d *Desk) RemoveAppliedHandler(ctx context.Context, messageType string, by Signature) (dismissed int, err error) {
-	err = d.db.InTx(ctx, func(tx *store.Tx) error {
-		changed, err := tx.RemoveAppliedHandler(ctx, messageType)
+	err = d.db.InTx(ctx, func(tx *pg.Tx) error {
+		changed, err := outboxsql.RemoveAppliedHandler(ctx, tx, messageType)
 		if err != nil {
 			return err
 		}
-		waiting, err := tx.LockApplied(ctx, messageType, 1)
+		waiting, err := outboxsql.LockApplied(ctx, tx, messageType, 1)
 		if err != nil {
 			return err
 		}
 		if !changed && len(waiting) == 0 {
 			return errors.New("none is stored for that type; `worker status` lists the types that have one")
 		}
-		return tx.Record(ctx, store.Action{Operator: by.Operator, Verb: "remove", Kind: store.KindHandler, Reason: by.Reason}, messageType)
+		return adminsql.RecordAction(ctx, tx, adminsql.Action{Operator: by.Operator, Verb: "remove", Kind: adminsql.KindHandler, Reason: by.Reason}, messageType)
 	})
 	for n := dismissLimit; err == nil && n == dismissLimit; dismissed += n {
-		n, err = store.Get(ctx, d.db, func(tx *store.Tx) (int, error) { return dismissApplied(ctx, tx, messageType, by) })
+		n, err = pg.Get(ctx, d.db, func(tx *pg.Tx) (int, error) { return dismissApplied(ctx, tx, messageType, by) })
 	}
 	return dismissed, err
 }
 
-func dismissApplied(ctx context.Context, tx *store.Tx, messageType string, by Signature) (int, error) {
-	rows, err := tx.LockApplied(ctx, messageType, dismissLimit)
+func dismissApplied(ctx context.Context, tx *pg.Tx, messageType string, by Signature) (int, error) {
+	rows, err := outboxsql.LockApplied(ctx, tx, messageType, dismissLimit)
 	if err != nil {
 		return 0, err
 	}
@@ -45,11 +47,11 @@ func dismissApplied(ctx context.Context, tx *store.Tx, messageType string, by Si
 		byConsumer[row.Consumer] = append(byConsumer[row.Consumer], row.ID)
 	}
 	for consumer, ids := range byConsumer {
-		if err := tx.Settle(ctx, consumer, ids, nil); err != nil {
+		if err := outboxsql.Settle(ctx, tx, consumer, ids, nil); err != nil {
 			return 0, err
 		}
-		action := store.Action{Operator: by.Operator, Verb: string(store.DismissVerb), Kind: store.KindMessage, Consumer: consumer, Reason: by.Reason}
-		if err := tx.Record(ctx, action, ids.Strings()...); err != nil {
+		action := adminsql.Action{Operator: by.Operator, Verb: string(adminsql.DismissVerb), Kind: adminsql.KindMessage, Consumer: consumer, Reason: by.Reason}
+		if err := adminsql.RecordAction(ctx, tx, action, ids.Strings()...); err != nil {
 			return 0, err
 		}
 	}
@@ -57,7 +59,7 @@ func dismissApplied(ctx context.Context, tx *store.Tx, messageType string, by Si
 }
 
 // appliedHandler finds a type whose applied messages wait too long for their handler.
-func (d *diagnosis) appliedHandler(h store.AppliedHandler) {
+func (d *diagnosis) appliedHandler(h outboxsql.AppliedHandler) {
 	if h.LongestWait > patience {
 		d.find("onapplied", true, "worker handlers remove "+shellWord(h.Type),
 			"The OnApplied handler of %s has %s, waiting up to %s. Start a process that has it. Only if it is gone for good, remove it.",

@@ -8,8 +8,11 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/identitysql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -17,11 +20,11 @@ import (
 // after a process last recorded it.
 const conflictLifetime = time.Minute
 
-func (f *facts) readIdentity(ctx context.Context, tx *store.Tx) (err error) {
-	if f.identity, err = tx.Identity(ctx); err != nil {
+func (f *facts) readIdentity(ctx context.Context, tx *pg.Tx) (err error) {
+	if f.identity, err = identitysql.ReadIdentity(ctx, tx); err != nil {
 		return err
 	}
-	f.conflicts, err = tx.IdentityConflicts(ctx)
+	f.conflicts, err = identitysql.ReadIdentityConflicts(ctx, tx)
 	return err
 }
 
@@ -76,8 +79,8 @@ type Identity struct {
 	Dead int `json:"dead,omitempty"`
 }
 
-func describeIdentity(ctx context.Context, tx *store.Tx) (Identity, error) {
-	stored, err := tx.Identity(ctx)
+func describeIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
+	stored, err := identitysql.ReadIdentity(ctx, tx)
 	switch {
 	case stored.IsCopy():
 		return Identity{ID: stored.ID, State: "copy"}, err
@@ -89,18 +92,18 @@ func describeIdentity(ctx context.Context, tx *store.Tx) (Identity, error) {
 
 // Identity returns the database's identity.
 func (d *Desk) Identity(ctx context.Context) (Identity, error) {
-	return read(ctx, d.db, func(tx *store.Tx) (Identity, error) { return describeIdentity(ctx, tx) })
+	return read(ctx, d.db, func(tx *pg.Tx) (Identity, error) { return describeIdentity(ctx, tx) })
 }
 
 // RenewIdentity gives a copy an identity of its own. Any other database needs force.
 func (d *Desk) RenewIdentity(ctx context.Context, force bool, by Signature) (Identity, error) {
 	var dead int
-	renewed, err := d.changeIdentity(ctx, "new", by, func(tx *store.Tx, old store.Identity) (err error) {
+	renewed, err := d.changeIdentity(ctx, "new", by, func(tx *pg.Tx, old identitysql.Identity) (err error) {
 		if !old.Moved && !force {
 			return misuse("--force", "needed, as this database is not known to be a copy. "+
 				"With a new identity its unfinished messages go dead, and its senders have to pair with it again")
 		}
-		dead, err = tx.RenewIdentity(ctx, uuid.New())
+		dead, err = identitysql.RenewIdentity(ctx, tx, uuid.New())
 		return err
 	})
 	renewed.Dead = dead
@@ -109,25 +112,25 @@ func (d *Desk) RenewIdentity(ctx context.Context, force bool, by Signature) (Ide
 
 // RecheckIdentity has a copy listen for its original again.
 func (d *Desk) RecheckIdentity(ctx context.Context, by Signature) (Identity, error) {
-	return d.changeIdentity(ctx, "recheck", by, func(tx *store.Tx, old store.Identity) error {
+	return d.changeIdentity(ctx, "recheck", by, func(tx *pg.Tx, old identitysql.Identity) error {
 		if !old.IsCopy() {
 			return errors.New("this database is not recorded as a copy")
 		}
-		return tx.SetCopy(ctx, false)
+		return identitysql.SetCopy(ctx, tx, false)
 	})
 }
 
-func (d *Desk) changeIdentity(ctx context.Context, verb string, by Signature, change func(*store.Tx, store.Identity) error) (Identity, error) {
-	return store.Get(ctx, d.db, func(tx *store.Tx) (Identity, error) {
-		old, err := tx.LockIdentity(ctx)
+func (d *Desk) changeIdentity(ctx context.Context, verb string, by Signature, change func(*pg.Tx, identitysql.Identity) error) (Identity, error) {
+	return pg.Get(ctx, d.db, func(tx *pg.Tx) (Identity, error) {
+		old, err := identitysql.LockIdentity(ctx, tx)
 		if err != nil {
 			return Identity{}, err
 		}
 		if err := change(tx, old); err != nil {
 			return Identity{}, err
 		}
-		action := store.Action{Operator: by.Operator, Verb: verb, Kind: store.KindDatabase, Reason: by.Reason}
-		if err := tx.Record(ctx, action, old.ID.String()); err != nil {
+		action := adminsql.Action{Operator: by.Operator, Verb: verb, Kind: identitysql.KindDatabase, Reason: by.Reason}
+		if err := adminsql.RecordAction(ctx, tx, action, old.ID.String()); err != nil {
 			return Identity{}, err
 		}
 		return describeIdentity(ctx, tx)
@@ -142,7 +145,7 @@ func (c *courier) recipient(ctx context.Context) (uuid.UUID, error) {
 	if err := identity.Await(ctx, c.db, c.transport, c.log, []message.Channel{replies}); err != nil {
 		return uuid.Nil, err
 	}
-	audited, err := read(ctx, c.ledger.db, func(tx *store.Tx) (uuid.UUID, error) { return tx.Source(ctx) })
+	audited, err := read(ctx, c.ledger.db, func(tx *pg.Tx) (uuid.UUID, error) { return outboxsql.Source(ctx, tx) })
 	if paired := c.ledger.consumer.Paired; err == nil && paired != uuid.Nil && paired != audited {
 		err = fmt.Errorf("its database in AMENDS_PEERS has the identity %s, but it is paired with %s: "+
 			"correct AMENDS_PEERS, or run `worker consumers pair`", audited, paired)

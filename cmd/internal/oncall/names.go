@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 )
 
 // CheckConsumer refuses a filter's consumer that is neither declared nor has
@@ -14,13 +17,13 @@ func (d *Desk) CheckConsumer(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
-	return view(ctx, d.db, func(tx *store.Tx) error {
-		declared, err := tx.Consumers(ctx)
-		names := distinct(declared, func(c store.Consumer) string { return c.Name })
+	return view(ctx, d.db, func(tx *pg.Tx) error {
+		declared, err := outboxsql.Consumers(ctx, tx)
+		names := distinct(declared, func(c outboxsql.Consumer) string { return c.Name })
 		if err != nil || slices.Contains(names, name) {
 			return err
 		}
-		if census, err := tx.Census(ctx, store.Filter{Consumer: name}); err != nil || census.Count > 0 {
+		if census, err := adminsql.CountMessages(ctx, tx, adminsql.Filter{Consumer: name}); err != nil || census.Count > 0 {
 			return err
 		}
 		return unknownName("consumer", name, names)
@@ -32,7 +35,7 @@ func (d *Desk) CheckSaga(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
-	names, err := read(ctx, d.db, func(tx *store.Tx) ([]string, error) { return tx.SagaNames(ctx) })
+	names, err := read(ctx, d.db, func(tx *pg.Tx) ([]string, error) { return sagasql.SagaNames(ctx, tx) })
 	if err != nil || slices.Contains(names, name) {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 )
@@ -25,7 +25,7 @@ type Desk struct {
 	// Sagas lists, looks up and draws sagas. Change one with [Desk.ChangeSaga].
 	Sagas *saga.Engine
 
-	db        *store.DB
+	db        *pg.DB
 	peers     []peer
 	transport message.Transport
 	log       *slog.Logger
@@ -35,7 +35,7 @@ type Desk struct {
 
 type peer struct {
 	name string
-	db   *store.DB
+	db   *pg.DB
 }
 
 // Config is what a Desk can do without.
@@ -50,13 +50,13 @@ type Config struct {
 func New(db *sql.DB, config Config) *Desk {
 	d := &Desk{
 		Sagas:     saga.New(db, saga.Config{Logger: config.Logger, Unprepared: true}),
-		db:        store.New(db, store.Options{Unprepared: true}),
+		db:        pg.New(db, pg.Options{Unprepared: true}),
 		transport: config.Transport,
 		log:       cmp.Or(config.Logger, slog.Default()),
 		long:      longTransaction,
 	}
 	for _, p := range config.Peers {
-		d.peers = append(d.peers, peer{p.Name, store.New(p.DB, store.Options{Unprepared: true})})
+		d.peers = append(d.peers, peer{p.Name, pg.New(p.DB, pg.Options{Unprepared: true})})
 	}
 	return d
 }
@@ -74,13 +74,13 @@ type Signature struct{ Operator, Reason string }
 func misuse(what, why string) error { return &program.UsageError{What: what, Err: errors.New(why)} }
 
 // view runs a transaction in which the server refuses writes.
-func view(ctx context.Context, db *store.DB, work func(*store.Tx) error) error {
+func view(ctx context.Context, db *pg.DB, work func(*pg.Tx) error) error {
 	return db.View(ctx, work)
 }
 
 // read is view for work that returns a value.
-func read[T any](ctx context.Context, db *store.DB, work func(*store.Tx) (T, error)) (value T, err error) {
-	err = view(ctx, db, func(tx *store.Tx) (err error) {
+func read[T any](ctx context.Context, db *pg.DB, work func(*pg.Tx) (T, error)) (value T, err error) {
+	err = view(ctx, db, func(tx *pg.Tx) (err error) {
 		value, err = work(tx)
 		return err
 	})

@@ -4,7 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -12,7 +12,7 @@ import (
 // one at a time: a saga's commands have no key, yet an undo must follow its step.
 type thread struct{ by, name string }
 
-func threadsOf(h store.Heard) []thread {
+func threadsOf(h adminsql.Heard) []thread {
 	return slices.DeleteFunc([]thread{{"key", h.Key}, {"correlation id", h.CorrelationID}}, func(t thread) bool { return t.name == "" })
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
 )
 
 // A repair publishes frames straight from the sender's records, under their own ids
@@ -32,11 +32,11 @@ type backlog struct {
 	limit int
 	// after is the last row that an earlier pass dealt with.
 	after int64
-	rows  []store.Heard
+	rows  []adminsql.Heard
 	more  bool
 }
 
-func (b *backlog) add(_ *ledger, h store.Heard) error {
+func (b *backlog) add(_ *ledger, h adminsql.Heard) error {
 	if h.Row > b.after {
 		if b.rows = append(b.rows, h); len(b.rows) == 2*b.limit {
 			b.trim()
@@ -46,7 +46,7 @@ func (b *backlog) add(_ *ledger, h store.Heard) error {
 }
 
 func (b *backlog) trim() {
-	slices.SortFunc(b.rows, func(x, y store.Heard) int { return cmp.Compare(x.Row, y.Row) })
+	slices.SortFunc(b.rows, func(x, y adminsql.Heard) int { return cmp.Compare(x.Row, y.Row) })
 	if len(b.rows) > b.limit {
 		b.rows, b.more = b.rows[:b.limit], true
 	}
@@ -65,7 +65,7 @@ func (a *auditor) repair(ctx context.Context, r Repair) error {
 	for {
 		lost.trim()
 		for _, l := range a.ledgers {
-			own := slices.DeleteFunc(slices.Clone(lost.rows), func(h store.Heard) bool { return h.Consumer != l.Name })
+			own := slices.DeleteFunc(slices.Clone(lost.rows), func(h adminsql.Heard) bool { return h.Consumer != l.Name })
 			if err := couriers[l].deliver(ctx, own); err != nil {
 				return err
 			}

@@ -6,7 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
 )
 
 // A Status is how a service's messages, sagas and jobs stand.
@@ -15,14 +16,14 @@ type Status struct {
 	// Time is the database's.
 	Time time.Time `json:"time"`
 	// Findings come with those that need a person first.
-	Findings []Finding        `json:"findings"`
-	Sagas    []SagaStatus     `json:"sagas"`
-	Jobs     []JobStatus      `json:"jobs"`
-	Unrouted []store.Unrouted `json:"unrouted,omitempty"`
+	Findings []Finding           `json:"findings"`
+	Sagas    []SagaStatus        `json:"sagas"`
+	Jobs     []JobStatus         `json:"jobs"`
+	Unrouted []adminsql.Unrouted `json:"unrouted,omitempty"`
 	// AppliedHandlers are the types whose applied messages wait for an OnApplied handler.
-	AppliedHandlers []store.AppliedHandler `json:"applied_handlers,omitempty"`
+	AppliedHandlers []outboxsql.AppliedHandler `json:"applied_handlers,omitempty"`
 	// Sources are those that send to consumers in this database.
-	Sources []store.Mark `json:"sources,omitempty"`
+	Sources []adminsql.Mark `json:"sources,omitempty"`
 }
 
 // NeedsPerson reports whether any finding does.

@@ -3,7 +3,8 @@ package oncall
 import (
 	"context"
 
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 // A SagaVerb is something that an operator can ask of a saga's instance.
@@ -28,7 +29,7 @@ type SagaChange struct {
 // ChangeSaga posts a request and records it, in one transaction. A process that
 // has the saga's code carries it out.
 func (d *Desk) ChangeSaga(ctx context.Context, c SagaChange, by Signature) error {
-	return d.db.InTx(ctx, func(tx *store.Tx) error {
+	return d.db.InTx(ctx, func(tx *pg.Tx) error {
 		raw, err := tx.Lend(ctx)
 		if err != nil {
 			return err
@@ -46,15 +47,15 @@ func (d *Desk) ChangeSaga(ctx context.Context, c SagaChange, by Signature) error
 		if err != nil {
 			return err
 		}
-		action := store.Action{Operator: by.Operator, Verb: string(c.Verb), Kind: store.KindSaga, Detail: c.Task, Reason: by.Reason}
-		return tx.Record(ctx, action, sagaSubject(c.Name, c.Key))
+		action := adminsql.Action{Operator: by.Operator, Verb: string(c.Verb), Kind: adminsql.KindSaga, Detail: c.Task, Reason: by.Reason}
+		return adminsql.RecordAction(ctx, tx, action, sagaSubject(c.Name, c.Key))
 	})
 }
 
 // SagaActions returns what operators last did to an instance, newest first.
-func (d *Desk) SagaActions(ctx context.Context, name, key string) ([]store.Record, error) {
-	records, err := read(ctx, d.db, func(tx *store.Tx) ([]store.Record, error) {
-		return tx.RecordsOf(ctx, store.KindSaga, sagaSubject(name, key), shownActions)
+func (d *Desk) SagaActions(ctx context.Context, name, key string) ([]adminsql.Record, error) {
+	records, err := read(ctx, d.db, func(tx *pg.Tx) ([]adminsql.Record, error) {
+		return adminsql.RecordsOf(ctx, tx, adminsql.KindSaga, sagaSubject(name, key), shownActions)
 	})
 	return OrEmpty(records), err
 }

@@ -7,8 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/identitysql"
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/message"
 )
 
@@ -23,25 +28,25 @@ const (
 // facts are what a Status is made from.
 type facts struct {
 	now        time.Time
-	declared   []store.Consumer
-	backlogs   []store.Backlog
-	oldest     map[string]store.Message
+	declared   []outboxsql.Consumer
+	backlogs   []adminsql.Backlog
+	oldest     map[string]adminsql.Message
 	window     time.Duration
-	drains     []store.Drain
-	pulses     []store.Pulse
+	drains     []adminsql.Drain
+	pulses     []adminsql.FlowHealth
 	errors     map[string][]CommonError
 	keys       map[string][]BlockingKey
-	tallies    []store.SagaTally
-	runs       []store.Run
+	tallies    []sagasql.SagaTally
+	runs       []adminsql.Run
 	retentions map[string]time.Duration
 	neglected  []string
-	holders    []store.Holder
-	handlers   []store.AppliedHandler
-	unrouted   []store.Unrouted
-	marks      []store.Mark
-	identity   store.Identity
-	conflicts  store.IdentityConflicts
-	apps       []store.AppFinding
+	holders    []adminsql.Holder
+	handlers   []outboxsql.AppliedHandler
+	unrouted   []adminsql.Unrouted
+	marks      []adminsql.Mark
+	identity   identitysql.Identity
+	conflicts  identitysql.IdentityConflicts
+	apps       []adminsql.AppFinding
 
 	subscribed   map[string]bool
 	redisErr     error
@@ -51,7 +56,7 @@ type facts struct {
 // Status reads the whole outbox, so ask for it at most every second or two.
 func (d *Desk) Status(ctx context.Context) (Status, error) {
 	var f facts
-	err := view(ctx, d.db, func(tx *store.Tx) error {
+	err := view(ctx, d.db, func(tx *pg.Tx) error {
 		if err := f.readMessages(ctx, tx); err != nil {
 			return err
 		}
@@ -70,21 +75,21 @@ func (d *Desk) Status(ctx context.Context) (Status, error) {
 	return f.status(), ctx.Err()
 }
 
-func (f *facts) readMessages(ctx context.Context, tx *store.Tx) (err error) {
+func (f *facts) readMessages(ctx context.Context, tx *pg.Tx) (err error) {
 	if f.now, err = tx.Now(ctx); err != nil {
 		return err
 	}
 	var since time.Time
-	if f.drains, since, err = tx.Drains(ctx, f.now.Add(-rateWindow), rateRows); err != nil {
+	if f.drains, since, err = adminsql.Drains(ctx, tx, f.now.Add(-rateWindow), rateRows); err != nil {
 		return err
 	}
 	f.window = max(f.now.Sub(since), time.Millisecond)
-	if f.backlogs, err = tx.Backlogs(ctx, since); err != nil {
+	if f.backlogs, err = adminsql.Backlogs(ctx, tx, since); err != nil {
 		return err
 	}
-	f.oldest = map[string]store.Message{}
+	f.oldest = map[string]adminsql.Message{}
 	for _, b := range f.backlogs {
-		found, err := tx.OldestMessage(ctx, b)
+		found, err := adminsql.OldestMessage(ctx, tx, b)
 		if err != nil {
 			return err
 		}
@@ -92,41 +97,41 @@ func (f *facts) readMessages(ctx context.Context, tx *store.Tx) (err error) {
 			f.oldest[b.Consumer] = m
 		}
 	}
-	if f.pulses, err = tx.Pulses(ctx); err != nil {
+	if f.pulses, err = adminsql.ListFlowHealth(ctx, tx); err != nil {
 		return err
 	}
 	return f.readCauses(ctx, tx)
 }
 
-func (f *facts) readRest(ctx context.Context, tx *store.Tx, long time.Duration) (err error) {
-	if f.declared, err = tx.Consumers(ctx); err != nil {
+func (f *facts) readRest(ctx context.Context, tx *pg.Tx, long time.Duration) (err error) {
+	if f.declared, err = outboxsql.Consumers(ctx, tx); err != nil {
 		return err
 	}
-	if f.runs, err = tx.Runs(ctx); err != nil {
+	if f.runs, err = adminsql.Runs(ctx, tx); err != nil {
 		return err
 	}
-	if f.retentions, err = tx.Retentions(ctx); err != nil {
+	if f.retentions, err = jobsql.Retentions(ctx, tx); err != nil {
 		return err
 	}
-	if f.neglected, err = tx.Neglected(ctx, resendPatience); err != nil {
+	if f.neglected, err = outboxsql.Neglected(ctx, tx, resendPatience); err != nil {
 		return err
 	}
-	if f.marks, err = tx.Marks(ctx); err != nil {
+	if f.marks, err = adminsql.Marks(ctx, tx); err != nil {
 		return err
 	}
-	if f.tallies, err = tx.SagaTallies(ctx); err != nil {
+	if f.tallies, err = sagasql.SagaTallies(ctx, tx); err != nil {
 		return err
 	}
-	if f.handlers, err = tx.AppliedHandlers(ctx); err != nil {
+	if f.handlers, err = outboxsql.AppliedHandlers(ctx, tx); err != nil {
 		return err
 	}
-	if f.unrouted, err = tx.Unrouted(ctx); err != nil {
+	if f.unrouted, err = adminsql.CountUnrouted(ctx, tx); err != nil {
 		return err
 	}
-	if f.apps, err = tx.AppFindings(ctx, findingsPerKind); err != nil {
+	if f.apps, err = adminsql.AppFindings(ctx, tx, findingsPerKind); err != nil {
 		return err
 	}
-	f.holders, err = tx.Holders(ctx, long)
+	f.holders, err = adminsql.Holders(ctx, tx, long)
 	return err
 }
 
@@ -135,7 +140,7 @@ type counter interface {
 	Subscribers(context.Context, message.Channel) (int, error)
 }
 
-func (d *Desk) subscribed(ctx context.Context, consumers []store.Consumer) (map[string]bool, error) {
+func (d *Desk) subscribed(ctx context.Context, consumers []outboxsql.Consumer) (map[string]bool, error) {
 	transport, ok := d.transport.(counter)
 	if !ok {
 		return nil, nil
@@ -168,9 +173,9 @@ func (f *facts) status() Status {
 			Served: t.Unserved < patience, LastServed: s.Time.Add(-t.Unserved),
 		})
 	}
-	for _, name := range []string{store.ResendJob, store.PurgeJob} {
+	for _, name := range []string{jobsql.ResendJob, jobsql.PurgeJob} {
 		job := JobStatus{Name: name}
-		if i := slices.IndexFunc(f.runs, func(r store.Run) bool { return r.Job == name }); i >= 0 {
+		if i := slices.IndexFunc(f.runs, func(r adminsql.Run) bool { return r.Job == name }); i >= 0 {
 			job.LastRun, job.Error = f.runs[i].Time, f.runs[i].Error
 		}
 		s.Jobs = append(s.Jobs, job)
@@ -179,7 +184,7 @@ func (f *facts) status() Status {
 	return s
 }
 
-func (f *facts) consumer(b store.Backlog) ConsumerStatus {
+func (f *facts) consumer(b adminsql.Backlog) ConsumerStatus {
 	c := ConsumerStatus{
 		Name: b.Consumer, Pending: b.Pending, Dead: b.Dead, Unsettled: b.Unsettled, OldestSeconds: int(b.Oldest.Seconds()),
 		Paused: b.Paused, Errors: f.errors[b.Consumer], Keys: f.keys[b.Consumer],
@@ -195,8 +200,8 @@ func (f *facts) consumer(b store.Backlog) ConsumerStatus {
 			c.LastReply = p.LastReply
 		}
 	}
-	var drain store.Drain
-	if i := slices.IndexFunc(f.drains, func(d store.Drain) bool { return d.Consumer == c.Name }); i >= 0 {
+	var drain adminsql.Drain
+	if i := slices.IndexFunc(f.drains, func(d adminsql.Drain) bool { return d.Consumer == c.Name }); i >= 0 {
 		drain = f.drains[i]
 	}
 	rate := func(n int) float64 { return math.Round(float64(n)/f.window.Seconds()*100) / 100 }

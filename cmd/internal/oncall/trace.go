@@ -12,7 +12,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/inboxsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -36,8 +39,8 @@ type service struct {
 	peer
 	source uuid.UUID
 	// stretch is the latest part of its history.
-	stretch store.Stretch
-	leads   []store.Lead
+	stretch adminsql.TimeRange
+	leads   []adminsql.Lead
 	// crowded and partial say why leads may be missing.
 	crowded, partial bool
 	// sagaSends are when its sagas noted the messages that they sent.
@@ -61,9 +64,9 @@ func (d *Desk) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 	for _, p := range d.peers {
 		t.services = append(t.services, &service{peer: p})
 	}
-	t.each(ctx, func(s *service, tx *store.Tx) (err error) {
-		if s.source, err = tx.Source(ctx); err == nil {
-			s.stretch, err = tx.HistoryStretch(ctx, time.Time{}, searchRows)
+	t.each(ctx, func(s *service, tx *pg.Tx) (err error) {
+		if s.source, err = outboxsql.Source(ctx, tx); err == nil {
+			s.stretch, err = adminsql.HistoryTimeRange(ctx, tx, time.Time{}, searchRows)
 		}
 		return err
 	})
@@ -73,9 +76,9 @@ func (d *Desk) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 	if t.gather(ctx, strings.TrimSpace(q.ID)); len(t.leads()) == 0 && q.ID != strings.TrimSpace(q.ID) {
 		t.gather(ctx, q.ID)
 	}
-	t.each(ctx, func(s *service, tx *store.Tx) error { return s.readSagas(ctx, tx) })
+	t.each(ctx, func(s *service, tx *pg.Tx) error { return s.readSagas(ctx, tx) })
 	ids := t.messages()
-	t.each(ctx, func(s *service, tx *store.Tx) error { return s.readMessages(ctx, tx, ids) })
+	t.each(ctx, func(s *service, tx *pg.Tx) error { return s.readMessages(ctx, tx, ids) })
 
 	if err := cmp.Or(ctx.Err(), t.services[0].err); err != nil {
 		return Trace{}, fmt.Errorf("trace: %w", err)
@@ -84,11 +87,11 @@ func (d *Desk) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 }
 
 // each runs work on all the services at once, except those that have failed.
-func (t *tracer) each(ctx context.Context, work func(*service, *store.Tx) error) {
+func (t *tracer) each(ctx context.Context, work func(*service, *pg.Tx) error) {
 	var group sync.WaitGroup
 	for _, s := range t.services {
 		if s.err == nil {
-			group.Go(func() { s.err = view(ctx, s.db, func(tx *store.Tx) error { return work(s, tx) }) })
+			group.Go(func() { s.err = view(ctx, s.db, func(tx *pg.Tx) error { return work(s, tx) }) })
 		}
 	}
 	group.Wait()
@@ -108,21 +111,21 @@ func (t *tracer) dropTwins() {
 func (t *tracer) gather(ctx context.Context, text string) {
 	id, err := uuid.Parse(text)
 	message := uuid.NullUUID{UUID: id, Valid: err == nil}
-	t.each(ctx, func(s *service, tx *store.Tx) (err error) {
-		s.leads, err = tx.LookUpLeads(ctx, message, text)
+	t.each(ctx, func(s *service, tx *pg.Tx) (err error) {
+		s.leads, err = adminsql.LookUpLeads(ctx, tx, message, text)
 		return err
 	})
-	first := store.Clues{CorrelationIDs: t.correlationIDs()}
+	first := adminsql.TraceQuery{CorrelationIDs: t.correlationIDs()}
 	if len(t.messages()) == 0 {
 		first.CorrelationIDs, first.Key = append(first.CorrelationIDs, text), text
 	}
 	t.search(ctx, first)
-	t.search(ctx, store.Clues{
+	t.search(ctx, adminsql.TraceQuery{
 		CorrelationIDs: slices.DeleteFunc(t.correlationIDs(), func(id string) bool { return slices.Contains(first.CorrelationIDs, id) }),
 	})
 }
 
-func (t *tracer) search(ctx context.Context, clues store.Clues) {
+func (t *tracer) search(ctx context.Context, clues adminsql.TraceQuery) {
 	if len(clues.CorrelationIDs) == 0 {
 		return
 	}
@@ -133,15 +136,15 @@ func (t *tracer) search(ctx context.Context, clues store.Clues) {
 			sources = append(sources, s.source)
 		}
 	}
-	t.each(ctx, func(s *service, tx *store.Tx) error {
+	t.each(ctx, func(s *service, tx *pg.Tx) error {
 		return cmp.Or(s.searchSent(ctx, tx, clues, t.All), s.searchReceived(ctx, tx, clues, sources))
 	})
 }
 
-func (s *service) searchSent(ctx context.Context, tx *store.Tx, clues store.Clues, all bool) error {
-	err := s.follow(tx.SearchUnfinished(ctx, clues))
-	for stretch := s.stretch; err == nil; stretch, err = tx.HistoryStretch(ctx, stretch.From, searchRows) {
-		if err := s.follow(tx.SearchFinished(ctx, clues, stretch)); err != nil || stretch.From.IsZero() || s.crowded {
+func (s *service) searchSent(ctx context.Context, tx *pg.Tx, clues adminsql.TraceQuery, all bool) error {
+	err := s.follow(adminsql.SearchUnfinished(ctx, tx, clues))
+	for stretch := s.stretch; err == nil; stretch, err = adminsql.HistoryTimeRange(ctx, tx, stretch.From, searchRows) {
+		if err := s.follow(adminsql.SearchFinished(ctx, tx, clues, stretch)); err != nil || stretch.From.IsZero() || s.crowded {
 			return err
 		}
 		if s.partial = !all; s.partial {
@@ -152,18 +155,18 @@ func (s *service) searchSent(ctx context.Context, tx *store.Tx, clues store.Clue
 }
 
 // searchReceived looks in the inbox for what came from senders that cannot be asked.
-func (s *service) searchReceived(ctx context.Context, tx *store.Tx, clues store.Clues, asked []uuid.UUID) error {
-	inlets, err := tx.Inlets(ctx)
+func (s *service) searchReceived(ctx context.Context, tx *pg.Tx, clues adminsql.TraceQuery, asked []uuid.UUID) error {
+	inlets, err := inboxsql.Sources(ctx, tx)
 	for _, in := range inlets {
 		if err == nil && !slices.Contains(asked, in.Source) {
-			err = s.follow(tx.SearchInbox(ctx, clues, in, searchRows))
+			err = s.follow(adminsql.SearchInbox(ctx, tx, clues, in, searchRows))
 		}
 	}
 	return err
 }
 
 // follow takes in the leads of a search.
-func (s *service) follow(leads []store.Lead, err error) error {
+func (s *service) follow(leads []adminsql.Lead, err error) error {
 	s.crowded = s.crowded || len(leads) > leadLimit
 	for _, lead := range leads {
 		switch {
@@ -177,7 +180,7 @@ func (s *service) follow(leads []store.Lead, err error) error {
 	return err
 }
 
-func (t *tracer) leads() (all []store.Lead) {
+func (t *tracer) leads() (all []adminsql.Lead) {
 	for _, s := range t.services {
 		all = append(all, s.leads...)
 	}
@@ -185,9 +188,9 @@ func (t *tracer) leads() (all []store.Lead) {
 }
 
 func (t *tracer) correlationIDs() []string {
-	return distinct(t.leads(), func(l store.Lead) string { return l.CorrelationID })
+	return distinct(t.leads(), func(l adminsql.Lead) string { return l.CorrelationID })
 }
 
 func (t *tracer) messages() []uuid.UUID {
-	return distinct(t.leads(), func(l store.Lead) uuid.UUID { return l.Message })
+	return distinct(t.leads(), func(l adminsql.Lead) uuid.UUID { return l.Message })
 }

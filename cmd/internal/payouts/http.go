@@ -6,7 +6,7 @@ import (
 	"net/url"
 
 	"github.com/amends/amends/cmd/internal/web"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -104,7 +104,7 @@ func (o *office) fail(w http.ResponseWriter, r *http.Request, err error) {
 		web.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
 	case refused:
 		web.Problem(w, http.StatusBadRequest, err.Error())
-	case store.Transient(err), store.Cancelled(err), r.Context().Err() != nil:
+	case pg.Transient(err), pg.Cancelled(err), r.Context().Err() != nil:
 		web.Problem(w, http.StatusServiceUnavailable, "the request found the database away or busy"+advice)
 	default:
 		o.log.ErrorContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)

@@ -12,7 +12,7 @@ import (
 	"github.com/amends/amends/cmd/internal/payouts/folder"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -157,7 +157,7 @@ func (x exporter) startMarking(ctx context.Context) program.Task {
 		switch err := x.markExported(ctx, all); {
 		case err == nil:
 			all, warned = false, false
-		case !warned && ctx.Err() == nil && !store.Transient(err):
+		case !warned && ctx.Err() == nil && !pg.Transient(err):
 			warned = true
 			x.log.WarnContext(ctx, "exported batches may lack their markers; this is tried again", "error", err)
 		}
@@ -178,6 +178,6 @@ func (c migrateCommand) Run(ctx context.Context, env *program.Env) error {
 	if err := c.MigrateCommand.Run(ctx, env); err != nil || env.Settings.PayoutsDir == "" {
 		return err
 	}
-	x := exporter{office: &office{db: store.New(env.DB, store.Options{}), log: env.Log}, dir: env.Settings.PayoutsDir}
+	x := exporter{office: &office{db: pg.New(env.DB, pg.Options{}), log: env.Log}, dir: env.Settings.PayoutsDir}
 	return x.markExported(ctx, true)
 }

@@ -12,7 +12,7 @@ import (
 	"log/slog"
 
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
@@ -43,7 +43,7 @@ func programWith(passed func(milestone)) program.Program {
 
 // An office is what every command works with.
 type office struct {
-	db     *store.DB
+	db     *pg.DB
 	log    *slog.Logger
 	out    *outbox.Outbox
 	engine *saga.Engine
@@ -52,7 +52,7 @@ type office struct {
 
 // newOffice works on a database that is migrated.
 func newOffice(ctx context.Context, env *program.Env, t message.Transport) (o *office, err error) {
-	o = &office{db: store.New(env.DB, store.Options{}), log: env.Log, out: env.Outbox(t)}
+	o = &office{db: pg.New(env.DB, pg.Options{}), log: env.Log, out: env.Outbox(t)}
 	o.engine = env.Sagas(saga.Config{Outbox: o.out})
 	o.saga, err = saga.Register(ctx, o.engine, batchMachine())
 	return o, err
@@ -73,7 +73,7 @@ func operate(ctx context.Context, env *program.Env, work func(*office, message.T
 // inTx runs work in a transaction like the engine's own: READ COMMITTED, which
 // the locks rely on, and ended by the server if this process freezes with them.
 func (o *office) inTx(ctx context.Context, work func(message.Tx) error) error {
-	return o.db.InTx(ctx, func(tx *store.Tx) error {
+	return o.db.InTx(ctx, func(tx *pg.Tx) error {
 		lent, err := tx.Lend(ctx)
 		if err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 	"github.com/amends/amends/cmd/internal/release"
 	"github.com/amends/amends/cmd/internal/settings"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -75,7 +75,7 @@ func (e *Env) serve(ctx context.Context, start Starter, guardFor guard) error {
 	e.Log.Info("listening", "address", listener.Addr().String(), "version", release.Version())
 
 	var service atomic.Pointer[Service]
-	gauges, err := e.telemetry.Gauges(store.New(e.DB, store.Options{Unprepared: true}), func() error { return service.Load().ready() })
+	gauges, err := e.telemetry.Gauges(pg.New(e.DB, pg.Options{Unprepared: true}), func() error { return service.Load().ready() })
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
@@ -124,7 +124,7 @@ func (e *Env) startWhenUp(ctx context.Context, t message.Transport, start Starte
 		case err == nil:
 			e.Log.Info("started")
 			return s, nil
-		case !store.Transient(err):
+		case !pg.Transient(err):
 			return nil, err
 		case !waited:
 			e.Log.Warn("waiting for the database", "error", err)

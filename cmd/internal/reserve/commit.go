@@ -8,7 +8,6 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/tables"
 )
@@ -25,9 +24,9 @@ var (
 const limits = `SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '5s';
 	SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off`
 
-func (d *Desk) begin(ctx context.Context) (*pg.Tx, error) {
+func (d *Desk) begin(ctx context.Context) (*pg.PlainTx, error) {
 	if err := d.statements.PrepareWaiting(ctx); err != nil {
-		return nil, fmt.Errorf("%w: %w", store.ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", pg.ErrUnreachable, err)
 	}
 	tx, err := d.pool.Start(ctx, limits)
 	if err != nil {
@@ -38,7 +37,7 @@ func (d *Desk) begin(ctx context.Context) (*pg.Tx, error) {
 
 // commit answers a batch in tx, and ends it. The answers stand only if it
 // returns nil. Unless it is to wait, a locked product's tickets get errLocked.
-func (d *Desk) commit(ctx context.Context, transaction *pg.Tx, batch []*ticket, wait bool) error {
+func (d *Desk) commit(ctx context.Context, transaction *pg.PlainTx, batch []*ticket, wait bool) error {
 	defer transaction.Rollback()
 	tx := transaction.SQL.Tx
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -37,7 +36,7 @@ type Desk struct {
 	out  *outbox.Outbox
 	log  *slog.Logger
 	// statements keeps the stock's queries prepared.
-	statements *store.DB
+	statements *pg.DB
 	// keyRetention, if not zero, is stored as the history retention, which says
 	// how long an idempotency key gives its first answer.
 	keyRetention time.Duration
@@ -51,7 +50,7 @@ type Desk struct {
 func NewDesk(db *sql.DB, out *outbox.Outbox, log *slog.Logger, keyRetention time.Duration) *Desk {
 	return &Desk{
 		db: db, pool: pg.NewPool(db), out: out, log: log, keyRetention: keyRetention,
-		statements: store.New(db, store.Options{}),
+		statements: pg.New(db, pg.Options{}),
 		shared:     newLine(),
 		byProduct:  productLines{lines: map[string]*line{}, users: map[string]int{}},
 		lockWaits:  make(chan struct{}, maxLockWaits),
@@ -77,7 +76,7 @@ func (d *Desk) place(ctx context.Context, r request) (answer, error) {
 	t := &ticket{request: r, origin: outbox.Origin(ctx), expiry: time.Now().Add(placeTimeout)}
 
 	d.shared.join(t, func(take func() []*ticket) { d.serve(ctx, take, false) })
-	for store.Contended(t.err) || errors.Is(t.err, errLocked) {
+	for pg.Contended(t.err) || errors.Is(t.err, errLocked) {
 		if time.Now().After(t.expiry) {
 			return answer{}, errors.Join(errLocked, context.DeadlineExceeded)
 		}
@@ -106,7 +105,7 @@ func (d *Desk) serve(ctx context.Context, take func() []*ticket, wait bool) {
 	}
 	switch {
 	case err == nil:
-	case len(batch) == 1 || errors.Is(err, errInDoubt) || store.Transient(err) || limited.Err() != nil:
+	case len(batch) == 1 || errors.Is(err, errInDoubt) || pg.Transient(err) || limited.Err() != nil:
 		for _, t := range batch {
 			t.answer, t.err = answer{}, errors.Join(err, limited.Err())
 		}

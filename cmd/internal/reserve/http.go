@@ -10,7 +10,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/cmd/internal/web"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -120,7 +120,7 @@ func (s *shop) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case errors.Is(err, errInDoubt):
 		log.Warn("a commit got no answer")
 		web.Problem(w, http.StatusServiceUnavailable, errInDoubt.Error()+"; only a request with an "+keyHeader+" is safe to repeat")
-	case store.Transient(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
+	case pg.Transient(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
 		web.Problem(w, http.StatusServiceUnavailable, "the database is away or busy; nothing was written, so try again")
 	default:
 		log.Error("a request failed")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/jobs"
 )
 
@@ -100,7 +100,7 @@ func (s *shop) forgetKeys(ctx context.Context) error {
 		if stored = err == nil; stored {
 			err = deleteExpiredOrderKeys(ctx, s.db)
 		}
-		if err != nil && ctx.Err() == nil && !store.Transient(err) {
+		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 			s.log.Error("expired idempotency keys are piling up", "error", err)
 		}
 		if !loop.Sleep(ctx, gap) {

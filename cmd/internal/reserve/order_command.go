@@ -16,7 +16,7 @@ import (
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -157,7 +157,7 @@ func (s *shop) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
 		switch status, err := s.out.Lookup(ctx, sale.Consumer, id); {
 		case ctx.Err() != nil:
 			return "pending", fmt.Errorf("stopped waiting, but the orders stand: %w", context.Cause(ctx))
-		case err != nil && !store.Transient(err):
+		case err != nil && !pg.Transient(err):
 			return "pending", err
 		case errors.Is(s.out.Ready(), identity.ErrCopy):
 			return "pending", identity.ErrCopy

@@ -11,8 +11,8 @@ import (
 
 	"github.com/amends/amends/cmd/internal/sale"
 	"github.com/amends/amends/cmd/internal/web"
+	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/store"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -29,7 +29,7 @@ func (s *shop) deleteOrder(w http.ResponseWriter, r *http.Request) {
 		unknownOrder(w, id)
 	case errors.Is(err, outbox.ErrDecided):
 		web.Problem(w, http.StatusConflict, "the order has settled, so it is too late to revoke it; GET it to see how")
-	case errors.Is(err, store.ErrBare):
+	case errors.Is(err, outboxsql.ErrBare):
 		w.Header().Set("Allow", "GET, HEAD")
 		web.Problem(w, http.StatusMethodNotAllowed, "orders travel in the bare format (AMENDS_FORMAT), which cannot revoke; the order stands")
 	case errors.Is(err, errRevokeInDoubt):

@@ -8,7 +8,8 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 // A signature is the flags of every command that is recorded.
@@ -40,13 +41,13 @@ type actionsCommand struct {
 }
 
 type actionListing struct {
-	Actions []store.Record `json:"actions"`
+	Actions []adminsql.Record `json:"actions"`
 	// More means that the limit cut the list short.
 	More bool `json:"more"`
 }
 
 func (c actionsCommand) Run(ctx context.Context, env *program.Env) error {
-	records, err := ask(ctx, env, func(tx *store.Tx) ([]store.Record, error) { return tx.Records(ctx, c.Limit.probe()) })
+	records, err := ask(ctx, env, func(tx *pg.Tx) ([]adminsql.Record, error) { return adminsql.Records(ctx, tx, c.Limit.probe()) })
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (l actionListing) describe(p *page) {
 	}
 }
 
-func describeRecords(p *page, records []store.Record) {
+func describeRecords(p *page, records []adminsql.Record) {
 	p.row("TIME", "OPERATOR", "ACTION", "ON", "DETAIL", "REASON")
 	for _, r := range records {
 		p.row(oncall.Stamp(r.Time), r.Operator, r.Verb, r.Kind+" "+r.Subject, r.Detail, r.Reason)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -16,13 +16,13 @@ import (
 type retryCommand struct{ selection }
 
 func (c retryCommand) Run(ctx context.Context, env *program.Env, t terminal) error {
-	return c.change(ctx, env, t, store.Change{Verb: store.RetryVerb})
+	return c.change(ctx, env, t, adminsql.Change{Verb: adminsql.RetryVerb})
 }
 
 type revokeCommand struct{ selection }
 
 func (c revokeCommand) Run(ctx context.Context, env *program.Env, t terminal) error {
-	return c.change(ctx, env, t, store.Change{Verb: store.RevokeVerb})
+	return c.change(ctx, env, t, adminsql.Change{Verb: adminsql.RevokeVerb})
 }
 
 type resolveCommand struct {
@@ -41,7 +41,7 @@ func (v *verdict) UnmarshalText(text []byte) error {
 }
 
 func (c resolveCommand) Run(ctx context.Context, env *program.Env, t terminal) (err error) {
-	change := store.Change{Verb: store.ResolveVerb, Verdict: message.Verdict(c.Verdict), Force: c.Force}
+	change := adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Verdict(c.Verdict), Force: c.Force}
 	if c.Result != "" {
 		if change.Verdict != message.Applied {
 			return misuse("--result", errors.New("only an applied message has one; a rejection takes --reason"))
@@ -59,7 +59,7 @@ type dismissCommand struct {
 }
 
 func (c dismissCommand) Run(ctx context.Context, env *program.Env, t terminal) error {
-	return c.change(ctx, env, t, store.Change{Verb: store.DismissVerb, Force: c.Force})
+	return c.change(ctx, env, t, adminsql.Change{Verb: adminsql.DismissVerb, Force: c.Force})
 }
 
 // A selection is the messages that a command is to change.
@@ -72,7 +72,7 @@ type selection struct {
 	output
 }
 
-func (s selection) change(ctx context.Context, env *program.Env, t terminal, c store.Change) error {
+func (s selection) change(ctx context.Context, env *program.Env, t terminal, c adminsql.Change) error {
 	desk, err := openDesk(ctx, env)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (s selection) change(ctx context.Context, env *program.Env, t terminal, c s
 	return errors.Join(s.print(env, o, func(p *page) { describeOutcome(p, o) }), o.Shortfall())
 }
 
-func deed(c store.Change, count int) string {
+func deed(c adminsql.Change, count int) string {
 	text := fmt.Sprint(c.Verb, " ", oncall.Plural(count, "message"))
 	if c.Verdict != "" {
 		text += " as " + string(c.Verdict)
@@ -104,8 +104,8 @@ func deed(c store.Change, count int) string {
 	return text
 }
 
-var pastTense = map[store.Verb]string{
-	store.RetryVerb: "Retried", store.RevokeVerb: "Asked to revoke", store.ResolveVerb: "Resolved", store.DismissVerb: "Dismissed",
+var pastTense = map[adminsql.Verb]string{
+	adminsql.RetryVerb: "Retried", adminsql.RevokeVerb: "Asked to revoke", adminsql.ResolveVerb: "Resolved", adminsql.DismissVerb: "Dismissed",
 }
 
 func describeOutcome(p *page, o oncall.Outcome) {

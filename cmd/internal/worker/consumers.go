@@ -13,7 +13,9 @@ import (
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/settings"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -42,12 +44,12 @@ type consumer struct {
 	PairedWith   string         `json:"paired_with,omitempty"`
 }
 
-func readConsumers(ctx context.Context, tx *store.Tx) ([]consumer, error) {
-	declared, err := tx.Consumers(ctx)
+func readConsumers(ctx context.Context, tx *pg.Tx) ([]consumer, error) {
+	declared, err := outboxsql.Consumers(ctx, tx)
 	if err != nil {
 		return nil, err
 	}
-	routes, err := tx.Routes(ctx)
+	routes, err := outboxsql.Routes(ctx, tx)
 	events := map[string][]string{}
 	for _, route := range routes {
 		events[route.Consumer] = append(events[route.Consumer], route.Type)
@@ -82,7 +84,7 @@ func (o output) printConsumers(env *program.Env, all []consumer) error {
 type listConsumersCommand struct{ output }
 
 func (c listConsumersCommand) Run(ctx context.Context, env *program.Env) error {
-	all, err := ask(ctx, env, func(tx *store.Tx) ([]consumer, error) { return readConsumers(ctx, tx) })
+	all, err := ask(ctx, env, func(tx *pg.Tx) ([]consumer, error) { return readConsumers(ctx, tx) })
 	if err != nil {
 		return err
 	}
@@ -98,13 +100,13 @@ type subject struct {
 
 // change does the work and records it, in one transaction, and prints the
 // consumer as that leaves it.
-func (s subject) change(ctx context.Context, env *program.Env, verb, detail string, work func(tx *store.Tx, consumer string) error) error {
-	action := store.Action{Operator: s.operator(), Verb: verb, Kind: store.KindConsumer, Detail: detail, Reason: s.Reason}
-	all, err := ask(ctx, env, func(tx *store.Tx) ([]consumer, error) {
+func (s subject) change(ctx context.Context, env *program.Env, verb, detail string, work func(tx *pg.Tx, consumer string) error) error {
+	action := adminsql.Action{Operator: s.operator(), Verb: verb, Kind: adminsql.KindConsumer, Detail: detail, Reason: s.Reason}
+	all, err := ask(ctx, env, func(tx *pg.Tx) ([]consumer, error) {
 		if err := work(tx, string(s.Name)); err != nil {
 			return nil, err
 		}
-		if err := tx.Record(ctx, action, string(s.Name)); err != nil {
+		if err := adminsql.RecordAction(ctx, tx, action, string(s.Name)); err != nil {
 			return nil, err
 		}
 		return readConsumers(ctx, tx)
@@ -131,10 +133,10 @@ type addCommand struct {
 }
 
 func (c addCommand) Run(ctx context.Context, env *program.Env) error {
-	return c.change(ctx, env, "add", c.given(), func(tx *store.Tx, consumer string) error {
-		return tx.Declare(ctx, store.Consumer{
+	return c.change(ctx, env, "add", c.given(), func(tx *pg.Tx, consumer string) error {
+		return outboxsql.Declare(ctx, tx, outboxsql.Consumer{
 			Name: consumer,
-			Path: store.Path{
+			Path: outboxsql.Path{
 				SendChannel: string(c.SendChannel), ReplyChannel: string(c.ReplyChannel), BareType: string(c.BareType),
 				Mode: message.Mode(c.Transport), Format: message.Format(c.Format),
 			},
@@ -164,10 +166,10 @@ type routing struct {
 	Types []name `arg:"" name:"type" help:"Types of event."`
 }
 
-func (r routing) each(ctx context.Context, env *program.Env, verb string, change func(*store.Tx, context.Context, string, string) error) error {
-	return r.change(ctx, env, verb, fmt.Sprintf("%q", r.Types), func(tx *store.Tx, consumer string) error {
+func (r routing) each(ctx context.Context, env *program.Env, verb string, change func(context.Context, *pg.Tx, string, string) error) error {
+	return r.change(ctx, env, verb, fmt.Sprintf("%q", r.Types), func(tx *pg.Tx, consumer string) error {
 		for _, event := range r.Types {
-			if err := change(tx, ctx, string(event), consumer); err != nil {
+			if err := change(ctx, tx, string(event), consumer); err != nil {
 				return err
 			}
 		}
@@ -178,23 +180,23 @@ func (r routing) each(ctx context.Context, env *program.Env, verb string, change
 type routeCommand struct{ routing }
 
 func (c routeCommand) Run(ctx context.Context, env *program.Env) error {
-	return c.each(ctx, env, "route", (*store.Tx).Route)
+	return c.each(ctx, env, "route", outboxsql.Route)
 }
 
 type unrouteCommand struct{ routing }
 
 func (c unrouteCommand) Run(ctx context.Context, env *program.Env) error {
-	return c.each(ctx, env, "unroute", (*store.Tx).Unroute)
+	return c.each(ctx, env, "unroute", outboxsql.Unroute)
 }
 
 type pauseCommand struct{ subject }
 
 func (c pauseCommand) Run(ctx context.Context, env *program.Env) error {
-	return c.change(ctx, env, "pause", "", func(tx *store.Tx, consumer string) error { return tx.SetPaused(ctx, consumer, true) })
+	return c.change(ctx, env, "pause", "", func(tx *pg.Tx, consumer string) error { return outboxsql.SetPaused(ctx, tx, consumer, true) })
 }
 
 type resumeCommand struct{ subject }
 
 func (c resumeCommand) Run(ctx context.Context, env *program.Env) error {
-	return c.change(ctx, env, "resume", "", func(tx *store.Tx, consumer string) error { return tx.SetPaused(ctx, consumer, false) })
+	return c.change(ctx, env, "resume", "", func(tx *pg.Tx, consumer string) error { return outboxsql.SetPaused(ctx, tx, consumer, false) })
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 type identityCommands struct {
@@ -71,11 +72,11 @@ type pairCommand struct {
 
 func (c pairCommand) Run(ctx context.Context, env *program.Env) error {
 	detail := strings.TrimSpace(flag("with", c.With) + flag("force", c.Force))
-	return c.change(ctx, env, "pair", detail, func(tx *store.Tx, consumer string) error {
-		if _, err := tx.LockPairing(ctx, consumer); err != nil {
+	return c.change(ctx, env, "pair", detail, func(tx *pg.Tx, consumer string) error {
+		if _, err := outboxsql.LockPairing(ctx, tx, consumer); err != nil {
 			return err
 		}
-		sent, err := tx.CountSentUndecided(ctx, consumer)
+		sent, err := outboxsql.CountSentUndecided(ctx, tx, consumer)
 		if err != nil {
 			return err
 		}
@@ -83,9 +84,9 @@ func (c pairCommand) Run(ctx context.Context, env *program.Env) error {
 			return misuse("--force", fmt.Errorf("needed, as there is no verdict on %s. The previous database may have applied what the next would apply again",
 				oncall.Plural(sent, "sent message")))
 		}
-		if _, err := tx.ReleaseUnanswered(ctx, consumer); err != nil {
+		if _, err := outboxsql.ReleaseUnanswered(ctx, tx, consumer); err != nil {
 			return err
 		}
-		return tx.SetPairing(ctx, consumer, c.With)
+		return outboxsql.SetPairing(ctx, tx, consumer, c.With)
 	})
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -53,8 +53,8 @@ type filter struct {
 	Key      name  `help:"Only those with this key."`
 }
 
-func (f filter) stored() store.Filter {
-	return store.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key)}
+func (f filter) stored() adminsql.Filter {
+	return adminsql.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key)}
 }
 
 // A limit is how many rows a list may have.

@@ -6,7 +6,9 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 )
 
 type messagesCommands struct {
@@ -25,14 +27,14 @@ type listCommand struct {
 }
 
 type listing struct {
-	Messages []store.Message `json:"messages"`
+	Messages []adminsql.Message `json:"messages"`
 	// More means that the limit cut the list short.
 	More bool `json:"more"`
 }
 
 func (c listCommand) Run(ctx context.Context, env *program.Env) error {
-	found, err := ask(ctx, env, func(tx *store.Tx) ([]store.Message, error) {
-		return tx.Messages(ctx, c.stored(), store.Ref{}, c.Limit.probe())
+	found, err := ask(ctx, env, func(tx *pg.Tx) ([]adminsql.Message, error) {
+		return adminsql.Messages(ctx, tx, c.stored(), outboxsql.Ref{}, c.Limit.probe())
 	})
 	if err == nil && len(found) == 0 {
 		err = oncall.For(env).CheckConsumer(ctx, string(c.Consumer))

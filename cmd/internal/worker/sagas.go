@@ -10,7 +10,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/saga"
 )
 
@@ -89,7 +89,7 @@ type showSagaCommand struct{ instance }
 
 type shownSaga struct {
 	saga.Instance
-	Actions []store.Record `json:"actions"`
+	Actions []adminsql.Record `json:"actions"`
 }
 
 func (c showSagaCommand) Run(ctx context.Context, env *program.Env) error {

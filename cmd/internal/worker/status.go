@@ -11,8 +11,9 @@ import (
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
 	"github.com/amends/amends/cmd/internal/settings"
+	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/outboxsql"
 )
 
 type statusCommand struct {
@@ -98,9 +99,9 @@ func (s status) describe(p *page) {
 		p.row(g.Name, g.Version, g.Running, g.Compensating, g.Stuck, yesNo(g.Served))
 	}, "SAGA", "VERSION", "RUNNING", "COMPENSATING", "STUCK", "SERVED")
 	table(p, s.Jobs, func(j oncall.JobStatus) { p.row(j.Name, s.ago(j.LastRun), brief(j.Error)) }, "JOB", "RAN", "ERROR")
-	table(p, s.AppliedHandlers, func(h store.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
-	table(p, s.Unrouted, func(u store.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
-	table(p, s.Sources, func(m store.Mark) {
+	table(p, s.AppliedHandlers, func(h outboxsql.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
+	table(p, s.Unrouted, func(u adminsql.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
+	table(p, s.Sources, func(m adminsql.Mark) {
 		p.row(m.Consumer, m.Source, oncall.Stamp(m.Oldest), oncall.Stamp(m.Horizon))
 	}, "INBOX", "SOURCE", "HOLDS NOTHING BEFORE", "HORIZON")
 }

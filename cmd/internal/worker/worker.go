@@ -8,7 +8,7 @@ import (
 
 	"github.com/amends/amends/cmd/internal/oncall"
 	"github.com/amends/amends/cmd/internal/program"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 // Program returns the worker binary.
@@ -43,8 +43,8 @@ type commands struct {
 func (c *commands) ProvideTerminal() terminal { return c.terminal }
 
 // connect returns the engine's tables, for a command that needs no Redis.
-func connect(ctx context.Context, env *program.Env) (*store.DB, error) {
-	return store.New(env.DB, store.Options{Unprepared: true}), env.Connect(ctx)
+func connect(ctx context.Context, env *program.Env) (*pg.DB, error) {
+	return pg.New(env.DB, pg.Options{Unprepared: true}), env.Connect(ctx)
 }
 
 // openDesk connects, and returns the desk that the operator's commands work at.
@@ -53,10 +53,10 @@ func openDesk(ctx context.Context, env *program.Env) (*oncall.Desk, error) {
 }
 
 // ask connects, and runs one transaction.
-func ask[T any](ctx context.Context, env *program.Env, work func(*store.Tx) (T, error)) (T, error) {
+func ask[T any](ctx context.Context, env *program.Env, work func(*pg.Tx) (T, error)) (T, error) {
 	db, err := connect(ctx, env)
 	if err != nil {
 		return *new(T), err
 	}
-	return store.Get(ctx, db, work)
+	return pg.Get(ctx, db, work)
 }

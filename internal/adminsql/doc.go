@@ -1,0 +1,2 @@
+// Package adminsql holds the statements behind an operator's commands.
+package adminsql

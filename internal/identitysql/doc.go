@@ -1,0 +1,2 @@
+// Package identitysql holds the statements on a database's identity.
+package identitysql

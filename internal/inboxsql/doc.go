@@ -1,0 +1,2 @@
+// Package inboxsql holds the statements on a consumer's tables.
+package inboxsql

@@ -1,0 +1,2 @@
+// Package jobsql holds the scheduled jobs' own statements.
+package jobsql

@@ -1,0 +1,2 @@
+// Package marksql holds the statements on amends.run_marks.
+package marksql

@@ -1,0 +1,2 @@
+// Package outboxsql holds the statements on a sender's tables.
+package outboxsql

@@ -1,0 +1,158 @@
+package outboxsql
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/message"
+)
+
+// ErrUndeclared marks a message for a consumer that the database does not know.
+var ErrUndeclared = errors.New("undeclared consumer")
+
+// A Draft is a message on its way into the outbox.
+type Draft struct {
+	ID             uuid.UUID
+	Consumer       string
+	Type           string
+	Payload        json.RawMessage
+	Key            string
+	Listener       string
+	Reference      string
+	CorrelationID  string
+	Traceparent    string
+	NotBefore      time.Time
+	Deadline       time.Time
+	AppliedHandler bool
+}
+
+// draftColumns is the number of a draft's parameters.
+const draftColumns = 12
+
+// texts returns the draft's parameters, in the order of draftNames.
+func (d *Draft) texts() [draftColumns]string {
+	return [...]string{
+		d.ID.String(), d.Consumer, d.Type, string(d.Payload), d.Key, d.Listener, d.Reference, d.CorrelationID,
+		d.Traceparent, pg.TimeText(d.NotBefore), pg.TimeText(d.Deadline), strconv.FormatBool(d.AppliedHandler),
+	}
+}
+
+func (d *Draft) args() []any {
+	args := make([]any, draftColumns)
+	for i, text := range d.texts() {
+		args[i] = text
+	}
+	return args
+}
+
+// The statements that enqueue read their drafts from a table d, and name each
+// row's consumer c.name.
+const (
+	draftNames = `message_id, consumer, type, payload, key, listener, reference, correlation_id,
+		traceparent, not_before, deadline, applied_handler`
+	oneDraft = `(SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
+		$9::text, $10::text, $11::text, $12::boolean) AS d (` + draftNames + `)`
+	insertDrafts = `
+		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
+		                           correlation_id, traceparent, due_time, deadline, applied_handler)
+		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
+		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
+		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
+		       nullif(d.deadline, '')::timestamptz, d.applied_handler `
+	// A refusal is a row that is not inserted, never an error from the server,
+	// which would spoil the caller's transaction.
+	accepts = `c.name = d.consumer AND ` + carries
+	carries = `(c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`
+)
+
+// Enqueue writes commands in the caller's transaction, with one statement: all
+// of them, in order, or none.
+func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) error {
+	written, err := enqueue(ctx, db, tx, drafts)
+	if err != nil || written == len(drafts) {
+		return err
+	}
+	type kind struct {
+		consumer, messageType string
+		plain                 bool
+	}
+	asked := map[kind]bool{}
+	for _, d := range drafts {
+		if k := (kind{d.Consumer, d.Type, d.plain()}); !asked[k] {
+			asked[k] = true
+			if err := refusal(ctx, tx, d); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.New("the consumer was being declared or changed: try again")
+}
+
+func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) (int, error) {
+	if len(drafts) == 1 {
+		return db.ExecIn(ctx, tx, insertDrafts+`FROM `+oneDraft+`, amends.consumers c WHERE `+accepts, drafts[0].args()...)
+	}
+	texts := make([][draftColumns]string, len(drafts))
+	for i := range drafts {
+		texts[i] = drafts[i].texts()
+	}
+	args := make([]any, draftColumns)
+	for i := range args {
+		args[i] = pg.Column(texts, func(row *[draftColumns]string) string { return row[i] })
+	}
+	return db.ExecIn(ctx, tx, `
+		WITH d AS (
+			SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
+			                     $8::text[], $9::text[], $10::text[], $11::text[], $12::boolean[])
+			WITH ORDINALITY AS d (`+draftNames+`, position))`+
+		insertDrafts+`FROM d, LATERAL (SELECT d.consumer AS name) c
+		WHERE NOT EXISTS (SELECT FROM d WHERE NOT EXISTS (SELECT FROM amends.consumers c WHERE `+accepts+`))
+		ORDER BY d.position`, args...)
+}
+
+// Publish writes an event for each consumer that is routed to its type, in the
+// caller's transaction. With none, it records the event as unrouted.
+func Publish(ctx context.Context, db *pg.DB, tx pg.CallerTx, d Draft) error {
+	refused, err := db.ExecIn(ctx, tx, `
+		WITH d AS (SELECT * FROM `+oneDraft+`),
+		routed AS (SELECT c.* FROM amends.routes r JOIN amends.consumers c ON c.name = r.consumer WHERE r.type = $3),
+		refused AS (SELECT FROM d, routed c WHERE NOT `+carries+`),
+		sent AS (`+insertDrafts+`FROM d, routed c WHERE NOT EXISTS (SELECT FROM refused)),
+		unrouted AS (INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM routed))
+		SELECT FROM refused`, d.args()...)
+	if refused > 0 {
+		return fmt.Errorf("%w event: it is routed to a consumer with the bare format, which takes one type, and no deadline or saga step",
+			message.ErrInvalid)
+	}
+	return err
+}
+
+// plain reports whether the draft could do without a revoke.
+func (d *Draft) plain() bool { return d.Deadline.IsZero() && d.Listener == "" }
+
+// refusal returns why d's consumer does not take it, or nil if it does.
+func refusal(ctx context.Context, tx pg.CallerTx, d Draft) error {
+	var path Path
+	err := tx.QueryRowContext(ctx, `SELECT format, bare_type FROM amends.consumers WHERE name = $1`, d.Consumer).
+		Scan(&path.Format, pg.OrZero(&path.BareType))
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return fmt.Errorf("%w %q: declare it first", ErrUndeclared, d.Consumer)
+	case err != nil || path.Format != message.Bare:
+		return err
+	case path.BareType != d.Type:
+		return fmt.Errorf("%w type: consumer %q has the bare format, which carries only the type %q", message.ErrInvalid, d.Consumer, path.BareType)
+	case !d.plain():
+		return fmt.Errorf("%w message: consumer %q has the bare format, which cannot revoke and so takes no deadline or saga step",
+			message.ErrInvalid, d.Consumer)
+	}
+	return nil
+}

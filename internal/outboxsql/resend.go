@@ -1,0 +1,74 @@
+package outboxsql
+
+import (
+	"context"
+	"time"
+
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/pg"
+)
+
+// MarkOverdue has every running relay send again the rows that have gone
+// unanswered for their consumer's resend_after. It moves one mark for each
+// consumer, so more schedulers do not mean more sends.
+func MarkOverdue(ctx context.Context, tx *pg.Tx) error {
+	tx.CommitAsync()
+	_, err := tx.Exec(ctx, `
+		UPDATE amends.consumers SET resend_before = statement_timestamp() - resend_after
+		WHERE name = ANY (ARRAY(
+			SELECT name FROM amends.consumers WHERE name = ANY (ARRAY(
+				SELECT name FROM `+eachFlow+`
+				WHERE (`+flowUnanswered+` AND send_time > f.resend_before AND send_time <= statement_timestamp() - f.resend_after
+				       ORDER BY send_time LIMIT 1)))
+			ORDER BY name FOR NO KEY UPDATE SKIP LOCKED))`)
+	return err
+}
+
+// MakeDue makes due every pending row that has been sent before, however
+// recently and whatever its backoff.
+func MakeDue(ctx context.Context, tx *pg.Tx) error {
+	_, err := pg.SelectAll[int](ctx, tx, `
+		UPDATE amends.outbox SET send_time = NULL, due_time = least(due_time, statement_timestamp())
+		WHERE (message_id, consumer) IN (
+			SELECT message_id, consumer FROM amends.outbox
+			WHERE state = 'pending' AND (send_time IS NOT NULL OR attempt > 0 AND due_time > statement_timestamp())
+			FOR UPDATE SKIP LOCKED)`)
+	return err
+}
+
+// Neglected returns the consumers that have a row which has been overdue for
+// the grace, with no resend job run since it became so.
+func Neglected(ctx context.Context, tx *pg.Tx, grace time.Duration) ([]string, error) {
+	return pg.Collect(ctx, tx, pg.Scalar[string], `
+		SELECT DISTINCT name FROM `+eachFlow+`
+		WHERE NOT paused AND (`+flowUnanswered+`
+			AND send_time > coalesce((SELECT run_time FROM amends.jobs WHERE name = $1), '-infinity') - f.resend_after
+			AND send_time < statement_timestamp() - f.resend_after - $2::interval
+			ORDER BY send_time LIMIT 1)`, jobsql.ResendJob, pg.Interval(grace))
+}
+
+// Progress is a mark that changes whenever a message from before the given time
+// gets a verdict or a failure. It reads the whole outbox.
+func Progress(ctx context.Context, tx *pg.Tx, before time.Time) (string, error) {
+	marks, err := pg.SelectAll[string](ctx, tx, `
+		SELECT concat(count(*), ' ', sum(failures)) FROM amends.outbox WHERE state = 'pending' AND create_time <= $1`, before)
+	if err != nil {
+		return "", err
+	}
+	return marks[0], nil
+}
+
+// Awaiting returns the consumers, other than paused ones, that have a due or
+// unanswered message from before the given time.
+func Awaiting(ctx context.Context, tx *pg.Tx, before time.Time) ([]string, error) {
+	return pg.SelectAll[string](ctx, tx, `
+		SELECT name
+		FROM amends.consumers c
+		WHERE NOT paused AND (
+			EXISTS (SELECT FROM amends.outbox WHERE `+IsUnanswered+` AND consumer = c.name AND create_time <= $1)
+			OR EXISTS (SELECT FROM amends.outbox WHERE `+isReady+` AND consumer = c.name AND create_time <= $1
+			           AND due_time <= statement_timestamp())
+			OR EXISTS (SELECT FROM amends.outbox WHERE consumer = c.name AND deadline <= $1 AND NOT revoked
+			           AND state IN ('pending', 'dead')))
+		ORDER BY name`, before)
+}

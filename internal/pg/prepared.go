@@ -1,0 +1,100 @@
+package pg
+
+import (
+	"context"
+	"database/sql"
+)
+
+// preparedStatement returns query prepared, or nil if it is not yet. It never prepares
+// it here: that needs a second connection, and transactions that each wait for
+// one would exhaust a bounded pool for good.
+func (db *DB) preparedStatement(query string) *sql.Stmt {
+	if !db.prepare {
+		return nil
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	stmt, known := db.prepared[query]
+	if !known {
+		db.prepared[query] = nil
+		db.waiting = append(db.waiting, query)
+	}
+	return stmt
+}
+
+// PrepareWaiting prepares the queries that were first used since the last call.
+// Its caller must hold no connection.
+func (db *DB) PrepareWaiting(ctx context.Context) error {
+	db.mu.Lock()
+	waiting := db.waiting
+	db.waiting = nil
+	db.mu.Unlock()
+
+	for _, query := range waiting {
+		stmt, err := db.SQL.PrepareContext(ctx, query)
+		db.mu.Lock()
+		if db.prepared[query] = stmt; err != nil {
+			// Its next use meets the cause, and asks again.
+			delete(db.prepared, query)
+		}
+		db.mu.Unlock()
+	}
+	return ctx.Err()
+}
+
+// CallerTx is a transaction that the engine writes in but does not own.
+type CallerTx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+	StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt
+}
+
+// foreignStatement is how database/sql, which has no value for it, refuses a
+// statement in a transaction of another pool. Nothing was sent by then.
+const foreignStatement = "sql: Tx.Stmt: statement from different database used"
+
+// ExecIn runs query in tx, prepared if it can be, and returns how many rows it changed.
+func (db *DB) ExecIn(ctx context.Context, tx CallerTx, query string, args ...any) (n int, err error) {
+	defer func() { db.server.Observe(err) }()
+	if stmt := db.preparedStatement(query); stmt != nil {
+		n, err = Affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
+		if err == nil || err.Error() != foreignStatement {
+			return n, err
+		}
+	}
+	return Affected(tx.ExecContext(ctx, query, args...))
+}
+
+func Affected(result sql.Result, err error) (int, error) {
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}
+
+// A PreparedTx is a transaction that runs fixed queries as prepared statements,
+// each from the first PrepareWaiting after its first use.
+type PreparedTx struct {
+	*sql.Tx
+	db *DB
+}
+
+// Prepared returns a PreparedTx for a transaction of db's own pool.
+func (db *DB) Prepared(tx *sql.Tx) PreparedTx { return PreparedTx{tx, db} }
+
+// ExecContext runs a query that returns no rows.
+func (tx PreparedTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if stmt := tx.db.preparedStatement(query); stmt != nil {
+		return tx.StmtContext(ctx, stmt).ExecContext(ctx, args...)
+	}
+	return tx.Tx.ExecContext(ctx, query, args...)
+}
+
+// QueryContext runs a query that returns rows.
+func (tx PreparedTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if stmt := tx.db.preparedStatement(query); stmt != nil {
+		return tx.StmtContext(ctx, stmt).QueryContext(ctx, args...)
+	}
+	return tx.Tx.QueryContext(ctx, query, args...)
+}

@@ -1,0 +1,128 @@
+package pg
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/lib/pq"
+
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
+)
+
+// Column returns one text of each item, as an array parameter.
+func Column[T any](items []T, text func(*T) string) pq.StringArray {
+	texts := make(pq.StringArray, len(items))
+	for i := range items {
+		texts[i] = text(&items[i])
+	}
+	return texts
+}
+
+// IDArray returns ids as a uuid[] parameter.
+func IDArray(ids []uuid.UUID) pq.StringArray { return Column(ids, (*uuid.UUID).String) }
+
+// PerRow is a jsonb parameter that holds a value for each message. A statement
+// looks its row up by id, which needs no join and so has only one plan.
+type PerRow[T any] map[uuid.UUID]T
+
+func (p PerRow[T]) Value() (driver.Value, error) {
+	data, err := p.encode()
+	return string(data), err
+}
+
+func (p PerRow[T]) encode() (freeJSON, error) {
+	data, err := json.Marshal(map[uuid.UUID]T(p))
+	return freeJSON(data), err
+}
+
+func (p PerRow[T]) IDs() pq.StringArray {
+	ids := make(pq.StringArray, 0, len(p))
+	for id := range p {
+		ids = append(ids, id.String())
+	}
+	return ids
+}
+
+// TimeText writes the zero time as "", which the SQL turns into NULL.
+func TimeText(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339Nano)
+}
+
+// Interval writes d as an interval parameter.
+func Interval(d time.Duration) string { return fmt.Sprintf("%d microseconds", d.Microseconds()) }
+
+// OrZero scans a column that may be NULL, which it reads as the zero value.
+func OrZero[T any](value *T) sql.Scanner { return nullable[T]{value} }
+
+type nullable[T any] struct{ value *T }
+
+func (n nullable[T]) Scan(src any) error {
+	var null sql.Null[T]
+	err := null.Scan(src)
+	*n.value = null.V
+	return err
+}
+
+// RawJSON scans a json column that may be NULL.
+func RawJSON(data *json.RawMessage) *[]byte { return (*[]byte)(data) }
+
+// Nanoseconds is the SQL for an interval that is scanned into a time.Duration.
+func Nanoseconds(expr string) string {
+	return `least(extract(epoch FROM ` + expr + `) * 1e9, 9e18)::bigint`
+}
+
+// Finite scans a time as UTC. It reads as the zero time both NULL and what only
+// a row put in by hand can hold: an infinity, or a year that JSON cannot.
+func Finite(t *time.Time) sql.Scanner { return finiteTime{t} }
+
+type finiteTime struct{ value *time.Time }
+
+func (f finiteTime) Scan(src any) error {
+	*f.value = time.Time{}
+	if t, ok := src.(time.Time); ok && t.UTC().Year() >= 1 && t.UTC().Year() <= 9999 {
+		*f.value = t.UTC()
+	}
+	return nil
+}
+
+// A Floor is a database time before which a flow had no due row at the last
+// poll. A claim starts there, and so steps over the index entries of all the
+// rows that were settled since the last vacuum. It is a hint and not a cursor:
+// every poll looks from the very start, and finds a row that committed late.
+type Floor string
+
+// NoFloor makes a claim look from the very start.
+const NoFloor Floor = "-infinity"
+
+// A Purged is one batch of deleted rows. The next batch starts at its Floor, and
+// so does not step over them again.
+type Purged struct {
+	Rows  int
+	Floor Floor
+}
+
+func (s *Purged) Fields() []any { return []any{&s.Rows, OrZero(&s.Floor)} }
+
+// verdictValue is a verdict as a perRow value. The result travels as a string,
+// since jsonb would rewrite it.
+type verdictValue struct {
+	Verdict message.Verdict `json:"verdict,omitempty"`
+	Result  string          `json:"result,omitempty"`
+	Reason  string          `json:"reason,omitempty"`
+}
+
+func VerdictRows(outcomes map[uuid.UUID]wire.Outcome) PerRow[verdictValue] {
+	rows := make(PerRow[verdictValue], len(outcomes))
+	for id, o := range outcomes {
+		rows[id] = verdictValue{o.Verdict, string(o.Result), o.Reason}
+	}
+	return rows
+}

@@ -1,0 +1,2 @@
+// Package sagasql holds the statements on the sagas' tables.
+package sagasql

@@ -1,0 +1,203 @@
+package sagasql
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/lib/pq"
+
+	"github.com/amends/amends/internal/pg"
+)
+
+// A SagaVersion names one definition.
+type SagaVersion struct {
+	Name    string `db:"name"`
+	Version int    `db:"version"`
+}
+
+// A Saga is a locked instance.
+type Saga struct {
+	ID int64
+	SagaVersion
+	Key           string
+	Turn          int
+	Mail          int
+	Starved       bool
+	Status        string
+	State         string
+	CorrelationID string
+	Traceparent   string
+	Data          json.RawMessage
+	Progress      json.RawMessage
+	CreateTime    time.Time
+	DueTime       time.Time
+	// LeaseTime is zero unless a call is out, or was when its process died.
+	LeaseTime time.Time
+	// Now is the database's time as the row was locked.
+	Now time.Time
+}
+
+func (s *Saga) fields() []any {
+	return []any{
+		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, pg.OrZero(&s.State), pg.OrZero(&s.CorrelationID),
+		pg.OrZero(&s.Traceparent), pg.RawJSON(&s.Data), pg.RawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
+		&s.Starved, pg.OrZero(&s.LeaseTime),
+	}
+}
+
+const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
+	greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time`
+
+// A SagaQueue is the due instances of one definition: those that wait for room
+// to make a call, or else the others.
+type SagaQueue struct {
+	SagaVersion
+	Starved bool
+	// Floor, which may be zero, is a hint as a [Floor] is.
+	Floor time.Time
+}
+
+// LockDueSaga locks the longest-due instance of the first queue that has one,
+// other than those to skip. With none it returns nil.
+func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int64) (*Saga, error) {
+	return lockSaga(ctx, tx, `
+		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
+		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
+			SELECT `+sagaColumns+` FROM amends.sagas
+			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
+			  AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+			  AND id <> ALL (coalesce($5::bigint[], '{}'))
+			ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+		LIMIT 1`,
+		pg.Column(queues, func(q *SagaQueue) string { return q.Name }),
+		pg.Column(queues, func(q *SagaQueue) string { return strconv.Itoa(q.Version) }),
+		pg.Column(queues, func(q *SagaQueue) string { return strconv.FormatBool(q.Starved) }),
+		pg.Column(queues, func(q *SagaQueue) string { return pg.TimeText(q.Floor) }), pq.Int64Array(skip))
+}
+
+// LockSagaAt locks an instance. If that has moved on from the given turn, it returns nil.
+func LockSagaAt(ctx context.Context, tx *pg.Tx, id int64, turn int) (*Saga, error) {
+	return lockSaga(ctx, tx, `SELECT `+sagaColumns+` FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
+}
+
+func lockSaga(ctx context.Context, tx *pg.Tx, query string, args ...any) (*Saga, error) {
+	rows, err := pg.Collect(ctx, tx, (*Saga).fields, query, args...)
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	return &rows[0], nil
+}
+
+// A SagaMove is what becomes of a locked instance.
+type SagaMove struct {
+	ID       int64
+	Status   string
+	State    string
+	Data     string
+	Progress string
+	// Mail is how much it had when it was locked, and Read how much of that is used up.
+	Mail    int
+	Read    int
+	Starved bool
+	// Due is zero for one that waits for mail. Retired means that it has
+	// finished and has none.
+	Due     time.Time
+	Retired bool
+	// Lease, if not zero, keeps everyone else off while it makes a call.
+	Lease   time.Duration
+	History []SagaEntry
+}
+
+// A SagaEntry is a line of an instance's history.
+type SagaEntry struct {
+	Subject string
+	What    string
+	Detail  string
+	Message uuid.UUID
+	Undo    bool
+}
+
+// MoveSaga writes a locked instance, and adds to its history. The lock does not
+// keep out mail that tx itself has posted since, which leaves the instance due.
+func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
+	_, err := tx.Exec(ctx, `
+		WITH noted AS (
+			INSERT INTO amends.saga_history (saga, subject, what, detail, message_id, undo)
+			SELECT $1, subject, what, detail, nullif(message_id, `+nilUUID+`), undo
+			FROM unnest($12::text[], $13::text[], $14::text[], $15::uuid[], $16::boolean[]) AS h (subject, what, detail, message_id, undo))
+		UPDATE amends.sagas
+		SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
+		    status = $2, state = $3, data = nullif($4, '')::json, progress = nullif($5, '')::json,
+		    mail = mail - $7, starved = $8 AND mail = $6,
+		    lease_time = statement_timestamp() + nullif($11::interval, '0'),
+		    due_time = CASE WHEN $11::interval > '0' THEN statement_timestamp() + $11::interval
+		                    WHEN mail > $6 THEN statement_timestamp()
+		                    WHEN NOT $10 THEN coalesce(nullif($9, '')::timestamptz, 'infinity') END
+		WHERE id = $1`,
+		m.ID, m.Status, m.State, pg.FreeText(m.Data), pg.FreeText(m.Progress), m.Mail, m.Read, m.Starved, pg.TimeText(m.Due), m.Retired, pg.Interval(m.Lease),
+		pg.Column(m.History, func(e *SagaEntry) string { return e.Subject }),
+		pg.Column(m.History, func(e *SagaEntry) string { return e.What }),
+		pg.FreeTexts(pg.Column(m.History, func(e *SagaEntry) string { return e.Detail })),
+		pg.Column(m.History, func(e *SagaEntry) string { return e.Message.String() }),
+		pg.Column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }))
+	return err
+}
+
+// NextTurn returns the turn that MoveSaga gives an instance.
+func NextTurn(turn int) int { return turn%math.MaxInt32 + 1 }
+
+const nilUUID = `'00000000-0000-0000-0000-000000000000'::uuid`
+
+// RenewLease extends a call's lease to d from now. It reports false if another
+// process has taken the instance over.
+func RenewLease(ctx context.Context, tx *pg.Tx, id int64, turn int, d time.Duration) (bool, error) {
+	tx.CommitAsync()
+	n, err := tx.Exec(ctx, `
+		UPDATE amends.sagas SET lease_time = clock_timestamp() + $3::interval, due_time = clock_timestamp() + $3::interval
+		WHERE id = $1 AND turn = $2`, id, turn, pg.Interval(d))
+	return n > 0, err
+}
+
+// PostponeSaga moves a due instance that could not be advanced out of the way
+// of the others, for d. A lease that was renewed meanwhile stands.
+func PostponeSaga(ctx context.Context, tx *pg.Tx, id int64, turn int, d time.Duration) error {
+	tx.CommitAsync()
+	_, err := tx.Exec(ctx, `
+		UPDATE amends.sagas SET due_time = greatest(statement_timestamp() + $3::interval, lease_time) WHERE id = $1 AND turn = $2`,
+		id, turn, pg.Interval(d))
+	return err
+}
+
+// A SagaStart is an instance on its way into the table.
+type SagaStart struct {
+	SagaVersion
+	Key           string
+	CorrelationID string
+	Traceparent   string
+	Data          json.RawMessage
+}
+
+// StartSaga starts an instance in the caller's transaction, and reports false if
+// its key has had one. It then locks nothing, so many callers can start one
+// instance without queueing on it.
+func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart) (bool, error) {
+	args := []any{s.Name, s.Key, s.Version, s.CorrelationID, string(s.Data), s.Traceparent}
+	n, err := db.ExecIn(ctx, tx, `
+		INSERT INTO amends.sagas (name, key, version, correlation_id, data, traceparent, status, due_time)
+		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`, args...)
+	if err != nil || n > 0 {
+		return n > 0, err
+	}
+	// The insert has waited for whoever was keeping an event under this key, and
+	// a new statement sees their row. It is not prepared, for Revoke's reason.
+	n, err = pg.Affected(tx.ExecContext(ctx, `
+		UPDATE amends.sagas
+		SET version = $3, correlation_id = $4, data = $5, traceparent = nullif($6, ''), status = 'running',
+		    due_time = statement_timestamp(), create_time = statement_timestamp(), update_time = statement_timestamp()
+		WHERE name = $1 AND key = $2 AND version = 0`, args...))
+	return n > 0, err
+}
