@@ -6,7 +6,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/amends/amends/cmd/internal/release.stamp=$VERSION" \
+    -ldflags "-s -w -X github.com/amends/amends/internal/release.stamp=$VERSION" \
     -o /out/ ./cmd/worker ./cmd/reserve ./cmd/sell ./cmd/payouts
 
 # It has root certificates, for TLS, and no shell.

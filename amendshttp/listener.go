@@ -5,7 +5,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/logutil"
 )
 
 // A limitedListener makes room for a new client by closing the connection that
@@ -14,7 +14,7 @@ import (
 type limitedListener struct {
 	net.Listener
 	limit   limits
-	repeats *report.Repeats
+	repeats *logutil.Repeats
 
 	mu   sync.Mutex
 	open int

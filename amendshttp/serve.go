@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/logutil"
 )
 
 // limits bound what clients can make a server hold.
@@ -45,7 +45,7 @@ func Serve(ctx context.Context, l net.Listener, h http.Handler, log *slog.Logger
 type connKey struct{}
 
 func serve(ctx context.Context, l net.Listener, h http.Handler, log *slog.Logger, limit limits) error {
-	repeats := report.NewRepeats(log)
+	repeats := logutil.NewRepeats(log)
 	server := &http.Server{
 		Handler:        receive(limitRequests(h, limit.requests, repeats)),
 		ReadTimeout:    limit.readTimeout,
@@ -98,7 +98,7 @@ func refuseBody(w http.ResponseWriter, err error) {
 	refuse(w, http.StatusBadRequest, "body could not be read: "+err.Error())
 }
 
-func limitRequests(next http.Handler, limit int, repeats *report.Repeats) http.Handler {
+func limitRequests(next http.Handler, limit int, repeats *logutil.Repeats) http.Handler {
 	slots := make(chan struct{}, limit)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if path := r.URL.Path; path == "/healthz" || path == "/readyz" || path == "/metrics" {

@@ -14,41 +14,41 @@ import (
 
 	"github.com/amends/amends/amendstest"
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func exampleTest() (t *rig.StandIn, serverURL string) {
-	t = &rig.StandIn{}
+func exampleTest() (t *harness.StandIn, serverURL string) {
+	t = &harness.StandIn{}
 	_, serverURL = testenv.Database(t)
 	return t, serverURL
 }
 
 func check(t testing.TB, err error) {
 	t.Helper()
-	rig.Must(t, err)
+	harness.Must(t, err)
 }
 
 // failure returns what run fails its test with.
 func failure(run func(testing.TB)) (text string) {
 	defer func() { text = fmt.Sprint(recover()) }()
-	run(&rig.StandIn{})
+	run(&harness.StandIn{})
 	return ""
 }
 
 func TestTheDatabaseIsDroppedAfterItsTest(t *testing.T) {
 	t.Parallel()
 	server, url := testenv.Database(t)
-	inner := &rig.StandIn{}
-	name := rig.Value[string](t, amendstest.Database(inner, url), `SELECT current_database() FROM amends.identity`)
+	inner := &harness.StandIn{}
+	name := harness.Value[string](t, amendstest.Database(inner, url), `SELECT current_database() FROM amends.identity`)
 
 	inner.Close()
 
-	rig.Expect(t, server, 0, `SELECT count(*) FROM pg_database WHERE datname = $1`, name)
+	harness.Expect(t, server, 0, `SELECT count(*) FROM pg_database WHERE datname = $1`, name)
 	for _, bad := range []string{"", "postgres://me:secret@local host/"} {
 		if text := failure(func(t testing.TB) { amendstest.Database(t, bad) }); !strings.Contains(text, "must look like") || strings.Contains(text, "secret") {
 			t.Errorf("%q fails with %s", bad, text)
@@ -58,7 +58,7 @@ func TestTheDatabaseIsDroppedAfterItsTest(t *testing.T) {
 
 func TestAFailureIsReportedAndASecondDeliveryIsTheSameMessage(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
+	db, _ := harness.Database(t)
 	charge, keys := message.Define[int, string]("Charge"), make(chan string, 10)
 	register := func(in *inbox.Inbox) error {
 		return inbox.HandleCall(in, charge, func(_ context.Context, m inbox.Message[int]) (string, error) {
@@ -87,13 +87,13 @@ func TestAFailureIsReportedAndASecondDeliveryIsTheSameMessage(t *testing.T) {
 
 func TestASenderShowsWhatWasCommittedAndReportsWhatCannotSettle(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
+	db, _ := harness.Database(t)
 	sender := amendstest.NewSender(t, db, outbox.Consumer{Name: "a", Events: []string{"Book"}}, outbox.Consumer{Name: "b", Events: []string{"Book"}})
 	out, later := sender.Outbox, time.Now().Add(time.Hour).Truncate(time.Second)
 	check(t, outbox.Listen(out, "desk", func(_ context.Context, _ message.Tx, d outbox.Decision) error {
 		return fmt.Errorf("cannot file %s", d.Result)
 	}))
-	rig.InTx(t, db, func(tx *sql.Tx) error {
+	harness.InTx(t, db, func(tx *sql.Tx) error {
 		_, event := out.Publish(t.Context(), tx, Book.New(Booking{}), outbox.Key("k"), outbox.NotBefore(later), outbox.Deadline(later))
 		id, command := out.Send(t.Context(), tx, "a", Book.New(Booking{}), outbox.ReplyTo("desk", ""))
 		return errors.Join(event, command, out.Revoke(t.Context(), tx, id))
@@ -123,14 +123,14 @@ func TestASenderShowsWhatWasCommittedAndReportsWhatCannotSettle(t *testing.T) {
 
 func TestApplyRunsOnAppliedForAMessageSentFromSQL(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
+	db, _ := harness.Database(t)
 	with, without := amendstest.NewSender(t, db, outbox.Consumer{Name: "a"}), amendstest.NewSender(t, db)
 	ping, runs := message.Define[int, int]("Ping"), 0
 	check(t, outbox.OnApplied(with.Outbox, ping, func(context.Context, message.Tx, outbox.Applied[int, int]) error {
 		runs++
 		return nil
 	}))
-	rig.Exec(t, db, `SELECT amends.send('a', 'Ping', '1') FROM generate_series(1, 2)`)
+	harness.Exec(t, db, `SELECT amends.send('a', 'Ping', '1') FROM generate_series(1, 2)`)
 	sent := with.Sent()
 
 	check(t, with.Apply(sent[0], 1))
@@ -143,7 +143,7 @@ func TestApplyRunsOnAppliedForAMessageSentFromSQL(t *testing.T) {
 
 func TestSendWorksInATransactionFromPgx(t *testing.T) {
 	t.Parallel()
-	pq, url := rig.Database(t)
+	pq, url := harness.Database(t)
 	pgx, err := sql.Open("pgx", url)
 	check(t, err)
 	defer pgx.Close()
@@ -162,13 +162,13 @@ func TestSendWorksInATransactionFromPgx(t *testing.T) {
 			_, event := out.Publish(t.Context(), tx, m)
 			return errors.Join(one, many, event, out.Revoke(t.Context(), tx, id))
 		}
-		undone := rig.Begin(t, pgx)
+		undone := harness.Begin(t, pgx)
 		check(t, errors.Join(send(undone), undone.Rollback()))
 		if sent := sender.Sent(); len(sent) > 0 {
 			t.Fatalf("a rollback leaves %+v", sent)
 		}
 
-		rig.InTx(t, pgx, send)
+		harness.InTx(t, pgx, send)
 
 		sent := sender.Sent()
 		if len(sent) != 4 || !sent[0].Revoked || string(sent[2].Payload) != `{"Seat":"é\u0000"}` {

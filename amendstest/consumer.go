@@ -99,7 +99,7 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 		for range copies {
 			subscribed.Add(1)
 			together := func() { subscribed.Done(); subscribed.Wait() }
-			replicas = append(replicas, c.replica(f.Type, &courier{frame: frame, arriving: together, published: heard.add}))
+			replicas = append(replicas, c.replica(f.Type, &fakeTransport{frame: frame, arriving: together, published: heard.add}))
 		}
 	}
 	var group errgroup.Group

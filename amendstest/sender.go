@@ -28,14 +28,14 @@ type Sender struct {
 
 	t       testing.TB
 	db      *pg.DB
-	courier *courier
+	courier *fakeTransport
 }
 
 // NewSender returns a Sender on db that has declared these consumers. Only their
 // names and events count.
 func NewSender(t testing.TB, db *sql.DB, consumers ...outbox.Consumer) *Sender {
 	t.Helper()
-	s := &Sender{t: t, db: pg.New(db, pg.Options{}), courier: &courier{arriving: func() {}, published: func([]byte) {}}}
+	s := &Sender{t: t, db: pg.New(db, pg.Options{}), courier: &fakeTransport{arriving: func() {}, published: func([]byte) {}}}
 	s.Outbox = outbox.New(db, s.courier, outbox.Config{Logger: logger(t)})
 	for _, c := range consumers {
 		// With such long waits, nothing is tried again behind the test's back.

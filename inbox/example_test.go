@@ -8,8 +8,8 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
+	"github.com/amends/amends/test/harness"
 )
 
 type (
@@ -27,7 +27,7 @@ var (
 
 // The handler writes first and rejects afterwards, which takes its write back.
 func Example() {
-	stage := rig.NewStage(`CREATE TABLE wallet AS SELECT 1000 AS cents`)
+	stage := harness.NewStage(`CREATE TABLE wallet AS SELECT 1000 AS cents`)
 	defer stage.Close()
 	db, transport := stage.DB, stage.Transport
 
@@ -48,7 +48,7 @@ func Example() {
 }
 
 func ExampleMessage_Claim() {
-	stage := rig.NewStage()
+	stage := harness.NewStage()
 	defer stage.Close()
 	in := inbox.New(stage.DB, stage.Transport, inbox.Config{Consumer: "wallet"})
 
@@ -71,7 +71,7 @@ func ExampleMessage_Claim() {
 }
 
 func ExampleHandleCall() {
-	stage := rig.NewStage()
+	stage := harness.NewStage()
 	defer stage.Close()
 	in := inbox.New(stage.DB, stage.Transport, inbox.Config{Consumer: "wallet"})
 	gateway := &flakyGateway{balance: 1000} // charges once for each key, and loses its first answer
@@ -87,7 +87,7 @@ func ExampleHandleCall() {
 }
 
 func ExampleHandleBatch() {
-	stage := rig.NewStage(`CREATE TABLE paid (invoice text)`)
+	stage := harness.NewStage(`CREATE TABLE paid (invoice text)`)
 	defer stage.Close()
 	in := inbox.New(stage.DB, stage.Transport, inbox.Config{Consumer: "wallet"})
 

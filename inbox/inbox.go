@@ -19,9 +19,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -67,9 +67,9 @@ type Inbox struct {
 	db        *pg.DB
 	transport message.Transport
 	log       *slog.Logger
-	repeats   *report.Repeats
-	database  *report.Outage
-	listening *report.Outage
+	repeats   *logutil.Repeats
+	database  *logutil.Outage
+	listening *logutil.Outage
 	guard     *identity.Guard
 	telemetry *telemetry.Kit
 
@@ -91,9 +91,9 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 		config: config, transport: transport, log: log,
 		db:        engine,
 		guard:     identity.NewGuard(engine, transport, log),
-		repeats:   report.NewRepeats(log),
-		database:  report.NewOutage(log, "PostgreSQL"),
-		listening: report.NewOutage(log, "Redis"),
+		repeats:   logutil.NewRepeats(log),
+		database:  logutil.NewOutage(log, "PostgreSQL"),
+		listening: logutil.NewOutage(log, "Redis"),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		handlers:  map[string]*handler{},
 	}
@@ -115,7 +115,7 @@ func (in *Inbox) Run(ctx context.Context) error {
 	var group sync.WaitGroup
 	group.Go(func() { r.marks.run(ctx, work) })
 	group.Go(func() {
-		pool := report.Pool{Log: in.log, Stats: in.db.Stats}
+		pool := logutil.Pool{Log: in.log, Stats: in.db.Stats}
 		for live := true; live; live = loop.Sleep(ctx, pingGap) {
 			pool.Check()
 			in.database.Check(ctx, in.db.Ping)

@@ -10,16 +10,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 // send sends messages to "wallet" one after another, and prints their verdicts.
-func send(stage *rig.Stage, messages ...message.Message) {
+func send(stage *harness.Stage, messages ...message.Message) {
 	ctx, out := stage.Context(), outbox.New(stage.DB, stage.Transport, outbox.Config{})
 	check(out.Declare(ctx, outbox.Consumer{Name: "wallet", RetryAfter: time.Millisecond}))
 	check(outbox.Listen(out, "example", func(_ context.Context, _ message.Tx, d outbox.Decision) error {
@@ -28,7 +28,7 @@ func send(stage *rig.Stage, messages ...message.Message) {
 	}))
 	stage.Start(out)
 	for _, m := range messages {
-		rig.InTx(stage, stage.DB, func(tx *sql.Tx) error {
+		harness.InTx(stage, stage.DB, func(tx *sql.Tx) error {
 			_, err := out.Send(ctx, tx, "wallet", m, outbox.ReplyTo("example", ""))
 			return err
 		})

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/test/harness"
 )
 
 // A service runs the jobs itself, in place of the worker.
 func Example() {
-	stage := rig.NewStage()
+	stage := harness.NewStage()
 	defer stage.Close()
 	ctx, stop := context.WithCancel(context.Background())
 
@@ -28,7 +28,7 @@ func Example() {
 }
 
 func ExamplePurge() {
-	stage := rig.NewStage(`SELECT amends.publish('Unheard', '{}')`, `UPDATE amends.unrouted SET create_time = now() - interval '2 days'`)
+	stage := harness.NewStage(`SELECT amends.publish('Unheard', '{}')`, `UPDATE amends.unrouted SET create_time = now() - interval '2 days'`)
 	defer stage.Close()
 
 	purged, err := jobs.Purge(context.Background(), stage.DB, jobs.Config{HistoryRetention: 24 * time.Hour})

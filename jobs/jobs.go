@@ -19,8 +19,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/sql/schema"
 )
 
@@ -64,7 +64,7 @@ type Config struct {
 // A Scheduler runs jobs on one database.
 type Scheduler struct {
 	db      *pg.DB
-	repeats *report.Repeats
+	repeats *logutil.Repeats
 	jobs    []job
 	config  Config
 
@@ -84,7 +84,7 @@ func New(db *sql.DB, config Config) (*Scheduler, error) {
 	s := &Scheduler{
 		db:      pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
 		config:  config,
-		repeats: report.NewRepeats(cmp.Or(config.Logger, slog.Default())),
+		repeats: logutil.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}
 	err := cmp.Or(
 		config.checkRetention(),

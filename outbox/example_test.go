@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 type Order struct {
@@ -24,7 +24,7 @@ var (
 
 // The stock is taken with the message, and put back with its rejection.
 func Example() {
-	ctx, stage := context.Background(), rig.NewStage(`CREATE TABLE stock AS SELECT 10 AS amount`)
+	ctx, stage := context.Background(), harness.NewStage(`CREATE TABLE stock AS SELECT 10 AS amount`)
 	defer stage.Close()
 	db, transport := stage.DB, stage.Transport
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/message"
 )
 
@@ -18,7 +18,7 @@ type link struct {
 	*relay
 	agenda    *agenda
 	recorder  *recorder
-	transport *report.Outage
+	transport *logutil.Outage
 	stop      context.CancelFunc
 }
 
@@ -27,7 +27,7 @@ func newLink(r *relay) *link {
 	r.pairing.Released = agenda.unparked
 	return &link{
 		relay: r, agenda: agenda, recorder: newRecorder(r, agenda),
-		transport: report.NewOutage(r.out.log.With("consumer", r.name), "Redis"),
+		transport: logutil.NewOutage(r.out.log.With("consumer", r.name), "Redis"),
 	}
 }
 

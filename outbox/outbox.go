@@ -24,10 +24,10 @@ import (
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/message"
 )
@@ -69,8 +69,8 @@ type Outbox struct {
 	db        *pg.DB
 	transport message.Transport
 	log       *slog.Logger
-	repeats   *report.Repeats
-	database  *report.Outage
+	repeats   *logutil.Repeats
+	database  *logutil.Outage
 	guard     *identity.Guard
 	telemetry *telemetry.Kit
 
@@ -95,8 +95,8 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 	engine := pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
 	return &Outbox{
 		db: engine, transport: transport, log: log,
-		repeats:   report.NewRepeats(log),
-		database:  report.NewOutage(log, "PostgreSQL"),
+		repeats:   logutil.NewRepeats(log),
+		database:  logutil.NewOutage(log, "PostgreSQL"),
 		guard:     identity.NewGuard(engine, transport, log),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),

@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 )
 
 const (
@@ -76,7 +76,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	var nudged time.Time // when the settler was last told to look
 	var busy bool        // whether the last poll found rows to send, as the next likely will
 	var stored bool      // whether the OnApplied handlers are stored
-	pool := report.Pool{Log: o.log, Stats: o.db.Stats}
+	pool := logutil.Pool{Log: o.log, Stats: o.db.Stats}
 	for ctx.Err() == nil {
 		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {

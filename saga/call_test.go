@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 // A gate holds calls until the test opens it, whatever becomes of their contexts.
@@ -76,7 +76,7 @@ func TestACancelInMidStepCompensatesWithALiveContext(t *testing.T) {
 	})), "k")
 	g.await(t, 1)
 
-	rig.Must(t, s.ask((*saga.Engine).Cancel, "k", "changed their mind"))
+	harness.Must(t, s.ask((*saga.Engine).Cancel, "k", "changed their mind"))
 	g.open()
 
 	expect(t, "reason", s.reaches("k", saga.Compensated).Reason, "cancelled: changed their mind")
@@ -95,13 +95,13 @@ func TestAProcessThatWakesAfterATakeoverHasItsWritesRefused(t *testing.T) {
 	}
 	frozen, successor := newGate(t), newGate(t)
 	checkout := s.register(definition("frozen", frozen))
-	stopFrozen := rig.Start(t, s.engine)
+	stopFrozen := harness.Start(t, s.engine)
 	s.start(checkout, "k")
 	frozen.await(t, 1)
 	s.replica(saga.Config{}).serve(definition("successor", successor))
 
 	// It renews nothing for the length of its lease.
-	rig.Exec(t, s.db, `UPDATE amends.sagas SET due_time = now(), lease_time = now()`)
+	harness.Exec(t, s.db, `UPDATE amends.sagas SET due_time = now(), lease_time = now()`)
 	successor.await(t, 1)
 	frozen.open()
 	stopFrozen()
@@ -109,7 +109,7 @@ func TestAProcessThatWakesAfterATakeoverHasItsWritesRefused(t *testing.T) {
 
 	s.reaches("k", saga.Completed)
 	_, data, err := checkout.Lookup(t.Context(), "k")
-	rig.Must(t, err)
+	harness.Must(t, err)
 	expect(t, "whose result is kept", data.Note, "successor")
 	s.did("k", "z")
 }
@@ -120,7 +120,7 @@ func TestALongCallRenewsItsLease(t *testing.T) {
 	s.start(s.serve(steps(step{Name: "call", Do: saga.Call(func(context.Context, saga.Attempt, *order) error { g.pass(); return nil })})), "k")
 	g.await(t, 1)
 
-	rig.Await(t, s.db, true, `SELECT lease_time > update_time + '3.5s' AND due_time > update_time + '3.5s' FROM amends.sagas`)
+	harness.Await(t, s.db, true, `SELECT lease_time > update_time + '3.5s' AND due_time > update_time + '3.5s' FROM amends.sagas`)
 	g.open()
 
 	s.reaches("k", saga.Completed)
@@ -137,11 +137,11 @@ func TestCallsAreBoundedAndHoldUpNoOtherStep(t *testing.T) {
 
 	s.start(checkout, keys...)
 
-	rig.Await(t, s.db, len(keys), `SELECT count(*) FROM deeds`)
+	harness.Await(t, s.db, len(keys), `SELECT count(*) FROM deeds`)
 	g.await(t, 2)
 	expect(t, "calls at once", g.arrivals.Load(), 2)
 	g.open()
-	rig.Await(t, s.db, len(keys), `SELECT count(*) FROM amends.sagas WHERE status = 'completed'`)
+	harness.Await(t, s.db, len(keys), `SELECT count(*) FROM amends.sagas WHERE status = 'completed'`)
 	expect(t, "calls", int(g.arrivals.Load()), len(keys))
 }
 
@@ -161,14 +161,14 @@ func TestAShutdownIsNoFailure(t *testing.T) {
 	// shutdown that has used them all leaves the lease to run out, and is not judged.
 	testenv.Eventually(t, "a shutdown ends with time left", func() bool {
 		calls := g.arrivals.Load()
-		stop := rig.Start(t, s.engine)
+		stop := harness.Start(t, s.engine)
 		g.await(t, calls+1)
 		began := time.Now()
 		stop()
 		return time.Since(began) < 7*time.Second
 	})
 
-	rig.Expect(t, s.db, true, `SELECT lease_time IS NULL FROM amends.sagas`)
+	harness.Expect(t, s.db, true, `SELECT lease_time IS NULL FROM amends.sagas`)
 	s.replica(saga.Config{}).serve(definition(func(context.Context) error { return nil }))
 	s.reaches("k", saga.Completed)
 }

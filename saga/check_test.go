@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestAFaultyDefinitionIsRefusedNamingItsStepOrState(t *testing.T) {
@@ -58,9 +58,9 @@ func TestRegisteringIsRefusedTwiceLateOrWithoutAnOutbox(t *testing.T) {
 		return err
 	}
 	mentions(t, register(steps(reserveStep())), `step "reserve" is remote, and the engine has no Outbox`)
-	rig.Must(t, register(steps(undoable("a"))))
+	harness.Must(t, register(steps(undoable("a"))))
 	mentions(t, register(steps(undoable("a"))), "registered already")
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 	mentions(t, register(placeThenPay()), "before Run")
 }
 
@@ -71,7 +71,7 @@ func TestTheStoredGraphIsDrawnWithoutTheCode(t *testing.T) {
 
 	graph, err := saga.New(s.db, saga.Config{}).Graph(t.Context(), "order", 0)
 
-	rig.Must(t, err)
+	harness.Must(t, err)
 	expect(t, "drawing", graph.Mermaid(), `flowchart TD
     n0["pay #34;#60;b#62;#34;#27;<br>(call)"]
     n1["undo pay #34;#60;b#62;#34;#27;<br>(call)"]

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 const (
@@ -49,11 +49,11 @@ func TestCrashingProcess(t *testing.T) {
 		t.Skip("another test runs this as a process")
 	}
 	db, err := sql.Open("postgres", os.Getenv(crashURL))
-	rig.Must(t, err)
+	harness.Must(t, err)
 	db.SetMaxIdleConns(32)
 	s := site{t: t, db: db}.replica(saga.Config{Lease: time.Second})
 	s.serve(crashing(os.Getenv(crashForm), func() { os.Exit(crashStatus) }))
-	rig.Await(t, db, 0, `SELECT count(*) FROM amends.sagas WHERE status = 'running'`)
+	harness.Await(t, db, 0, `SELECT count(*) FROM amends.sagas WHERE status = 'running'`)
 }
 
 func TestWorkThatKillsItsProcessMakesOnlyItsSagaStuck(t *testing.T) {
@@ -61,8 +61,8 @@ func TestWorkThatKillsItsProcessMakesOnlyItsSagaStuck(t *testing.T) {
 	for form, task := range map[string]string{"local": "fatal", "call": "fatal", "await": "fatal", "transition": "start"} {
 		t.Run(form, func(t *testing.T) {
 			t.Parallel()
-			db, url := rig.Database(t)
-			rig.Exec(t, db, deedsTable)
+			db, url := harness.Database(t)
+			harness.Exec(t, db, deedsTable)
 			s := site{t: t, db: db}.replica(saga.Config{})
 			keys := append([]string{"poison"}, numbered(20)...)
 			s.start(s.register(crashing(form, func() {})), keys...)
@@ -72,14 +72,14 @@ func TestWorkThatKillsItsProcessMakesOnlyItsSagaStuck(t *testing.T) {
 
 			superviseCrashes(t, url, form)
 
-			rig.Expect(t, db, 20, completedQuery)
+			harness.Expect(t, db, 20, completedQuery)
 			stuck := s.reaches("poison", saga.Stuck).Tasks[0]
 			expect(t, "stuck task", stuck.Name, task)
 			mentions(t, errors.New(stuck.Error), "killed its process")
 
 			// This process has the corrected code.
-			rig.Must(t, s.ask((*saga.Engine).Retry, "poison", ""))
-			rig.Start(t, s.engine)
+			harness.Must(t, s.ask((*saga.Engine).Retry, "poison", ""))
+			harness.Start(t, s.engine)
 			s.reaches("poison", saga.Completed)
 		})
 	}

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 // deploy registers a definition as a new process would.
@@ -29,7 +29,7 @@ func TestAStepAddedUnderTheSameVersionIsRefusedThoughNoInstanceIsUnfinished(t *t
 	s.start(old, "k")
 	s.reaches("k", saga.Completed)
 	s.did("k", "a z")
-	rig.Must(t, s.deploy(steps(undoable("a"), undoable("z"))))
+	harness.Must(t, s.deploy(steps(undoable("a"), undoable("z"))))
 }
 
 func machineOf(first on, others ...state) saga.Machine[order] {
@@ -51,26 +51,26 @@ func TestOrderAndLabelsAreNoPartOfAShape(t *testing.T) {
 	first := machineOf(on{saga.OnCancel[order](nil).To("failed"), saga.OnTimeout[order](time.Hour, nil).To("closed")},
 		state{Name: "failed", Status: saga.Compensated})
 	s.start(s.register(first), "k")
-	rig.Exec(t, s.db, `UPDATE amends.saga_definitions SET graph = replace(graph::text, 'timeout', 'after a while')::jsonb`)
+	harness.Exec(t, s.db, `UPDATE amends.saga_definitions SET graph = replace(graph::text, 'timeout', 'after a while')::jsonb`)
 
 	slices.Reverse(first.States[0].On)
 	slices.Reverse(first.States[1:])
 
-	rig.Must(t, s.deploy(first))
+	harness.Must(t, s.deploy(first))
 }
 
 func TestAVersionOfTheFirstReleaseIsComparedByItsGraph(t *testing.T) {
 	s := newSite(t)
 	call := saga.Call(func(context.Context, saga.Attempt, *order) error { return nil })
 	s.register(steps(step{Name: "a", Do: deed("a")}))
-	rig.Exec(t, s.db, `UPDATE amends.saga_definitions SET shape = NULL`)
+	harness.Exec(t, s.db, `UPDATE amends.saga_definitions SET shape = NULL`)
 
 	mentions(t, s.deploy(steps(step{Name: "a", Do: call})), "give the change a new version")
-	rig.Must(t, s.deploy(steps(step{Name: "a", Do: deed("a")})))
-	rig.Expect(t, s.db, true, `SELECT shape IS NOT NULL FROM amends.saga_definitions`)
+	harness.Must(t, s.deploy(steps(step{Name: "a", Do: deed("a")})))
+	harness.Expect(t, s.db, true, `SELECT shape IS NOT NULL FROM amends.saga_definitions`)
 
 	// A process of the first release replaces the graph, and leaves the shape.
-	rig.Exec(t, s.db, `UPDATE amends.saga_definitions SET graph = replace(graph::text, '"a"', '"b"')::jsonb`)
+	harness.Exec(t, s.db, `UPDATE amends.saga_definitions SET graph = replace(graph::text, '"a"', '"b"')::jsonb`)
 	mentions(t, s.deploy(steps(step{Name: "a", Do: deed("a")})), "give the change a new version")
 }
 
@@ -79,13 +79,13 @@ func TestAFailedRegisterChangesNothing(t *testing.T) {
 	in := p.Inbox()
 	s := p.replica(saga.Config{Outbox: p.out, Inbox: in})
 	ignore := func(context.Context, message.Tx, inbox.Message[order]) (message.None, error) { return nil, nil }
-	rig.Must(t, inbox.Handle(in, paid, ignore))
+	harness.Must(t, inbox.Handle(in, paid, ignore))
 
 	_, err := saga.Register(t.Context(), s.engine, placeThenPay())
 
 	mentions(t, err, "there is one already")
-	rig.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_definitions`)
-	rig.Must(t, inbox.Handle(in, placed, ignore))
+	harness.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_definitions`)
+	harness.Must(t, inbox.Handle(in, placed, ignore))
 	s.register(steps(reserveStep()))
 }
 
@@ -105,18 +105,18 @@ func TestAnOldReplicaKeepsTheFieldsThatItDoesNotKnow(t *testing.T) {
 		Name: "order", Steps: []saga.Step[newOrder]{
 			{Name: "local", Do: saga.Local(func(context.Context, message.Tx, *newOrder) error { return nil })},
 			{Name: "call", Do: saga.Call(func(context.Context, saga.Attempt, *newOrder) error { return nil })},
-			{Name: "remote", Do: saga.Remote(rig.Consumer, reserve, func(o newOrder) order { return o.order }, nil)},
+			{Name: "remote", Do: saga.Remote(harness.Consumer, reserve, func(o newOrder) order { return o.order }, nil)},
 		},
 	})
-	rig.Must(t, err)
+	harness.Must(t, err)
 
-	rig.InTx(t, p.db, func(tx *sql.Tx) error {
+	harness.InTx(t, p.db, func(tx *sql.Tx) error {
 		_, err := deployed.Start(t.Context(), tx, "k", newOrder{order{ID: "k", Note: "cleared by the first step"}, "TEN"})
 		return err
 	})
 
 	p.reaches("k", saga.Completed)
 	_, data, err := deployed.Lookup(t.Context(), "k")
-	rig.Must(t, err)
+	harness.Must(t, err)
 	expect(t, "data", data, newOrder{order{ID: "k", Hold: 7}, "TEN"})
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/core"
 )
@@ -76,7 +76,7 @@ func (d *dispatcher) run(ctx, work context.Context) {
 	d.accepting = ctx
 	defer d.group.Wait()
 	d.group.Go(func() {
-		pool := report.Pool{Log: d.log, Stats: d.db.Stats}
+		pool := logutil.Pool{Log: d.log, Stats: d.db.Stats}
 		for live := true; live; live = loop.Sleep(ctx, choreGap) {
 			pool.Check()
 			d.database.Check(ctx, d.chores)

@@ -13,9 +13,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/outbox"
@@ -68,8 +68,8 @@ type Engine struct {
 	config    Config
 	db        *pg.DB
 	log       *slog.Logger
-	repeats   *report.Repeats
-	database  *report.Outage
+	repeats   *logutil.Repeats
+	database  *logutil.Outage
 	telemetry *telemetry.Kit
 	// expected is woken when an instance is due, or will be once a caller commits.
 	expected loop.Signal
@@ -104,8 +104,8 @@ func New(db *sql.DB, config Config) *Engine {
 	return &Engine{
 		config: config, log: log,
 		db:        pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
-		repeats:   report.NewRepeats(log),
-		database:  report.NewOutage(log, "PostgreSQL"),
+		repeats:   logutil.NewRepeats(log),
+		database:  logutil.NewOutage(log, "PostgreSQL"),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		expected:  loop.NewSignal(),
 	}

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 // The second step is rejected, so the first is undone.
 func Example() {
-	ctx, stage := context.Background(), rig.NewStage(`CREATE TABLE seats (seat text)`)
+	ctx, stage := context.Background(), harness.NewStage(`CREATE TABLE seats (seat text)`)
 	defer stage.Close()
 	run := func(statement string) saga.Action[string] {
 		return saga.Local(func(ctx context.Context, tx message.Tx, seat *string) error {

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 const completedQuery = `SELECT count(*) FROM amends.sagas WHERE status = 'completed'`
@@ -90,8 +90,8 @@ func TestNoInstanceSeesAnothersTenant(t *testing.T) {
 			s := newSite(t)
 			s.start(s.serve(definition), numbered(100)...)
 
-			rig.Await(t, s.db, 100, completedQuery)
-			rig.Expect(t, s.db, "50 own, 50 none", `
+			harness.Await(t, s.db, 100, completedQuery)
+			harness.Expect(t, s.db, "50 own, 50 none", `
 				SELECT count(*) FILTER (WHERE deed = key) || ' own, ' || count(*) FILTER (WHERE deed IS NULL) || ' none' FROM deeds`)
 		})
 	}
@@ -110,7 +110,7 @@ func TestARoleThatAStepSetsDoesNotBindTheEngine(t *testing.T) {
 		"transition": saga.Machine[order]{Name: "order", States: []state{{
 			Name: "open", On: on{saga.OnApplied[order](reserve, nil).To("done")},
 			Enter: func(ctx context.Context, t *turn) error {
-				t.Send(rig.Consumer, reserve.New(*t.Data))
+				t.Send(harness.Consumer, reserve.New(*t.Data))
 				return asRole(ctx, t.Tx, nil)
 			},
 		}, {Name: "done", Status: saga.Completed}}},
@@ -139,7 +139,7 @@ func TestAStepThatBlocksForEverFailsAtItsTimeout(t *testing.T) {
 			return nil
 		}),
 	}))
-	stop := rig.Start(t, s.engine)
+	stop := harness.Start(t, s.engine)
 	s.start(checkout, "blocked")
 	g.await(t, 1)
 	s.start(checkout, "other")
@@ -161,14 +161,14 @@ func TestRunReturnsThoughWorkBlocksForEver(t *testing.T) {
 			return saga.Call(func(context.Context, saga.Attempt, *order) error { block(); return nil })
 		},
 		"payload": func(block func()) saga.Action[order] {
-			return saga.Remote(rig.Consumer, reserve, func(o order) order { block(); return o }, nil)
+			return saga.Remote(harness.Consumer, reserve, func(o order) order { block(); return o }, nil)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, g := newPair(t, outbox.Consumer{}), newGate(t)
 			s := p.replica(saga.Config{Outbox: p.out, ShutdownTimeout: time.Millisecond})
 			s.start(s.register(steps(step{Name: "a", Do: action(g.pass), Retry: saga.Retry{Attempts: 1}})), "k")
-			stop := rig.Start(t, s.engine)
+			stop := harness.Start(t, s.engine)
 			g.await(t, 1)
 
 			stop()
@@ -239,7 +239,7 @@ func TestTheDefaultConcurrencyLeavesHalfOfABoundedPool(t *testing.T) {
 
 	g.open()
 
-	rig.Await(t, s.db, 20, completedQuery)
+	harness.Await(t, s.db, 20, completedQuery)
 }
 
 func TestNothingStartsAfterTheContextEnds(t *testing.T) {
@@ -260,10 +260,10 @@ func TestNothingStartsAfterTheContextEnds(t *testing.T) {
 			stop := action(func() { runs.Add(1); cancel() })
 			s.start(s.register(steps(step{Name: "a", Do: stop}, step{Name: "b", Do: stop})), numbered(20)...)
 
-			rig.Must(t, s.engine.Run(ctx))
+			harness.Must(t, s.engine.Run(ctx))
 
 			expect(t, "runs", runs.Load(), 1)
-			rig.Expect(t, s.db, 1, `SELECT count(*) FROM amends.saga_history WHERE what = 'done'`)
+			harness.Expect(t, s.db, 1, `SELECT count(*) FROM amends.saga_history WHERE what = 'done'`)
 		})
 	}
 }
@@ -292,7 +292,7 @@ func TestACallPastItsTimeoutKeepsItsLeaseAndCountsFailures(t *testing.T) {
 			task := s.reaches("k", saga.Stuck).Tasks[0]
 			mentions(t, errors.New(task.Error), "has not returned")
 			expect(t, "failures", task.Failures, 2)
-			rig.Expect(t, s.db, true, `SELECT lease_time > now() FROM amends.sagas`)
+			harness.Expect(t, s.db, true, `SELECT lease_time > now() FROM amends.sagas`)
 			s.did("k", "")
 			g.open()
 
@@ -308,7 +308,7 @@ func TestTheResultOfACallThatWasSkippedIsLoggedAndNotStored(t *testing.T) {
 	g := newGate(t)
 	s.start(s.serve(steps(lateCall(g, 1, nil), undoable("z"))), "k")
 	s.reaches("k", saga.Stuck)
-	rig.Must(t, s.ask((*saga.Engine).Skip, "k", ""))
+	harness.Must(t, s.ask((*saga.Engine).Skip, "k", ""))
 	s.reaches("k", saga.Completed)
 
 	g.open()
@@ -329,7 +329,7 @@ func TestAProcessDoesNotTakeOverItsOwnCall(t *testing.T) {
 	g.await(t, 1)
 
 	// An outage has kept the lease from being renewed.
-	rig.Exec(t, s.db, `UPDATE amends.sagas SET due_time = now(), lease_time = now()`)
+	harness.Exec(t, s.db, `UPDATE amends.sagas SET due_time = now(), lease_time = now()`)
 	s.start(checkout, "later")
 	s.reaches("later", saga.Completed)
 	g.open()

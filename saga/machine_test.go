@@ -11,13 +11,13 @@ import (
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/sql/schema"
+	"github.com/amends/amends/test/harness"
 )
 
 type (
@@ -61,7 +61,7 @@ func TestAnEventThatComesBeforeItsInstanceIsKeptAndAppliedOnce(t *testing.T) {
 	instance := s.await("k", "rid of its mail", func(i saga.Instance) bool { return strings.Count(story(i.History), "Paid ignored") == 2 })
 	expect(t, "status", instance.Status, saga.Completed)
 	s.did("k", "placed paid done")
-	rig.Await(t, s.db, true, `SELECT due_time IS NULL AND mail = 0 AND NOT EXISTS (SELECT FROM amends.saga_mail) FROM amends.sagas`)
+	harness.Await(t, s.db, true, `SELECT due_time IS NULL AND mail = 0 AND NOT EXISTS (SELECT FROM amends.saga_mail) FROM amends.sagas`)
 }
 
 func TestAnEventAndAnUncommittedStartDoNotMissEachOther(t *testing.T) {
@@ -69,15 +69,15 @@ func TestAnEventAndAnUncommittedStartDoNotMissEachOther(t *testing.T) {
 	s.serve(placeThenPay())
 	for i, pair := range [][2]message.Type[order, message.None]{{placed, paid}, {paid, placed}} {
 		o := order{ID: strconv.Itoa(i)}
-		first, second := rig.Begin(t, s.db), rig.Begin(t, s.db)
-		rig.Must(t, s.engine.Deliver(t.Context(), first, pair[0].New(o)))
+		first, second := harness.Begin(t, s.db), harness.Begin(t, s.db)
+		harness.Must(t, s.engine.Deliver(t.Context(), first, pair[0].New(o)))
 		delivered := make(chan error, 1)
 		go func() {
 			delivered <- errors.Join(s.engine.Deliver(t.Context(), second, pair[1].New(o)), second.Commit())
 		}()
-		rig.Await(t, s.db, 1, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
+		harness.Await(t, s.db, 1, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
 
-		rig.Must(t, errors.Join(first.Commit(), <-delivered))
+		harness.Must(t, errors.Join(first.Commit(), <-delivered))
 
 		s.reaches(o.ID, saga.Completed)
 		s.did(o.ID, "placed paid done")
@@ -86,25 +86,25 @@ func TestAnEventAndAnUncommittedStartDoNotMissEachOther(t *testing.T) {
 
 func TestEventsFromAnInboxStartASagaOnceEvenAfterEveryPurge(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, outbox.Consumer{})
-	rig.Exec(t, r.Receiver, deedsTable)
+	r := harness.New(t, outbox.Consumer{})
+	harness.Exec(t, r.Receiver, deedsTable)
 	in, out := r.Inbox(), r.Outbox()
 	s := site{t: t, db: r.Receiver}.replica(saga.Config{Inbox: in})
 	s.serve(placeThenPay())
-	rig.Start(t, in)
-	rig.Start(t, out)
+	harness.Start(t, in)
+	harness.Start(t, out)
 	r.Send(out, placed.New(order{ID: "k"}), outbox.CorrelationID("cart-9"))
 	s.notes("k", "Placed led to open")
 	mentions(t, s.ask((*saga.Engine).Cancel, "k", ""), "no state of this machine acts on a cancel")
 	r.Send(out, paid.New(order{ID: "k"}))
 	expect(t, "correlation id", s.reaches("k", saga.Completed).CorrelationID, "cart-9")
 	r.Drained()
-	rig.Exec(t, s.db, `DELETE FROM amends.inbox`)
+	harness.Exec(t, s.db, `DELETE FROM amends.inbox`)
 	purged, err := pg.Get(t.Context(), pg.New(s.db, pg.Options{}), func(tx *pg.Tx) (int, error) { return sagasql.PurgeSagas(t.Context(), tx, 0, 10) })
-	rig.Must(t, err)
+	harness.Must(t, err)
 	expect(t, "purged", purged, 1)
 
-	r.Net.Repeat(t, r.Net.Seen(rig.IsFrame)[0])
+	r.Net.Repeat(t, r.Net.Seen(harness.IsFrame)[0])
 
 	instance := s.notes("k", "Placed")
 	expect(t, "history", story(instance.History), "Placed ignored: the saga has finished")
@@ -112,7 +112,7 @@ func TestEventsFromAnInboxStartASagaOnceEvenAfterEveryPurge(t *testing.T) {
 	s.did("k", "placed paid done")
 
 	r.Send(out, paid.New(order{}))
-	rig.Await(t, r.Sender, `rejected invalid key for saga "order": it is empty`, `SELECT state || ' ' || reason FROM amends.outbox`)
+	harness.Await(t, r.Sender, `rejected invalid key for saga "order": it is empty`, `SELECT state || ' ' || reason FROM amends.outbox`)
 }
 
 func TestTwoTimersBothFire(t *testing.T) {
@@ -132,7 +132,7 @@ func TestTwoTimersBothFire(t *testing.T) {
 	const dueIn = `SELECT round(extract(epoch FROM due_time - create_time) / 600) FROM amends.sagas`
 
 	s.ring("k", "minute")
-	rig.Await(t, s.db, 6, dueIn)
+	harness.Await(t, s.db, 6, dueIn)
 	s.did("k", "minute")
 	s.ring("k", "hour")
 
@@ -169,7 +169,7 @@ func TestATimerThatIsSetAgainAsItComesDueDoesNotFire(t *testing.T) {
 
 	g.open()
 
-	rig.Await(t, s.db, true, `SELECT due_time > now() + '50 minutes' FROM amends.sagas WHERE key = 'k'`)
+	harness.Await(t, s.db, true, `SELECT due_time > now() + '50 minutes' FROM amends.sagas WHERE key = 'k'`)
 	s.did("k", "")
 }
 
@@ -185,7 +185,7 @@ func TestAMachineHearsTheVerdictsOfItsCommands(t *testing.T) {
 		{
 			Name: "reserving",
 			Enter: func(_ context.Context, t *turn) error {
-				t.Send(map[bool]string{true: "nobody", false: rig.Consumer}[t.Key == "misaddressed"], reserve.New(*t.Data))
+				t.Send(map[bool]string{true: "nobody", false: harness.Consumer}[t.Key == "misaddressed"], reserve.New(*t.Data))
 				return nil
 			},
 			On: on{
@@ -199,7 +199,7 @@ func TestAMachineHearsTheVerdictsOfItsCommands(t *testing.T) {
 			},
 		},
 		{Name: "releasing", Status: saga.Compensated, Enter: func(_ context.Context, t *turn) error {
-			t.Send(rig.Consumer, release.New(*t.Data))
+			t.Send(harness.Consumer, release.New(*t.Data))
 			t.Publish(placed.New(*t.Data))
 			return nil
 		}},
@@ -212,7 +212,7 @@ func TestAMachineHearsTheVerdictsOfItsCommands(t *testing.T) {
 	p.reaches("kept", saga.Completed)
 	p.reaches("returned", saga.Compensated)
 	p.stockDid("returned", "reserve release")
-	rig.Expect(t, p.db, 1, `SELECT count(*) FROM amends.unrouted`)
+	harness.Expect(t, p.db, 1, `SELECT count(*) FROM amends.unrouted`)
 	expect(t, "reason", p.reaches("refused", saga.Compensated).Reason, "Reserve rejected: sold out")
 	p.did("refused", "sold out")
 	mentions(t, errors.New(p.reaches("misaddressed", saga.Stuck).Tasks[0].Error), `undeclared consumer "nobody"`)
@@ -222,19 +222,19 @@ func TestAnEngineOutlastsARestartOfItsDatabase(t *testing.T) {
 	t.Parallel()
 	server := testenv.Postgres(t)
 	db, err := sql.Open("postgres", server.URL("postgres"))
-	rig.Must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	rig.Must(t, schema.Migrate(t.Context(), db))
-	rig.Exec(t, db, deedsTable)
+	harness.Must(t, schema.Migrate(t.Context(), db))
+	harness.Exec(t, db, deedsTable)
 	s, g := site{t: t, db: db}.replica(saga.Config{}), newGate(t)
 	wait := func(context.Context, message.Tx, *order) error { g.pass(); return nil }
 	definition := steps(step{Name: "a", Do: deed("a", wait), Retry: saga.Retry{Attempts: 1}}, undoable("b"))
 	s.start(s.serve(definition), "k")
 	g.await(t, 1)
 
-	rig.Must(t, server.Crash())
+	harness.Must(t, server.Crash())
 	g.open()
-	rig.Must(t, server.Start())
+	harness.Must(t, server.Start())
 
 	expect(t, "history", story(s.reaches("k", saga.Completed).History), "started\na done\nb done\ncompleted")
 	s.did("k", "a b")

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestACompensationUsesItsActionsResultAndTheCorrelationID(t *testing.T) {
@@ -20,7 +20,7 @@ func TestACompensationUsesItsActionsResultAndTheCorrelationID(t *testing.T) {
 	p.stock(nil)
 	checkout := p.serve(steps(reserveStep(), step{Name: "pay", Do: deed("pay", refuse)}))
 
-	rig.InTx(t, p.db, func(tx *sql.Tx) error {
+	harness.InTx(t, p.db, func(tx *sql.Tx) error {
 		_, err := checkout.Start(message.WithCorrelationID(t.Context(), "cart-5"), tx, "a", order{ID: "a"})
 		return err
 	})
@@ -35,7 +35,7 @@ undo reserve done
 compensated`)
 	p.did("a", "")
 	p.stockDid("a", "reserve release")
-	rig.Expect(t, p.Receiver, "cart-5 cart-5", `SELECT string_agg(correlation_id, ' ') FROM amends.inbox`)
+	harness.Expect(t, p.Receiver, "cart-5 cart-5", `SELECT string_agg(correlation_id, ' ') FROM amends.inbox`)
 }
 
 func TestASlowRemoteActionThatOutlivesItsTimeoutHasNoNetEffect(t *testing.T) {
@@ -45,16 +45,16 @@ func TestASlowRemoteActionThatOutlivesItsTimeoutHasNoNetEffect(t *testing.T) {
 	checkout := p.serve(steps(undoable("note"), slow))
 
 	// Only the revoke gets through, however late a frame from before it is published.
-	p.Net.Lose(func(packet rig.Packet) bool { return rig.IsFrame(packet) && !packet.Revoked })
+	p.Net.Lose(func(packet harness.Packet) bool { return harness.IsFrame(packet) && !packet.Revoked })
 	p.start(checkout, "early")
-	late := p.Net.Await(t, 1, rig.IsFrame)[0]
+	late := p.Net.Await(t, 1, harness.IsFrame)[0]
 	p.notes("early", "Reserve revoked")
 	p.did("early", "note")
 	p.stock(nil)
 	p.reaches("early", saga.Compensated)
-	replies := len(p.Net.Seen(rig.IsReply))
+	replies := len(p.Net.Seen(harness.IsReply))
 	p.Net.Repeat(t, late)
-	p.Net.Await(t, replies+1, rig.IsReply)
+	p.Net.Await(t, replies+1, harness.IsReply)
 	p.did("early", "note unnote")
 	p.stockDid("early", "")
 }
@@ -63,10 +63,10 @@ func TestASlowRemoteActionThatOutlivesItsTimeoutHasNoNetEffect(t *testing.T) {
 // hears only after it has timed out and revoked.
 func (p pair) applyUnheard(checkout *saga.Saga[order]) {
 	p.t.Helper()
-	p.Net.Lose(rig.IsReply)
+	p.Net.Lose(harness.IsReply)
 	p.stock(nil)
 	p.start(checkout, "a")
-	rig.Await(p.t, p.Receiver, "reserve", deedsQuery, "a")
+	harness.Await(p.t, p.Receiver, "reserve", deedsQuery, "a")
 	p.ring("a", "timeout")
 	p.notes("a", "Reserve revoked")
 	p.Net.Lose(nil)
@@ -76,7 +76,7 @@ func (p pair) applyUnheard(checkout *saga.Saga[order]) {
 func (s site) ring(key, timer string) {
 	s.t.Helper()
 	s.await(key, "timed", func(i saga.Instance) bool { return !i.Timers[timer].IsZero() })
-	rig.Exec(s.t, s.db, `
+	harness.Exec(s.t, s.db, `
 		UPDATE amends.sagas SET due_time = now(), progress = jsonb_set(progress::jsonb, ARRAY['timers', $2], to_jsonb(now()))
 		WHERE key = $1`, key, timer)
 }
@@ -134,11 +134,11 @@ func TestRetryingARejectedCompensationSendsANewMessage(t *testing.T) {
 	p.did("a", "note unnote")
 
 	open.Store(true)
-	rig.Must(t, p.ask((*saga.Engine).Retry, "a", ""))
+	harness.Must(t, p.ask((*saga.Engine).Retry, "a", ""))
 
 	p.reaches("a", saga.Compensated)
 	p.stockDid("a", "reserve release")
-	rig.Expect(t, p.Receiver, "applied rejected", `SELECT string_agg(verdict, ' ' ORDER BY verdict) FROM amends.inbox WHERE type = 'Release'`)
+	harness.Expect(t, p.Receiver, "applied rejected", `SELECT string_agg(verdict, ' ' ORDER BY verdict) FROM amends.inbox WHERE type = 'Release'`)
 }
 
 func TestARevokeGivesWayToWhoeverHoldsItsCommand(t *testing.T) {
@@ -146,14 +146,14 @@ func TestARevokeGivesWayToWhoeverHoldsItsCommand(t *testing.T) {
 	p.start(p.serve(steps(reserveStep())), "k")
 	p.notes("k", "Reserve sent")
 	// As the outbox does before it hands a verdict to the instance.
-	holder := rig.Begin(t, p.db)
+	holder := harness.Begin(t, p.db)
 	_, err := holder.ExecContext(t.Context(), `SELECT FROM amends.outbox FOR UPDATE`)
-	rig.Must(t, err)
+	harness.Must(t, err)
 
-	rig.Must(t, p.ask((*saga.Engine).Cancel, "k", ""))
+	harness.Must(t, p.ask((*saga.Engine).Cancel, "k", ""))
 
-	rig.Await(t, p.db, true, `SELECT due_time > m.create_time + '100ms' FROM amends.sagas, amends.saga_mail m`)
-	rig.Must(t, holder.Commit())
+	harness.Await(t, p.db, true, `SELECT due_time > m.create_time + '100ms' FROM amends.sagas, amends.saga_mail m`)
+	harness.Must(t, holder.Commit())
 	p.stock(nil)
 	p.reaches("k", saga.Compensated)
 }

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -52,8 +52,8 @@ const deedsTable = `CREATE TABLE deeds (position serial, key text, deed text)`
 func newSite(t *testing.T) site {
 	t.Helper()
 	t.Parallel()
-	db, _ := rig.Database(t)
-	rig.Exec(t, db, deedsTable)
+	db, _ := harness.Database(t)
+	harness.Exec(t, db, deedsTable)
 	return site{t: t, db: db}.replica(saga.Config{})
 }
 
@@ -67,7 +67,7 @@ func (s site) replica(config saga.Config) site {
 func (s site) register(definition saga.Definition[order]) *saga.Saga[order] {
 	s.t.Helper()
 	registered, err := saga.Register(s.t.Context(), s.engine, definition)
-	rig.Must(s.t, err)
+	harness.Must(s.t, err)
 	return registered
 }
 
@@ -75,13 +75,13 @@ func (s site) register(definition saga.Definition[order]) *saga.Saga[order] {
 func (s site) serve(definition saga.Definition[order]) *saga.Saga[order] {
 	s.t.Helper()
 	registered := s.register(definition)
-	rig.Start(s.t, s.engine)
+	harness.Start(s.t, s.engine)
 	return registered
 }
 
 func (s site) start(registered *saga.Saga[order], keys ...string) {
 	s.t.Helper()
-	rig.InTx(s.t, s.db, func(tx *sql.Tx) (err error) {
+	harness.InTx(s.t, s.db, func(tx *sql.Tx) (err error) {
 		for i := 0; i < len(keys) && err == nil; i++ {
 			_, err = registered.Start(s.t.Context(), tx, keys[i], order{ID: keys[i]})
 		}
@@ -91,7 +91,7 @@ func (s site) start(registered *saga.Saga[order], keys ...string) {
 
 func (s site) deliver(m message.Message) {
 	s.t.Helper()
-	rig.InTx(s.t, s.db, func(tx *sql.Tx) error { return s.engine.Deliver(s.t.Context(), tx, m) })
+	harness.InTx(s.t, s.db, func(tx *sql.Tx) error { return s.engine.Deliver(s.t.Context(), tx, m) })
 }
 
 type request func(e *saga.Engine, ctx context.Context, tx outbox.Tx, name, key, note string) error
@@ -99,9 +99,9 @@ type request func(e *saga.Engine, ctx context.Context, tx outbox.Tx, name, key, 
 // ask makes a request as an operator would, with none of the saga's code.
 func (s site) ask(r request, key, note string) error {
 	s.t.Helper()
-	tx := rig.Begin(s.t, s.db)
+	tx := harness.Begin(s.t, s.db)
 	err := r(saga.New(s.db, saga.Config{}), s.t.Context(), tx, "order", key, note)
-	rig.Must(s.t, tx.Commit())
+	harness.Must(s.t, tx.Commit())
 	return err
 }
 
@@ -143,7 +143,7 @@ const deedsQuery = `SELECT coalesce(string_agg(deed, ' ' ORDER BY position), '')
 
 func (s site) did(key, deeds string) {
 	s.t.Helper()
-	rig.Expect(s.t, s.db, deeds, deedsQuery, key)
+	harness.Expect(s.t, s.db, deeds, deedsQuery, key)
 }
 
 func do(ctx context.Context, tx message.Tx, key, deed string) error {
@@ -172,16 +172,16 @@ func steps(list ...step) saga.Steps[order] {
 // A pair is a site and a stock service, whose work shows in its own table deeds.
 type pair struct {
 	site
-	*rig.Rig
+	*harness.Harness
 	out *outbox.Outbox
 }
 
 func newPair(t *testing.T, policy outbox.Consumer) pair {
 	t.Helper()
 	t.Parallel()
-	r := rig.New(t, policy)
-	rig.Exec(t, r.Sender, deedsTable)
-	rig.Exec(t, r.Receiver, deedsTable)
+	r := harness.New(t, policy)
+	harness.Exec(t, r.Sender, deedsTable)
+	harness.Exec(t, r.Receiver, deedsTable)
 	out := r.Outbox()
 	return pair{site{t: t, db: r.Sender}.replica(saga.Config{Outbox: out}), r, out}
 }
@@ -189,7 +189,7 @@ func newPair(t *testing.T, policy outbox.Consumer) pair {
 func (p pair) serve(definition saga.Definition[order]) *saga.Saga[order] {
 	p.t.Helper()
 	registered := p.site.serve(definition)
-	rig.Start(p.t, p.out)
+	harness.Start(p.t, p.out)
 	p.Resend()
 	return registered
 }
@@ -204,28 +204,28 @@ func (p pair) stock(then func(deed string, m inbox.Message[order]) error) {
 		}
 		return then(deed, m)
 	}
-	rig.Must(p.t, inbox.Handle(in, reserve, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (int, error) {
+	harness.Must(p.t, inbox.Handle(in, reserve, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (int, error) {
 		return 7, act(ctx, tx, "reserve", m)
 	}))
-	rig.Must(p.t, inbox.Handle(in, release, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (message.None, error) {
+	harness.Must(p.t, inbox.Handle(in, release, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (message.None, error) {
 		if m.Payload.Hold != 7 {
 			return nil, inbox.Reject("unknown hold")
 		}
 		return nil, act(ctx, tx, "release", m)
 	}))
-	rig.Start(p.t, in)
+	harness.Start(p.t, in)
 }
 
 func (p pair) stockDid(key, deeds string) {
 	p.t.Helper()
-	rig.Expect(p.t, p.Receiver, deeds, deedsQuery, key)
+	harness.Expect(p.t, p.Receiver, deeds, deedsQuery, key)
 }
 
 func reserveStep() step {
 	return step{
 		Name: "reserve",
-		Do:   saga.Remote(rig.Consumer, reserve, whole, func(o *order, hold int) { o.Hold = hold }),
-		Undo: saga.Remote(rig.Consumer, release, whole, nil),
+		Do:   saga.Remote(harness.Consumer, reserve, whole, func(o *order, hold int) { o.Hold = hold }),
+		Undo: saga.Remote(harness.Consumer, release, whole, nil),
 	}
 }
 

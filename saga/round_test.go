@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestAnEventFromAStepReachesItsOwnInstanceOrAnother(t *testing.T) {
@@ -21,12 +21,12 @@ func TestAnEventFromAStepReachesItsOwnInstanceOrAnother(t *testing.T) {
 	definition.Events = []saga.Event{saga.Correlate(paid, orderID)}
 	s.start(s.register(definition), "a", "b", "self")
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	for _, key := range []string{"a", "b", "self"} {
 		s.reaches(key, saga.Completed)
 	}
-	rig.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_mail`)
+	harness.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_mail`)
 }
 
 func TestACancelFromAStepIsHeededOrRefused(t *testing.T) {
@@ -45,7 +45,7 @@ func TestACancelFromAStepIsHeededOrRefused(t *testing.T) {
 	s.start(checkout, "victim")
 	s.start(checkout, "canceller")
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	s.reaches("canceller", saga.Completed)
 	if s.await("victim", "finished", func(i saga.Instance) bool { return i.Status.Finished() }).Status == saga.Completed {
@@ -65,7 +65,7 @@ func TestAStepThatKeepsMeetingAnOutageHoldsUpNoOther(t *testing.T) {
 	s.start(checkout, "foreign")
 	s.start(checkout, "other")
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	s.reaches("other", saga.Completed)
 	s.did("other", "a")
@@ -82,7 +82,7 @@ func TestAnOutageThatEveryInstanceMeetsCountsAgainstNone(t *testing.T) {
 
 	g.await(t, 12)
 
-	rig.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_history`)
+	harness.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_history`)
 }
 
 func TestEventsKeepTheirOrderBehindOneThatIsSkipped(t *testing.T) {
@@ -106,7 +106,7 @@ func TestEventsKeepTheirOrderBehindOneThatIsSkipped(t *testing.T) {
 	s.deliver(paid.New(order{ID: "k", Note: "third"}))
 	s.reaches("k", saga.Stuck)
 
-	rig.Must(t, s.ask((*saga.Engine).Skip, "k", ""))
+	harness.Must(t, s.ask((*saga.Engine).Skip, "k", ""))
 
 	s.reaches("k", saga.Completed)
 	s.did("k", "second third")
@@ -120,11 +120,11 @@ func TestInstancesThatWaitForACallAreNotRewrittenForEachFreeSlot(t *testing.T) {
 	}
 	s.start(s.register(steps(step{Name: "call", Do: saga.Call(func(context.Context, saga.Attempt, *order) error { return nil })})), keys...)
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
-	rig.Await(t, s.db, len(keys), `SELECT count(*) FROM amends.sagas WHERE status = 'completed'`)
+	harness.Await(t, s.db, len(keys), `SELECT count(*) FROM amends.sagas WHERE status = 'completed'`)
 	// Each is put in line, leased and finished, and may lose a race for the slot.
-	rig.Expect(t, s.db, true, `SELECT avg(turn) < 6 FROM amends.sagas`)
+	harness.Expect(t, s.db, true, `SELECT avg(turn) < 6 FROM amends.sagas`)
 }
 
 func TestTheTimeoutOfAWaitIsNotThatOfItsCompensation(t *testing.T) {
@@ -150,11 +150,11 @@ func TestProgressThatMakesNoSenseStopsOnlyItsOwnInstance(t *testing.T) {
 	s.start(s.register(steps(undoable("a"))), "edited", "sound")
 	const id = "0a000000-0000-0000-0000-000000000001"
 	// A verdict comes for a command that no task has sent.
-	rig.Exec(t, s.db, `UPDATE amends.sagas SET mail = 1, progress = $1 WHERE key = 'edited'`, `{"begun":true,"commands":[{"id":"`+id+`"}]}`)
-	rig.Exec(t, s.db, `INSERT INTO amends.saga_mail (saga, kind, name, message_id, revoked)
+	harness.Exec(t, s.db, `UPDATE amends.sagas SET mail = 1, progress = $1 WHERE key = 'edited'`, `{"begun":true,"commands":[{"id":"`+id+`"}]}`)
+	harness.Exec(t, s.db, `INSERT INTO amends.saga_mail (saga, kind, name, message_id, revoked)
 		SELECT id, 'rejected', 'Reserve', $1, false FROM amends.sagas WHERE key = 'edited'`, id)
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	s.reaches("sound", saga.Completed)
 	s.reaches("edited", saga.Stuck)

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestConcurrentStartsWithOneKeyMakeOneInstance(t *testing.T) {
@@ -24,7 +24,7 @@ func TestConcurrentStartsWithOneKeyMakeOneInstance(t *testing.T) {
 	var callers sync.WaitGroup
 	for range 32 {
 		callers.Go(func() {
-			tx := rig.Begin(t, s.db)
+			tx := harness.Begin(t, s.db)
 			first, err := checkout.Start(t.Context(), tx, "k", order{ID: "k"})
 			if err = errors.Join(err, tx.Commit()); err != nil {
 				t.Error(err)
@@ -43,7 +43,7 @@ func TestConcurrentStartsWithOneKeyMakeOneInstance(t *testing.T) {
 
 func TestEachKindOfFailureCostsOnlyItsOwnInstance(t *testing.T) {
 	s := newSite(t)
-	rig.Exec(t, s.db, `CREATE TABLE deferred (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+	harness.Exec(t, s.db, `CREATE TABLE deferred (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
 	exec := func(ctx context.Context, tx message.Tx, query string) error {
 		_, err := tx.ExecContext(ctx, query)
 		return err
@@ -108,7 +108,7 @@ func TestASagaStillTurnsBackWhenTheFailedStepWouldNowSucceed(t *testing.T) {
 	}
 	succeed := func(context.Context, message.Tx, *order) error { return nil }
 	checkout := s.register(definition(func(context.Context, message.Tx, *order) error { return errors.New("not here") }, refuse))
-	stop := rig.Start(t, s.engine)
+	stop := harness.Start(t, s.engine)
 	s.start(checkout, "k")
 	s.notes("k", "undo b done")
 	stop()
@@ -134,12 +134,12 @@ func TestACompensationThatFailsForGoodLeavesTheSagaStuckUntilRetriedOrSkipped(t 
 		s.notes(key, "undo a done")
 	}
 	stuck, err := s.engine.List(t.Context(), saga.Filter{Status: saga.Stuck})
-	rig.Must(t, err)
+	harness.Must(t, err)
 	expect(t, "stuck sagas", len(stuck), 2)
 	mentions(t, s.ask((*saga.Engine).Skip, "skip", "undo a"), `not stuck at "undo a", but at ["undo b"]`)
 
 	mended.Store(true)
-	rig.Must(t, errors.Join(s.ask((*saga.Engine).Retry, "retry", ""), s.ask((*saga.Engine).Skip, "skip", "")))
+	harness.Must(t, errors.Join(s.ask((*saga.Engine).Retry, "retry", ""), s.ask((*saga.Engine).Skip, "skip", "")))
 
 	s.reaches("retry", saga.Compensated)
 	s.reaches("skip", saga.Compensated)
@@ -157,7 +157,7 @@ func TestAFinishedSagaHasNoDeadlineLeftToPass(t *testing.T) {
 	s.deliverTo(s.serve(definition), "paid")
 
 	expect(t, "timers", len(s.reaches("paid", saga.Completed).Timers), 0)
-	rig.Expect(t, s.db, true, `SELECT due_time IS NULL FROM amends.sagas WHERE key = 'paid'`)
+	harness.Expect(t, s.db, true, `SELECT due_time IS NULL FROM amends.sagas WHERE key = 'paid'`)
 	s.ring("unpaid", "deadline")
 	expect(t, "reason", s.reaches("unpaid", saga.Compensated).Reason, "the deadline passed")
 	s.did("paid", "a")
@@ -189,7 +189,7 @@ func TestInstancesFinishUnderTheVersionThatTheyBeganWith(t *testing.T) {
 	s.reaches("new", saga.Completed)
 	s.did("old", "")
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	s.reaches("old", saga.Completed)
 	s.did("old", "a z")
@@ -199,17 +199,17 @@ func TestInstancesFinishUnderTheVersionThatTheyBeganWith(t *testing.T) {
 func TestWhatNoLongerDecodesMakesOnlyThatSagaStuck(t *testing.T) {
 	s := newSite(t)
 	s.start(s.register(steps(undoable("a"))), "data", "progress", "sound")
-	rig.Exec(t, s.db, `UPDATE amends.sagas SET data = '{"ID":5}' WHERE key = 'data'`)
-	rig.Exec(t, s.db, `UPDATE amends.sagas SET progress = '[]' WHERE key = 'progress'`)
+	harness.Exec(t, s.db, `UPDATE amends.sagas SET data = '{"ID":5}' WHERE key = 'data'`)
+	harness.Exec(t, s.db, `UPDATE amends.sagas SET progress = '[]' WHERE key = 'progress'`)
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	s.reaches("sound", saga.Completed)
 	for _, key := range []string{"data", "progress"} {
 		s.reaches(key, saga.Stuck)
 		s.notes(key, "the saga's "+key+" does not decode")
-		rig.Exec(t, s.db, `UPDATE amends.sagas SET data = json_build_object('ID', key), progress = nullif(progress::text, '[]')::json WHERE key = $1`, key)
-		rig.Must(t, s.ask((*saga.Engine).Retry, key, ""))
+		harness.Exec(t, s.db, `UPDATE amends.sagas SET data = json_build_object('ID', key), progress = nullif(progress::text, '[]')::json WHERE key = $1`, key)
+		harness.Must(t, s.ask((*saga.Engine).Retry, key, ""))
 		s.reaches(key, saga.Completed)
 		s.did(key, "a")
 	}
@@ -219,7 +219,7 @@ func TestABadStartIsRefusedAndLeavesTheTransactionUsable(t *testing.T) {
 	s := newSite(t)
 	checkout := s.serve(steps(undoable("a")))
 	odd := order{ID: "ключ '; --", Note: "\x00<\u2028>"}
-	rig.InTx(t, s.db, func(tx *sql.Tx) error {
+	harness.InTx(t, s.db, func(tx *sql.Tx) error {
 		for key, data := range map[string]order{"": {}, "a\x00": {}, strings.Repeat("k", 256): {}, "big": {Note: strings.Repeat("x", saga.MaxDataBytes)}} {
 			if _, err := checkout.Start(t.Context(), tx, key, data); !errors.Is(err, message.ErrInvalid) {
 				t.Errorf("start %.10q: %v", key, err)
@@ -231,7 +231,7 @@ func TestABadStartIsRefusedAndLeavesTheTransactionUsable(t *testing.T) {
 
 	s.reaches(odd.ID, saga.Completed)
 	_, data, err := checkout.Lookup(t.Context(), odd.ID)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	expect(t, "data", data, odd)
 }
 
@@ -240,9 +240,9 @@ func TestADeadlineCountsFromTheStartThoughNoEngineWasRunning(t *testing.T) {
 	definition := steps(undoable("a"))
 	definition.Deadline = time.Hour
 	s.start(s.register(definition), "stale", "fresh")
-	rig.Exec(t, s.db, `UPDATE amends.sagas SET create_time = create_time - interval '2h' WHERE key = 'stale'`)
+	harness.Exec(t, s.db, `UPDATE amends.sagas SET create_time = create_time - interval '2h' WHERE key = 'stale'`)
 
-	rig.Start(t, s.engine)
+	harness.Start(t, s.engine)
 
 	s.reaches("fresh", saga.Completed)
 	stale := s.await("stale", "finished", func(i saga.Instance) bool { return i.Status.Finished() })

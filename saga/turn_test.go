@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/saga/sagatest"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestACancelledTimerDoesNotFireAndAnotherDoes(t *testing.T) {
@@ -39,5 +39,5 @@ func TestACancelledTimerDoesNotFireAndAnotherDoes(t *testing.T) {
 		}}
 	})
 
-	rig.Must(t, err)
+	harness.Must(t, err)
 }

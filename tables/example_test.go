@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/sql/reserve"
 	"github.com/amends/amends/tables"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func Example() {
-	ctx, stage := context.Background(), rig.NewStage()
+	ctx, stage := context.Background(), harness.NewStage()
 	defer stage.Close()
 	db := stage.DB
 	check(reserve.Migrate(ctx, db))

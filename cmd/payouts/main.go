@@ -2,6 +2,6 @@
 // cut-off writes them as exactly one SEPA credit transfer file.
 package main
 
-import "github.com/amends/amends/cmd/internal/payouts"
+import "github.com/amends/amends/apps/payouts"
 
 func main() { payouts.Program().Main() }

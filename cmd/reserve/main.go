@@ -2,6 +2,6 @@
 // the stock back when sell rejects one.
 package main
 
-import "github.com/amends/amends/cmd/internal/reserve"
+import "github.com/amends/amends/apps/shop/reserve"
 
 func main() { reserve.Program().Main() }

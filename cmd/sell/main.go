@@ -1,6 +1,6 @@
 // Sell is the demo consumer: it records each order from reserve as one sale.
 package main
 
-import "github.com/amends/amends/cmd/internal/sell"
+import "github.com/amends/amends/apps/shop/sell"
 
 func main() { sell.Program().Main() }

@@ -2,6 +2,6 @@
 // commands that an operator needs. It knows no business code.
 package main
 
-import "github.com/amends/amends/cmd/internal/worker"
+import "github.com/amends/amends/cmd/worker/worker"
 
 func main() { worker.Program().Main() }

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/test/harness"
 )
 
 // No scenario knows which style it is run against. They share a shop, so they
@@ -78,9 +78,9 @@ func (s *shop) repeatedCharge(t *testing.T) {
 	s.place(t, "twice", basket(2, "good", "home"))
 	s.expect(t, "twice", confirmed)
 	// As if payment had died before it stored the outcome, so that only the key is left to help.
-	rig.Exec(t, s.payment.db, `DELETE FROM payments WHERE order_id = 'twice'`)
-	id := rig.Value[string](t, s.order.db, `SELECT amends.send('payment', 'Charge', '{"ID":"twice","card":"good","Reservation":{"Cents":2400}}')`)
-	rig.Await(t, s.order.db, "applied", `SELECT verdict FROM amends.history WHERE message_id = $1`, id)
+	harness.Exec(t, s.payment.db, `DELETE FROM payments WHERE order_id = 'twice'`)
+	id := harness.Value[string](t, s.order.db, `SELECT amends.send('payment', 'Charge', '{"ID":"twice","card":"good","Reservation":{"Cents":2400}}')`)
+	harness.Await(t, s.order.db, "applied", `SELECT verdict FROM amends.history WHERE message_id = $1`, id)
 	s.expect(t, "twice", confirmed)
 }
 
@@ -117,7 +117,7 @@ func (s *shop) absentGateway(t *testing.T) {
 	s.gateway.Kill()
 	s.place(t, "unanswered", basket(2, "good", "home"))
 	// The log alone would not do: an earlier order's refund may have timed out once.
-	rig.Await(t, s.payment.db, "abandoned", `SELECT status FROM payments WHERE order_id = 'unanswered'`)
+	harness.Await(t, s.payment.db, "abandoned", `SELECT status FROM payments WHERE order_id = 'unanswered'`)
 	testenv.Eventually(t, "the refund fails too", func() bool { return strings.Contains(s.payment.Log(), "/refunds") })
 	s.gateway.restart(t)
 	s.expect(t, "unanswered", ending{"failed", "did not answer", "2 released", "2400 abandoned", "0 void"})
@@ -126,19 +126,19 @@ func (s *shop) absentGateway(t *testing.T) {
 func (s *shop) silentStock(t *testing.T) {
 	s.order.Env = append(s.order.Env, "CHECKOUT_PATIENCE=100ms")
 	s.order.restart(t)
-	rig.Must(t, s.stock.Stop())
+	harness.Must(t, s.stock.Stop())
 	s.place(t, "impatient", basket(2, "good", "home"))
 	// Once the relay has claimed the revoke, it has no earlier frame left to publish.
-	rig.Await(t, s.order.db, true, `SELECT bool_or(revoked AND send_time IS NOT NULL) FROM amends.outbox`)
+	harness.Await(t, s.order.db, true, `SELECT bool_or(revoked AND send_time IS NOT NULL) FROM amends.outbox`)
 	s.stock.restart(t)
 	s.expect(t, "impatient", ending{status: "failed"})
 }
 
 func (s *shop) books(t *testing.T) {
-	sold := rig.Value[int](t, s.order.db, `SELECT sum((request ->> 'quantity')::int) FROM orders JOIN deliveries ON order_id = orders.id`)
-	rig.Expect(t, s.stock.db, 100-sold, `SELECT quantity FROM stock`)
-	rig.Expect(t, s.gateway.db, 1200*sold, `SELECT sum(cents) FROM charges WHERE status = 'charged'`)
+	sold := harness.Value[int](t, s.order.db, `SELECT sum((request ->> 'quantity')::int) FROM orders JOIN deliveries ON order_id = orders.id`)
+	harness.Expect(t, s.stock.db, 100-sold, `SELECT quantity FROM stock`)
+	harness.Expect(t, s.gateway.db, 1200*sold, `SELECT sum(cents) FROM charges WHERE status = 'charged'`)
 	for _, p := range []process{s.order, s.stock, s.payment} {
-		rig.Await(t, p.db, 0, `SELECT count(*) FROM amends.outbox`)
+		harness.Await(t, p.db, 0, `SELECT count(*) FROM amends.outbox`)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 const manual = "../../docs/sagas.md"
@@ -20,13 +20,13 @@ var update = flag.Bool("update", false, "rewrite the generated parts of "+manual
 
 func read(t *testing.T, path string) string {
 	text, err := os.ReadFile(path)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	return string(text)
 }
 
 func diagram(t *testing.T, definition saga.Definition[Order]) string {
 	plan, err := saga.Check(definition)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	return plan.Graph().Mermaid()
 }
 
@@ -59,7 +59,7 @@ func TestTheManualsDiagramsAndHistoryAreCurrent(t *testing.T) {
 		now = now[:at[2]] + text + now[at[3]:]
 	}
 	if *update {
-		rig.Must(t, os.WriteFile(manual, []byte(now), 0o644))
+		harness.Must(t, os.WriteFile(manual, []byte(now), 0o644))
 	} else if now != was {
 		t.Errorf("%s is out of date: run scripts/test ./examples/checkout -run Manual -update", manual)
 	}
@@ -69,7 +69,7 @@ func TestTheManualsCodeIsTheExamples(t *testing.T) {
 	t.Parallel()
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	files, err := filepath.Glob("*.go")
-	rig.Must(t, err)
+	harness.Must(t, err)
 	var source strings.Builder
 	for _, file := range files {
 		source.WriteString(words(read(t, file)))

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/saga/sagatest"
+	"github.com/amends/amends/test/harness"
 )
 
 var (
@@ -61,7 +61,7 @@ func (b bank) balanced(ctx context.Context, tx message.Tx, end sagatest.End[Orde
 // explore runs a definition with the real stock handlers and the real confirm.
 func explore(t *testing.T, faults int, o Order, define func(bank) saga.Definition[Order]) (runs int, err error) {
 	db, _ := testenv.Database(t)
-	rig.Exec(t, db, stockTables+";"+orderTables)
+	harness.Exec(t, db, stockTables+";"+orderTables)
 
 	return sagatest.Explore(t.Context(), sagatest.Config{DB: db, Faults: faults}, func(w *sagatest.World) sagatest.Scenario[Order] {
 		gateway := bank{}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -29,12 +29,12 @@ func openShop(t *testing.T, style string) *shop {
 	start := func(name string, env ...string) process {
 		db, url := testenv.Database(t)
 		port, err := servers.FreePort()
-		rig.Must(t, err)
+		harness.Must(t, err)
 		p := &servers.Process{
 			Path: testenv.Build(t, "examples/checkout"), Args: []string{name}, Listen: servers.Addr(port),
 			Env: append(env, "CHECKOUT_STYLE="+style, "AMENDS_DATABASE_URL="+url, "AMENDS_REDIS_URL="+redis.URL()),
 		}
-		rig.Must(t, p.Start())
+		harness.Must(t, p.Start())
 		t.Cleanup(func() {
 			if err := p.Stop(); err != nil || t.Failed() || strings.Contains(p.Log(), "DATA RACE") {
 				t.Errorf("%s ended with %v, and logged:\n%s", name, err, p.Log())
@@ -46,15 +46,15 @@ func openShop(t *testing.T, style string) *shop {
 	s.order, s.stock = start("order", "CHECKOUT_PATIENCE=10m"), start("stock")
 	s.payment = start("payment", "CHECKOUT_GATEWAY="+s.gateway.Listen)
 	for _, p := range []process{s.gateway, s.order, s.stock, s.payment} {
-		rig.Must(t, p.WaitReady(t.Context()))
+		harness.Must(t, p.WaitReady(t.Context()))
 	}
 	return s
 }
 
 func (p process) restart(t *testing.T) {
 	t.Helper()
-	rig.Must(t, p.Restart())
-	rig.Must(t, p.WaitReady(t.Context()))
+	harness.Must(t, p.Restart())
+	harness.Must(t, p.WaitReady(t.Context()))
 }
 
 // request returns the status and body of the answer, or 0 and the error.
@@ -108,8 +108,8 @@ func (s *shop) expect(t *testing.T, id string, want ending) {
 	rows := func(text, table string) string {
 		return `SELECT coalesce(string_agg(` + text + `, ', '), '') FROM ` + table + ` WHERE order_id = $1`
 	}
-	rig.Expect(t, s.stock.db, want.stock, rows(`quantity || CASE WHEN released THEN ' released' ELSE ' held' END`, "reservations"), id)
-	rig.Expect(t, s.payment.db, want.payment, rows(`cents || ' ' || status`, "payments"), id)
-	rig.Expect(t, s.gateway.db, want.gateway, rows(`cents || ' ' || status`, "charges"), id)
-	rig.Expect(t, s.order.db, map[string]string{"confirmed": "home"}[want.status], rows("address", "deliveries"), id)
+	harness.Expect(t, s.stock.db, want.stock, rows(`quantity || CASE WHEN released THEN ' released' ELSE ' held' END`, "reservations"), id)
+	harness.Expect(t, s.payment.db, want.payment, rows(`cents || ' ' || status`, "payments"), id)
+	harness.Expect(t, s.gateway.db, want.gateway, rows(`cents || ' ' || status`, "charges"), id)
+	harness.Expect(t, s.order.db, map[string]string{"confirmed": "home"}[want.status], rows("address", "deliveries"), id)
 }

@@ -4,8 +4,8 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -21,5 +21,5 @@ func TestTheGreetingComesBackAndIsSettled(t *testing.T) {
 	if err != nil || string(printed) != "Hello, world\n" {
 		t.Fatalf("it printed %q and ended with %v", printed, err)
 	}
-	rig.Expect(t, db, "applied", `SELECT verdict FROM amends.history`)
+	harness.Expect(t, db, "applied", `SELECT verdict FROM amends.history`)
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/identitysql"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -65,7 +65,7 @@ func NewGate(guard *Guard, codec wire.Codec, frames, replies message.Channel) *G
 
 // Listen passes frames to receive whenever the database may use its identity, until
 // ctx ends. receive must show each decoded frame of its consumer to [Gate.Admit].
-func (g *Gate) Listen(ctx context.Context, outage *report.Outage, receive func(frame []byte)) {
+func (g *Gate) Listen(ctx context.Context, outage *logutil.Outage, receive func(frame []byte)) {
 	var publisher sync.WaitGroup
 	defer publisher.Wait()
 	publisher.Go(func() {

@@ -14,9 +14,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/identitysql"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/message"
 )
 
@@ -69,7 +69,7 @@ type Guard struct {
 	db        *pg.DB
 	transport message.Transport
 	log       *slog.Logger
-	repeats   *report.Repeats
+	repeats   *logutil.Repeats
 
 	mu    sync.Mutex
 	state *state
@@ -87,7 +87,7 @@ type Guard struct {
 // NewGuard returns a Guard that allows nothing until it runs.
 func NewGuard(db *pg.DB, transport message.Transport, log *slog.Logger) *Guard {
 	return &Guard{
-		db: db, transport: transport, log: log, repeats: report.NewRepeats(log),
+		db: db, transport: transport, log: log, repeats: logutil.NewRepeats(log),
 		state: newState(uuid.Nil, unread), channels: map[*subscription]bool{}, heard: map[string]bool{},
 	}
 }

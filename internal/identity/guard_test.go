@@ -17,13 +17,13 @@ import (
 	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/identitysql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
 	"github.com/amends/amends/sql/schema"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestACopyOfASenderRelaysNothing(t *testing.T) {
@@ -32,22 +32,22 @@ func TestACopyOfASenderRelaysNothing(t *testing.T) {
 		s.send(s.Sender, 1, outbox.NotBefore(time.Now().Add(time.Hour)))
 		db := s.restore(s.SenderURL)
 		s.send(db, 5)
-		rig.Exec(t, db, `UPDATE amends.outbox SET revoked = true, due_time = now() WHERE due_time > now()`)
+		harness.Exec(t, db, `UPDATE amends.outbox SET revoked = true, due_time = now() WHERE due_time > now()`)
 
 		copied := s.sender(db).await(identity.ErrCopy)
 		copied.awaitLog("this database is a copy")
-		rig.Must(t, original.ready())
-		rig.Exec(t, s.Sender, `UPDATE amends.outbox SET due_time = now()`)
+		harness.Must(t, original.ready())
+		harness.Exec(t, s.Sender, `UPDATE amends.outbox SET due_time = now()`)
 		s.send(s.Sender, 10)
 		s.Drained()
-		rig.Expect(t, s.Receiver, 12, countSales)
-		rig.Expect(t, s.Receiver, 12, countInbox)
+		harness.Expect(t, s.Receiver, 12, countSales)
+		harness.Expect(t, s.Receiver, 12, countInbox)
 
 		// The record outlasts both processes.
 		original.stop()
 		copied.stop()
 		s.sender(db).await(identity.ErrCopy)
-		rig.Expect(t, db, 0, `SELECT sum(attempt) FROM amends.outbox`)
+		harness.Expect(t, db, 0, `SELECT sum(attempt) FROM amends.outbox`)
 	})
 }
 
@@ -62,8 +62,8 @@ func TestACopyOfAConsumerAnswersNothing(t *testing.T) {
 			s.send(s.Sender, 1)
 			s.Drained()
 		}
-		rig.Expect(t, s.Receiver, 21, countSales)
-		rig.Expect(t, db, 1, countInbox)
+		harness.Expect(t, s.Receiver, 21, countSales)
+		harness.Expect(t, db, 1, countInbox)
 	})
 }
 
@@ -94,7 +94,7 @@ func TestShortLivedSendersOnACopyFail(t *testing.T) {
 				t.Errorf("%s gives %v", name, err)
 			}
 		}
-		rig.Expect(t, db, 0, `SELECT attempt FROM amends.outbox`)
+		harness.Expect(t, db, 0, `SELECT attempt FROM amends.outbox`)
 	}
 }
 
@@ -109,25 +109,25 @@ func TestMovedDatabasesGoOnUnaided(t *testing.T) {
 		// Processes of one database do not take each other for the original.
 		start := time.Now()
 		processes := []*process{s.sender(senderDB), s.sender(senderDB), s.consumer(consumerDB), s.consumer(consumerDB)}
-		rig.Must(t, s.outbox(flushedDB, testenv.Logger(t)).Flush(t.Context()))
+		harness.Must(t, s.outbox(flushedDB, testenv.Logger(t)).Flush(t.Context()))
 		for _, p := range processes {
 			p.await(nil)
 		}
 		if waited := time.Since(start); waited < 10*time.Second {
 			t.Errorf("they listened for only %s", waited)
 		}
-		rig.Must(t, jobs.Drain(t.Context(), senderDB, s.outbox(senderDB, testenv.Logger(t)), jobs.DrainConfig{Now: true}))
-		rig.Expect(t, consumerDB, 4, countSales)
+		harness.Must(t, jobs.Drain(t.Context(), senderDB, s.outbox(senderDB, testenv.Logger(t)), jobs.DrainConfig{Now: true}))
+		harness.Expect(t, consumerDB, 4, countSales)
 		for _, db := range []*sql.DB{senderDB, consumerDB, flushedDB} {
-			rig.Expect(t, db, true, `SELECT database_oid = oid FROM amends.identity, pg_database WHERE datname = current_database()`)
+			harness.Expect(t, db, true, `SELECT database_oid = oid FROM amends.identity, pg_database WHERE datname = current_database()`)
 		}
 	})
 }
 
 // otherSender returns a database that was moved from another server, with the same OID.
 func (s *site) otherSender() *sql.DB {
-	db, _ := rig.Database(s.t)
-	rig.Exec(s.t, db, `UPDATE amends.identity SET system_identifier = 1, database_oid = oid FROM pg_database WHERE datname = current_database()`)
+	db, _ := harness.Database(s.t)
+	harness.Exec(s.t, db, `UPDATE amends.identity SET system_identifier = 1, database_oid = oid FROM pg_database WHERE datname = current_database()`)
 	if id, err := identitysql.ViewIdentity(s.t.Context(), pg.New(db, pg.Options{})); err != nil || !id.Moved {
 		s.t.Fatalf("another system identifier gives %+v, %v", id, err)
 	}
@@ -146,7 +146,7 @@ func TestAMovedDatabaseDoesNotTakeAnOutageForSilence(t *testing.T) {
 	testenv.Eventually(t, "the time to listen has passed", func() bool {
 		return strings.Count(copied.logged(), "cannot listen for its original; retrying") > 1
 	})
-	rig.Must(t, s.Redis.Start())
+	harness.Must(t, s.Redis.Start())
 	copied.await(identity.ErrCopy)
 }
 
@@ -160,15 +160,15 @@ func TestACopyWithItsOwnIdentityDoesNotSendWhatItInherited(t *testing.T) {
 		s.Drained()
 		copied := s.sender(db).await(identity.ErrCopy)
 
-		rig.Must(t, pg.New(db, pg.Options{}).InTx(t.Context(), func(tx *pg.Tx) error {
+		harness.Must(t, pg.New(db, pg.Options{}).InTx(t.Context(), func(tx *pg.Tx) error {
 			_, err := identitysql.RenewIdentity(t.Context(), tx, uuid.New())
 			return err
 		}))
 		testenv.Eventually(t, "the copy is ready", func() bool { return copied.ready() == nil })
 		s.send(db, 2)
-		rig.Await(t, db, 3, `SELECT count(*) FROM amends.outbox`)
-		rig.Expect(t, db, 3, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE 'inherited%'`)
-		rig.Expect(t, s.Receiver, 6, countSales)
+		harness.Await(t, db, 3, `SELECT count(*) FROM amends.outbox`)
+		harness.Expect(t, db, 3, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE 'inherited%'`)
+		harness.Expect(t, s.Receiver, 6, countSales)
 	})
 }
 
@@ -178,10 +178,10 @@ func TestACopyWithNoStoredValuesIsADuplicateAndNeitherYields(t *testing.T) {
 	db := s.restore(s.SenderURL) // Nothing has run on it yet.
 	first, second := s.sender(s.Sender).await(nil), s.sender(db).await(nil)
 	for db, p := range map[*sql.DB]*process{s.Sender: first, db: second} {
-		rig.Await(t, db, true, `SELECT duplicate_time IS NOT NULL FROM amends.identity`)
+		harness.Await(t, db, true, `SELECT duplicate_time IS NOT NULL FROM amends.identity`)
 		p.awaitLog("two live databases have one identity")
-		rig.Expect(t, db, false, isCopy)
-		rig.Must(t, p.ready())
+		harness.Expect(t, db, false, isCopy)
+		harness.Must(t, p.ready())
 	}
 }
 
@@ -189,13 +189,13 @@ func TestAnUpgradedDatabaseStartsAtOnceAndItsDumpsAreCopies(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, message.PubSub)
 	db, url := testenv.Database(t)
-	rig.Exec(t, db, `CREATE SCHEMA amends`)
+	harness.Exec(t, db, `CREATE SCHEMA amends`)
 	firstRelease, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS("../../sql/schema"), goose.WithTableName("amends.engine_migrations"))
-	rig.Must(t, err)
+	harness.Must(t, err)
 	_, err = firstRelease.UpTo(t.Context(), 4)
-	rig.Must(t, err)
-	rig.Exec(t, db, `INSERT INTO amends.consumers (name, send_channel, reply_channel) VALUES ('shop', 'frames', 'replies')`)
-	rig.Must(t, schema.Migrate(t.Context(), db))
+	harness.Must(t, err)
+	harness.Exec(t, db, `INSERT INTO amends.consumers (name, send_channel, reply_channel) VALUES ('shop', 'frames', 'replies')`)
+	harness.Must(t, schema.Migrate(t.Context(), db))
 	copied := s.restore(url) // Before any process of this release has run.
 
 	original := s.sender(db).await(nil)
@@ -230,7 +230,7 @@ func TestCopiesAreFoundUnderEitherDocumentedACL(t *testing.T) {
 				movedDB := s.restore(s.SenderURL)
 				s.send(movedDB, 1)
 				s.sender(movedDB).await(nil)
-				rig.Await(t, s.Receiver, 2, countSales)
+				harness.Await(t, s.Receiver, 2, countSales)
 			})
 		})
 	}
@@ -239,9 +239,9 @@ func TestCopiesAreFoundUnderEitherDocumentedACL(t *testing.T) {
 func (s *site) useACL(rules string) {
 	admin := redis.NewClient(&redis.Options{Addr: s.Redis.Addr()})
 	defer admin.Close()
-	rig.Must(s.t, admin.ACLSetUser(s.t.Context(), "amends", strings.Fields("on >secret resetchannels "+rules)...).Err())
+	harness.Must(s.t, admin.ACLSetUser(s.t.Context(), "amends", strings.Fields("on >secret resetchannels "+rules)...).Err())
 	transport, err := redispub.Open("redis://amends:secret@"+s.Redis.Addr(), redispub.Namespace("prod"))
-	rig.Must(s.t, err)
+	harness.Must(s.t, err)
 	s.t.Cleanup(func() { _ = transport.Close() })
 	s.transport = transport
 }
@@ -254,25 +254,25 @@ func TestAnOrdinaryRoleFindsACopyWithOrWithoutTheSystemIdentifier(t *testing.T) 
 	for i, revoke := range []string{``, `REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC`} {
 		role := fmt.Sprint("service", i)
 		address, err := pg.CreateDatabase(t.Context(), role)
-		rig.Must(t, err)
+		harness.Must(t, err)
 		admin := open(t, address)
 		s.restoreInto(admin, address, s.SenderURL)
 		// The two servers may have drawn the same OID.
-		rig.Exec(t, admin, `UPDATE amends.identity SET database_oid = 1`)
-		rig.Exec(t, admin, `CREATE ROLE `+role+` LOGIN PASSWORD 'secret'; GRANT USAGE ON SCHEMA amends TO `+role+`;
+		harness.Exec(t, admin, `UPDATE amends.identity SET database_oid = 1`)
+		harness.Exec(t, admin, `CREATE ROLE `+role+` LOGIN PASSWORD 'secret'; GRANT USAGE ON SCHEMA amends TO `+role+`;
 			GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA amends TO `+role+`;`+revoke)
 		u, err := url.Parse(address)
-		rig.Must(t, err)
+		harness.Must(t, err)
 		u.User = url.UserPassword(role, "secret")
 		db := open(t, u.String())
-		rig.Expect(t, db, revoke == "", `SELECT amends.system_identifier() IS NOT NULL`)
+		harness.Expect(t, db, revoke == "", `SELECT amends.system_identifier() IS NOT NULL`)
 		s.sender(db).await(identity.ErrCopy)
 	}
 }
 
 func open(t *testing.T, url string) *sql.DB {
 	db, err := sql.Open("postgres", url)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }

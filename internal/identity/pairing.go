@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/report"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -32,7 +32,7 @@ type Pairing struct {
 	db       *pg.DB
 	consumer string
 	log      *slog.Logger
-	repeats  *report.Repeats
+	repeats  *logutil.Repeats
 
 	greeted atomic.Bool
 
@@ -44,7 +44,7 @@ type Pairing struct {
 
 // NewPairing returns the Pairing of a consumer.
 func NewPairing(db *pg.DB, consumer string, log *slog.Logger) *Pairing {
-	return &Pairing{db: db, consumer: consumer, log: log, repeats: report.NewRepeats(log)}
+	return &Pairing{db: db, consumer: consumer, log: log, repeats: logutil.NewRepeats(log)}
 }
 
 // Address names the recipient of a frame, or asks for pairing if there is none.

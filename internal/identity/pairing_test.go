@@ -9,11 +9,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestOfTwoDatabasesAtFirstContactOnlyOneAppliesAnything(t *testing.T) {
@@ -34,11 +34,11 @@ func testFirstContact(t *testing.T, prepare func(*site)) {
 		s.Resend() // On a stream, the loser can take a read with it as it leaves the group.
 		s.Drained()
 
-		if rig.Value[string](t, s.Sender, pairedWith) != identityOf(t, winner).String() {
+		if harness.Value[string](t, s.Sender, pairedWith) != identityOf(t, winner).String() {
 			winner, loser = loser, winner
 		}
-		rig.Expect(t, winner, 40, countSales)
-		rig.Expect(t, loser, 0, countInbox)
+		harness.Expect(t, winner, 40, countSales)
+		harness.Expect(t, loser, 0, countInbox)
 	})
 }
 
@@ -46,8 +46,8 @@ func TestPairingByFramesNeedsNoResendAndCostsNoAttempt(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s *site) {
 		s.useACL(ownChannels)
 		s.trade()
-		rig.Expect(t, s.Sender, identityOf(t, s.Receiver).String(), pairedWith)
-		rig.Expect(t, s.Receiver, 1, `SELECT attempt FROM sales`)
+		harness.Expect(t, s.Sender, identityOf(t, s.Receiver).String(), pairedWith)
+		harness.Expect(t, s.Receiver, 1, `SELECT attempt FROM sales`)
 	})
 }
 
@@ -59,19 +59,19 @@ func TestAnotherDatabaseGivesNoVerdictEvenOnARevoke(t *testing.T) {
 		other := s.consumer(db).await(nil)
 		s.send(s.Sender, 5)
 		s.send(s.Sender, 5, outbox.Deadline(time.Now().Add(-time.Hour)))
-		s.Net.Await(t, 1, func(p rig.Packet) bool { return p.Revoked })
+		s.Net.Await(t, 1, func(p harness.Packet) bool { return p.Revoked })
 
 		other.awaitLog("their sender is paired with another database")
 		sender.awaitLog("another database answers as a consumer")
-		rig.Await(t, db, identityOf(t, s.Receiver), `SELECT refused_recipient FROM amends.identity`)
-		rig.Await(t, s.Sender, identityOf(t, db), `SELECT other_identity FROM amends.consumers`)
+		harness.Await(t, db, identityOf(t, s.Receiver), `SELECT refused_recipient FROM amends.identity`)
+		harness.Await(t, s.Sender, identityOf(t, db), `SELECT other_identity FROM amends.consumers`)
 
 		s.consumer(s.Receiver)
 		s.Resend()
 		s.Drained()
-		rig.Expect(t, s.Receiver, 6, countSales)
-		rig.Expect(t, s.Receiver, 11, countInbox)
-		rig.Expect(t, db, 0, countInbox)
+		harness.Expect(t, s.Receiver, 6, countSales)
+		harness.Expect(t, s.Receiver, 11, countInbox)
+		harness.Expect(t, db, 0, countInbox)
 	})
 }
 
@@ -86,23 +86,23 @@ func TestAnotherDatabaseStopsTakingAStreamsFrames(t *testing.T) {
 		s.send(s.Sender, 1)
 		s.Drained()
 	}
-	rig.Await(t, db, true, `SELECT refused_time IS NOT NULL FROM amends.identity`)
-	rig.Expect(t, s.Receiver, 21, countSales)
-	rig.Expect(t, db, 0, countInbox)
+	harness.Await(t, db, true, `SELECT refused_time IS NOT NULL FROM amends.identity`)
+	harness.Expect(t, s.Receiver, 21, countSales)
+	harness.Expect(t, db, 0, countInbox)
 }
 
 // answerAll is a consumer in another language. Its replies have the extra fields.
 func (s *site) answerAll(extra func() string) {
-	frames := message.Channel{Name: wire.SendChannel(rig.Consumer), Mode: s.mode, Group: rig.Consumer}
-	replies := message.Channel{Name: wire.ReplyChannel(rig.Consumer), Mode: s.mode}
+	frames := message.Channel{Name: wire.SendChannel(harness.Consumer), Mode: s.mode, Group: harness.Consumer}
+	replies := message.Channel{Name: wire.ReplyChannel(harness.Consumer), Mode: s.mode}
 	ready := make(chan struct{})
-	rig.Start(s.t, runFunc(func(ctx context.Context) error {
+	harness.Start(s.t, runFunc(func(ctx context.Context) error {
 		return s.Net.Subscribe(ctx, frames, message.Listener{Ready: func() { close(ready) }, Frame: func(frame []byte) {
 			var f struct{ ID, Source string }
 			if err := json.Unmarshal(frame, &f); err != nil {
 				s.t.Errorf("the consumer is sent %s: %v", frame, err)
 			}
-			reply := fmt.Appendf(nil, `{"id":%q,"source":%q,"consumer":%q,"attempt":1,"verdict":"applied"%s}`, f.ID, f.Source, rig.Consumer, extra())
+			reply := fmt.Appendf(nil, `{"id":%q,"source":%q,"consumer":%q,"attempt":1,"verdict":"applied"%s}`, f.ID, f.Source, harness.Consumer, extra())
 			_ = s.Net.Publish(ctx, replies, [][]byte{reply}) // It fails only as the test ends.
 		}})
 	}))
@@ -115,12 +115,12 @@ func TestAConsumerWithNoIdentityIsServedPairedOrNot(t *testing.T) {
 		s.sender(s.Sender).await(nil)
 		s.send(s.Sender, 10)
 		s.Drained()
-		rig.Expect(t, s.Sender, "", pairedWith)
-		if frames := s.Net.Seen(rig.IsFrame); len(frames) != 10 {
+		harness.Expect(t, s.Sender, "", pairedWith)
+		if frames := s.Net.Seen(harness.IsFrame); len(frames) != 10 {
 			t.Errorf("10 messages took %d frames", len(frames))
 		}
 
-		rig.Exec(t, s.Sender, `UPDATE amends.consumers SET paired_with = gen_random_uuid()`)
+		harness.Exec(t, s.Sender, `UPDATE amends.consumers SET paired_with = gen_random_uuid()`)
 		s.send(s.Sender, 10)
 		s.Drained()
 	})
@@ -134,27 +134,27 @@ func TestAVerdictFromAnotherIdentityIsIgnored(t *testing.T) {
 	other := uuid.New()
 	s.answerAll(func() string { return fmt.Sprintf(`,"responder":%q`, other.URN()) })
 	s.send(s.Sender, 1)
-	rig.Await(t, s.Sender, other, `SELECT other_identity FROM amends.consumers`)
+	harness.Await(t, s.Sender, other, `SELECT other_identity FROM amends.consumers`)
 
 	s.consumer(s.Receiver)
 	s.Resend()
 	s.Drained()
-	rig.Expect(t, s.Receiver, 2, countSales)
+	harness.Expect(t, s.Receiver, 2, countSales)
 }
 
 func TestAFrameWithNoIdentityIsApplied(t *testing.T) {
 	inBothModes(t, func(t *testing.T, s *site) {
 		s.consumer(s.Receiver).await(nil)
 		frame := fmt.Appendf(nil, `{"specversion":"1.0","id":%q,"source":%q,"consumer":%q,"sequence":"1","attempt":1,
-			"type":"Sale","time":"2030-01-01T00:00:00Z","data":1}`, uuid.New(), uuid.New().URN(), rig.Consumer)
-		rig.Must(t, s.Net.Publish(t.Context(), message.Channel{Name: wire.SendChannel(rig.Consumer), Mode: s.mode}, [][]byte{frame}))
+			"type":"Sale","time":"2030-01-01T00:00:00Z","data":1}`, uuid.New(), uuid.New().URN(), harness.Consumer)
+		harness.Must(t, s.Net.Publish(t.Context(), message.Channel{Name: wire.SendChannel(harness.Consumer), Mode: s.mode}, [][]byte{frame}))
 
 		var reply struct{ Responder string }
-		rig.Must(t, json.Unmarshal(s.Net.Await(t, 1, rig.IsReply)[0].Bytes, &reply))
+		harness.Must(t, json.Unmarshal(s.Net.Await(t, 1, harness.IsReply)[0].Bytes, &reply))
 		if want := identityOf(t, s.Receiver).URN(); reply.Responder != want {
 			t.Errorf("the reply states %q, want %q", reply.Responder, want)
 		}
-		rig.Expect(t, s.Receiver, 1, countSales)
+		harness.Expect(t, s.Receiver, 1, countSales)
 	})
 }
 
@@ -164,9 +164,9 @@ func TestFlushPairsByItself(t *testing.T) {
 		// A stalled machine can miss the answer, and then the next Flush pairs.
 		testenv.Eventually(t, "a Flush pairs", func() bool {
 			s.send(s.Sender, 3)
-			rig.Must(t, s.Outbox().Flush(t.Context()))
-			return rig.Value[string](t, s.Sender, pairedWith) != ""
+			harness.Must(t, s.Outbox().Flush(t.Context()))
+			return harness.Value[string](t, s.Sender, pairedWith) != ""
 		})
-		rig.Await(t, s.Receiver, rig.Value[int](t, s.Sender, `SELECT count(*) FROM amends.outbox`), countSales)
+		harness.Await(t, s.Receiver, harness.Value[int](t, s.Sender, `SELECT count(*) FROM amends.outbox`), countSales)
 	})
 }

@@ -18,10 +18,10 @@ import (
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -38,7 +38,7 @@ const (
 // A site is a sender and a consumer. No resend job runs unless a test starts it, so
 // a frame that the wrong database takes is missed.
 type site struct {
-	*rig.Rig
+	*harness.Harness
 	t    *testing.T
 	mode message.Mode
 	// transport is that of the processes which start from now on.
@@ -47,9 +47,9 @@ type site struct {
 
 func newSite(t *testing.T, mode message.Mode) *site {
 	t.Helper()
-	s := &site{Rig: rig.New(t, outbox.Consumer{Mode: mode, ResendAfter: 5 * time.Second}), t: t, mode: mode}
+	s := &site{Harness: harness.New(t, outbox.Consumer{Mode: mode, ResendAfter: 5 * time.Second}), t: t, mode: mode}
 	s.transport = s.Net
-	rig.Exec(t, s.Receiver, `CREATE TABLE sales (n integer, attempt integer)`)
+	harness.Exec(t, s.Receiver, `CREATE TABLE sales (n integer, attempt integer)`)
 	return s
 }
 
@@ -65,8 +65,8 @@ func inBothModes(t *testing.T, test func(*testing.T, *site)) {
 
 // otherConsumer returns a second database for the consumer.
 func (s *site) otherConsumer() *sql.DB {
-	db, _ := rig.Database(s.t)
-	rig.Exec(s.t, db, `CREATE TABLE sales (n integer, attempt integer)`)
+	db, _ := harness.Database(s.t)
+	harness.Exec(s.t, db, `CREATE TABLE sales (n integer, attempt integer)`)
 	return db
 }
 
@@ -81,9 +81,9 @@ func (s *site) restore(url string) *sql.DB {
 // restoreInto fills db, which target opens, from a dump of the database at url.
 func (s *site) restoreInto(db *sql.DB, target, url string) {
 	s.t.Helper()
-	bin := rig.Value[string](s.t, db, `SELECT setting FROM pg_config WHERE name = 'BINDIR'`)
+	bin := harness.Value[string](s.t, db, `SELECT setting FROM pg_config WHERE name = 'BINDIR'`)
 	dump := filepath.Join(s.t.TempDir(), "dump")
-	rig.Exec(s.t, db, `DROP SCHEMA public`)
+	harness.Exec(s.t, db, `DROP SCHEMA public`)
 	for _, args := range [][]string{
 		{"pg_dump", "--format=custom", "--schema=amends", "--schema=public", "--file", dump, url},
 		{"pg_restore", "--dbname", target, dump},
@@ -138,32 +138,32 @@ func (p *process) await(want error) *process {
 	return p
 }
 
-// runFunc has no Ready method, so that rig.Start does not wait.
+// runFunc has no Ready method, so that harness.Start does not wait.
 type runFunc func(context.Context) error
 
 func (run runFunc) Run(ctx context.Context) error { return run(ctx) }
 
 func (s *site) consumer(db *sql.DB) *process {
 	p := &process{t: s.t}
-	in := inbox.New(db, s.transport, inbox.Config{Consumer: rig.Consumer, Mode: s.mode, Logger: p.logger()})
-	rig.Must(s.t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[int]) (message.None, error) {
+	in := inbox.New(db, s.transport, inbox.Config{Consumer: harness.Consumer, Mode: s.mode, Logger: p.logger()})
+	harness.Must(s.t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[int]) (message.None, error) {
 		_, err := tx.ExecContext(ctx, `INSERT INTO sales VALUES ($1, $2)`, m.Payload, m.Attempt)
 		return nil, err
 	}))
-	p.ready, p.stop = in.Ready, rig.Start(s.t, runFunc(in.Run))
+	p.ready, p.stop = in.Ready, harness.Start(s.t, runFunc(in.Run))
 	return p
 }
 
 func (s *site) outbox(db *sql.DB, log *slog.Logger) *outbox.Outbox {
 	out := outbox.New(db, s.transport, outbox.Config{Logger: log})
-	rig.Must(s.t, outbox.OnRejected(out, sale, func(context.Context, message.Tx, outbox.Rejected[int]) error { return nil }))
+	harness.Must(s.t, outbox.OnRejected(out, sale, func(context.Context, message.Tx, outbox.Rejected[int]) error { return nil }))
 	return out
 }
 
 func (s *site) sender(db *sql.DB) *process {
 	p := &process{t: s.t}
 	out := s.outbox(db, p.logger())
-	p.ready, p.stop = out.Ready, rig.Start(s.t, runFunc(out.Run))
+	p.ready, p.stop = out.Ready, harness.Start(s.t, runFunc(out.Run))
 	return p
 }
 
@@ -171,9 +171,9 @@ func (s *site) sender(db *sql.DB) *process {
 func (s *site) send(db *sql.DB, n int, options ...outbox.Option) {
 	s.t.Helper()
 	out := s.outbox(db, testenv.Logger(s.t))
-	rig.InTx(s.t, db, func(tx *sql.Tx) (err error) {
+	harness.InTx(s.t, db, func(tx *sql.Tx) (err error) {
 		for i := 0; i < n && err == nil; i++ {
-			_, err = out.Send(s.t.Context(), tx, rig.Consumer, sale.New(i), options...)
+			_, err = out.Send(s.t.Context(), tx, harness.Consumer, sale.New(i), options...)
 		}
 		return err
 	})
@@ -190,5 +190,5 @@ func (s *site) trade() (sender, consumer *process) {
 
 func identityOf(t *testing.T, db *sql.DB) uuid.UUID {
 	t.Helper()
-	return rig.Value[uuid.UUID](t, db, `SELECT source FROM amends.identity`)
+	return harness.Value[uuid.UUID](t, db, `SELECT source FROM amends.identity`)
 }

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/amends/amends/internal/report"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/message"
 )
 
@@ -77,7 +77,7 @@ func Backoff(first, limit time.Duration, failures int) time.Duration {
 }
 
 // Listen keeps a subscription up until ctx ends, and tells outage how it is.
-func Listen(ctx context.Context, t message.Transport, ch message.Channel, outage *report.Outage, l message.Listener) {
+func Listen(ctx context.Context, t message.Transport, ch message.Channel, outage *logutil.Outage, l message.Listener) {
 	l.Refused = outage.Refused
 	ready := l.Ready
 	l.Ready = func() {

@@ -7,8 +7,8 @@ import (
 	"testing/fstest"
 
 	"github.com/amends/amends/internal/migrate"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -45,7 +45,7 @@ func TestAnUnknownMigrationIsRefusedUnlessItAdmitsThisRelease(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			db, _ := testenv.Database(t)
-			rig.Must(t, release(append([]string{silent, silent}, c.later...)...).Up(t.Context(), db))
+			harness.Must(t, release(append([]string{silent, silent}, c.later...)...).Up(t.Context(), db))
 			if err := ours.Check(t.Context(), db); !errors.Is(err, c.want) {
 				t.Errorf("Check: got %v, want %v", err, c.want)
 			}
@@ -64,7 +64,7 @@ func TestADatabaseIsTooOldUntilItHasEveryMigration(t *testing.T) {
 		if err := ours.Check(t.Context(), db); !errors.Is(err, migrate.ErrTooOld) {
 			t.Errorf("got %v, want %v", err, migrate.ErrTooOld)
 		}
-		rig.Must(t, next.Up(t.Context(), db))
+		harness.Must(t, next.Up(t.Context(), db))
 	}
-	rig.Must(t, ours.Check(t.Context(), db))
+	harness.Must(t, ours.Check(t.Context(), db))
 }

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 type (
@@ -24,7 +24,7 @@ func (s shop) wholesaler(judge func(context.Context, message.Tx, orders) (outcom
 	s.t.Helper()
 	var largest atomic.Int64
 	in := s.Inbox()
-	rig.Must(s.t, inbox.HandleBatch(in, sale, func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
+	harness.Must(s.t, inbox.HandleBatch(in, sale, func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
 		largest.Store(max(largest.Load(), int64(len(batch))))
 		for _, m := range batch {
 			if err := recordSale(ctx, tx, m); err != nil {
@@ -33,7 +33,7 @@ func (s shop) wholesaler(judge func(context.Context, message.Tx, orders) (outcom
 		}
 		return judge(ctx, tx, batch)
 	}, inbox.Concurrency(1)))
-	rig.Start(s.t, in)
+	harness.Start(s.t, in)
 	return &largest
 }
 
@@ -63,12 +63,12 @@ func TestABatchKeepsOnlyTheWritesOfWhatItApplies(t *testing.T) {
 
 	s.SendMany(s.sender(), 100, numbered)
 
-	rig.Await(t, s.Sender, "41 dead,52 dead,63 dead,74 dead",
+	harness.Await(t, s.Sender, "41 dead,52 dead,63 dead,74 dead",
 		`SELECT string_agg(payload ->> 'N' || ' ' || state, ',' ORDER BY id) FROM amends.outbox`)
-	rig.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
+	harness.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
 	s.books(86, 10)
-	rig.Expect(t, s.Sender, 86, `SELECT count(*) FROM amends.history WHERE result::text = payload::text AND failures = 0`)
-	rig.Expect(t, s.Sender, true, `SELECT bool_and(reason LIKE $1 AND octet_length(reason) <= 4096) FROM restocks`, "\uFFFD\uFFFDé%é…")
+	harness.Expect(t, s.Sender, 86, `SELECT count(*) FROM amends.history WHERE result::text = payload::text AND failures = 0`)
+	harness.Expect(t, s.Sender, true, `SELECT bool_and(reason LIKE $1 AND octet_length(reason) <= 4096) FROM restocks`, "\uFFFD\uFFFDé%é…")
 	if largest.Load() < 2 {
 		t.Error("no two messages shared a batch")
 	}
@@ -101,8 +101,8 @@ func TestARejectionThatRestsOnANeighbourWhichThenFailsIsNotKept(t *testing.T) {
 	rounds := 0
 	for ; !rivalled.Load() && rounds < 20; rounds++ {
 		s.SendMany(out, 20, func(i int) message.Message { return sale.New(order{N: i, Note: map[int]string{10: "greedy"}[i]}) })
-		rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
-		rig.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
+		harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+		harness.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
 	}
 
 	s.books(19*rounds, 0)

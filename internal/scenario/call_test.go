@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 var charge = message.Define[int, string]("Charge")
@@ -23,15 +23,15 @@ func (s shop) cashier(call func(context.Context, inbox.Message[int]) (string, er
 	s.t.Helper()
 	in := s.Inbox()
 	handleSales(s.t, in, nil)
-	rig.Must(s.t, inbox.HandleCall(in, charge, call, options...))
-	return rig.Start(s.t, in)
+	harness.Must(s.t, inbox.HandleCall(in, charge, call, options...))
+	return harness.Start(s.t, in)
 }
 
 func (s shop) payer() *outbox.Outbox {
 	s.t.Helper()
 	out := s.Outbox()
-	rig.Must(s.t, outbox.OnRejected(out, charge, func(context.Context, message.Tx, outbox.Rejected[int]) error { return nil }))
-	rig.Start(s.t, out)
+	harness.Must(s.t, outbox.OnRejected(out, charge, func(context.Context, message.Tx, outbox.Rejected[int]) error { return nil }))
+	harness.Start(s.t, out)
 	return out
 }
 
@@ -49,15 +49,15 @@ func TestASlowCallHoldsNoTransactionNorOtherTypeAndOnlyAnUnbegunOneIsRevoked(t *
 	g.await(t, 1)
 	queued := s.Send(out, charge.New(2))
 	s.Net.Await(t, 1, framesOf(queued))
-	rig.Await(t, s.Receiver, 0, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`)
+	harness.Await(t, s.Receiver, 0, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`)
 
 	s.revoke(out, begun, queued)
 	s.Send(out, numbered(3))
-	rig.Await(t, s.Sender, `2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
+	harness.Await(t, s.Sender, `2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
 	g.open()
 
 	s.Drained()
-	rig.Expect(t, s.Sender, `1 applied "paid",2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
+	harness.Expect(t, s.Sender, `1 applied "paid",2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
 	if calls := len(g.reached); calls != 1 {
 		t.Errorf("there were %d calls", calls)
 	}
@@ -77,7 +77,7 @@ func TestARevokeOfACallThatTimedOutRunsItToAVerdictUnderTheSameKey(t *testing.T)
 	}, inbox.Timeout(3*time.Second), inbox.Concurrency(1))
 	out := s.payer()
 	id := s.Send(out, charge.New(1))
-	rig.Await(t, s.Sender, true, `SELECT state = 'dead' AND error LIKE '%timed out%' FROM amends.outbox`)
+	harness.Await(t, s.Sender, true, `SELECT state = 'dead' AND error LIKE '%timed out%' FROM amends.outbox`)
 
 	s.revoke(out, id)
 	s.Drained()
@@ -90,7 +90,7 @@ func TestARevokeOfACallThatTimedOutRunsItToAVerdictUnderTheSameKey(t *testing.T)
 	})
 	s.Send(out, charge.New(2))
 
-	rig.Await(t, s.Sender, `1 applied "paid",2 rejected declined`, verdicts)
+	harness.Await(t, s.Sender, `1 applied "paid",2 rejected declined`, verdicts)
 	stop()
 	if len(keys) < 2 || slices.Min(keys) != slices.Max(keys) || keys[0] == other {
 		t.Errorf("the keys are %s, and for another message %s", keys, other)
@@ -108,20 +108,20 @@ func TestACallIsTakenOverOnceACrashedReplicasLeaseEnds(t *testing.T) {
 		})
 	}
 	id := s.Send(s.Outbox(), charge.New(1))
-	rig.Exec(t, s.Receiver, `
+	harness.Exec(t, s.Receiver, `
 		INSERT INTO amends.inbox (message_id, source, consumer, type, message_time, lease_time)
 		VALUES ($1, $2, 'shop', 'Charge', now(), now() + interval '1 hour')`,
-		id, rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`))
+		id, harness.Value[string](t, s.Sender, `SELECT source FROM amends.identity`))
 	s.Resend()
 	s.revoke(s.payer(), id)
-	s.Net.Await(t, 3, rig.IsFrame)
-	if replies := s.Net.Seen(rig.IsReply); len(replies) > 0 || calls.Load() > 0 {
+	s.Net.Await(t, 3, harness.IsFrame)
+	if replies := s.Net.Seen(harness.IsReply); len(replies) > 0 || calls.Load() > 0 {
 		t.Fatalf("under the lease there were %d calls and the replies %v", calls.Load(), replies)
 	}
 
-	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET lease_time = now()`)
+	harness.Exec(t, s.Receiver, `UPDATE amends.inbox SET lease_time = now()`)
 
-	rig.Await(t, s.Sender, `1 applied "paid"`, verdicts)
+	harness.Await(t, s.Sender, `1 applied "paid"`, verdicts)
 	if calls.Load() != 1 {
 		t.Errorf("there were %d calls", calls.Load())
 	}
@@ -145,21 +145,21 @@ func TestAPayloadWhoseDecodingPanicsFailsAloneInEveryFormOfHandler(t *testing.T)
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	named := message.Define[brittle, message.None]
 	in := s.Inbox()
-	rig.Must(t, errors.Join(
+	harness.Must(t, errors.Join(
 		inbox.Handle(in, named("one"), func(context.Context, message.Tx, inbox.Message[brittle]) (message.None, error) { return nil, nil }),
 		inbox.HandleCall(in, named("call"), func(context.Context, inbox.Message[brittle]) (message.None, error) { return nil, nil }),
 		inbox.HandleBatch(in, named("batch"), func(context.Context, message.Tx, []inbox.Message[brittle]) ([]inbox.Outcome[message.None], error) {
 			return nil, nil
 		}),
 	))
-	rig.Start(t, in)
+	harness.Start(t, in)
 
 	s.SendMany(s.sender(), 30, func(i int) message.Message {
 		return message.Message{Type: []string{"one", "call", "batch"}[i%3], Payload: map[int]string{5: "panic", 6: "reject"}[i/3]}
 	})
 
-	rig.Await(t, s.Sender, "6 dead", `SELECT count(*) || ' ' || string_agg(DISTINCT state, ' ') FROM amends.outbox`)
-	rig.Expect(t, s.Sender, 3, `SELECT count(*) FROM amends.outbox WHERE error LIKE '%panicked: boom'`)
+	harness.Await(t, s.Sender, "6 dead", `SELECT count(*) || ' ' || string_agg(DISTINCT state, ' ') FROM amends.outbox`)
+	harness.Expect(t, s.Sender, 3, `SELECT count(*) FROM amends.outbox WHERE error LIKE '%panicked: boom'`)
 	// No call is marked as begun, so all six can still be revoked.
-	rig.Expect(t, s.Receiver, 24, `SELECT count(*) FROM amends.inbox`)
+	harness.Expect(t, s.Receiver, 24, `SELECT count(*) FROM amends.inbox`)
 }

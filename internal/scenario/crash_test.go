@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
+	"github.com/amends/amends/test/harness"
 )
 
 // The test binary is also the consumer that a message kills, when it is started
@@ -47,7 +47,7 @@ func runCrashingConsumer(form, databaseURL, redisURL string) error {
 			os.Exit(killedStatus)
 		}
 	}
-	in := inbox.New(db, transport, inbox.Config{Consumer: rig.Consumer})
+	in := inbox.New(db, transport, inbox.Config{Consumer: harness.Consumer})
 	switch form {
 	case "Handle":
 		err = inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (*receipt, error) {
@@ -122,9 +122,9 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 				return sale.New(order{N: i, Note: map[int]string{20: "fatal"}[i]})
 			})[20]
 
-			rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
-			rig.Expect(t, s.Sender, true, `SELECT error LIKE '%killed its process 3 times%' FROM amends.outbox WHERE message_id = $1`, bad)
-			rig.Expect(t, s.Sender, "40 0", `SELECT count(*) || ' ' || sum(failures) FROM amends.history WHERE verdict = 'applied'`)
+			harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+			harness.Expect(t, s.Sender, true, `SELECT error LIKE '%killed its process 3 times%' FROM amends.outbox WHERE message_id = $1`, bad)
+			harness.Expect(t, s.Sender, "40 0", `SELECT count(*) || ' ' || sum(failures) FROM amends.history WHERE verdict = 'applied'`)
 			if n := deaths.Load(); n < 3 || n > 10 {
 				t.Errorf("the consumer died %d times", n)
 			}
@@ -143,16 +143,16 @@ func TestAMessageThatWasBlamedForACrashRunsAgainWhenItIsRetried(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	id := s.Send(s.Outbox(), numbered(1))
-	rig.Exec(t, s.Sender, `UPDATE amends.outbox SET attempt = 4`)
-	work := "message " + id.String() + " of type Sale from " + rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`) + " to shop"
-	rig.Exec(t, s.Receiver, `
+	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET attempt = 4`)
+	work := "message " + id.String() + " of type Sale from " + harness.Value[string](t, s.Sender, `SELECT source FROM amends.identity`) + " to shop"
+	harness.Exec(t, s.Receiver, `
 		INSERT INTO amends.run_marks (work, process, alone, deaths, reported_try) VALUES ($1, gen_random_uuid(), true, 2, 4)`, work)
 	s.seller(nil)
 	s.sender()
-	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+	harness.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
 
-	rig.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'pending', due_time = now()`)
+	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'pending', due_time = now()`)
 
 	s.books(1, 0)
-	rig.Await(t, s.Receiver, 0, `SELECT count(*) FROM amends.run_marks`)
+	harness.Await(t, s.Receiver, 0, `SELECT count(*) FROM amends.run_marks`)
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestAMessageCarriesItsCorrelationIDAndBringsBackItsResult(t *testing.T) {
@@ -26,11 +26,11 @@ func TestAMessageCarriesItsCorrelationIDAndBringsBackItsResult(t *testing.T) {
 		return nil
 	})
 	out := s.Outbox()
-	rig.Must(t, outbox.OnApplied(out, sale, func(ctx context.Context, _ message.Tx, m outbox.Applied[order, *receipt]) error {
+	harness.Must(t, outbox.OnApplied(out, sale, func(ctx context.Context, _ message.Tx, m outbox.Applied[order, *receipt]) error {
 		heard <- message.CorrelationID(ctx) + " " + strings.Repeat("+", m.Result.N)
 		return nil
 	}))
-	rig.Start(t, out)
+	harness.Start(t, out)
 
 	id := s.Send(out, sale.New(order{N: 3, Note: "张伟 <&> \x00"}), outbox.CorrelationID("request-1"))
 
@@ -38,7 +38,7 @@ func TestAMessageCarriesItsCorrelationIDAndBringsBackItsResult(t *testing.T) {
 	if got := <-heard + "|" + <-heard; got != "request-1 张伟 <&> \x00|request-1 +++" {
 		t.Errorf("the handlers heard %q", got)
 	}
-	status, err := out.Lookup(t.Context(), rig.Consumer, id)
+	status, err := out.Lookup(t.Context(), harness.Consumer, id)
 	if err != nil || !status.Settled || status.Verdict != message.Applied || string(status.Result) != `{"N":3}` {
 		t.Errorf("Lookup gives %+v, %v", status, err)
 	}
@@ -49,15 +49,15 @@ func TestARowThatCommitsAfterALaterOneIsStillDelivered(t *testing.T) {
 	s := newShop(t, outbox.Consumer{})
 	s.seller(nil)
 	out := s.sender()
-	slow := rig.Begin(t, s.Sender)
-	_, err := out.Send(t.Context(), slow, rig.Consumer, numbered(1))
-	rig.Must(t, err)
+	slow := harness.Begin(t, s.Sender)
+	_, err := out.Send(t.Context(), slow, harness.Consumer, numbered(1))
+	harness.Must(t, err)
 	s.Send(out, numbered(2))
 	s.books(1, 0)
 	// By now the relay's claims start well after the open row's time.
-	rig.Await(t, s.Sender, true, `SELECT max(settle_time) < now() - interval '600ms' FROM amends.history`)
+	harness.Await(t, s.Sender, true, `SELECT max(settle_time) < now() - interval '600ms' FROM amends.history`)
 
-	rig.Must(t, slow.Commit())
+	harness.Must(t, slow.Commit())
 
 	s.books(2, 0)
 }
@@ -67,13 +67,13 @@ func TestARolledBackSendGoesNowhere(t *testing.T) {
 	s := newShop(t, outbox.Consumer{})
 	s.seller(nil)
 	out := s.sender()
-	tx := rig.Begin(t, s.Sender)
-	id, err := out.Send(t.Context(), tx, rig.Consumer, numbered(1))
-	rig.Must(t, errors.Join(err, tx.Rollback()))
+	tx := harness.Begin(t, s.Sender)
+	id, err := out.Send(t.Context(), tx, harness.Consumer, numbered(1))
+	harness.Must(t, errors.Join(err, tx.Rollback()))
 	s.Send(out, numbered(2))
 
 	s.books(1, 0)
-	if _, err := out.Lookup(t.Context(), rig.Consumer, id); !errors.Is(err, outbox.ErrNotFound) {
+	if _, err := out.Lookup(t.Context(), harness.Consumer, id); !errors.Is(err, outbox.ErrNotFound) {
 		t.Errorf("Lookup gives %v", err)
 	}
 }
@@ -82,7 +82,7 @@ func TestOrdersPlacedBeforeTheConsumerEverStartedAreSold(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	s.SendMany(s.sender(), 50, numbered)
-	s.Net.Await(t, 50, rig.IsFrame)
+	s.Net.Await(t, 50, harness.IsFrame)
 
 	s.seller(nil)
 	s.Resend()
@@ -93,14 +93,14 @@ func TestOrdersPlacedBeforeTheConsumerEverStartedAreSold(t *testing.T) {
 func TestALostReplyIsGivenAgainWithTheSameResult(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.Net.Lose(func(p rig.Packet) bool { return rig.IsReply(p) && p.Attempt == 1 })
+	s.Net.Lose(func(p harness.Packet) bool { return harness.IsReply(p) && p.Attempt == 1 })
 	s.seller(nil)
 	s.Resend()
 
 	s.Send(s.sender(), numbered(7))
 
 	s.books(1, 0)
-	for _, reply := range s.Net.Await(t, 2, rig.IsReply) {
+	for _, reply := range s.Net.Await(t, 2, harness.IsReply) {
 		if reply.Verdict != message.Applied || string(reply.Result) != `{"N":7}` {
 			t.Errorf("a reply is %s", reply.Bytes)
 		}
@@ -122,12 +122,12 @@ func TestTheSecondReplicaAppliesWhatTheFirstRollsBack(t *testing.T) {
 	s.seller(firstFails)
 	s.seller(firstFails)
 	s.Send(s.sender(), numbered(1))
-	rig.Await(t, s.Receiver, 1, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'`)
+	harness.Await(t, s.Receiver, 1, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'`)
 
 	g.open()
 
 	s.books(1, 0)
-	if frames := s.Net.Seen(rig.IsFrame); len(frames) != 1 {
+	if frames := s.Net.Seen(harness.IsFrame); len(frames) != 1 {
 		t.Errorf("it took %d frames", len(frames))
 	}
 }
@@ -144,7 +144,7 @@ func TestMoreSendersDoNotMeanMoreSends(t *testing.T) {
 	s.SendMany(s.Outbox(), 1500, numbered)
 
 	s.books(1500, 0)
-	if frames := s.Net.Seen(rig.IsFrame); len(frames) != 1500 {
+	if frames := s.Net.Seen(harness.IsFrame); len(frames) != 1500 {
 		t.Errorf("1500 messages took %d frames", len(frames))
 	}
 }
@@ -158,7 +158,7 @@ func TestABacklogDrainsAfterRedisRestarts(t *testing.T) {
 	s.Redis.Kill()
 	s.SendMany(out, 500, numbered)
 
-	rig.Must(t, s.Redis.Start())
+	harness.Must(t, s.Redis.Start())
 
 	s.books(500, 0)
 }
@@ -176,17 +176,17 @@ func TestASlowHandlerRunsOnceWhileOthersFlow(t *testing.T) {
 	out := s.sender()
 	s.Resend()
 	slow := s.Send(out, sale.New(order{Note: "slow"}))
-	s.Net.Await(t, 6, func(p rig.Packet) bool { return p.ID == slow })
+	s.Net.Await(t, 6, func(p harness.Packet) bool { return p.ID == slow })
 
 	s.SendMany(out, 100, numbered)
-	rig.Await(t, s.Sender, 100, `SELECT count(*) FROM amends.history`)
+	harness.Await(t, s.Sender, 100, `SELECT count(*) FROM amends.history`)
 	g.open()
 
 	s.books(101, 0)
 	if runs := len(g.reached); runs != 1 {
 		t.Errorf("the slow handler ran %d times", runs)
 	}
-	rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 }
 
 func TestFramesThatArriveWhileHandlersBlockAreKept(t *testing.T) {
@@ -199,7 +199,7 @@ func TestFramesThatArriveWhileHandlersBlockAreKept(t *testing.T) {
 		return nil
 	})
 	s.SendMany(s.sender(), 1000, numbered)
-	s.Net.Await(t, 1000, rig.IsFrame)
+	s.Net.Await(t, 1000, harness.IsFrame)
 	g.await(t, 4)
 
 	g.open()
@@ -214,7 +214,7 @@ func TestGarbageOnEitherChannelHarmsNoMessage(t *testing.T) {
 	out := s.sender()
 	for _, channel := range []string{"amends.shop.send", "amends.shop.success"} {
 		for _, garbage := range []string{"", "17", "null", "{}", "\xff\x00", `{"id":7}`, strings.Repeat("[", 2<<20)} {
-			s.Net.Repeat(t, rig.Packet{Channel: message.Channel{Name: channel}, Bytes: []byte(garbage)})
+			s.Net.Repeat(t, harness.Packet{Channel: message.Channel{Name: channel}, Bytes: []byte(garbage)})
 		}
 	}
 
@@ -226,22 +226,22 @@ func TestGarbageOnEitherChannelHarmsNoMessage(t *testing.T) {
 func TestAReplyForAnotherSourceOrConsumerSettlesNothing(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	s.Net.Lose(rig.IsReply)
+	s.Net.Lose(harness.IsReply)
 	s.seller(nil)
 	out := s.sender()
 	first := s.Send(out, numbered(1))
-	reply := s.Net.Await(t, 1, rig.IsReply)[0]
-	source := rig.Value[string](t, s.Sender, `SELECT source FROM amends.identity`)
+	reply := s.Net.Await(t, 1, harness.IsReply)[0]
+	source := harness.Value[string](t, s.Sender, `SELECT source FROM amends.identity`)
 	for from, to := range map[string]string{source: uuid.NewString(), `"shop"`: `"other"`} {
-		s.Net.Repeat(t, rig.Packet{Channel: reply.Channel, Bytes: []byte(strings.Replace(string(reply.Bytes), from, to, 1))})
+		s.Net.Repeat(t, harness.Packet{Channel: reply.Channel, Bytes: []byte(strings.Replace(string(reply.Bytes), from, to, 1))})
 	}
 
 	// Replies are heard in order, so this one's settling comes after those.
 	s.Net.Lose(nil)
 	s.Send(out, numbered(2))
 
-	rig.Await(t, s.Sender, true, `SELECT count(*) > 0 FROM amends.history`)
-	rig.Expect(t, s.Sender, first.String(), `SELECT message_id FROM amends.outbox`)
+	harness.Await(t, s.Sender, true, `SELECT count(*) > 0 FROM amends.history`)
+	harness.Expect(t, s.Sender, first.String(), `SELECT message_id FROM amends.outbox`)
 }
 
 func TestARefusedSendLeavesTheTransactionUsable(t *testing.T) {
@@ -252,19 +252,19 @@ func TestARefusedSendLeavesTheTransactionUsable(t *testing.T) {
 	long := strings.Repeat("é", 128)
 	refusals := map[string]outbox.Envelope{
 		"undeclared consumer":   {Consumer: "nobody", Message: numbered(1)},
-		"limit is 1048576":      {Consumer: rig.Consumer, Message: sale.New(order{Note: strings.Repeat("x", 1<<20)})},
+		"limit is 1048576":      {Consumer: harness.Consumer, Message: sale.New(order{Note: strings.Repeat("x", 1<<20)})},
 		"consumer: it has 256":  {Consumer: long, Message: numbered(1)},
-		"type: it is empty":     {Consumer: rig.Consumer},
-		"not begin with @":      {Consumer: rig.Consumer, Message: message.Message{Type: "@saga"}},
-		"listener: it is empty": {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.ReplyTo("", "")}},
-		"key: it has 256":       {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Key(long)}},
-		"with no NUL":           {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.CorrelationID("a\x00")}},
-		"from 1 to 9999":        {Consumer: rig.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Deadline(time.Unix(1<<40, 0))}},
-		"unsupported type":      {Consumer: rig.Consumer, Message: message.Message{Type: "T", Payload: t.Name}},
+		"type: it is empty":     {Consumer: harness.Consumer},
+		"not begin with @":      {Consumer: harness.Consumer, Message: message.Message{Type: "@saga"}},
+		"listener: it is empty": {Consumer: harness.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.ReplyTo("", "")}},
+		"key: it has 256":       {Consumer: harness.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Key(long)}},
+		"with no NUL":           {Consumer: harness.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.CorrelationID("a\x00")}},
+		"from 1 to 9999":        {Consumer: harness.Consumer, Message: numbered(1), Options: []outbox.Option{outbox.Deadline(time.Unix(1<<40, 0))}},
+		"unsupported type":      {Consumer: harness.Consumer, Message: message.Message{Type: "T", Payload: t.Name}},
 	}
 
-	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
-		good := outbox.Envelope{Consumer: rig.Consumer, Message: numbered(0)}
+	harness.InTx(t, s.Sender, func(tx *sql.Tx) error {
+		good := outbox.Envelope{Consumer: harness.Consumer, Message: numbered(0)}
 		for want, bad := range refusals {
 			for _, envelopes := range [][]outbox.Envelope{{bad}, {good, bad}} {
 				if _, err := out.SendMany(t.Context(), tx, envelopes); err == nil || !strings.Contains(err.Error(), want) {
@@ -272,7 +272,7 @@ func TestARefusedSendLeavesTheTransactionUsable(t *testing.T) {
 				}
 			}
 		}
-		_, err := out.Send(t.Context(), tx, rig.Consumer, sale.New(order{Note: strings.Repeat("<", 1<<20-17)}))
+		_, err := out.Send(t.Context(), tx, harness.Consumer, sale.New(order{Note: strings.Repeat("<", 1<<20-17)}))
 		return err
 	})
 
@@ -289,11 +289,11 @@ func TestSendWorksInATransactionOfAnotherPool(t *testing.T) {
 		s.books(i+1, 0)
 	}
 	other, err := sql.Open("postgres", s.SenderURL)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	defer other.Close()
 
-	rig.InTx(t, other, func(tx *sql.Tx) error {
-		_, err := out.Send(t.Context(), tx, rig.Consumer, numbered(2))
+	harness.InTx(t, other, func(tx *sql.Tx) error {
+		_, err := out.Send(t.Context(), tx, harness.Consumer, numbered(2))
 		return err
 	})
 
@@ -317,11 +317,11 @@ func TestRegisteringTwiceOrAfterRunFails(t *testing.T) {
 	in := s.Inbox()
 	handleSales(t, in, nil)
 	twiceIn := inbox.Handle(in, sale, handle)
-	rig.Start(t, in)
+	harness.Start(t, in)
 	out := s.Outbox()
-	rig.Must(t, outbox.OnRejected(out, sale, restock))
+	harness.Must(t, outbox.OnRejected(out, sale, restock))
 	twiceOut := outbox.OnRejected(out, sale, restock)
-	rig.Start(t, out)
+	harness.Start(t, out)
 
 	for i, err := range []error{
 		twiceIn, twiceOut, inbox.Handle(in, late, handle), outbox.OnRejected(out, late, restock),

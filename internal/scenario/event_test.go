@@ -9,15 +9,15 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func (s shop) publish(out *outbox.Outbox, m message.Message) (id uuid.UUID) {
 	s.t.Helper()
-	rig.InTx(s.t, s.Sender, func(tx *sql.Tx) (err error) {
+	harness.InTx(s.t, s.Sender, func(tx *sql.Tx) (err error) {
 		id, err = out.Publish(s.t.Context(), tx, m)
 		return err
 	})
@@ -27,16 +27,16 @@ func (s shop) publish(out *outbox.Outbox, m message.Message) (id uuid.UUID) {
 func TestEachConsumerOfAnEventHasItsOwnVerdictThoughTheyShareADatabase(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{Events: []string{sale.Name()}, ReplyChannel: "replies"})
-	rig.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{
+	harness.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{
 		Name: "audit", Events: []string{sale.Name()}, ReplyChannel: "replies", MaxFailures: 1,
 	}))
 	start := func(name string, then afterSale) {
 		in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: name, ReplyChannel: "replies", Logger: testenv.Logger(t)})
 		handleSales(t, in, then)
-		rig.Start(t, in)
+		harness.Start(t, in)
 	}
 	g := newGate(t)
-	start(rig.Consumer, nil)
+	start(harness.Consumer, nil)
 	start("audit", func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
 		if g.pass(); m.Payload.N == 2 {
 			return errors.New("the ledger is closed")
@@ -47,21 +47,21 @@ func TestEachConsumerOfAnEventHasItsOwnVerdictThoughTheyShareADatabase(t *testin
 	const rows = `SELECT string_agg(consumer || ' ' || state, ',') FROM amends.outbox`
 
 	s.publish(out, numbered(1))
-	rig.Await(t, s.Sender, "audit pending", rows)
+	harness.Await(t, s.Sender, "audit pending", rows)
 	g.open()
 	s.Drained()
-	rig.Expect(t, s.Receiver, "1 1", soldInOrder)
+	harness.Expect(t, s.Receiver, "1 1", soldInOrder)
 
 	second := s.publish(out, numbered(2))
-	rig.Await(t, s.Sender, "audit dead", rows)
+	harness.Await(t, s.Sender, "audit dead", rows)
 	s.revoke(out, second)
 	s.Drained()
-	rig.Expect(t, s.Sender, "audit rejected,shop applied",
+	harness.Expect(t, s.Sender, "audit rejected,shop applied",
 		`SELECT string_agg(consumer || ' ' || verdict, ',' ORDER BY consumer) FROM amends.history WHERE message_id = $1`, second)
 
 	unheard := s.publish(out, message.Message{Type: "Rumour"})
-	rig.Expect(t, s.Sender, unheard, `SELECT message_id FROM amends.unrouted WHERE type = 'Rumour'`)
-	rig.Expect(t, s.Sender, 1, `SELECT count(*) FROM amends.unrouted`)
+	harness.Expect(t, s.Sender, unheard, `SELECT message_id FROM amends.unrouted WHERE type = 'Rumour'`)
+	harness.Expect(t, s.Sender, 1, `SELECT count(*) FROM amends.unrouted`)
 }
 
 func TestOneRequestSentAsManyMessagesClaimsItsBusinessKeyOnce(t *testing.T) {
@@ -89,5 +89,5 @@ func TestOneRequestSentAsManyMessagesClaimsItsBusinessKeyOnce(t *testing.T) {
 	s.SendMany(out, 20, numbered)
 
 	s.books(1, 20)
-	rig.Expect(t, s.Receiver, 1, `SELECT count(*) FROM amends.business_keys JOIN sales USING (message_id)`)
+	harness.Expect(t, s.Receiver, 1, `SELECT count(*) FROM amends.business_keys JOIN sales USING (message_id)`)
 }

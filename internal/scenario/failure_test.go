@@ -14,12 +14,12 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/sql/schema"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{MaxFailures: 2})
-			rig.Exec(t, s.Receiver, `CREATE TABLE deferred (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+			harness.Exec(t, s.Receiver, `CREATE TABLE deferred (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
 			timeout := time.Hour
 			if strings.HasPrefix(want, "timed out") {
 				timeout = 4 * time.Second
@@ -75,11 +75,11 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 
 			bad := s.SendMany(s.sender(), 101, numbered)[70]
 
-			rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
-			rig.Expect(t, s.Sender, true, `SELECT failures = 2 AND strpos(error, $2) > 0 FROM amends.outbox WHERE message_id = $1`, bad, want)
-			rig.Expect(t, s.Receiver, "100 0", `SELECT count(*) || ' ' || count(*) FILTER (WHERE n = 70) FROM sales`)
-			rig.Expect(t, s.Receiver, 100, `SELECT count(*) FROM amends.inbox`)
-			rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+			harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+			harness.Expect(t, s.Sender, true, `SELECT failures = 2 AND strpos(error, $2) > 0 FROM amends.outbox WHERE message_id = $1`, bad, want)
+			harness.Expect(t, s.Receiver, "100 0", `SELECT count(*) || ' ' || count(*) FILTER (WHERE n = 70) FROM sales`)
+			harness.Expect(t, s.Receiver, 100, `SELECT count(*) FROM amends.inbox`)
+			harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 		})
 	}
 }
@@ -97,7 +97,7 @@ func TestARejectionIsKeptAndItsWritesAreNot(t *testing.T) {
 	s.SendMany(s.sender(), 200, numbered)
 
 	s.books(180, 20)
-	rig.Expect(t, s.Sender, "round number", `SELECT DISTINCT reason FROM restocks`)
+	harness.Expect(t, s.Sender, "round number", `SELECT DISTINCT reason FROM restocks`)
 }
 
 func TestAPayloadThatDoesNotDecodeGoesDeadAheadOfGoodOnes(t *testing.T) {
@@ -110,11 +110,11 @@ func TestAPayloadThatDoesNotDecodeGoesDeadAheadOfGoodOnes(t *testing.T) {
 	bad := s.Send(out, message.Message{Type: sale.Name(), Payload: json.RawMessage(`{"N":"one"}`)})
 	s.SendMany(out, 100, numbered)
 
-	rig.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
-	rig.Expect(t, s.Receiver, 100, `SELECT count(*) FROM sales`)
+	harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
+	harness.Expect(t, s.Receiver, 100, `SELECT count(*) FROM sales`)
 	// Both replicas reported each failure, and each counted once.
-	rig.Expect(t, s.Sender, true, `SELECT failures = 3 AND error LIKE 'the payload does not decode%' FROM amends.outbox`)
-	if frames := s.Net.Seen(func(p rig.Packet) bool { return rig.IsFrame(p) && p.ID == bad }); len(frames) != 3 {
+	harness.Expect(t, s.Sender, true, `SELECT failures = 3 AND error LIKE 'the payload does not decode%' FROM amends.outbox`)
+	if frames := s.Net.Seen(func(p harness.Packet) bool { return harness.IsFrame(p) && p.ID == bad }); len(frames) != 3 {
 		t.Errorf("it was sent %d times", len(frames))
 	}
 }
@@ -141,13 +141,13 @@ func TestADeadlockIsNoFailure(t *testing.T) {
 	s.Send(s.sender(), numbered(1))
 
 	s.books(1, 0)
-	rig.Expect(t, s.Sender, 0, `SELECT failures FROM amends.history`)
+	harness.Expect(t, s.Sender, 0, `SELECT failures FROM amends.history`)
 }
 
 func TestHandlersThatShareHotRowsAllGetThrough(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
-	rig.Exec(t, s.Receiver, `CREATE TABLE totals AS SELECT generate_series(0, 6) AS id, 0 AS n`)
+	harness.Exec(t, s.Receiver, `CREATE TABLE totals AS SELECT generate_series(0, 6) AS id, 0 AS n`)
 	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
 		_, err := tx.ExecContext(ctx, `UPDATE totals SET n = n + 1 WHERE id = $1`, m.Payload.N%7)
 		return err
@@ -157,19 +157,19 @@ func TestHandlersThatShareHotRowsAllGetThrough(t *testing.T) {
 	s.SendMany(s.sender(), 500, numbered)
 
 	s.books(500, 0)
-	rig.Expect(t, s.Receiver, 500, `SELECT sum(n) FROM totals`)
+	harness.Expect(t, s.Receiver, 500, `SELECT sum(n) FROM totals`)
 }
 
 // privateReceiver moves the consumer's database to a server that the test may break.
 func (s shop) privateReceiver() *servers.Postgres {
 	pg := testenv.Postgres(s.t)
 	url, err := pg.CreateDatabase(s.t.Context(), "shop")
-	rig.Must(s.t, err)
+	harness.Must(s.t, err)
 	s.Receiver, err = sql.Open("postgres", url)
-	rig.Must(s.t, err)
+	harness.Must(s.t, err)
 	s.t.Cleanup(func() { _ = s.Receiver.Close() })
-	rig.Must(s.t, schema.Migrate(s.t.Context(), s.Receiver))
-	rig.Exec(s.t, s.Receiver, salesTable)
+	harness.Must(s.t, schema.Migrate(s.t.Context(), s.Receiver))
+	harness.Exec(s.t, s.Receiver, salesTable)
 	s.Pair()
 	return pg
 }
@@ -188,10 +188,10 @@ func TestNothingGoesDeadWhileTheConsumersDatabaseIsAway(t *testing.T) {
 	s.SendMany(s.sender(), 20, numbered)
 	g.await(t, 1)
 
-	rig.Must(t, pg.Crash())
+	harness.Must(t, pg.Crash())
 	g.open()
-	rig.Await(t, s.Sender, true, `SELECT min(attempt) > 2 FROM amends.outbox`)
-	rig.Must(t, pg.Start())
+	harness.Await(t, s.Sender, true, `SELECT min(attempt) > 2 FROM amends.outbox`)
+	harness.Must(t, pg.Start())
 
 	s.books(20, 0)
 }
@@ -222,10 +222,10 @@ func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
 	testenv.Eventually(t, "a handler is caught", caught.Load)
 	<-timedOut
 	time.Sleep(5 * time.Second) // The length of the outage, which must outlast a ping.
-	rig.Must(t, pg.Thaw())
+	harness.Must(t, pg.Thaw())
 
 	s.books(1, 0)
-	if blame := s.Net.Seen(func(p rig.Packet) bool { return strings.Contains(p.Error, "caught") }); len(blame) > 0 {
+	if blame := s.Net.Seen(func(p harness.Packet) bool { return strings.Contains(p.Error, "caught") }); len(blame) > 0 {
 		t.Errorf("the outage was counted as a failure: %s", blame[0].Error)
 	}
 }
@@ -250,6 +250,6 @@ func TestAShutdownFinishesTheMessagesInHand(t *testing.T) {
 	shutDown()
 	g.open()
 
-	rig.Must(t, <-stopped)
+	harness.Must(t, <-stopped)
 	s.books(1, 0)
 }

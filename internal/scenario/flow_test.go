@@ -12,11 +12,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 // The tests that fill a window run alone. Under the race detector each takes two
@@ -29,9 +29,9 @@ func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
 	s.Resend()
 	s.SendMany(s.sender(), backlog, numbered)
 
-	rig.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
-	before := len(s.Net.Seen(rig.IsFrame))
-	frames := s.Net.Await(t, before+2, rig.IsFrame)
+	harness.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
+	before := len(s.Net.Seen(harness.IsFrame))
+	frames := s.Net.Await(t, before+2, harness.IsFrame)
 	ids := map[uuid.UUID]bool{}
 	for _, frame := range frames {
 		ids[frame.ID] = true
@@ -50,36 +50,36 @@ func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
 	s.SendMany(s.Outbox(), 16, func(int) message.Message { return sale.New(order{Note: strings.Repeat("x", 700<<10)}) })
 
 	for range 3 {
-		rig.Must(t, s.Outbox().Flush(t.Context()))
+		harness.Must(t, s.Outbox().Flush(t.Context()))
 		// The frames stay in flight, however slow the test is.
-		rig.Exec(t, s.Sender, `UPDATE amends.outbox SET send_time = now() + interval '1 hour' WHERE attempt > 0`)
+		harness.Exec(t, s.Sender, `UPDATE amends.outbox SET send_time = now() + interval '1 hour' WHERE attempt > 0`)
 	}
 
 	// One flow gets half of 6 MiB, and may overshoot by a frame.
-	if sent := len(s.Net.Seen(rig.IsFrame)); sent != 5 {
+	if sent := len(s.Net.Seen(harness.IsFrame)); sent != 5 {
 		t.Errorf("%d frames of 700 KiB are unanswered", sent)
 	}
 }
 
 func TestATypeThatNoReplicaKnowsHoldsUpNoOtherAndAppliesAfterTheDeploy(t *testing.T) {
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
-	stopOld := rig.Start(t, func() rig.Runner {
+	stopOld := harness.Start(t, func() harness.Runner {
 		in := s.Inbox()
-		rig.Must(t, inbox.Handle(in, ping, func(context.Context, message.Tx, inbox.Message[int]) (message.None, error) { return nil, nil }))
+		harness.Must(t, inbox.Handle(in, ping, func(context.Context, message.Tx, inbox.Message[int]) (message.None, error) { return nil, nil }))
 		return in
 	}())
 	out := s.sender()
 	s.Resend()
 	s.SendMany(out, 2200, numbered)
-	rig.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
+	harness.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
 
 	s.SendMany(out, 100, ping.New)
-	rig.Await(t, s.Sender, 100, `SELECT count(*) FROM amends.history`)
+	harness.Await(t, s.Sender, 100, `SELECT count(*) FROM amends.history`)
 	stopOld()
 	s.seller(nil)
 
 	s.Drained()
-	rig.Expect(t, s.Receiver, 2200, `SELECT count(*) FROM sales`)
+	harness.Expect(t, s.Receiver, 2200, `SELECT count(*) FROM sales`)
 }
 
 var ping = message.Define[int, message.None]("Ping")
@@ -95,12 +95,12 @@ func TestDrainResendsAndGoesOnUntilNothingIsUnanswered(t *testing.T) {
 			}
 			s := newShop(t, policy)
 			s.SendMany(s.Outbox(), 300, numbered)
-			rig.Must(t, s.Outbox().Flush(t.Context()))
+			harness.Must(t, s.Outbox().Flush(t.Context()))
 			s.seller(nil)
 
-			rig.Must(t, jobs.Drain(t.Context(), s.Sender, s.Outbox(), config))
+			harness.Must(t, jobs.Drain(t.Context(), s.Sender, s.Outbox(), config))
 
-			rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox`)
+			harness.Expect(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox`)
 			s.books(300, 0)
 		})
 	}
@@ -116,7 +116,7 @@ func TestDrainFailsIfTheConsumerStaysSilent(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), `"shop" has not answered`) {
 		t.Errorf("Drain gives %v", err)
 	}
-	rig.Expect(t, s.Sender, "pending", `SELECT state FROM amends.outbox`)
+	harness.Expect(t, s.Sender, "pending", `SELECT state FROM amends.outbox`)
 }
 
 type logBuffer struct {
@@ -141,28 +141,28 @@ func TestWithNoResendJobARowIsSentOnceAndTheSenderWarns(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
 	var log logBuffer
 	out := outbox.New(s.Sender, s.Net, outbox.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	rig.Start(t, out)
+	harness.Start(t, out)
 
 	s.Send(out, numbered(1))
 
 	testenv.Eventually(t, "it warns", func() bool { return log.has("no resend job has run") })
-	rig.Expect(t, s.Sender, 1, `SELECT attempt FROM amends.outbox`)
+	harness.Expect(t, s.Sender, 1, `SELECT attempt FROM amends.outbox`)
 }
 
 func TestDeclaringChangesOnlyWhatItNames(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 3, SendChannel: "orders"})
-	rig.Exec(t, s.Sender, `UPDATE amends.consumers SET paused = true`)
+	harness.Exec(t, s.Sender, `UPDATE amends.consumers SET paused = true`)
 	out := s.Outbox()
 	s.Send(out, numbered(1))
 
-	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, RetryAfter: time.Minute}))
-	reformat := out.Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, Format: message.Bare, BareType: sale.Name()})
-	rig.Must(t, out.Flush(t.Context()))
+	harness.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, RetryAfter: time.Minute}))
+	reformat := out.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, Format: message.Bare, BareType: sale.Name()})
+	harness.Must(t, out.Flush(t.Context()))
 
-	rig.Expect(t, s.Sender, "orders amends.shop.success 3 00:01:00 t cloudevents",
+	harness.Expect(t, s.Sender, "orders amends.shop.success 3 00:01:00 t cloudevents",
 		`SELECT concat_ws(' ', send_channel, reply_channel, max_failures, retry_after, paused, format) FROM amends.consumers`)
-	rig.Expect(t, s.Sender, 0, `SELECT attempt FROM amends.outbox`)
+	harness.Expect(t, s.Sender, 0, `SELECT attempt FROM amends.outbox`)
 	if reformat == nil || !strings.Contains(reformat.Error(), "while messages remain") {
 		t.Errorf("a change of format gives %v", reformat)
 	}

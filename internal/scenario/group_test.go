@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 // A long run of good messages makes the groups that share a savepoint large.
@@ -16,7 +16,7 @@ func TestAMessageThatGoesWrongInALargeGroupHarmsNoNeighbour(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	divide, err := s.Receiver.PrepareContext(t.Context(), `SELECT 1 / $1::integer`)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	defer divide.Close()
 	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
 		switch m.Payload.N {
@@ -32,8 +32,8 @@ func TestAMessageThatGoesWrongInALargeGroupHarmsNoNeighbour(t *testing.T) {
 
 	s.SendMany(s.sender(), 600, numbered)
 
-	rig.Await(t, s.Sender, "300 dead,450 dead", `SELECT string_agg(concat(payload ->> 'N', ' ', state), ',' ORDER BY id) FROM amends.outbox`)
-	rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
-	rig.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
+	harness.Await(t, s.Sender, "300 dead,450 dead", `SELECT string_agg(concat(payload ->> 'N', ' ', state), ',' ORDER BY id) FROM amends.outbox`)
+	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+	harness.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
 	s.books(597, 1)
 }

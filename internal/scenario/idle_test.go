@@ -8,7 +8,7 @@ import (
 
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/rig"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestAnOutboxIsIdleUnlessARowNeedsIt(t *testing.T) {
@@ -29,20 +29,20 @@ func TestAnOutboxIsIdleUnlessARowNeedsIt(t *testing.T) {
 		`state = 'dead', deadline = now(), revoked = true`: false,
 	}
 	for _, driver := range []string{"postgres", "pgx"} {
-		db, url := rig.Database(t)
+		db, url := harness.Database(t)
 		pool, err := sql.Open(driver, url)
-		rig.Must(t, err)
+		harness.Must(t, err)
 		defer pool.Close()
 		engine := pg.New(pool, pg.Options{})
 		// The row in question comes after a flow that has nothing due.
-		rig.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload, due_time) VALUES ('a', 'A', '1', 'infinity')`)
-		rig.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload) VALUES ('b', 'B', '1')`)
+		harness.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload, due_time) VALUES ('a', 'A', '1', 'infinity')`)
+		harness.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload) VALUES ('b', 'B', '1')`)
 
 		for change, want := range needs {
-			rig.Exec(t, db, `UPDATE amends.outbox
+			harness.Exec(t, db, `UPDATE amends.outbox
 				SET (state, due_time, send_time, parked_behind, deadline, revoked) = ('pending', now(), NULL, NULL, NULL, false)
 				WHERE type = 'B'`)
-			rig.Exec(t, db, `UPDATE amends.outbox SET `+change+` WHERE type = 'B'`)
+			harness.Exec(t, db, `UPDATE amends.outbox SET `+change+` WHERE type = 'B'`)
 
 			if got, err := outboxsql.HasWork(t.Context(), engine); got != want || err != nil {
 				t.Errorf("with %s and %s, HasWork gives %v, %v", driver, change, got, err)
@@ -53,11 +53,11 @@ func TestAnOutboxIsIdleUnlessARowNeedsIt(t *testing.T) {
 
 func TestAnIdleOutboxDoesNotReadTheRowsThatWait(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
-	rig.Exec(t, db, `VACUUM ANALYZE amends.outbox`)
-	tx := rig.Begin(t, db)
+	db, _ := harness.Database(t)
+	harness.Exec(t, db, `VACUUM ANALYZE amends.outbox`)
+	tx := harness.Begin(t, db)
 	ask := func(query string) (n int) {
-		rig.Must(t, tx.QueryRowContext(t.Context(), query).Scan(&n))
+		harness.Must(t, tx.QueryRowContext(t.Context(), query).Scan(&n))
 		return n
 	}
 	const (
@@ -65,7 +65,7 @@ func TestAnIdleOutboxDoesNotReadTheRowsThatWait(t *testing.T) {
 		read = `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'outbox_default'`
 	)
 	ask(work) // The plan is made for an empty table.
-	rig.Exec(t, db, `
+	harness.Exec(t, db, `
 		INSERT INTO amends.outbox (consumer, type, payload, state, due_time, deadline)
 		SELECT 'shop', 'Sale', '1', state, 'infinity', 'infinity' FROM unnest('{pending,dead}'::text[]) state, generate_series(1, 2000)`)
 

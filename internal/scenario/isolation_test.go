@@ -12,10 +12,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func execute(ctx context.Context, tx message.Tx, query string, args ...any) error {
@@ -26,7 +26,7 @@ func execute(ctx context.Context, tx message.Tx, query string, args ...any) erro
 func TestNoMessageSeesTheTenantThatAnotherHasSet(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	rig.Exec(t, s.Receiver, `CREATE TABLE seen (n integer, tenant text, xid xid8)`)
+	harness.Exec(t, s.Receiver, `CREATE TABLE seen (n integer, tenant text, xid xid8)`)
 	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
 		if m.Payload.N%2 == 0 {
 			if err := execute(ctx, tx, `SELECT set_config('app.tenant', $1, true)`, fmt.Sprint(m.Payload.N)); err != nil {
@@ -40,14 +40,14 @@ func TestNoMessageSeesTheTenantThatAnotherHasSet(t *testing.T) {
 	s.SendMany(s.sender(), 200, numbered)
 
 	s.books(200, 0)
-	rig.Expect(t, s.Receiver, 0, `SELECT count(*) FROM seen WHERE n % 2 = 1 AND tenant <> ''`)
-	rig.Expect(t, s.Receiver, 200, `SELECT count(DISTINCT xid) FROM seen`)
+	harness.Expect(t, s.Receiver, 0, `SELECT count(*) FROM seen WHERE n % 2 = 1 AND tenant <> ''`)
+	harness.Expect(t, s.Receiver, 200, `SELECT count(DISTINCT xid) FROM seen`)
 }
 
 func TestBatchSizeLetsMessagesShareATransaction(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	rig.Exec(t, s.Receiver, `ALTER TABLE sales ADD xid xid8 DEFAULT pg_current_xact_id()`)
+	harness.Exec(t, s.Receiver, `ALTER TABLE sales ADD xid xid8 DEFAULT pg_current_xact_id()`)
 	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
 		if m.Payload.N%10 == 0 {
 			return inbox.Reject("round number")
@@ -58,7 +58,7 @@ func TestBatchSizeLetsMessagesShareATransaction(t *testing.T) {
 	s.SendMany(s.sender(), 200, numbered)
 
 	s.books(180, 20)
-	rig.Expect(t, s.Receiver, true, `SELECT max(n) BETWEEN 2 AND 8 FROM (SELECT count(*) AS n FROM sales GROUP BY xid) shared`)
+	harness.Expect(t, s.Receiver, true, `SELECT max(n) BETWEEN 2 AND 8 FROM (SELECT count(*) AS n FROM sales GROUP BY xid) shared`)
 }
 
 func TestWhatAHandlerSetsForItselfDoesNotStopItsVerdict(t *testing.T) {
@@ -68,7 +68,7 @@ func TestWhatAHandlerSetsForItselfDoesNotStopItsVerdict(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{MaxFailures: 1})
 			role := "clerk_" + strings.ReplaceAll(uuid.NewString(), "-", "")
-			rig.Exec(t, s.Receiver, `CREATE ROLE `+role+`; GRANT ALL ON sales, sales_position_seq TO `+role+`; GRANT USAGE ON SCHEMA public TO `+role)
+			harness.Exec(t, s.Receiver, `CREATE ROLE `+role+`; GRANT ALL ON sales, sales_position_seq TO `+role+`; GRANT USAGE ON SCHEMA public TO `+role)
 			settings := []string{`SET LOCAL ROLE ` + role, `SET LOCAL SESSION AUTHORIZATION ` + role, `SET LOCAL search_path = pg_catalog, public`}
 			if options == nil {
 				settings = append(settings, `SET TRANSACTION READ ONLY`)
@@ -85,7 +85,7 @@ func TestWhatAHandlerSetsForItselfDoesNotStopItsVerdict(t *testing.T) {
 			s.SendMany(s.sender(), 20, numbered)
 
 			s.books(16, 4)
-			rig.Expect(t, s.Sender, 16, `SELECT count(*) FROM amends.history WHERE result::text = payload::text`)
+			harness.Expect(t, s.Sender, 16, `SELECT count(*) FROM amends.history WHERE result::text = payload::text`)
 		})
 	}
 }
@@ -94,7 +94,7 @@ func TestADeferredTriggerRunsWithTheHandlersRole(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	role := "clerk_" + strings.ReplaceAll(uuid.NewString(), "-", "")
-	rig.Exec(t, s.Receiver, `
+	harness.Exec(t, s.Receiver, `
 		CREATE ROLE `+role+`;
 		CREATE TABLE checked (role text);
 		GRANT ALL ON checked TO `+role+`;
@@ -109,7 +109,7 @@ func TestADeferredTriggerRunsWithTheHandlersRole(t *testing.T) {
 	s.Send(s.sender(), numbered(1))
 
 	s.books(1, 0)
-	rig.Expect(t, s.Receiver, role, `SELECT role FROM checked`)
+	harness.Expect(t, s.Receiver, role, `SELECT role FROM checked`)
 }
 
 func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{MaxFailures: 2})
 			var log testenv.Log
-			in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: rig.Consumer, Logger: log.Logger()})
+			in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: log.Logger()})
 			handleSales(t, in, func(_ context.Context, tx message.Tx, m inbox.Message[order]) error {
 				if m.Payload.N == 7 {
 					block(t, tx)
@@ -131,15 +131,15 @@ func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
 				}
 				return nil
 			}, inbox.Timeout(3*time.Second))
-			stop := rig.Start(t, in)
+			stop := harness.Start(t, in)
 			s.Resend()
 
 			bad := s.SendMany(s.sender(), 30, numbered)[7]
 
-			rig.Await(t, s.Sender, "dead 2 the handler timed out after 3s, and has not returned",
+			harness.Await(t, s.Sender, "dead 2 the handler timed out after 3s, and has not returned",
 				`SELECT string_agg(concat_ws(' ', state, failures, error), ',') FROM amends.outbox`)
-			rig.Expect(t, s.Receiver, "29 0", `SELECT count(*) || ' ' || count(*) FILTER (WHERE n = 7) FROM sales`)
-			rig.Await(t, s.Receiver, 0, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL`)
+			harness.Expect(t, s.Receiver, "29 0", `SELECT count(*) || ' ' || count(*) FILTER (WHERE n = 7) FROM sales`)
+			harness.Await(t, s.Receiver, 0, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL`)
 			stop()
 			if !log.Has("is abandoned", bad.String()) {
 				t.Errorf("the log does not name %s:\n%s", bad, &log)
@@ -152,16 +152,16 @@ func TestRunReturnsAfterTheShutdownTimeoutThoughAHandlerNeverDoes(t *testing.T) 
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	g := newGate(t)
-	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: rig.Consumer, Logger: testenv.Logger(t), ShutdownTimeout: time.Millisecond})
+	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: testenv.Logger(t), ShutdownTimeout: time.Millisecond})
 	handleSales(t, in, func(context.Context, message.Tx, inbox.Message[order]) error {
 		g.pass()
 		return nil
 	}, inbox.Timeout(time.Hour))
-	rig.Must(t, inbox.HandleCall(in, charge, func(context.Context, inbox.Message[int]) (string, error) {
+	harness.Must(t, inbox.HandleCall(in, charge, func(context.Context, inbox.Message[int]) (string, error) {
 		g.pass()
 		return "paid", nil
 	}, inbox.Timeout(time.Hour)))
-	stop := rig.Start(t, in)
+	stop := harness.Start(t, in)
 	out := s.sender()
 	s.Send(out, numbered(1))
 	s.Send(out, charge.New(2))
@@ -169,22 +169,22 @@ func TestRunReturnsAfterTheShutdownTimeoutThoughAHandlerNeverDoes(t *testing.T) 
 
 	stop()
 
-	rig.Expect(t, s.Receiver, 0, `SELECT count(*) FROM sales`)
-	rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.outbox`)
+	harness.Expect(t, s.Receiver, 0, `SELECT count(*) FROM sales`)
+	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.outbox`)
 	// The call may still be at work, so its lease stays.
-	rig.Expect(t, s.Receiver, "Charge", `SELECT type FROM amends.inbox WHERE lease_time > now()`)
+	harness.Expect(t, s.Receiver, "Charge", `SELECT type FROM amends.inbox WHERE lease_time > now()`)
 }
 
 func TestNothingStartsOnceTheContextHasEnded(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	g := newGate(t)
-	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: rig.Consumer, Logger: testenv.Logger(t), ShutdownTimeout: time.Hour})
+	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: testenv.Logger(t), ShutdownTimeout: time.Hour})
 	handleSales(t, in, func(context.Context, message.Tx, inbox.Message[order]) error {
 		g.pass()
 		return nil
 	}, inbox.Concurrency(2), inbox.Timeout(time.Hour))
-	rig.Must(t, inbox.HandleCall(in, charge, func(context.Context, inbox.Message[int]) (string, error) {
+	harness.Must(t, inbox.HandleCall(in, charge, func(context.Context, inbox.Message[int]) (string, error) {
 		g.pass()
 		return "paid", nil
 	}, inbox.Concurrency(3), inbox.Timeout(time.Hour)))
@@ -201,12 +201,12 @@ func TestNothingStartsOnceTheContextHasEnded(t *testing.T) {
 	shutDown()
 	g.open()
 
-	rig.Must(t, <-stopped)
+	harness.Must(t, <-stopped)
 	if runs := len(g.reached); runs != 5 {
 		t.Errorf("%d handlers ran, and 5 had begun before the shutdown", runs)
 	}
-	rig.Await(t, s.Sender, 5, `SELECT count(*) FROM amends.history`)
-	rig.Expect(t, s.Receiver, 5, `SELECT count(*) FROM amends.inbox`)
+	harness.Await(t, s.Sender, 5, `SELECT count(*) FROM amends.history`)
+	harness.Expect(t, s.Receiver, 5, `SELECT count(*) FROM amends.inbox`)
 }
 
 func TestAnErrorThatLooksLikeAnOutageCountsAgainstTheOneMessageThatCausesIt(t *testing.T) {
@@ -238,9 +238,9 @@ func TestAnErrorThatLooksLikeAnOutageCountsAgainstTheOneMessageThatCausesIt(t *t
 			testenv.Eventually(t, "it has met its error", func() bool { return runs.Load() > 1 })
 			s.SendMany(out, 5, func(i int) message.Message { return numbered(i + 1) })
 
-			rig.Await(t, s.Sender, "dead 2", `SELECT string_agg(state || ' ' || failures, ',') FROM amends.outbox`)
-			rig.Expect(t, s.Sender, true, `SELECT strpos(error, $1) > 0 OR error LIKE '%bad connection%' FROM amends.outbox`, want)
-			rig.Expect(t, s.Receiver, 5, `SELECT count(*) FROM sales`)
+			harness.Await(t, s.Sender, "dead 2", `SELECT string_agg(state || ' ' || failures, ',') FROM amends.outbox`)
+			harness.Expect(t, s.Sender, true, `SELECT strpos(error, $1) > 0 OR error LIKE '%bad connection%' FROM amends.outbox`, want)
+			harness.Expect(t, s.Receiver, 5, `SELECT count(*) FROM sales`)
 		})
 	}
 }
@@ -268,7 +268,7 @@ func TestAFullDiskCountsAgainstNoMessage(t *testing.T) {
 	full.Store(false)
 
 	s.books(6, 0)
-	rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 }
 
 func TestACallThatOutlivesItsTimeoutKeepsItsLeaseAndItsLateSuccessCounts(t *testing.T) {
@@ -289,13 +289,13 @@ func TestACallThatOutlivesItsTimeoutKeepsItsLeaseAndItsLateSuccessCounts(t *test
 	out := s.payer()
 	id := s.Send(out, charge.New(1))
 
-	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
-	rig.Await(t, s.Receiver, true, `SELECT now() > timeout_time + '4s' AND lease_time > now() FROM amends.inbox`)
+	harness.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+	harness.Await(t, s.Receiver, true, `SELECT now() > timeout_time + '4s' AND lease_time > now() FROM amends.inbox`)
 	s.revoke(out, id)
-	rig.Await(t, s.Sender, true, `SELECT revoked AND state = 'dead' AND error LIKE '%has not returned' FROM amends.outbox`)
+	harness.Await(t, s.Sender, true, `SELECT revoked AND state = 'dead' AND error LIKE '%has not returned' FROM amends.outbox`)
 	g.open()
 
-	rig.Await(t, s.Sender, `1 applied "paid"`, verdicts)
+	harness.Await(t, s.Sender, `1 applied "paid"`, verdicts)
 	if calls.Load() != 1 {
 		t.Errorf("there were %d calls", calls.Load())
 	}
@@ -306,12 +306,12 @@ func TestTheLateResultOfACallThatWasOvertakenIsLoggedAndNotStored(t *testing.T) 
 	s := newShop(t, outbox.Consumer{})
 	first, second := newGate(t), newGate(t)
 	var log testenv.Log
-	frozen := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: rig.Consumer, Logger: log.Logger()})
-	rig.Must(t, inbox.HandleCall(frozen, charge, func(context.Context, inbox.Message[int]) (string, error) {
+	frozen := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: log.Logger()})
+	harness.Must(t, inbox.HandleCall(frozen, charge, func(context.Context, inbox.Message[int]) (string, error) {
 		first.pass()
 		return "paid late", nil
 	}, inbox.Timeout(time.Hour)))
-	rig.Start(t, frozen)
+	harness.Start(t, frozen)
 	s.Resend()
 	id := s.Send(s.payer(), charge.New(1))
 	first.await(t, 1)
@@ -320,11 +320,11 @@ func TestTheLateResultOfACallThatWasOvertakenIsLoggedAndNotStored(t *testing.T) 
 		return "paid", nil
 	}, inbox.Timeout(time.Hour))
 
-	rig.Exec(t, s.Receiver, `UPDATE amends.inbox SET lease_time = now()`)
+	harness.Exec(t, s.Receiver, `UPDATE amends.inbox SET lease_time = now()`)
 	second.await(t, 1)
 	first.open()
 	testenv.Eventually(t, "the late result is logged", func() bool { return log.Has("late result", "paid late", id.String()) })
 	second.open()
 
-	rig.Await(t, s.Sender, `1 applied "paid"`, verdicts)
+	harness.Await(t, s.Sender, `1 applied "paid"`, verdicts)
 }

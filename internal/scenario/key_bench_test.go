@@ -7,30 +7,30 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 // A track is a running rig whose handler does nothing, or fails a negative order.
 type track struct {
-	*rig.Rig
+	*harness.Harness
 	b   *testing.B
 	out *outbox.Outbox
 }
 
 func newTrack(b *testing.B) track {
-	r := rig.New(b, outbox.Consumer{ResendAfter: 5 * time.Second, MaxFailures: 1})
-	in := inbox.New(r.Receiver, r.Net.Transport, inbox.Config{Consumer: rig.Consumer})
-	rig.Must(b, inbox.Handle(in, sale, func(_ context.Context, _ message.Tx, m inbox.Message[order]) (*receipt, error) {
+	r := harness.New(b, outbox.Consumer{ResendAfter: 5 * time.Second, MaxFailures: 1})
+	in := inbox.New(r.Receiver, r.Net.Transport, inbox.Config{Consumer: harness.Consumer})
+	harness.Must(b, inbox.Handle(in, sale, func(_ context.Context, _ message.Tx, m inbox.Message[order]) (*receipt, error) {
 		if m.Payload.N < 0 {
 			return nil, errors.New("this one is meant to go dead")
 		}
 		return nil, nil
 	}))
-	rig.Start(b, in)
+	harness.Start(b, in)
 	out := outbox.New(r.Sender, r.Net.Transport, outbox.Config{})
-	rig.Start(b, out)
+	harness.Start(b, out)
 	r.Resend()
 	return track{r, b, out}
 }
@@ -40,8 +40,8 @@ func (t track) lap(n int, options ...outbox.Option) time.Duration {
 	start := time.Now()
 	ids := t.SendMany(t.out, n, numbered, options...)
 	// The last as a rule settles last, and is the cheapest to ask about.
-	for !rig.Value[bool](t.b, t.Sender, `SELECT EXISTS (SELECT FROM amends.history WHERE message_id = $1)`, ids[n-1]) ||
-		rig.Value[int](t.b, t.Sender, `SELECT count(*) FROM amends.history WHERE settle_time >= $1`, start) < n {
+	for !harness.Value[bool](t.b, t.Sender, `SELECT EXISTS (SELECT FROM amends.history WHERE message_id = $1)`, ids[n-1]) ||
+		harness.Value[int](t.b, t.Sender, `SELECT count(*) FROM amends.history WHERE settle_time >= $1`, start) < n {
 		time.Sleep(5 * time.Millisecond)
 	}
 	return time.Since(start)
@@ -54,10 +54,10 @@ func BenchmarkOthersBesideADeadKey(b *testing.B) {
 	const behind, lap = 100_000, 2000
 	free, jammed := newTrack(b), newTrack(b)
 	jammed.Send(jammed.out, numbered(-1), outbox.Key("stuck"))
-	rig.Await(b, jammed.Sender, "dead", `SELECT state FROM amends.outbox`)
+	harness.Await(b, jammed.Sender, "dead", `SELECT state FROM amends.outbox`)
 	jammed.SendMany(jammed.out, behind, numbered, outbox.Key("stuck"))
 	start := time.Now()
-	for rig.Value[int](b, jammed.Sender, parkedRows) < behind {
+	for harness.Value[int](b, jammed.Sender, parkedRows) < behind {
 		time.Sleep(250 * time.Millisecond)
 	}
 	parking := time.Since(start)

@@ -11,9 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 const (
@@ -41,14 +41,14 @@ func TestAKeyWaitsForItsFailingFirstMessageWhileOtherKeysFlow(t *testing.T) {
 	g.await(t, 1)
 
 	s.Send(out, numbered(9), outbox.Key("b"))
-	rig.Await(t, s.Receiver, "9", soldInOrder)
+	harness.Await(t, s.Receiver, "9", soldInOrder)
 	if frames := s.Net.Seen(framesOf(line[1])); len(frames) > 0 {
 		t.Errorf("the second was sent before the first had a verdict: %s", frames[0].Bytes)
 	}
 	g.open()
 
 	s.books(6, 0)
-	rig.Expect(t, s.Receiver, "9 0 1 2 3 4", soldInOrder)
+	harness.Expect(t, s.Receiver, "9 0 1 2 3 4", soldInOrder)
 }
 
 func TestBehindADeadMessageADeadlineRevokesAndTheRestKeepWaiting(t *testing.T) {
@@ -62,13 +62,13 @@ func TestBehindADeadMessageADeadlineRevokesAndTheRestKeepWaiting(t *testing.T) {
 	})
 	out, key := s.sender(), outbox.Key("a")
 	first := s.Send(out, numbered(1), key)
-	rig.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
+	harness.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
 
 	s.Send(out, numbered(2), key, outbox.Deadline(time.Now().Add(500*time.Millisecond)))
 	s.Send(out, numbered(3), key)
 
-	rig.Await(t, s.Sender, "2 deadline passed", `SELECT n || ' ' || reason FROM restocks`)
-	rig.Await(t, s.Sender, 1, parkedRows+` AND parked_behind = $1 AND attempt = 0`, first)
+	harness.Await(t, s.Sender, "2 deadline passed", `SELECT n || ' ' || reason FROM restocks`)
+	harness.Await(t, s.Sender, 1, parkedRows+` AND parked_behind = $1 AND attempt = 0`, first)
 	s.revoke(out, first)
 	s.books(1, 2)
 }
@@ -80,25 +80,25 @@ func TestAFollowerThatCommitsWhileItsPredecessorSettlesIsNotStranded(t *testing.
 	s.seller(nil)
 	out, key := s.sender(), outbox.Key("a")
 	// This stops the settling at its commit, when it has already looked for followers.
-	rig.Exec(t, s.Sender, `
+	harness.Exec(t, s.Sender, `
 		CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
 		AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
 		CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON amends.history INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stall()`)
-	stall := rig.Begin(t, s.Sender)
+	stall := harness.Begin(t, s.Sender)
 	_, err := stall.ExecContext(t.Context(), `SELECT pg_advisory_xact_lock(1)`)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	s.Send(out, numbered(1), key)
-	rig.Await(t, s.Sender, true, `SELECT (`+lockWaits+` AND query = 'COMMIT') > 0`)
+	harness.Await(t, s.Sender, true, `SELECT (`+lockWaits+` AND query = 'COMMIT') > 0`)
 
 	// One claim meets both of these.
 	var bystander uuid.UUID
-	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
-		_, follower := out.Send(t.Context(), tx, rig.Consumer, numbered(2), key)
-		bystander, err = out.Send(t.Context(), tx, rig.Consumer, numbered(3))
+	harness.InTx(t, s.Sender, func(tx *sql.Tx) error {
+		_, follower := out.Send(t.Context(), tx, harness.Consumer, numbered(2), key)
+		bystander, err = out.Send(t.Context(), tx, harness.Consumer, numbered(3))
 		return errors.Join(follower, err)
 	})
 	s.Net.Await(t, 1, framesOf(bystander))
-	rig.Must(t, stall.Commit())
+	harness.Must(t, stall.Commit())
 
 	s.books(3, 0)
 }
@@ -109,19 +109,19 @@ func TestAKeyOrdersMessagesOfDifferentTypesAndADelayHoldsItsLine(t *testing.T) {
 	gift := message.Define[order, message.None]("Gift")
 	in := s.Inbox()
 	handleSales(t, in, nil)
-	rig.Must(t, inbox.Handle(in, gift, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (message.None, error) {
+	harness.Must(t, inbox.Handle(in, gift, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (message.None, error) {
 		return nil, recordSale(ctx, tx, m)
 	}))
-	rig.Start(t, in)
+	harness.Start(t, in)
 	out, key := s.sender(), outbox.Key("a")
 
-	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
-		_, first := out.Send(t.Context(), tx, rig.Consumer, numbered(1), key, outbox.NotBefore(time.Now().Add(300*time.Millisecond)))
-		_, second := out.Send(t.Context(), tx, rig.Consumer, gift.New(order{N: 2}), key)
+	harness.InTx(t, s.Sender, func(tx *sql.Tx) error {
+		_, first := out.Send(t.Context(), tx, harness.Consumer, numbered(1), key, outbox.NotBefore(time.Now().Add(300*time.Millisecond)))
+		_, second := out.Send(t.Context(), tx, harness.Consumer, gift.New(order{N: 2}), key)
 		_, third := tx.ExecContext(t.Context(), `SELECT amends.send('shop', 'Sale', '{"N":3}', key => 'a')`)
 		return errors.Join(first, second, third)
 	})
 
 	s.books(3, 0)
-	rig.Expect(t, s.Receiver, "1 2 3", soldInOrder)
+	harness.Expect(t, s.Receiver, "1 2 3", soldInOrder)
 }

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func readFromRoot(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", "..", path))
-	rig.Must(t, err)
+	harness.Must(t, err)
 	return string(text)
 }
 
@@ -46,12 +46,12 @@ func TestTheManualsGoIsFromExamplesThatRun(t *testing.T) {
 
 func TestTheManualsSQLRunsAndItsGrantsSuffice(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
-	rig.Must(t, outbox.New(db, nil, outbox.Config{}).Declare(t.Context(), outbox.Consumer{Name: "sell", Events: []string{"Placed"}}))
+	db, _ := harness.Database(t)
+	harness.Must(t, outbox.New(db, nil, outbox.Config{}).Declare(t.Context(), outbox.Consumer{Name: "sell", Events: []string{"Placed"}}))
 	statements := snippets(t, "sql")
 	sends := slices.DeleteFunc(slices.Clone(statements), func(s string) bool { return !strings.HasPrefix(s, "SELECT amends.") })
 
-	tx := rig.Begin(t, db)
+	tx := harness.Begin(t, db)
 	defer tx.Rollback()
 	for _, statement := range slices.Concat(
 		[]string{`CREATE ROLE storefront`}, statements,

@@ -14,9 +14,9 @@ import (
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 // These are defaults. Give the flags to search further, as in
@@ -116,14 +116,14 @@ func newStormyShop(t *testing.T) stormyShop {
 	t.Cleanup(s.storm.flying.Wait)
 	s.Net.Transport, s.Receiver = s.storm, s.Sender
 	s.Pair()
-	rig.Exec(t, s.Sender, salesTable)
+	harness.Exec(t, s.Sender, salesTable)
 	for range 2 {
-		rig.Start(t, s.follower())
+		harness.Start(t, s.follower())
 		s.out = s.Outbox()
 		for _, name := range []string{"one", "batch", "call"} {
-			rig.Must(t, outbox.OnRejected(s.out, message.Define[order, any](name), restock))
+			harness.Must(t, outbox.OnRejected(s.out, message.Define[order, any](name), restock))
 		}
-		rig.Start(t, s.out)
+		harness.Start(t, s.out)
 	}
 	s.Resend()
 	return s
@@ -158,7 +158,7 @@ func (s stormyShop) follower() *inbox.Inbox {
 		return m.Payload.N, m.Payload.outcome(m.Attempt)
 	}
 	in := s.Inbox()
-	rig.Must(s.t, errors.Join(
+	harness.Must(s.t, errors.Join(
 		inbox.Handle(in, named("one"), one), inbox.HandleBatch(in, named("batch"), batch), inbox.HandleCall(in, named("call"), call)))
 	return in
 }
@@ -211,15 +211,15 @@ func TestOnAnyNetworkEachMessageGetsOneVerdictAndItsEffectOnce(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		messages := rapid.SliceOfN(plans, 4, 12).Draw(rt, "messages")
 		s.storm.brew(rapid.SliceOfN(fates, 20, 60).Draw(rt, "fates"))
-		rig.Exec(t, s.Sender, `DELETE FROM amends.history`)
+		harness.Exec(t, s.Sender, `DELETE FROM amends.history`)
 
 		s.play(messages)
 
-		if settled := rig.Value[int](t, s.Sender, `SELECT count(*) FROM amends.history`); settled != len(messages) {
+		if settled := harness.Value[int](t, s.Sender, `SELECT count(*) FROM amends.history`); settled != len(messages) {
 			rt.Errorf("%d of %d messages settled", settled, len(messages))
 		}
 		for breach, condition := range breaches {
-			if culprits := rig.Value[string](t, s.Sender, `
+			if culprits := harness.Value[string](t, s.Sender, `
 				SELECT coalesce(string_agg(payload::text, ' '), '')
 				FROM amends.history h LEFT JOIN amends.inbox i USING (message_id) WHERE `+condition); culprits != "" {
 				rt.Errorf("%s: %s", breach, culprits)

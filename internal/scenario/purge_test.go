@@ -13,11 +13,11 @@ import (
 	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 // keepNothing leaves only the horizon between a purge and a second sale.
@@ -26,7 +26,7 @@ var keepNothing = jobs.Config{InboxRetention: time.Microsecond, HistoryRetention
 func (s shop) purgeInbox() int {
 	s.t.Helper()
 	purged, err := jobs.Purge(s.t.Context(), s.Receiver, keepNothing)
-	rig.Must(s.t, err)
+	harness.Must(s.t, err)
 	return purged.Inbox
 }
 
@@ -34,10 +34,10 @@ func (s shop) purgeInbox() int {
 // none as old as this settled one.
 func (s shop) outdate(out *outbox.Outbox, id uuid.UUID) {
 	s.t.Helper()
-	sent := rig.Value[time.Time](s.t, s.Sender, `SELECT create_time FROM amends.history WHERE message_id = $1`, id)
+	sent := harness.Value[time.Time](s.t, s.Sender, `SELECT create_time FROM amends.history WHERE message_id = $1`, id)
 	testenv.Eventually(s.t, "the source's oldest message is a later one", func() bool {
 		s.Send(out, numbered(0))
-		return rig.Value[bool](s.t, s.Receiver, `SELECT EXISTS (SELECT FROM amends.sources WHERE oldest > $1)`, sent)
+		return harness.Value[bool](s.t, s.Receiver, `SELECT EXISTS (SELECT FROM amends.sources WHERE oldest > $1)`, sent)
 	})
 	s.Drained()
 }
@@ -45,8 +45,8 @@ func (s shop) outdate(out *outbox.Outbox, id uuid.UUID) {
 func (s shop) operate(change adminsql.Change, id uuid.UUID) {
 	s.t.Helper()
 	db := pg.New(s.Sender, pg.Options{})
-	plan, err := adminsql.PlanChange(s.t.Context(), db, change, adminsql.Filter{}, []outboxsql.Ref{{ID: id, Consumer: rig.Consumer}})
-	rig.Must(s.t, err)
+	plan, err := adminsql.PlanChange(s.t.Context(), db, change, adminsql.Filter{}, []outboxsql.Ref{{ID: id, Consumer: harness.Consumer}})
+	harness.Must(s.t, err)
 	if done, err := adminsql.Apply(s.t.Context(), db, plan); err != nil || done.Changed != 1 {
 		s.t.Fatalf("%s: %+v, %v", change.Verb, done, err)
 	}
@@ -59,18 +59,18 @@ func TestRepliesLostForLongerThanTheRetentionStillMakeOneSale(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
 			id := s.Send(s.Outbox(), numbered(1))
-			rig.Exec(t, s.Sender, `UPDATE amends.outbox SET create_time = create_time + $1::interval`, lead)
-			s.Net.Lose(rig.IsReply)
+			harness.Exec(t, s.Sender, `UPDATE amends.outbox SET create_time = create_time + $1::interval`, lead)
+			s.Net.Lose(harness.IsReply)
 			s.seller(nil)
 			s.sender()
 			s.Resend()
-			rig.Await(t, s.Receiver, 1, `SELECT count(*) FROM amends.sources, sales`)
+			harness.Await(t, s.Receiver, 1, `SELECT count(*) FROM amends.sources, sales`)
 
 			for range 3 {
 				if n := s.purgeInbox(); n != 0 {
 					t.Fatalf("purged the row of %s, which its sender still holds", id)
 				}
-				s.Net.Await(t, len(s.Net.Seen(rig.IsReply))+1, rig.IsReply)
+				s.Net.Await(t, len(s.Net.Seen(harness.IsReply))+1, harness.IsReply)
 			}
 			s.Net.Lose(nil)
 
@@ -89,27 +89,27 @@ func TestALateCopyThatRacesThePurgeOfItsRowMakesNoSecondSale(t *testing.T) {
 	s.outdate(out, id)
 
 	// The purge is held between its delete and its commit, until the copy waits for it.
-	rig.Exec(t, s.Receiver, `
+	harness.Exec(t, s.Receiver, `
 		CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
 		CREATE TRIGGER hold AFTER DELETE ON amends.inbox FOR EACH ROW EXECUTE FUNCTION hold()`)
-	holder := rig.Begin(t, s.Receiver)
+	holder := harness.Begin(t, s.Receiver)
 	_, err := holder.ExecContext(t.Context(), `SELECT pg_advisory_xact_lock(1)`)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	var purge errgroup.Group
 	purge.Go(func() error {
 		_, err := jobs.Purge(t.Context(), s.Receiver, keepNothing)
 		return err
 	})
 	const waiting = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = $1`
-	rig.Await(t, s.Receiver, 1, waiting, "advisory")
-	s.Net.Repeat(t, s.Net.Seen(rig.IsFrame)[0])
-	rig.Await(t, s.Receiver, 1, waiting, "transactionid")
-	rig.Must(t, holder.Commit())
-	rig.Must(t, purge.Wait())
+	harness.Await(t, s.Receiver, 1, waiting, "advisory")
+	s.Net.Repeat(t, s.Net.Seen(harness.IsFrame)[0])
+	harness.Await(t, s.Receiver, 1, waiting, "transactionid")
+	harness.Must(t, holder.Commit())
+	harness.Must(t, purge.Wait())
 
-	s.Net.Await(t, 1, func(p rig.Packet) bool { return p.ID == id && strings.Contains(p.Error, "horizon") })
-	rig.Expect(t, s.Receiver, 1, `SELECT count(*) FROM sales WHERE message_id = $1`, id)
-	rig.Expect(t, s.Receiver, 0, `SELECT count(*) FROM amends.inbox WHERE message_id = $1`, id)
+	s.Net.Await(t, 1, func(p harness.Packet) bool { return p.ID == id && strings.Contains(p.Error, "horizon") })
+	harness.Expect(t, s.Receiver, 1, `SELECT count(*) FROM sales WHERE message_id = $1`, id)
+	harness.Expect(t, s.Receiver, 0, `SELECT count(*) FROM amends.inbox WHERE message_id = $1`, id)
 }
 
 func TestARestoredSendersPurgedMessageIsNeverRestockedOnAGuess(t *testing.T) {
@@ -117,39 +117,39 @@ func TestARestoredSendersPurgedMessageIsNeverRestockedOnAGuess(t *testing.T) {
 	s := newShop(t, outbox.Consumer{})
 	s.seller(nil)
 	id := s.Send(s.Outbox(), numbered(1))
-	rig.Exec(t, s.Sender, `CREATE TABLE backup AS SELECT * FROM amends.outbox`)
+	harness.Exec(t, s.Sender, `CREATE TABLE backup AS SELECT * FROM amends.outbox`)
 	out := s.sender()
 	s.Drained()
 	s.outdate(out, id)
 	s.purgeInbox()
-	horizon := rig.Value[time.Time](t, s.Receiver, `SELECT horizon FROM amends.sources`)
+	horizon := harness.Value[time.Time](t, s.Receiver, `SELECT horizon FROM amends.sources`)
 
-	rig.Exec(t, s.Sender, `TRUNCATE amends.history; INSERT INTO amends.outbox SELECT * FROM backup`)
+	harness.Exec(t, s.Sender, `TRUNCATE amends.history; INSERT INTO amends.outbox SELECT * FROM backup`)
 	const dead = `SELECT revoked FROM amends.outbox WHERE state = 'dead' AND error LIKE '%purge horizon%'`
-	rig.Await(t, s.Sender, false, dead)
+	harness.Await(t, s.Sender, false, dead)
 	db := pg.New(s.Sender, pg.Options{})
 	resolve := adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Applied}
 	if plan, err := adminsql.PlanChange(t.Context(), db, resolve, adminsql.Filter{}, nil); err != nil || plan.Changed != 1 {
 		t.Errorf("the resolve that its error asks for is refused: %+v, %v", plan, err)
 	}
-	rig.Await(t, s.Receiver, true, `SELECT oldest < horizon FROM amends.sources`)
+	harness.Await(t, s.Receiver, true, `SELECT oldest < horizon FROM amends.sources`)
 	s.purgeInbox()
-	rig.Expect(t, s.Receiver, true, `SELECT horizon >= $1 FROM amends.sources`, horizon)
+	harness.Expect(t, s.Receiver, true, `SELECT horizon >= $1 FROM amends.sources`, horizon)
 
 	s.operate(adminsql.Change{Verb: adminsql.RevokeVerb}, id)
-	rig.Await(t, s.Sender, true, dead)
+	harness.Await(t, s.Sender, true, dead)
 
 	s.operate(resolve, id)
-	rig.Expect(t, s.Sender, "applied", `SELECT verdict FROM amends.history WHERE message_id = $1`, id)
-	rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks`)
-	rig.Expect(t, s.Receiver, 1, `SELECT count(*) FROM sales WHERE message_id = $1`, id)
+	harness.Expect(t, s.Sender, "applied", `SELECT verdict FROM amends.history WHERE message_id = $1`, id)
+	harness.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks`)
+	harness.Expect(t, s.Receiver, 1, `SELECT count(*) FROM sales WHERE message_id = $1`, id)
 }
 
 func TestThreePurgesUnderLoadExpireEveryKindOfRowOnce(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	const each = 2200
-	rig.Exec(t, s.Receiver, `
+	harness.Exec(t, s.Receiver, `
 		CREATE VIEW old AS SELECT gen_random_uuid() AS id, now() - interval '30 days' + n / 700 * interval '1s' AS time
 		FROM generate_series(1, 2200) n;
 		INSERT INTO amends.sources VALUES ('shop', md5('gone')::uuid, now());
@@ -185,11 +185,11 @@ func TestThreePurgesUnderLoadExpireEveryKindOfRowOnce(t *testing.T) {
 		s.Drained()
 	}
 	stop()
-	rig.Must(t, purges.Wait())
+	harness.Must(t, purges.Wait())
 
-	rig.Expect(t, s.Receiver, "300 300", `SELECT count(*) || ' ' || count(DISTINCT message_id) FROM sales`)
-	rig.Expect(t, s.Receiver, 0, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected'`)
-	rig.Expect(t, s.Receiver, each+300-inbox.Load(), `SELECT count(*) FROM amends.inbox`)
+	harness.Expect(t, s.Receiver, "300 300", `SELECT count(*) || ' ' || count(DISTINCT message_id) FROM sales`)
+	harness.Expect(t, s.Receiver, 0, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected'`)
+	harness.Expect(t, s.Receiver, each+300-inbox.Load(), `SELECT count(*) FROM amends.inbox`)
 	if logs.Load() != 3*each {
 		t.Errorf("purged %d rows of the logs, want %d", logs.Load(), 3*each)
 	}
@@ -197,8 +197,8 @@ func TestThreePurgesUnderLoadExpireEveryKindOfRowOnce(t *testing.T) {
 
 func TestPurgeKeepsWhatMayStillBeNeeded(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
-	rig.Exec(t, db, `
+	db, _ := harness.Database(t)
+	harness.Exec(t, db, `
 		CREATE VIEW rows (type, source, age, verdict) AS VALUES
 			('expired', md5('a')::uuid, 30, 'applied'), ('recent', md5('a')::uuid, 6, 'applied'),
 			('begun', md5('a')::uuid, 30, NULL), ('bare', repeat('0', 32)::uuid, 30, 'applied'),
@@ -211,29 +211,29 @@ func TestPurgeKeepsWhatMayStillBeNeeded(t *testing.T) {
 		INSERT INTO amends.unrouted SELECT gen_random_uuid(), now() - age * interval '1 day', type FROM rows`)
 
 	scheduler, err := jobs.New(db, jobs.Config{Purge: "1h", Logger: testenv.Logger(t)})
-	rig.Must(t, err)
-	rig.Start(t, scheduler)
-	rig.Await(t, db, true, `SELECT error IS NULL FROM amends.jobs WHERE name = 'purge'`)
+	harness.Must(t, err)
+	harness.Start(t, scheduler)
+	harness.Await(t, db, true, `SELECT error IS NULL FROM amends.jobs WHERE name = 'purge'`)
 
-	rig.Expect(t, db, "bare begun held recent unmarked", `SELECT string_agg(type, ' ' ORDER BY type) FROM amends.inbox`)
-	rig.Expect(t, db, "recent", `SELECT string_agg(type, ' ') FROM amends.unrouted`)
-	rig.Expect(t, db, 1, `SELECT count(*) FROM amends.business_keys`)
+	harness.Expect(t, db, "bare begun held recent unmarked", `SELECT string_agg(type, ' ' ORDER BY type) FROM amends.inbox`)
+	harness.Expect(t, db, "recent", `SELECT string_agg(type, ' ') FROM amends.unrouted`)
+	harness.Expect(t, db, 1, `SELECT count(*) FROM amends.business_keys`)
 }
 
 func TestPurgeFreesAFollowerWhosePredecessorWasDeletedByHand(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	s.SendMany(s.Outbox(), 3, numbered, outbox.Key("k"))
-	rig.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'dead' WHERE id = 1`)
+	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'dead' WHERE id = 1`)
 	s.seller(nil)
 	s.sender()
-	rig.Await(t, s.Sender, 2, `SELECT count(parked_behind) FROM amends.outbox`)
-	rig.Exec(t, s.Sender, `DELETE FROM amends.outbox WHERE id = 1`)
+	harness.Await(t, s.Sender, 2, `SELECT count(parked_behind) FROM amends.outbox`)
+	harness.Exec(t, s.Sender, `DELETE FROM amends.outbox WHERE id = 1`)
 
 	if p, err := jobs.Purge(t.Context(), s.Sender, jobs.Config{}); err != nil || p.Unparked != 1 {
 		t.Fatalf("%+v, %v", p, err)
 	}
 
 	s.books(2, 0)
-	rig.Expect(t, s.Receiver, "1 2", `SELECT string_agg(n::text, ' ' ORDER BY position) FROM sales`)
+	harness.Expect(t, s.Receiver, "1 2", `SELECT string_agg(n::text, ' ' ORDER BY position) FROM sales`)
 }

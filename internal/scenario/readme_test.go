@@ -5,10 +5,10 @@ import (
 	"fmt"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 type Order struct {
@@ -21,11 +21,11 @@ type Receipt struct{ Sold int }
 var Sale = message.Define[Order, Receipt]("ProductMessage") // shared by both services
 
 func Example_readmeMessage() {
-	ctx, stage := context.Background(), rig.NewStage()
+	ctx, stage := context.Background(), harness.NewStage()
 	defer stage.Close()
 	out := outbox.New(stage.DB, stage.Transport, outbox.Config{})
 	in := inbox.New(stage.DB, stage.Transport, inbox.Config{Consumer: "sell"})
-	rig.Must(stage, out.Declare(ctx, outbox.Consumer{Name: "sell"}))
+	harness.Must(stage, out.Declare(ctx, outbox.Consumer{Name: "sell"}))
 	restock := func(_ context.Context, _ message.Tx, o Order) error {
 		fmt.Println("restocked", o.Product)
 		return nil
@@ -36,7 +36,7 @@ func Example_readmeMessage() {
 	err := outbox.OnRejected(out, Sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
 		return restock(ctx, tx, m.Payload)
 	})
-	rig.Must(stage, err)
+	harness.Must(stage, err)
 
 	// The consumer. Nil applies, inbox.Reject rejects, and any other error is retried.
 	err = inbox.Handle(in, Sale, func(ctx context.Context, tx message.Tx, m inbox.Message[Order]) (Receipt, error) {
@@ -45,17 +45,17 @@ func Example_readmeMessage() {
 		}
 		return recordSale(ctx, tx, m.Payload)
 	})
-	rig.Must(stage, err)
+	harness.Must(stage, err)
 
 	for _, order := range []Order{{Product: "Kettle", Amount: 2}, {Product: "Teapot"}} {
-		tx := rig.Begin(stage, stage.DB)
+		tx := harness.Begin(stage, stage.DB)
 		// The sender, in its own transaction. There is nothing to call after the commit.
 		id, err := out.Send(ctx, tx, "sell", Sale.New(order))
-		rig.Must(stage, err)
-		rig.Must(stage, tx.Commit())
+		harness.Must(stage, err)
+		harness.Must(stage, tx.Commit())
 		defer func() {
 			status, err := out.Lookup(ctx, "sell", id)
-			rig.Must(stage, err)
+			harness.Must(stage, err)
 			fmt.Println(order.Product, "was", status.Verdict)
 		}()
 	}
@@ -67,19 +67,19 @@ func Example_readmeMessage() {
 }
 
 func Example_readmeSaga() {
-	ctx, stage := context.Background(), rig.NewStage()
+	ctx, stage := context.Background(), harness.NewStage()
 	defer stage.Close()
 	out := outbox.New(stage.DB, stage.Transport, outbox.Config{})
 	in := inbox.New(stage.DB, stage.Transport, inbox.Config{Consumer: "stock"})
-	rig.Must(stage, out.Declare(ctx, outbox.Consumer{Name: "stock"}))
+	harness.Must(stage, out.Declare(ctx, outbox.Consumer{Name: "stock"}))
 	var (
 		Reserve = message.Define[string, string]("Reserve")
 		Release = message.Define[string, message.None]("Release")
 	)
-	rig.Must(stage, inbox.Handle(in, Reserve, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (string, error) {
+	harness.Must(stage, inbox.Handle(in, Reserve, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (string, error) {
 		return "a held " + m.Payload, nil
 	}))
-	rig.Must(stage, inbox.Handle(in, Release, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (message.None, error) {
+	harness.Must(stage, inbox.Handle(in, Release, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (message.None, error) {
 		fmt.Println("release", m.Payload)
 		return nil, nil
 	}))
@@ -102,13 +102,13 @@ func Example_readmeSaga() {
 
 	engine := saga.New(stage.DB, saga.Config{Outbox: out})
 	registered, err := saga.Register(ctx, engine, checkout)
-	rig.Must(stage, err)
-	tx := rig.Begin(stage, stage.DB)
+	harness.Must(stage, err)
+	tx := harness.Begin(stage, stage.DB)
 	_, err = registered.Start(ctx, tx, "order-1", Order{Product: "Kettle"})
-	rig.Must(stage, err)
-	rig.Must(stage, tx.Commit())
+	harness.Must(stage, err)
+	harness.Must(stage, tx.Commit())
 	stage.Start(in, out, engine)
-	rig.Await(stage, stage.DB, 1, `SELECT count(*) FROM amends.sagas WHERE status = 'compensated'`)
+	harness.Await(stage, stage.DB, 1, `SELECT count(*) FROM amends.sagas WHERE status = 'compensated'`)
 	// Output:
 	// charge
 	// refund

@@ -11,24 +11,24 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func (s shop) revoke(out *outbox.Outbox, ids ...uuid.UUID) {
 	s.t.Helper()
 	for _, id := range ids {
-		rig.InTx(s.t, s.Sender, func(tx *sql.Tx) error { return out.Revoke(s.t.Context(), tx, id) })
+		harness.InTx(s.t, s.Sender, func(tx *sql.Tx) error { return out.Revoke(s.t.Context(), tx, id) })
 	}
 }
 
-func framesOf(id uuid.UUID) func(rig.Packet) bool {
-	return func(p rig.Packet) bool { return rig.IsFrame(p) && p.ID == id }
+func framesOf(id uuid.UUID) func(harness.Packet) bool {
+	return func(p harness.Packet) bool { return harness.IsFrame(p) && p.ID == id }
 }
 
-func repliesTo(id uuid.UUID) func(rig.Packet) bool {
-	return func(p rig.Packet) bool { return rig.IsReply(p) && p.ID == id }
+func repliesTo(id uuid.UUID) func(harness.Packet) bool {
+	return func(p harness.Packet) bool { return harness.IsReply(p) && p.ID == id }
 }
 
 // lockWaits counts the sessions of a database that wait for a lock.
@@ -40,7 +40,7 @@ func TestARevokeBeforeTheHandlerRestocksAndOneAfterItDoesNot(t *testing.T) {
 	s.seller(nil)
 	out := s.sender()
 
-	s.Net.Lose(func(p rig.Packet) bool { return rig.IsFrame(p) && !p.Revoked })
+	s.Net.Lose(func(p harness.Packet) bool { return harness.IsFrame(p) && !p.Revoked })
 	early := s.Send(out, numbered(1))
 	overtaken := s.Net.Await(t, 1, framesOf(early))[0]
 	s.revoke(out, early)
@@ -50,13 +50,13 @@ func TestARevokeBeforeTheHandlerRestocksAndOneAfterItDoesNot(t *testing.T) {
 		t.Errorf("the overtaken frame is answered with %s", reply.Bytes)
 	}
 
-	s.Net.Lose(func(p rig.Packet) bool { return rig.IsReply(p) && p.Attempt == 1 })
+	s.Net.Lose(func(p harness.Packet) bool { return harness.IsReply(p) && p.Attempt == 1 })
 	late := s.Send(out, numbered(2))
 	s.Net.Await(t, 1, repliesTo(late))
 	s.revoke(out, late)
 	s.books(1, 1)
 
-	rig.InTx(t, s.Sender, func(tx *sql.Tx) error {
+	harness.InTx(t, s.Sender, func(tx *sql.Tx) error {
 		for id, want := range map[uuid.UUID]error{late: outbox.ErrDecided, uuid.New(): outbox.ErrNotFound} {
 			if err := out.Revoke(t.Context(), tx, id); !errors.Is(err, want) {
 				t.Errorf("got %v, want %v", err, want)
@@ -82,17 +82,17 @@ func TestARevokeDuringTheHandlerWaitsForHowItEnds(t *testing.T) {
 	g.await(t, 2)
 
 	s.revoke(out, ids...)
-	rig.Await(t, s.Receiver, true, `SELECT (`+lockWaits+`) > 0`)
+	harness.Await(t, s.Receiver, true, `SELECT (`+lockWaits+`) > 0`)
 	g.open()
 
 	s.books(1, 1)
-	rig.Expect(t, s.Sender, "1 revoked by the sender", `SELECT n || ' ' || reason FROM restocks`)
+	harness.Expect(t, s.Sender, "1 revoked by the sender", `SELECT n || ' ' || reason FROM restocks`)
 }
 
 func TestADeadlineRevokesWhatIsUnansweredDelayedOrAlreadyLate(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	rig.Start(t, s.Inbox()) // It has no handler, and a revoke needs none.
+	harness.Start(t, s.Inbox()) // It has no handler, and a revoke needs none.
 	out := s.sender()
 	soon := outbox.Deadline(time.Now().Add(300 * time.Millisecond))
 
@@ -101,7 +101,7 @@ func TestADeadlineRevokesWhatIsUnansweredDelayedOrAlreadyLate(t *testing.T) {
 	late := s.Send(out, numbered(3), outbox.Deadline(time.Now().Add(-time.Hour)))
 
 	s.books(0, 3)
-	rig.Expect(t, s.Sender, true, `SELECT bool_and(revoked AND reason = 'deadline passed') FROM amends.history`)
+	harness.Expect(t, s.Sender, true, `SELECT bool_and(revoked AND reason = 'deadline passed') FROM amends.history`)
 	if first := s.Net.Seen(framesOf(late))[0]; !first.Revoked {
 		t.Errorf("a consumer that ignores expirytime would apply %s", first.Bytes)
 	}
@@ -118,14 +118,14 @@ func TestDelaysAndBackoffAreTheSameInAnyTimeZone(t *testing.T) {
 	})
 	in := func(zone string) *outbox.Outbox {
 		db, err := sql.Open("postgres", s.SenderURL+"&timezone="+zone)
-		rig.Must(t, err)
+		harness.Must(t, err)
 		t.Cleanup(func() { _ = db.Close() })
-		rig.Expect(t, db, zone, `SHOW timezone`)
+		harness.Expect(t, db, zone, `SHOW timezone`)
 		return outbox.New(db, s.Net, outbox.Config{})
 	}
 	east, west := in("Pacific/Kiritimati"), in("Pacific/Pago_Pago")
-	rig.Start(t, east)
-	rig.Start(t, west)
+	harness.Start(t, east)
+	harness.Start(t, west)
 	soon := time.Now().Add(500 * time.Millisecond)
 
 	s.Send(west, numbered(0))
@@ -133,9 +133,9 @@ func TestDelaysAndBackoffAreTheSameInAnyTimeZone(t *testing.T) {
 	s.Send(west, numbered(2), outbox.NotBefore(soon.In(time.FixedZone("", -11*3600))))
 	s.Send(west, numbered(3), outbox.NotBefore(soon.Add(time.Hour).In(time.FixedZone("", -11*3600))))
 
-	rig.Await(t, s.Receiver, 2, `SELECT count(*) FROM sales`)
-	rig.Expect(t, s.Receiver, true, `SELECT min(create_time) >= $1 FROM amends.inbox`, soon)
-	rig.Await(t, s.Sender, "1/1 0/0", `
+	harness.Await(t, s.Receiver, 2, `SELECT count(*) FROM sales`)
+	harness.Expect(t, s.Receiver, true, `SELECT min(create_time) >= $1 FROM amends.inbox`, soon)
+	harness.Await(t, s.Sender, "1/1 0/0", `
 		SELECT string_agg(failures || '/' || attempt, ' ' ORDER BY id) FROM amends.outbox
 		WHERE due_time - update_time BETWEEN '59 minutes' AND '76 minutes'`)
 }
@@ -146,7 +146,7 @@ func TestARowPutInByHandThatCannotBeSentGoesDeadAndCanBeRevoked(t *testing.T) {
 	s.seller(nil)
 	out := s.sender()
 	long := strings.Repeat("x", 256)
-	rig.Exec(t, s.Sender, `
+	harness.Exec(t, s.Sender, `
 		INSERT INTO amends.outbox (consumer, type, payload, key, create_time) VALUES
 		('shop', 'Sale', to_json(repeat('x', 1048576)), NULL, now()),
 		('shop', 'Sale', (repeat('[', 10000) || repeat(']', 10000))::json, NULL, now()),
@@ -159,13 +159,13 @@ func TestARowPutInByHandThatCannotBeSentGoesDeadAndCanBeRevoked(t *testing.T) {
 
 	s.Send(out, numbered(1))
 
-	rig.Await(t, s.Sender, 1, `SELECT count(*) FROM amends.history`)
-	rig.Await(t, s.Sender, 8, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE 'cannot be sent: %'`)
+	harness.Await(t, s.Sender, 1, `SELECT count(*) FROM amends.history`)
+	harness.Await(t, s.Sender, 8, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE 'cannot be sent: %'`)
 
-	for id := range strings.FieldsSeq(rig.Value[string](t, s.Sender, `SELECT string_agg(message_id::text, ' ') FROM amends.outbox`)) {
+	for id := range strings.FieldsSeq(harness.Value[string](t, s.Sender, `SELECT string_agg(message_id::text, ' ') FROM amends.outbox`)) {
 		s.revoke(out, uuid.MustParse(id))
 	}
 
-	rig.Await(t, s.Receiver, 7, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected'`)
-	rig.Await(t, s.Sender, "nobody dead", `SELECT string_agg(consumer || ' ' || state, ',') FROM amends.outbox WHERE state <> 'rejected'`)
+	harness.Await(t, s.Receiver, 7, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected'`)
+	harness.Await(t, s.Sender, "nobody dead", `SELECT string_agg(consumer || ' ' || state, ',') FROM amends.outbox WHERE state <> 'rejected'`)
 }

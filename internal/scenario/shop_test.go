@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -28,15 +28,15 @@ const salesTable = `CREATE TABLE sales (message_id uuid, n integer, position ser
 
 // A shop is a rig whose consumer records sales, and whose sender restocks.
 type shop struct {
-	*rig.Rig
+	*harness.Harness
 	t *testing.T
 }
 
 func newShop(t *testing.T, policy outbox.Consumer) shop {
 	t.Helper()
-	s := shop{rig.New(t, policy).Pair(), t}
-	rig.Exec(t, s.Receiver, salesTable)
-	rig.Exec(t, s.Sender, `CREATE TABLE restocks (message_id uuid, n integer, reason text)`)
+	s := shop{harness.New(t, policy).Pair(), t}
+	harness.Exec(t, s.Receiver, salesTable)
+	harness.Exec(t, s.Sender, `CREATE TABLE restocks (message_id uuid, n integer, reason text)`)
 	return s
 }
 
@@ -44,7 +44,7 @@ func newShop(t *testing.T, policy outbox.Consumer) shop {
 // the test leaves a message unanswered.
 func (s shop) neverSilent() {
 	s.t.Helper()
-	rig.Exec(s.t, s.Sender, `INSERT INTO amends.flows (consumer, type, reply_time) VALUES ($1, $2, 'infinity')`, rig.Consumer, sale.Name())
+	harness.Exec(s.t, s.Sender, `INSERT INTO amends.flows (consumer, type, reply_time) VALUES ($1, $2, 'infinity')`, harness.Consumer, sale.Name())
 }
 
 // afterSale is what a test's handler does once it has written the sale.
@@ -60,12 +60,12 @@ func (s shop) seller(then afterSale, options ...inbox.Option) (stop func()) {
 	s.t.Helper()
 	in := s.Inbox()
 	handleSales(s.t, in, then, options...)
-	return rig.Start(s.t, in)
+	return harness.Start(s.t, in)
 }
 
 func handleSales(t *testing.T, in *inbox.Inbox, then afterSale, options ...inbox.Option) {
 	t.Helper()
-	rig.Must(t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (*receipt, error) {
+	harness.Must(t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (*receipt, error) {
 		err := recordSale(ctx, tx, m)
 		if err == nil && then != nil {
 			err = then(ctx, tx, m)
@@ -78,8 +78,8 @@ func handleSales(t *testing.T, in *inbox.Inbox, then afterSale, options ...inbox
 func (s shop) sender() *outbox.Outbox {
 	s.t.Helper()
 	out := s.Outbox()
-	rig.Must(s.t, outbox.OnRejected(out, sale, restock))
-	rig.Start(s.t, out)
+	harness.Must(s.t, outbox.OnRejected(out, sale, restock))
+	harness.Start(s.t, out)
 	return out
 }
 
@@ -93,15 +93,15 @@ func restock(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error
 func (s shop) books(sold, restocked int) {
 	s.t.Helper()
 	s.Drained()
-	rig.Expect(s.t, s.Receiver, sold, `SELECT count(*) FROM sales`)
-	rig.Expect(s.t, s.Sender, restocked, `SELECT count(*) FROM restocks`)
+	harness.Expect(s.t, s.Receiver, sold, `SELECT count(*) FROM sales`)
+	harness.Expect(s.t, s.Sender, restocked, `SELECT count(*) FROM restocks`)
 
 	const ids = `SELECT coalesce(string_agg(message_id::text, ' ' ORDER BY message_id), '') FROM `
-	sales, restocks := rig.Value[string](s.t, s.Receiver, ids+`sales`), rig.Value[string](s.t, s.Sender, ids+`restocks`)
-	rig.Expect(s.t, s.Receiver, sales, ids+`amends.inbox WHERE verdict = 'applied'`)
-	rig.Expect(s.t, s.Sender, sales, ids+`amends.history WHERE verdict = 'applied'`)
-	rig.Expect(s.t, s.Receiver, restocks, ids+`amends.inbox WHERE verdict = 'rejected'`)
-	rig.Expect(s.t, s.Sender, restocks, ids+`amends.history WHERE verdict = 'rejected'`)
+	sales, restocks := harness.Value[string](s.t, s.Receiver, ids+`sales`), harness.Value[string](s.t, s.Sender, ids+`restocks`)
+	harness.Expect(s.t, s.Receiver, sales, ids+`amends.inbox WHERE verdict = 'applied'`)
+	harness.Expect(s.t, s.Sender, sales, ids+`amends.history WHERE verdict = 'applied'`)
+	harness.Expect(s.t, s.Receiver, restocks, ids+`amends.inbox WHERE verdict = 'rejected'`)
+	harness.Expect(s.t, s.Sender, restocks, ids+`amends.history WHERE verdict = 'rejected'`)
 }
 
 // A gate holds handlers until the test opens it.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestSQLSendsAndPublishes(t *testing.T) {
@@ -22,18 +22,18 @@ func TestSQLSendsAndPublishes(t *testing.T) {
 	s.sender()
 
 	start := time.Now()
-	id := rig.Value[uuid.UUID](t, s.Sender, `
+	id := harness.Value[uuid.UUID](t, s.Sender, `
 		SELECT amends.send('shop', 'Sale', json_build_object('N', 1), key => 'k', correlation_id => 'request-1',
 		                   not_before => now() + interval '300ms', deadline => now() + interval '1 hour')`)
-	rig.Exec(t, s.Sender, `SELECT amends.publish('Sale', '{"N":2,"Note":"\u0000"}', key => 'k')`)
-	rig.Exec(t, s.Sender, `SELECT amends.publish('Sale', '{"N":3}', deadline => now())`)
-	unheard := rig.Value[uuid.UUID](t, s.Sender, `SELECT amends.publish('Rumour', 'null')`)
+	harness.Exec(t, s.Sender, `SELECT amends.publish('Sale', '{"N":2,"Note":"\u0000"}', key => 'k')`)
+	harness.Exec(t, s.Sender, `SELECT amends.publish('Sale', '{"N":3}', deadline => now())`)
+	unheard := harness.Value[uuid.UUID](t, s.Sender, `SELECT amends.publish('Rumour', 'null')`)
 
 	s.books(2, 1)
-	rig.Expect(t, s.Receiver, "1 2", soldInOrder)
-	rig.Expect(t, s.Receiver, "request-1",
+	harness.Expect(t, s.Receiver, "1 2", soldInOrder)
+	harness.Expect(t, s.Receiver, "request-1",
 		`SELECT correlation_id FROM amends.inbox WHERE message_id = $1 AND create_time >= $2`, id, start.Add(300*time.Millisecond))
-	rig.Expect(t, s.Sender, unheard.String(), `SELECT string_agg(message_id::text, ' ') FROM amends.unrouted`)
+	harness.Expect(t, s.Sender, unheard.String(), `SELECT string_agg(message_id::text, ' ') FROM amends.unrouted`)
 	if id.Version() != 7 {
 		t.Errorf("%s is not a UUIDv7", id)
 	}
@@ -73,15 +73,15 @@ func nested(depth int, inner string) string {
 
 func TestGoAndSQLRefuseTheSameMessages(t *testing.T) {
 	t.Parallel()
-	db, _ := rig.Database(t)
+	db, _ := harness.Database(t)
 	out := outbox.New(db, nil, outbox.Config{})
 	events := []string{"Sale"}
-	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: "shop", Events: events}))
-	rig.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: "till", Events: events, Format: message.Bare, BareType: "Sale"}))
+	harness.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: "shop", Events: events}))
+	harness.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: "till", Events: events, Format: message.Bare, BareType: "Sale"}))
 	longest, tooLong := strings.Repeat("é", 127)+"x", strings.Repeat("é", 128)
 	largest, far := `"`+strings.Repeat("x", message.MaxPayloadBytes-2)+`"`, time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-	tx := rig.Begin(t, db)
+	tx := harness.Begin(t, db)
 	for _, c := range []struct {
 		refusal string
 		change  func(*posting)
@@ -120,7 +120,7 @@ func TestGoAndSQLRefuseTheSameMessages(t *testing.T) {
 		}
 	}
 
-	rig.Must(t, tx.Commit())
-	rig.Expect(t, db, "10 rows, 2 for till",
+	harness.Must(t, tx.Commit())
+	harness.Expect(t, db, "10 rows, 2 for till",
 		`SELECT count(*) || ' rows, ' || count(*) FILTER (WHERE consumer = 'till') || ' for till' FROM amends.outbox`)
 }

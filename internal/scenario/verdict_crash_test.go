@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
+	"github.com/amends/amends/test/harness"
 )
 
 // The test binary is also the sender that a verdict kills, when it is started with
@@ -83,24 +83,24 @@ func (s shop) superviseSender(form verdictForm) (stop func() int) {
 
 func TestAVerdictThatKillsItsProcessBacksOffAndIsNeverDropped(t *testing.T) {
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
-		rig.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{Name: rig.Consumer, RetryAfter: time.Minute}))
+		harness.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, RetryAfter: time.Minute}))
 		s.storeVerdicts(form.verdict, 41, numbered, form.send...)
 
 		stop := s.superviseSender(form)
 
-		rig.Await(t, s.Sender, true, `
+		harness.Await(t, s.Sender, true, `
 			SELECT count(*) = 1 AND bool_and(error LIKE '%killed its process 3 times%' AND due_time > now() + interval '10 minutes')
 			FROM amends.outbox`)
 		if deaths := stop(); deaths < 3 || deaths > 10 {
 			t.Errorf("the sender died %d times", deaths)
 		}
-		rig.Expect(t, s.Sender, "40 0", `SELECT count(*) || ' ' || sum(failures) FROM amends.history`)
+		harness.Expect(t, s.Sender, "40 0", `SELECT count(*) || ' ' || sum(failures) FROM amends.history`)
 
 		fixed := s.Outbox()
-		rig.Must(t, form.on(fixed, noteVerdict))
-		rig.Start(t, fixed)
+		harness.Must(t, form.on(fixed, noteVerdict))
+		harness.Start(t, fixed)
 		// This is what an operator's retry does.
-		rig.Exec(t, s.Sender, `UPDATE amends.outbox SET failures = 0, due_time = now(), update_time = now()`)
+		harness.Exec(t, s.Sender, `UPDATE amends.outbox SET failures = 0, due_time = now(), update_time = now()`)
 
 		s.settledOnce(41)
 	})

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/test/harness"
 )
 
 var refund = message.Define[order, message.None]("Refund")
@@ -64,7 +64,7 @@ func (s shop) storeVerdicts(verdict message.Verdict, n int, build func(int) mess
 	s.t.Helper()
 	// They are delayed, so that no running relay sends them first.
 	s.SendMany(s.Outbox(), n, build, append([]outbox.Option{outbox.NotBefore(time.Now().Add(time.Hour))}, options...)...)
-	rig.Exec(s.t, s.Sender, `
+	harness.Exec(s.t, s.Sender, `
 		UPDATE amends.outbox SET state = $1, update_time = now(), due_time = now() - interval '1 second' + id * interval '1 microsecond'
 		WHERE state = 'pending'`, verdict)
 }
@@ -78,13 +78,13 @@ func noteVerdict(ctx context.Context, tx message.Tx, n int) error {
 func (s shop) settledOnce(n int) {
 	s.t.Helper()
 	s.Drained()
-	rig.Expect(s.t, s.Sender, fmt.Sprint(n, n), `SELECT count(*) || ' ' || count(DISTINCT n) FROM restocks`)
+	harness.Expect(s.t, s.Sender, fmt.Sprint(n, n), `SELECT count(*) || ' ' || count(DISTINCT n) FROM restocks`)
 }
 
 func TestAVerdictHandlerNeverSeesAnothersTenantOrRole(t *testing.T) {
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
 		out := s.Outbox()
-		rig.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
+		harness.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
 			if n%2 == 1 {
 				return noteVerdict(ctx, tx, n)
 			}
@@ -98,17 +98,17 @@ func TestAVerdictHandlerNeverSeesAnothersTenantOrRole(t *testing.T) {
 			}
 			return err
 		}))
-		rig.Exec(t, s.Sender, `ALTER TABLE restocks ADD COLUMN tx xid8 DEFAULT pg_current_xact_id()`)
-		rig.Start(t, out)
+		harness.Exec(t, s.Sender, `ALTER TABLE restocks ADD COLUMN tx xid8 DEFAULT pg_current_xact_id()`)
+		harness.Start(t, out)
 
 		s.storeVerdicts(form.verdict, 100, numbered, form.send...)
 		s.settledOnce(100)
 		s.storeVerdicts(form.verdict, 10, func(i int) message.Message { return numbered(100 + i) }, form.send...)
 
 		s.settledOnce(110)
-		rig.Expect(t, s.Sender, 110, `SELECT count(DISTINCT tx) FROM restocks`)
-		rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks WHERE coalesce(reason, '') <> CASE n % 2 WHEN 0 THEN n::text ELSE '' END`)
-		rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+		harness.Expect(t, s.Sender, 110, `SELECT count(DISTINCT tx) FROM restocks`)
+		harness.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks WHERE coalesce(reason, '') <> CASE n % 2 WHEN 0 THEN n::text ELSE '' END`)
+		harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 	})
 }
 
@@ -116,31 +116,31 @@ func TestVerdictsThatWaitOnALockDelayNoOtherType(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	pool, err := sql.Open("postgres", s.SenderURL)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(func() { _ = pool.Close() })
 	pool.SetMaxOpenConns(8)
 	out := outbox.New(pool, s.Net, outbox.Config{Logger: testenv.Logger(t), HandlerTimeout: time.Hour})
-	rig.Must(t, outbox.OnRejected(out, sale, restock))
-	rig.Must(t, outbox.OnRejected(out, refund, func(context.Context, message.Tx, outbox.Rejected[order]) error { return nil }))
-	rig.Start(t, out)
-	holder := rig.Begin(t, s.Sender)
+	harness.Must(t, outbox.OnRejected(out, sale, restock))
+	harness.Must(t, outbox.OnRejected(out, refund, func(context.Context, message.Tx, outbox.Rejected[order]) error { return nil }))
+	harness.Start(t, out)
+	holder := harness.Begin(t, s.Sender)
 	_, err = holder.ExecContext(t.Context(), `LOCK restocks`)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	s.storeVerdicts(message.Rejected, 64, numbered)
-	rig.Await(t, s.Sender, 2, lockWaits)
+	harness.Await(t, s.Sender, 2, lockWaits)
 
 	s.storeVerdicts(message.Rejected, 10, func(i int) message.Message { return refund.New(order{N: i}) })
 
-	rig.Await(t, s.Sender, 10, `SELECT count(*) FROM amends.history WHERE type = 'Refund'`)
-	rig.Expect(t, s.Sender, 2, lockWaits)
-	rig.Must(t, holder.Commit())
+	harness.Await(t, s.Sender, 10, `SELECT count(*) FROM amends.history WHERE type = 'Refund'`)
+	harness.Expect(t, s.Sender, 2, lockWaits)
+	harness.Must(t, holder.Commit())
 	s.settledOnce(64)
 }
 
 func TestAStopKeepsFinishedVerdictsAndStartsNoMore(t *testing.T) {
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
 		out, g := outbox.New(s.Sender, s.Net, outbox.Config{Logger: testenv.Logger(t), ShutdownTimeout: time.Hour}), newGate(t)
-		rig.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
+		harness.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
 			if n >= 20 {
 				g.pass()
 			}
@@ -152,14 +152,14 @@ func TestAStopKeepsFinishedVerdictsAndStartsNoMore(t *testing.T) {
 		done := make(chan error, 1)
 		go func() { done <- out.Run(ctx) }()
 		g.await(t, 3)
-		rig.Expect(t, s.Sender, 20, `SELECT count(*) FROM amends.history`)
+		harness.Expect(t, s.Sender, 20, `SELECT count(*) FROM amends.history`)
 
 		stop()
 		g.open()
 
-		rig.Must(t, <-done)
-		rig.Expect(t, s.Sender, 23, `SELECT count(*) FROM amends.history`)
-		rig.Expect(t, s.Sender, 23, `SELECT count(*) FROM restocks`)
+		harness.Must(t, <-done)
+		harness.Expect(t, s.Sender, 23, `SELECT count(*) FROM amends.history`)
+		harness.Expect(t, s.Sender, 23, `SELECT count(*) FROM restocks`)
 		if started := len(g.reached); started != 3 {
 			t.Errorf("%d handlers reached the gate, with a concurrency of 3", started)
 		}
@@ -169,7 +169,7 @@ func TestAStopKeepsFinishedVerdictsAndStartsNoMore(t *testing.T) {
 func TestAVerdictHandlerThatBlocksForEverFailsAtItsTimeout(t *testing.T) {
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
 		out := outbox.New(s.Sender, s.Net, outbox.Config{Logger: testenv.Logger(t), HandlerTimeout: time.Hour})
-		rig.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
+		harness.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
 			err := noteVerdict(ctx, tx, n)
 			if n == 0 {
 				<-t.Context().Done()
@@ -178,38 +178,38 @@ func TestAVerdictHandlerThatBlocksForEverFailsAtItsTimeout(t *testing.T) {
 		}, outbox.Concurrency(1), outbox.Timeout(time.Second)))
 		s.storeVerdicts(form.verdict, 16, numbered, form.send...)
 
-		stop := rig.Start(t, out)
+		stop := harness.Start(t, out)
 
-		rig.Await(t, s.Sender, true, `SELECT count(*) = 1 AND bool_and(failures > 0 AND error LIKE '%timed out after 1s%') FROM amends.outbox`)
+		harness.Await(t, s.Sender, true, `SELECT count(*) = 1 AND bool_and(failures > 0 AND error LIKE '%timed out after 1s%') FROM amends.outbox`)
 		stop()
-		rig.Expect(t, s.Sender, "15 1", `SELECT count(*) || ' ' || min(n) FROM restocks`)
+		harness.Expect(t, s.Sender, "15 1", `SELECT count(*) || ' ' || min(n) FROM restocks`)
 	})
 }
 
 func TestTheVerdictsOfOneKeyAreHandledInOrder(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	rig.Exec(t, s.Sender, `ALTER TABLE restocks ADD COLUMN position serial`)
+	harness.Exec(t, s.Sender, `ALTER TABLE restocks ADD COLUMN position serial`)
 	g := newGate(t)
 	for range 2 {
 		out := s.Outbox()
-		rig.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error {
+		harness.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error {
 			if m.Payload.N == 0 {
 				g.pass()
 			}
 			return restock(ctx, tx, m)
 		}, outbox.Timeout(time.Hour)))
-		rig.Start(t, out)
+		harness.Start(t, out)
 	}
 	s.storeVerdicts(message.Rejected, 20, numbered, outbox.Key("k"))
 	g.await(t, 1)
 
 	s.storeVerdicts(message.Rejected, 1, func(int) message.Message { return numbered(-1) }, outbox.Key("other"))
-	rig.Await(t, s.Sender, true, `SELECT count(*) > 0 FROM restocks WHERE n = -1`)
+	harness.Await(t, s.Sender, true, `SELECT count(*) > 0 FROM restocks WHERE n = -1`)
 	g.open()
 
 	s.settledOnce(21)
-	rig.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks WHERE position <> n + 2`)
+	harness.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks WHERE position <> n + 2`)
 }
 
 func TestABacklogOfVerdictsSettlesOnceAcrossProcesses(t *testing.T) {
@@ -221,7 +221,7 @@ func TestABacklogOfVerdictsSettlesOnceAcrossProcesses(t *testing.T) {
 	s.sender()
 
 	s.settledOnce(600)
-	rig.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
+	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 }
 
 func TestOnAppliedRunsOnceWhoeverSentTheMessage(t *testing.T) {
@@ -229,18 +229,18 @@ func TestOnAppliedRunsOnceWhoeverSentTheMessage(t *testing.T) {
 	s := newShop(t, outbox.Consumer{})
 	s.seller(nil)
 	worker, app := s.Outbox(), s.Outbox()
-	rig.Must(t, outbox.OnApplied(app, sale, func(ctx context.Context, tx message.Tx, m outbox.Applied[order, *receipt]) error {
+	harness.Must(t, outbox.OnApplied(app, sale, func(ctx context.Context, tx message.Tx, m outbox.Applied[order, *receipt]) error {
 		return noteVerdict(ctx, tx, m.Result.N)
 	}))
-	stopApp := rig.Start(t, app)
+	stopApp := harness.Start(t, app)
 	stopApp()
-	rig.Start(t, worker)
+	harness.Start(t, worker)
 
 	s.Send(worker, numbered(1))
-	rig.Exec(t, s.Sender, `SELECT amends.send('shop', 'Sale', '{"N":2}')`)
+	harness.Exec(t, s.Sender, `SELECT amends.send('shop', 'Sale', '{"N":2}')`)
 
-	rig.Await(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox WHERE state = 'pending'`)
-	rig.Expect(t, s.Sender, 2, `SELECT count(*) FROM amends.outbox WHERE state = 'applied'`)
-	rig.Start(t, app)
+	harness.Await(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox WHERE state = 'pending'`)
+	harness.Expect(t, s.Sender, 2, `SELECT count(*) FROM amends.outbox WHERE state = 'applied'`)
+	harness.Start(t, app)
 	s.settledOnce(2)
 }

@@ -18,11 +18,11 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -31,7 +31,7 @@ var reserve = message.Define[string, message.None]("Reserve")
 
 // A watched is a Rig whose spans and metrics are kept. It resends nothing unasked.
 type watched struct {
-	*rig.Rig
+	*harness.Harness
 	t      *testing.T
 	spans  *tracetest.SpanRecorder
 	reader *sdkmetric.ManualReader
@@ -44,12 +44,12 @@ type watched struct {
 func watch(t *testing.T) watched {
 	t.Helper()
 	t.Parallel()
-	w := watched{Rig: rig.New(t, outbox.Consumer{ResendAfter: time.Hour}).Pair(), t: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
+	w := watched{Harness: harness.New(t, outbox.Consumer{ResendAfter: time.Hour}).Pair(), t: t, spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
 	w.traces = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(w.spans))
 	w.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(w.reader))
 	log := testenv.Logger(t)
 	w.out = outbox.New(w.Sender, w.Net, outbox.Config{Logger: log, TracerProvider: w.traces, MeterProvider: w.meters})
-	w.in = inbox.New(w.Receiver, w.Net, inbox.Config{Consumer: rig.Consumer, Logger: log, TracerProvider: w.traces, MeterProvider: w.meters})
+	w.in = inbox.New(w.Receiver, w.Net, inbox.Config{Consumer: harness.Consumer, Logger: log, TracerProvider: w.traces, MeterProvider: w.meters})
 	return w
 }
 
@@ -71,7 +71,7 @@ func (w watched) await(read func() []string, want string) {
 // counts gives each counter that has risen, and each histogram's count.
 func (w watched) counts() (lines []string) {
 	var all metricdata.ResourceMetrics
-	rig.Must(w.t, w.reader.Collect(w.t.Context(), &all))
+	harness.Must(w.t, w.reader.Collect(w.t.Context(), &all))
 	note := func(name string, labels attribute.Set, n int) {
 		if n > 0 {
 			lines = append(lines, fmt.Sprintf("%s %s %d", name, labels.Encoded(attribute.DefaultEncoder()), n))
@@ -113,7 +113,7 @@ func (w watched) outline() (lines []string) {
 
 func TestAFailureAResendAndADuplicateStayInTheMessagesTrace(t *testing.T) {
 	w := watch(t)
-	rig.Must(t, inbox.Handle(w.in, reserve, func(ctx context.Context, _ message.Tx, m inbox.Message[string]) (message.None, error) {
+	harness.Must(t, inbox.Handle(w.in, reserve, func(ctx context.Context, _ message.Tx, m inbox.Message[string]) (message.None, error) {
 		if m.Attempt == 1 {
 			return nil, errors.New("not yet")
 		}
@@ -121,11 +121,11 @@ func TestAFailureAResendAndADuplicateStayInTheMessagesTrace(t *testing.T) {
 		span.End()
 		return nil, nil
 	}))
-	rig.Start(t, w.in)
-	rig.Start(t, w.out)
+	harness.Start(t, w.in)
+	harness.Start(t, w.out)
 	w.Send(w.out, reserve.New("a"))
 	w.Drained()
-	w.Net.Repeat(t, w.Net.Await(t, 2, rig.IsFrame)[1])
+	w.Net.Repeat(t, w.Net.Await(t, 2, harness.IsFrame)[1])
 
 	w.await(w.outline, `process shop > work
 root > send shop
@@ -146,11 +146,11 @@ amends.verdicts consumer=shop,verdict=applied 1`)
 
 func TestATypeWithNoHandlerIsNeverALabel(t *testing.T) {
 	w := watch(t)
-	rig.Start(t, w.in)
-	rig.Start(t, w.out)
+	harness.Start(t, w.in)
+	harness.Start(t, w.out)
 	w.Send(w.out, message.Message{Type: "Stranger1"})
 	w.Send(w.out, message.Message{Type: "Stranger2"}, outbox.Deadline(time.Unix(1, 0)))
-	rig.Must(t, w.Net.Transport.Publish(t.Context(), message.Channel{Name: "amends.shop.send", Mode: message.PubSub}, [][]byte{[]byte("junk")}))
+	harness.Must(t, w.Net.Transport.Publish(t.Context(), message.Channel{Name: "amends.shop.send", Mode: message.PubSub}, [][]byte{[]byte("junk")}))
 
 	w.await(func() []string {
 		return slices.DeleteFunc(w.counts(), func(line string) bool { return strings.Contains(line, "sends consumer=shop ") })
@@ -163,17 +163,17 @@ amends.verdicts consumer=shop,verdict=rejected 1`)
 
 func TestASagaIsOneTrace(t *testing.T) {
 	w := watch(t)
-	rig.Must(t, inbox.Handle(w.in, reserve, func(context.Context, message.Tx, inbox.Message[string]) (message.None, error) { return nil, nil }))
+	harness.Must(t, inbox.Handle(w.in, reserve, func(context.Context, message.Tx, inbox.Message[string]) (message.None, error) { return nil, nil }))
 	engine := saga.New(w.Sender, saga.Config{Outbox: w.out, Logger: testenv.Logger(t), TracerProvider: w.traces, MeterProvider: w.meters})
 	checkout, err := saga.Register(t.Context(), engine, saga.Steps[string]{Name: "checkout", Steps: []saga.Step[string]{
-		{Name: "reserve", Do: saga.Remote(rig.Consumer, reserve, func(s string) string { return s }, nil)},
+		{Name: "reserve", Do: saga.Remote(harness.Consumer, reserve, func(s string) string { return s }, nil)},
 		{Name: "pay", Do: saga.Call(func(context.Context, saga.Attempt, *string) error { return nil })},
 	}})
-	rig.Must(t, err)
-	rig.Start(t, w.in)
-	rig.Start(t, w.out)
-	rig.Start(t, engine)
-	rig.InTx(t, w.Sender, func(tx *sql.Tx) error {
+	harness.Must(t, err)
+	harness.Start(t, w.in)
+	harness.Start(t, w.out)
+	harness.Start(t, engine)
+	harness.InTx(t, w.Sender, func(tx *sql.Tx) error {
 		_, err := checkout.Start(t.Context(), tx, "a", "a")
 		return err
 	})

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/saga/sagatest"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -138,7 +138,7 @@ func TestMistakesAreFound(t *testing.T) {
 func TestWithADatabaseWorkOutsideTheTransactionIsFound(t *testing.T) {
 	t.Parallel()
 	db, _ := testenv.Database(t)
-	rig.Exec(t, db, `CREATE TABLE tickets (id text)`)
+	harness.Exec(t, db, `CREATE TABLE tickets (id text)`)
 	for _, mailsInside := range []bool{false, true} {
 		_, err := sagatest.Explore(t.Context(), sagatest.Config{DB: db}, func(w *sagatest.World) sagatest.Scenario[trip] {
 			mails := 0

@@ -6,28 +6,28 @@ import (
 
 	"github.com/pressly/goose/v3"
 
-	"github.com/amends/amends/internal/rig"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/sql/schema"
+	"github.com/amends/amends/test/harness"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestMessagesThatDiedBelowTheHorizonBeforeCodesGetTheirCode(t *testing.T) {
 	db, _ := testenv.Database(t)
-	rig.Exec(t, db, `CREATE SCHEMA amends`)
+	harness.Exec(t, db, `CREATE SCHEMA amends`)
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, os.DirFS("."), goose.WithTableName("amends.engine_migrations"))
-	rig.Must(t, err)
+	harness.Must(t, err)
 	_, err = provider.UpTo(t.Context(), 4)
-	rig.Must(t, err)
+	harness.Must(t, err)
 	const text = "the message's time 2027-02-01T08:30:00.123456Z is below the consumer's purge horizon 2027-02-08T00:00:00Z, " +
 		"so whether it was applied is no longer known: find out, and record it with `worker messages resolve`"
-	rig.Exec(t, db, `
+	harness.Exec(t, db, `
 		INSERT INTO amends.outbox (consumer, type, payload, state, error)
 		VALUES ('shop', 'Sale', '{}', 'dead', $1), ('shop', 'Sale', '{}', 'dead', 'no purge horizon is set'),
 		       ('shop', 'Sale', '{}', 'dead', 'upstream said: ' || $1)`, text)
 
-	rig.Must(t, schema.Migrate(t.Context(), db))
+	harness.Must(t, schema.Migrate(t.Context(), db))
 
-	rig.Expect(t, db, "below_horizon - -", `SELECT string_agg(coalesce(error_code, '-'), ' ' ORDER BY id) FROM amends.outbox`)
+	harness.Expect(t, db, "below_horizon - -", `SELECT string_agg(coalesce(error_code, '-'), ' ' ORDER BY id) FROM amends.outbox`)
 }

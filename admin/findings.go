@@ -1,0 +1,200 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/jobsql"
+	"github.com/amends/amends/internal/outboxsql"
+)
+
+// How long each thing may last before it is a finding. docs/operations.md has them too.
+const (
+	// patience outlasts a restart, and a few resends.
+	patience = 15 * time.Second
+	// resendPatience allows for a job that crontab runs each minute.
+	resendPatience  = 90 * time.Second
+	purgePatience   = 48 * time.Hour
+	lagPatience     = 5 * time.Minute
+	longTransaction = 5 * time.Minute
+)
+
+// A diagnosis collects findings about one subject after another.
+type diagnosis struct {
+	*facts
+	subject         Finding
+	urgent, notable []Finding
+}
+
+// find adds a finding about the subject in hand.
+func (d *diagnosis) find(kind string, needsPerson bool, command, format string, args ...any) {
+	if d.writeProblem != nil && followsFromWriteProblem[kind] {
+		return
+	}
+	f := d.subject
+	f.Kind, f.NeedsPerson, f.Command, f.Text = kind, needsPerson, command, fmt.Sprintf(format, args...)
+	if needsPerson {
+		d.urgent = append(d.urgent, f)
+	} else {
+		d.notable = append(d.notable, f)
+	}
+}
+
+func (f *facts) diagnose(s Status) []Finding {
+	d := diagnosis{facts: f}
+	d.database()
+	d.servers()
+	d.ownIdentity()
+	for i, c := range s.Consumers {
+		d.subject = Finding{Consumer: c.Name}
+		d.delivery(c, f.backlogs[i])
+		d.failures(c, f.backlogs[i])
+		d.settling(c, f.backlogs[i])
+	}
+	for _, saga := range s.Sagas {
+		d.subject = Finding{Saga: saga.Name}
+		d.saga(saga)
+	}
+	d.subject = Finding{}
+	d.applications()
+	for _, h := range s.AppliedHandlers {
+		d.appliedHandler(h)
+	}
+	for _, job := range s.Jobs {
+		d.job(job)
+	}
+	d.missingRetentions()
+	for _, u := range s.Unrouted {
+		d.find("unrouted", false, "worker consumers route CONSUMER "+shellWord(u.Type),
+			"%s of type %s went to nobody. If someone should hear the next, route it.", Plural(u.Count, "event"), u.Type)
+	}
+	return OrEmpty(append(d.urgent, d.notable...))
+}
+
+func (d *diagnosis) servers() {
+	const ping = `redis-cli -u "$AMENDS_REDIS_URL" `
+	switch {
+	case redis.IsPermissionError(d.redisErr):
+		d.find("redis", false, ping+"ACL WHOAMI", "Who is subscribed is unknown: %v. Grant that to this Redis user.", d.redisErr)
+	case d.redisErr != nil:
+		d.find("redis", true, ping+"PING", "Redis does not answer: %v. Nothing is lost meanwhile. Bring it back, and check it.", d.redisErr)
+	}
+	for _, h := range d.holders {
+		d.find("vacuum", true, fmt.Sprintf(`psql "$AMENDS_DATABASE_URL" -c 'SELECT pg_terminate_backend(%d)'`, h.PID),
+			"A transaction (pid %d, %q on database %s, %s) has been open for %s. It holds vacuum back, so the outbox slows. If it is not needed, end it.",
+			h.PID, h.Application, h.Database, h.State, Span(h.Age))
+	}
+}
+
+// delivery finds why a consumer's pending messages do not leave.
+func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
+	list := messages("list", c, "pending")
+	if !slices.ContainsFunc(d.declared, func(known outboxsql.Consumer) bool { return known.Name == c.Name }) {
+		d.find("undeclared", true, "worker consumers add "+shellWord(c.Name), "%s has messages, but is not declared. Declare it.", c.Name)
+		return
+	}
+	if c.Paused {
+		d.find("paused", false, "worker consumers resume "+shellWord(c.Name), "%s is paused, with %s pending. When it is ready, resume it.", c.Name, Plural(c.Pending, "message"))
+		return
+	}
+	// These are the true cause of any silence, and have findings of their own.
+	if d.identity.Moved || d.otherDatabase(c.Name) {
+		return
+	}
+	types, silence := d.silence(c.Name)
+	unsent := b.Unsent > patience && d.now.Sub(b.LastSend.Time) > patience && d.now.Sub(c.LastReply) > patience
+	switch {
+	case c.Subscribed != nil && !*c.Subscribed && c.Pending > 0:
+		d.find("unsubscribed", len(types) > 0 || unsent, list,
+			"Nobody is subscribed as %s, which has %s pending. Start it, on this Redis and namespace, and see them leave.", c.Name, Plural(c.Pending, "message"))
+	case len(types) > 0:
+		d.find("silent", true, list,
+			"%s has answered no %s for %s. Check that it runs, reaches its database and has a handler, and see them leave.", c.Name, strings.Join(types, " or "), Span(silence))
+	case b.Unsent > lagPatience && !unsent:
+		d.find("behind", c.EmptySeconds == nil, "worker status --watch",
+			"%s is %s behind: %g messages settle a second, and %g arrive. Give it more replicas or faster handlers, and watch.", c.Name, Span(b.Unsent), c.DrainRate, c.ArrivalRate)
+	}
+	if unsent && d.redisErr == nil {
+		d.find("relay", true, "worker run", "A message for %s has been due for %s, and no relay is sending. Start one.", c.Name, Span(b.Unsent))
+	}
+}
+
+// silence returns the types that a consumer has stopped answering, and the longest wait.
+func (d *diagnosis) silence(consumer string) (types []string, longest time.Duration) {
+	for _, p := range d.pulses {
+		if wait := d.now.Sub(p.SilentSince); p.Consumer == consumer && !p.SilentSince.IsZero() && wait > patience {
+			types, longest = append(types, p.Type), max(longest, wait)
+		}
+	}
+	return types, longest
+}
+
+func (d *diagnosis) failures(c ConsumerStatus, b adminsql.Backlog) {
+	var cause string
+	if len(c.Errors) > 0 {
+		cause = fmt.Sprintf(" Its commonest error is %q.", c.Errors[0].Error)
+	}
+	if b.BelowHorizon.Valid {
+		d.find("horizon", true, fmt.Sprintf("worker messages resolve %s --consumer %s --verdict VERDICT", b.BelowHorizon.UUID, shellWord(c.Name)),
+			"%s has dead messages from before its purge horizon, which no retry can decide. Find out from its own tables what became of each, and record that.", c.Name)
+	}
+	if c.Dead > 0 {
+		d.find("dead", true, messages("retry", c, "dead"), "%s has %s.%s Mend the cause, then retry.", c.Name, Plural(c.Dead, "dead message"), cause)
+	} else if b.Failing > 0 {
+		d.find("failing", false, messages("retry", c, "pending"),
+			"%s has failed %s, which will be tried again.%s Once the cause is mended, you can skip the wait.", c.Name, Plural(b.Failing, "message"), cause)
+	}
+	for _, k := range c.Keys {
+		if k.HeadState == "dead" {
+			d.find("key", true, fmt.Sprintf("worker messages retry %s --consumer %s", k.Head, shellWord(c.Name)),
+				"The key %q of %s holds up %s%s behind a dead one. Revoke that, or retry it.", k.Key, c.Name, About(k.Estimated), Plural(k.Waiting, "message"))
+		}
+	}
+}
+
+func (d *diagnosis) settling(c ConsumerStatus, b adminsql.Backlog) {
+	switch {
+	case b.FailingHandlers > 0:
+		d.find("handler", true, messages("retry", c, "unsettled"),
+			"The sender's handler fails on %s from %s. Mend it, then retry.", Plural(b.FailingHandlers, "verdict"), c.Name)
+	case b.Unheard > patience:
+		d.find("unsettled", true, messages("list", c, "unsettled"),
+			"%s has %s, waiting up to %s for a process that has the handler. Start the service that sent them, and see them leave.",
+			c.Name, Plural(c.Unsettled, "unsettled verdict"), Span(b.Unheard))
+	}
+}
+
+func messages(verb string, c ConsumerStatus, state string) string {
+	return fmt.Sprintf("worker messages %s --consumer %s --state %s", verb, shellWord(c.Name), state)
+}
+
+func (d *diagnosis) saga(s SagaStatus) {
+	list := "worker sagas list --name " + shellWord(s.Name)
+	if s.Stuck > 0 {
+		d.find("stuck", true, list+" --status stuck", "Version %d of saga %s has %s. See why, then retry or skip each.", s.Version, s.Name, Plural(s.Stuck, "stuck instance"))
+	}
+	if unfinished := s.Running + s.Compensating + s.Stuck; unfinished > 0 && !s.Served {
+		d.find("unserved", true, list, "No process has run version %d of saga %s for %s, and it has %s. Start one that registers that version, and see them move.",
+			s.Version, s.Name, Span(d.now.Sub(s.LastServed)), Plural(unfinished, "unfinished instance"))
+	}
+}
+
+func (d *diagnosis) job(j JobStatus) {
+	last := "has never run"
+	if !j.LastRun.IsZero() {
+		last = "last ran " + Span(d.now.Sub(j.LastRun)) + " ago"
+	}
+	switch {
+	case j.Error != "":
+		d.find("job", true, "worker "+j.Name, "The %s job %s, and failed with %q. Mend the cause, and run it.", j.Name, last, j.Error)
+	case j.Name == jobsql.ResendJob && len(d.neglected) > 0:
+		d.find("job", true, "worker run", "The resend job %s, and messages for %s are overdue. Keep a worker running.", last, strings.Join(d.neglected, " and "))
+	case j.Name == jobsql.PurgeJob && d.now.Sub(j.LastRun) > purgePatience:
+		d.find("job", false, "worker purge", "The purge job %s, so the tables only grow. Keep a worker running, or have crontab purge.", last)
+	}
+}

@@ -1,0 +1,154 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/identitysql"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/message"
+)
+
+// conflictLifetime is how long a conflict with another database stays a finding
+// after a process last recorded it.
+const conflictLifetime = time.Minute
+
+func (f *facts) readIdentity(ctx context.Context, tx *pg.Tx) (err error) {
+	if f.identity, err = identitysql.ReadIdentity(ctx, tx); err != nil {
+		return err
+	}
+	f.conflicts, err = identitysql.ReadIdentityConflicts(ctx, tx)
+	return err
+}
+
+func (f *facts) recent(t time.Time) bool { return f.now.Sub(t) < conflictLifetime }
+
+// ownIdentity finds what keeps this database from using its identity, or from being
+// the only one that does.
+func (d *diagnosis) ownIdentity() {
+	switch {
+	case d.identity.IsCopy():
+		d.find("copy", true, "worker identity new",
+			"This database is a copy: it heard its original at %s, so it relays and answers nothing. "+
+				"If it replaces the original, stop that and run `worker identity recheck`. Otherwise give it an identity of its own.",
+			Stamp(d.identity.CopyTime))
+	case d.identity.Moved:
+		d.find("moved", false, "worker run",
+			"This database was restored or moved. A process on it listens ten seconds for the original, and then goes on. If none runs, start one.")
+	case d.recent(d.conflicts.DuplicateTime):
+		d.find("duplicate", true, "worker identity show",
+			"Two live databases have the identity %s, as after a snapshot or a split failover. Messages can be lost or doubled. "+
+				"Stop the wrong one. To keep it as a copy, run `worker identity new --force` on it.", d.identity.ID)
+	}
+	if refused := d.conflicts.Refused; d.recent(d.conflicts.RefusedTime) {
+		d.subject = Finding{Consumer: refused.Consumer}
+		d.find("refused", true, "worker identity show",
+			"This database refuses messages for %s: their sender %s is paired with another database, %s. "+
+				"Give this one a namespace of its own, or on the sender run `worker consumers pair %s --with %s`.",
+			refused.Consumer, refused.Source, refused.Recipient, shellWord(refused.Consumer), d.identity.ID)
+		d.subject = Finding{}
+	}
+}
+
+// otherDatabase reports whether a database that a consumer is not paired with answers as it.
+func (d *diagnosis) otherDatabase(consumer string) bool {
+	for _, other := range d.conflicts.Others {
+		if other.Consumer == consumer && d.recent(other.Time) {
+			d.find("pairing", true, fmt.Sprintf("worker consumers pair %s --with %s", shellWord(consumer), other.Identity),
+				"Another database, %s, answers as %s. It is not the paired one, so it applies nothing. "+
+					"Stop it, or give it a namespace of its own. Only if it replaces the paired one, pair with it.", other.Identity, consumer)
+			return true
+		}
+	}
+	return false
+}
+
+// An Identity is what names a database to its senders and consumers.
+type Identity struct {
+	ID uuid.UUID `json:"identity"`
+	// State is original, moved or copy.
+	State string `json:"state"`
+	// Dead counts the inherited messages that a new identity has marked dead.
+	Dead int `json:"dead,omitempty"`
+}
+
+func describeIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
+	stored, err := identitysql.ReadIdentity(ctx, tx)
+	switch {
+	case stored.IsCopy():
+		return Identity{ID: stored.ID, State: "copy"}, err
+	case stored.Moved:
+		return Identity{ID: stored.ID, State: "moved"}, err
+	}
+	return Identity{ID: stored.ID, State: "original"}, err
+}
+
+// Identity returns the database's identity.
+func (d *Client) Identity(ctx context.Context) (Identity, error) {
+	return read(ctx, d.db, func(tx *pg.Tx) (Identity, error) { return describeIdentity(ctx, tx) })
+}
+
+// RenewIdentity gives a copy an identity of its own. Any other database needs force.
+func (d *Client) RenewIdentity(ctx context.Context, force bool, by Signature) (Identity, error) {
+	var dead int
+	renewed, err := d.changeIdentity(ctx, "new", by, func(tx *pg.Tx, old identitysql.Identity) (err error) {
+		if !old.Moved && !force {
+			return misuse("--force", "needed, as this database is not known to be a copy. "+
+				"With a new identity its unfinished messages go dead, and its senders have to pair with it again")
+		}
+		dead, err = identitysql.RenewIdentity(ctx, tx, uuid.New())
+		return err
+	})
+	renewed.Dead = dead
+	return renewed, err
+}
+
+// RecheckIdentity has a copy listen for its original again.
+func (d *Client) RecheckIdentity(ctx context.Context, by Signature) (Identity, error) {
+	return d.changeIdentity(ctx, "recheck", by, func(tx *pg.Tx, old identitysql.Identity) error {
+		if !old.IsCopy() {
+			return errors.New("this database is not recorded as a copy")
+		}
+		return identitysql.SetCopy(ctx, tx, false)
+	})
+}
+
+func (d *Client) changeIdentity(ctx context.Context, verb string, by Signature, change func(*pg.Tx, identitysql.Identity) error) (Identity, error) {
+	return pg.Get(ctx, d.db, func(tx *pg.Tx) (Identity, error) {
+		old, err := identitysql.LockIdentity(ctx, tx)
+		if err != nil {
+			return Identity{}, err
+		}
+		if err := change(tx, old); err != nil {
+			return Identity{}, err
+		}
+		action := adminsql.Action{Operator: by.Operator, Verb: verb, Kind: identitysql.KindDatabase, Reason: by.Reason}
+		if err := adminsql.RecordAction(ctx, tx, action, old.ID.String()); err != nil {
+			return Identity{}, err
+		}
+		return describeIdentity(ctx, tx)
+	})
+}
+
+// recipient returns the identity that a repair's frames name: that of the audited
+// database. It fails if the sender is a copy, or is paired with another.
+func (c *repairer) recipient(ctx context.Context) (uuid.UUID, error) {
+	path := c.ledger.consumer.Path
+	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode}
+	if err := identity.Await(ctx, c.db, c.transport, c.log, []message.Channel{replies}); err != nil {
+		return uuid.Nil, err
+	}
+	audited, err := read(ctx, c.ledger.db, func(tx *pg.Tx) (uuid.UUID, error) { return outboxsql.Source(ctx, tx) })
+	if paired := c.ledger.consumer.Paired; err == nil && paired != uuid.Nil && paired != audited {
+		err = fmt.Errorf("its database in AMENDS_PEERS has the identity %s, but it is paired with %s: "+
+			"correct AMENDS_PEERS, or run `worker consumers pair`", audited, paired)
+	}
+	return audited, err
+}

@@ -1,0 +1,58 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// A Trace is one timeline across services. With no Events, nothing was found.
+type Trace struct {
+	Query          string   `json:"query"`
+	CorrelationIDs []string `json:"correlation_ids"`
+	// Events come oldest first, each by the clock of its own database.
+	Events []Event `json:"events"`
+	// Gaps say what the timeline may lack.
+	Gaps []Gap `json:"gaps"`
+}
+
+// Local is the Service of what the Desk's own database says.
+const Local = "here"
+
+// An Event is one thing that happened to a message or a saga.
+type Event struct {
+	Time time.Time `json:"time"`
+	// Service is Local or a peer's name.
+	Service string    `json:"service"`
+	Kind    EventKind `json:"kind"`
+	// Text says it all, in a line.
+	Text string `json:"text"`
+
+	Message  uuid.UUID `json:"message,omitzero"`
+	Type     string    `json:"type,omitempty"`
+	Consumer string    `json:"consumer,omitempty"`
+	Saga     string    `json:"saga,omitempty"`
+	SagaKey  string    `json:"saga_key,omitempty"`
+}
+
+// An EventKind sorts events for display.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventSent     EventKind = "sent"     // committed to the outbox
+	EventFailed   EventKind = "failed"   // its failures, of which the last is kept
+	EventBegun    EventKind = "begun"    // a call that has no verdict yet
+	EventApplied  EventKind = "applied"  // the consumer's verdict
+	EventRejected EventKind = "rejected" // the consumer's verdict
+	EventSettled  EventKind = "settled"  // moved to the history
+	EventWaiting  EventKind = "waiting"  // why it has not settled, as of now
+	EventSaga     EventKind = "saga"     // a line of a saga's history
+	EventOperator EventKind = "operator" // a recorded action
+)
+
+// A Gap is a part of the search that was not made, such as an unreachable peer.
+type Gap struct {
+	Service string `json:"service"`
+	Text    string `json:"text"`
+}

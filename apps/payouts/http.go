@@ -1,0 +1,113 @@
+package payouts
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+
+	"github.com/amends/amends/internal/cli/web"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/message"
+)
+
+var errNoPayment = errors.New("belongs to no payment")
+
+func (o *office) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /payments", route(o, http.StatusAccepted, o.postPayment))
+	mux.Handle("POST /payments/{id}/cancel", route(o, http.StatusOK, o.postCancellation))
+	mux.Handle("GET /payments/{id}", route(o, http.StatusOK, o.getPayment))
+	return web.SameOrigin(mux)
+}
+
+// route answers with what handle returns, given the request's body.
+func route[T any](o *office, success int, handle func(*http.Request, []byte, http.Header) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var answer T
+		body, err := web.ReadBody(w, r)
+		if err == nil {
+			answer, err = handle(r, body, w.Header())
+		}
+		if err != nil {
+			o.fail(w, r, err)
+			return
+		}
+		web.Respond(w, success, answer)
+	}
+}
+
+func (o *office) postPayment(r *http.Request, body []byte, header http.Header) (answer receipt, err error) {
+	p, err := parsePayment(body)
+	if err != nil {
+		return answer, err
+	}
+	err = o.inTx(r.Context(), func(tx message.Tx) (err error) {
+		answer, err = o.pay(r.Context(), tx, p, origin{})
+		return err
+	})
+	if err == nil {
+		header.Set("Location", "/payments/"+url.PathEscape(p.id))
+	}
+	return answer, err
+}
+
+func (o *office) postCancellation(r *http.Request, body []byte, _ http.Header) (answer cancelAnswer, err error) {
+	c, err := parseCancellation(body, r.PathValue("id"))
+	if err != nil {
+		return answer, err
+	}
+	err = o.inTx(r.Context(), func(tx message.Tx) (err error) {
+		answer, err = o.cancel(r.Context(), tx, c, origin{})
+		return err
+	})
+	return answer, err
+}
+
+// A standing is a payment as it is now, with its file once that is certain.
+type standing struct {
+	receipt
+	recall
+}
+
+func (o *office) getPayment(r *http.Request, _ []byte, _ http.Header) (answer standing, err error) {
+	id, err := parseID(r.PathValue("id"))
+	if err != nil {
+		return answer, web.Refuse("id", errNoPayment)
+	}
+	err = o.inTx(r.Context(), func(tx message.Tx) error {
+		p, err := findPayment(r.Context(), tx, id)
+		switch {
+		case err != nil:
+			return err
+		case p == nil:
+			return web.Refuse("id", errNoPayment)
+		}
+		if answer.receipt = p.receipt; p.Status == pending || p.Status == cancelled {
+			return nil
+		}
+		b, err := loadBatch(r.Context(), tx, p.Batch)
+		answer.recall = b.recall()
+		return err
+	})
+	return answer, err
+}
+
+func (o *office) fail(w http.ResponseWriter, r *http.Request, err error) {
+	// A commit can take effect and yet fail to say so.
+	const advice = "; it may or may not have taken effect, so send it again with the same id"
+	switch _, refused := errors.AsType[*web.FieldError](err); {
+	case errors.Is(err, errIDTaken):
+		web.Problem(w, http.StatusConflict, err.Error())
+	case errors.Is(err, errNoPayment):
+		web.Problem(w, http.StatusNotFound, err.Error())
+	case errors.Is(err, web.ErrTooLarge):
+		web.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
+	case refused:
+		web.Problem(w, http.StatusBadRequest, err.Error())
+	case pg.Transient(err), pg.Cancelled(err), r.Context().Err() != nil:
+		web.Problem(w, http.StatusServiceUnavailable, "the request found the database away or busy"+advice)
+	default:
+		o.log.ErrorContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)
+		web.Problem(w, http.StatusInternalServerError, "the request failed, and the log has the cause"+advice)
+	}
+}

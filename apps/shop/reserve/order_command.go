@@ -1,0 +1,171 @@
+package reserve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/amends/amends/apps/shop/sale"
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/escape"
+	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/message"
+)
+
+const (
+	callers      = 32
+	flushTimeout = 3 * time.Second
+	verdictPoll  = 20 * time.Millisecond
+)
+
+type orderCommand struct {
+	Product  string         `arg:"" help:"The product's name."`
+	Amount   string         `arg:"" help:"How much of it each order takes."`
+	Customer *string        `placeholder:"N" help:"The customer's number."`
+	Count    string         `placeholder:"N" default:"1" help:"Place this many separate orders, from 32 callers."`
+	Deadline *time.Duration `placeholder:"30s" help:"Revoke each order that is not sold this long after it was placed."`
+	Wait     bool           `help:"Wait for the verdicts, and print them."`
+
+	order sale.Order
+	count int64
+}
+
+// AfterApply checks the arguments, once kong has found them all.
+func (c *orderCommand) AfterApply() (err error) {
+	c.order.Product = c.Product
+	if err := checkProduct(c.Product); err != nil {
+		return err
+	}
+	if c.order.Amount, err = parseAmount(c.Amount, 1); err != nil {
+		return err
+	}
+	if c.Customer != nil {
+		if c.order.Customer, err = parseCustomer(*c.Customer); err != nil {
+			return err
+		}
+	}
+	if c.Deadline != nil && *c.Deadline <= 0 {
+		return errors.New("--deadline must be above zero")
+	}
+	c.count, err = parseWhole("--count", c.Count, 1, maxAmount)
+	return err
+}
+
+func (c *orderCommand) Run(ctx context.Context, env *cli.Env) error {
+	s, err := openShop(ctx, env)
+	if err != nil {
+		return err
+	}
+	if c.Wait {
+		return c.placeAndWait(ctx, s, env.Stdout)
+	}
+	err = c.placeAll(ctx, s, func(id uuid.UUID) error {
+		_, err := fmt.Fprintln(env.Stdout, id)
+		return err
+	})
+
+	flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer cancel()
+	if err := s.out.Flush(flush); err != nil {
+		s.log.Warn("could not publish; what was placed is safe, and reserve serve or the worker will send it", "error", err)
+	}
+	return err
+}
+
+// deadline is that of an order placed now.
+func (c *orderCommand) deadline() time.Time {
+	if c.Deadline == nil {
+		return time.Time{}
+	}
+	return time.Now().Add(*c.Deadline)
+}
+
+// placeAll places the orders, and tells report of each, one at a time. It
+// starts no more after the first that is refused.
+func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.UUID) error) error {
+	var (
+		mu   sync.Mutex
+		done int64
+	)
+	group, stopped := errgroup.WithContext(ctx)
+	group.SetLimit(callers)
+	for n := int64(0); n < c.count && stopped.Err() == nil; n++ {
+		group.Go(func() error {
+			id, err := s.Order(ctx, c.order, c.deadline())
+			if err != nil {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			done++
+			return report(id)
+		})
+	}
+	err := group.Wait()
+	if err == nil && done < c.count {
+		err = context.Cause(ctx)
+	}
+	if err != nil && c.count > 1 {
+		return fmt.Errorf("placed %d of %d orders: %w", done, c.count, err)
+	}
+	return err
+}
+
+// placeAndWait relays and settles for as long as it waits, so that it needs
+// only sell to be running.
+func (c *orderCommand) placeAndWait(ctx context.Context, s *shop, w io.Writer) error {
+	ctx, stop := context.WithCancel(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.out.Run(ctx) })
+	group.Go(func() error {
+		defer stop()
+		var ids []uuid.UUID
+		err := c.placeAll(ctx, s, func(id uuid.UUID) error {
+			ids = append(ids, id)
+			return nil
+		})
+		return errors.Join(err, s.printVerdicts(ctx, w, ids))
+	})
+	return group.Wait()
+}
+
+// printVerdicts prints a line for each order as it settles. If it has to give
+// up, it prints the rest as pending, so that no id is lost.
+func (s *shop) printVerdicts(ctx context.Context, w io.Writer, ids []uuid.UUID) (gaveUp error) {
+	for _, id := range ids {
+		verdict := "pending"
+		if gaveUp == nil {
+			verdict, gaveUp = s.awaitVerdict(ctx, id)
+		}
+		if _, err := fmt.Fprintln(w, id, verdict); err != nil {
+			return err
+		}
+	}
+	return gaveUp
+}
+
+func (s *shop) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
+	for {
+		switch status, err := s.out.Lookup(ctx, sale.Consumer, id); {
+		case ctx.Err() != nil:
+			return "pending", fmt.Errorf("stopped waiting, but the orders stand: %w", context.Cause(ctx))
+		case err != nil && !pg.Transient(err):
+			return "pending", err
+		case errors.Is(s.out.Ready(), identity.ErrCopy):
+			return "pending", identity.ErrCopy
+		case status.Settled && status.Verdict == message.Applied:
+			return "applied: sold", nil
+		case status.Settled:
+			return "rejected: " + escape.Line(status.Reason), nil
+		}
+		loop.Sleep(ctx, verdictPoll)
+	}
+}

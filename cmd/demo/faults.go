@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+func (s *shop) sellKilled(ctx context.Context) error {
+	s.sayIn(red, "kill -9 %d: sell is gone", s.sell.PID())
+	s.sell.Kill()
+
+	r := s.newRush(200, time.Second)
+	if err := r.place(ctx, nil); err != nil {
+		return err
+	}
+	if err := r.sayBacklog(ctx, "Nobody heard them"); err != nil {
+		return err
+	}
+	if err := s.pause(ctx); err != nil {
+		return err
+	}
+	if err := s.sell.Start(); err != nil {
+		return err
+	}
+	if err := s.sell.WaitReady(ctx); err != nil {
+		return err
+	}
+	s.sayIn(green, "sell is back (pid %d), and the worker's resend job takes over", s.sell.PID())
+	return r.drain(ctx)
+}
+
+func (s *shop) redisKilled(ctx context.Context) error {
+	r := s.newRush(1200, 3*time.Second)
+	s.say("%d orders are coming, one in %d from the blocked customer", r.total, blockedEvery)
+	err := r.place(ctx, map[int]step{
+		r.total / 3: func(context.Context) error {
+			s.redis.Kill()
+			s.sayIn(red, "kill -9: Redis is gone, with all that was in it")
+			return nil
+		},
+		r.total * 3 / 4: func(ctx context.Context) error {
+			if err := r.sayBacklog(ctx, "Orders still succeed"); err != nil {
+				return err
+			}
+			if err := s.redis.Start(); err != nil {
+				return err
+			}
+			s.sayIn(green, "Redis is back, empty; no app is restarted")
+			return nil
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return r.drain(ctx)
+}
+
+// blockedEvery is how often a rush has an order that will be rejected.
+const blockedEvery = 20
+
+// A rush is many orders, spread over some time and shown as a progress bar.
+type rush struct {
+	*shop
+	total  int
+	gap    time.Duration
+	before int // Orders accepted before it began.
+}
+
+func (s *shop) newRush(total int, over time.Duration) *rush {
+	return &rush{shop: s, total: total, gap: over / time.Duration(total), before: len(s.accepted)}
+}
+
+// place places the orders. Before the nth it takes events[n], if there is one,
+// while earlier orders are still on their way.
+func (r *rush) place(ctx context.Context, events map[int]step) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(callers + 1) // One more for the dispatcher.
+	group.Go(func() error {
+		start := time.Now()
+		for n := range r.total {
+			if err := r.interlude(ctx, n, events[n]); err != nil {
+				return err
+			}
+			if err := sleep(ctx, time.Until(start.Add(time.Duration(n)*r.gap))); err != nil {
+				return err
+			}
+			group.Go(func() error {
+				_, err := r.shop.place(ctx, nthOrder(n))
+				return err
+			})
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// interlude takes the event, if any, and now and then redraws the progress bar.
+func (r *rush) interlude(ctx context.Context, n int, event step) error {
+	if event != nil {
+		return event(ctx)
+	}
+	if n%20 != 19 {
+		return nil
+	}
+	t, err := r.tally(ctx)
+	if err == nil {
+		r.progress(r.bar(t))
+	}
+	return err
+}
+
+func nthOrder(n int) order {
+	o := order{Product: product, Amount: int64(1 + n%3), Customer: int64(100 + n)}
+	if n%blockedEvery == 0 {
+		o.Customer = blockedCustomer
+	}
+	return o
+}
+
+func (r *rush) sayBacklog(ctx context.Context, lead string) error {
+	t, err := r.tally(ctx)
+	if err == nil {
+		r.say("%s: %d rows wait safely in product_message", lead, t.waiting)
+	}
+	return err
+}
+
+// drain waits until every order has settled.
+func (r *rush) drain(ctx context.Context) error {
+	return waitFor(ctx, "product_message to empty", func() (bool, error) {
+		t, err := r.tally(ctx)
+		if err != nil {
+			return false, err
+		}
+		if t.waiting > 0 {
+			r.progress(r.bar(t))
+			return false, nil
+		}
+		r.say("%s", r.bar(t))
+		r.say("product_message is empty again")
+		return true, nil
+	})
+}
+
+func (r *rush) bar(t tally) string {
+	const width = 30
+	settled := max(0, t.settled-r.before)
+	done, placed := width*settled/r.total, width*(settled+t.waiting)/r.total
+	return fmt.Sprintf("%s%s%s %4d settled, %4d waiting",
+		r.paint(green, strings.Repeat("█", done)),
+		r.paint(red, strings.Repeat("▒", placed-done)),
+		r.paint(faint, strings.Repeat("·", max(0, width-placed))),
+		settled, t.waiting)
+}

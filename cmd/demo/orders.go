@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/apps/shop/sale"
+	"github.com/amends/amends/tables"
+)
+
+type ordersCommand struct{}
+
+func (ordersCommand) Run(ctx context.Context, st *stage) error {
+	s, err := openShop(ctx, st)
+	if err != nil {
+		return err
+	}
+	scenes := []struct {
+		title string
+		play  step
+	}{
+		{"One order, step by step", s.oneOrder},
+		{"A rejected order gets its stock back", s.rejectedOrder},
+		{"sell is killed, and orders keep coming", s.sellKilled},
+		{"Redis is killed in the middle of a burst", s.redisKilled},
+		{"The books, read from both databases", s.checkBooks},
+	}
+	for i, scene := range scenes {
+		if err := s.pause(ctx); err != nil {
+			return err
+		}
+		s.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
+		if err := scene.play(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A step is a part of a story.
+type step func(context.Context) error
+
+// inTurn takes steps until one fails.
+func inTurn(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shop) oneOrder(ctx context.Context) error {
+	s.say("The apps are paused in turn, so that each step can be seen")
+	return s.follow(ctx, &journey{
+		order:      order{product, 2, goodCustomer},
+		showFrames: true,
+		decided:    "sell commits its verdict and the sale together",
+		settled:    "reserve hears the verdict and deletes the message",
+	})
+}
+
+func (s *shop) rejectedOrder(ctx context.Context) error {
+	return s.follow(ctx, &journey{
+		order:   order{product, 5, blockedCustomer},
+		decided: "sell commits a rejection, and no sale",
+		settled: "reserve restocks and deletes the message, in one transaction",
+	})
+}
+
+// A journey is one order, watched at each of its three commits.
+type journey struct {
+	*shop
+	order            order
+	showFrames       bool
+	decided, settled string // What to say at the second and third commits.
+
+	id             uuid.UUID
+	sends, replies *tap
+}
+
+func (s *shop) follow(ctx context.Context, j *journey) (err error) {
+	j.shop = s
+	if j.sends, err = openTap(ctx, s.redis.URL(), sale.SendChannel); err != nil {
+		return err
+	}
+	defer j.sends.close()
+	if j.replies, err = openTap(ctx, s.redis.URL(), sale.ReplyChannel); err != nil {
+		return err
+	}
+	defer j.replies.close()
+	return inTurn(ctx, j.send, s.pause, j.decide, s.pause, j.settle)
+}
+
+func (j *journey) send(ctx context.Context) (err error) {
+	if err := j.sell.Freeze(); err != nil {
+		return err
+	}
+	if j.id, err = j.place(ctx, j.order); err != nil {
+		return err
+	}
+	j.say("Customer %d orders %d %ss: POST /orders answers 202", j.order.Customer, j.order.Amount, product)
+	j.say("reserve commits the deduction and a message together")
+	if err := j.showTables(ctx); err != nil {
+		return err
+	}
+	return j.overhear(ctx, j.sends, "The message goes out on")
+}
+
+func (j *journey) decide(ctx context.Context) error {
+	// The worker too, since it would settle the order just as well.
+	if err := errors.Join(j.reserve.Freeze(), j.worker.Freeze(), j.sell.Thaw()); err != nil {
+		return err
+	}
+	thawed := time.Now()
+	err := waitFor(ctx, "sell's verdict", func() (bool, error) {
+		// After a long pause sell subscribes afresh and misses the frame, and
+		// those who would resend it are the ones paused now.
+		if time.Since(thawed) > time.Second {
+			if err := j.sends.repeat(ctx); err != nil {
+				return false, err
+			}
+		}
+		verdicts, err := tables.ListProductMessageApply(ctx, j.sellDB)
+		return slices.ContainsFunc(verdicts, func(v tables.ProductMessageApply) bool { return v.MessageID == j.id }), err
+	})
+	if err != nil {
+		return err
+	}
+	j.say("%s", j.decided)
+	if err := j.showTables(ctx); err != nil {
+		return err
+	}
+	return j.overhear(ctx, j.replies, "The verdict comes back on")
+}
+
+func (j *journey) settle(ctx context.Context) error {
+	if err := errors.Join(j.reserve.Thaw(), j.worker.Thaw()); err != nil {
+		return err
+	}
+	err := waitFor(ctx, "the order to settle", func() (bool, error) {
+		t, err := j.tally(ctx)
+		return t.waiting == 0, err
+	})
+	if err != nil {
+		return err
+	}
+	j.say("%s", j.settled)
+	return j.showTables(ctx)
+}
+
+// overhear waits for the order's frame to pass through Redis.
+func (j *journey) overhear(ctx context.Context, t *tap, what string) error {
+	frame, err := t.await(ctx, j.id)
+	if err != nil {
+		return err
+	}
+	j.say("%s %s", what, t.channel)
+	if j.showFrames {
+		j.quote(frame)
+	}
+	return nil
+}

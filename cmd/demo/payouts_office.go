@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/amends/amends/internal/servers"
+	"github.com/amends/amends/internal/stack"
+)
+
+// A payOffice is payouts at work, with its clients and the bank's uploader.
+type payOffice struct {
+	*stage
+	db     stack.Database
+	dir    string
+	server *servers.Process
+	// day is every payment's business time, so that no real cut-off splits the story.
+	day     time.Time
+	batch   string
+	uploads [][]byte
+}
+
+func openPayOffice(ctx context.Context, st *stage) (o *payOffice, err error) {
+	dir, err := servers.TempDir("payouts")
+	if err != nil {
+		return nil, err
+	}
+	st.lab.OnClose(dir.Remove)
+	o = &payOffice{stage: st, dir: filepath.Join(dir.Path, "out"), day: time.Now().Add(time.Hour)}
+	if o.db, err = o.createDatabase(ctx, "payouts"); err != nil {
+		return nil, err
+	}
+	// Sooner than the default, to keep the story moving.
+	if o.server, err = o.serve("payouts", "serve", o.db, "AMENDS_PAYOUTS_DIR="+o.dir, "AMENDS_RESEND_AFTER=2s"); err != nil {
+		return nil, err
+	}
+	if err := o.server.WaitReady(ctx); err != nil {
+		return nil, err
+	}
+	account, err := o.run(ctx, "account", "set", "B1", "M1", "--name", "Café Nord", "--iban", "DE89370400440532013000",
+		"--cutoff", "16:00", "--zone", "Europe/Berlin")
+	if err != nil {
+		return nil, err
+	}
+	o.say("%s", account)
+	o.exhibit = exhibit{db: o.db}
+	o.invitation = func() string {
+		return fmt.Sprintf("export AMENDS_DATABASE_URL=%s\nexport PATH=%s:\"$PATH\"\n\ncurl http://%s/payments/rent-1\npayouts batches list\nls %s\n",
+			shellQuote(o.db.URL), shellQuote(filepath.Dir(o.server.Path)), o.server.Listen, shellQuote(o.dir))
+	}
+	return o, nil
+}
+
+// run runs an operator's command, and returns what it printed.
+func (o *payOffice) run(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, o.server.Path, args...)
+	cmd.Env = []string{"AMENDS_DATABASE_URL=" + o.db.URL, "AMENDS_MIGRATE=false"}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("payouts %s: %w: %s", strings.Join(args, " "), err, out)
+	}
+	return strings.TrimSpace(string(out)), err
+}
+
+// A payRequest is something to post, and the HTTP status that it should get.
+type payRequest struct {
+	title, path, body string
+	want              int
+}
+
+func (o *payOffice) payment(id, amount, name string, want int) payRequest {
+	return payRequest{fmt.Sprintf("Pay %s: %s to %s", id, amount, name), "/payments", fmt.Sprintf(
+		`{"id":%q,"bank":"B1","merchant":"M1","currency":"EUR","amount":%q,"name":%q,"iban":"nl91 abna 0417 1643 00","time":%q}`,
+		id, amount, name, o.day.Format(time.RFC3339)), want}
+}
+
+func cancellation(id string) payRequest {
+	return payRequest{"Cancel " + id, "/payments/" + id + "/cancel", "", http.StatusOK}
+}
+
+func (o *payOffice) play(ctx context.Context, requests ...payRequest) error {
+	for _, r := range requests {
+		o.say("%s", r.title)
+		if err := errors.Join(o.post(ctx, r), o.pause(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *payOffice) post(ctx context.Context, r payRequest) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+o.server.Listen+r.path, strings.NewReader(r.body))
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Client{Timeout: patience}).Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var answer map[string]json.RawMessage
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return fmt.Errorf("payouts answered %s: %w", response.Status, err)
+	}
+	var shown []string
+	for _, field := range []string{"status", "detail", "name", "batch", "late", "msg_id"} {
+		if answer[field] != nil {
+			shown = append(shown, field+": "+string(answer[field]))
+		}
+	}
+	o.quote(strings.Join(shown, ", "))
+	if o.batch = cmp.Or(o.batch, strings.Trim(string(answer["batch"]), `"`)); response.StatusCode != r.want {
+		return fmt.Errorf("payouts answered %s, not %d", response.Status, r.want)
+	}
+	return nil
+}
+
+// upload takes the finished files away, and reports whether there were any.
+func (o *payOffice) upload() (took bool, err error) {
+	entries, err := os.ReadDir(o.dir)
+	for _, entry := range entries {
+		if path := filepath.Join(o.dir, entry.Name()); filepath.Ext(path) == ".xml" {
+			file, unread := os.ReadFile(path)
+			o.uploads, took, err = append(o.uploads, file), true, errors.Join(err, unread, os.Remove(path))
+			o.say("The bank's uploader takes %s", entry.Name())
+		}
+	}
+	return took, err
+}

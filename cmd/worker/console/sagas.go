@@ -1,0 +1,154 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/amends/amends/admin"
+	"github.com/amends/amends/cmd/worker/console/diagram"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
+	"github.com/amends/amends/saga"
+)
+
+const shownSagas = 100
+
+var sagaStatuses = []string{"", "stuck", "running", "compensating", "completed", "compensated", "unstarted"}
+
+type sagaListing struct {
+	saga.Filter
+	Statuses  []string
+	Names     []string
+	Instances []saga.Summary
+	More      bool
+	Fault     error
+}
+
+func (c *Console) sagas(w http.ResponseWriter, r *http.Request) error {
+	ctx, f := r.Context(), fieldsOf(r, "name", "key", "status")
+	l := sagaListing{Statuses: sagaStatuses, Filter: saga.Filter{
+		Name: f.exact("name"), Key: f.typed("key"), Status: saga.Status(f.choice("status", sagaStatuses...)), Limit: shownSagas + 1,
+	}}
+	var err error
+	if l.Names, err = pg.Get(ctx, c.db, func(tx *pg.Tx) ([]string, error) { return sagasql.SagaNames(ctx, tx) }); err != nil {
+		return err
+	}
+	if l.Name != "" && !slices.Contains(l.Names, l.Name) {
+		f.refuse("No saga named %q has been registered on this database.", l.Name)
+	}
+	if l.Fault = f.err; f.err == nil {
+		if l.Instances, err = c.desk.Sagas.List(ctx, l.Filter); err != nil {
+			return err
+		}
+	}
+	if l.More = len(l.Instances) > shownSagas; l.More {
+		l.Instances = l.Instances[:shownSagas]
+	}
+	return render(w, r, f.status(), page{"sagas", "Sagas", "sagas"}, l)
+}
+
+type sagaPage struct {
+	saga.Instance
+	// Diagram is nil if no process has registered the saga.
+	Diagram *diagram.Diagram
+	Actions []adminsql.Record
+}
+
+// Change returns the address of a change to the instance.
+func (s sagaPage) Change(verb, task string) string {
+	return link("/change/saga", "verb", verb, "name", s.Name, "key", s.Key, "task", task)
+}
+
+// markIcon names the icon of a mark, so that colour is not all that tells them apart.
+func markIcon(m diagram.Mark) string {
+	icons := map[diagram.Mark]string{diagram.Done: "good", diagram.End: "good", diagram.Failing: "warn", diagram.Stuck: "bad"}
+	return cmp.Or(icons[m], string(m))
+}
+
+func (c *Console) saga(w http.ResponseWriter, r *http.Request) (err error) {
+	ctx, f := r.Context(), fieldsOf(r, "name", "key")
+	name, key := f.exact("name"), f.exact("key")
+	if f.err != nil {
+		return f.err
+	}
+	var s sagaPage
+	if s.Instance, err = c.lookUp(r, name, key); err != nil {
+		return err
+	}
+	graph, err := c.desk.Sagas.Graph(ctx, name, s.Version)
+	if err == nil {
+		s.Diagram = diagram.New(graph)
+		s.Diagram.Mark(s.Instance)
+	} else if !errors.Is(err, saga.ErrNotFound) {
+		return err
+	}
+	if s.Actions, err = c.desk.SagaActions(ctx, name, key); err != nil {
+		return err
+	}
+	return render(w, r, http.StatusOK, page{"saga", name + " " + key, "sagas"}, s)
+}
+
+func (c *Console) lookUp(r *http.Request, name, key string) (saga.Instance, error) {
+	instance, err := c.desk.Sagas.Lookup(r.Context(), name, key)
+	if errors.Is(err, saga.ErrNotFound) {
+		err = refuse(http.StatusNotFound, "The saga %q has no instance with the key %q.", name, key)
+	}
+	return instance, err
+}
+
+func readSagaChange(r *http.Request) (admin.SagaChange, error) {
+	f := fieldsOf(r, "verb", "name", "key", "task", "reason")
+	verb := f.choice("verb", string(admin.RetrySaga), string(admin.SkipSaga), string(admin.CancelSaga))
+	change := admin.SagaChange{Verb: admin.SagaVerb(verb), Name: f.exact("name"), Key: f.exact("key"), Task: r.Form.Get("task")}
+	return change, f.err
+}
+
+var sagaConfirmations = map[admin.SagaVerb]confirmation{
+	admin.RetrySaga: {Question: "Retry this task?", Button: "Retry", Consequence: "It gets all of its attempts again."},
+	admin.SkipSaga: {
+		Question: "Skip this task?", Button: "Skip", Grave: true,
+		Consequence: "The saga goes on as if it had succeeded. Skip it only if its work has been done by hand, or is not needed.",
+	},
+	admin.CancelSaga: {
+		Question: "Cancel this saga?", Button: "Cancel the saga", Grave: true,
+		Consequence: "A saga of steps turns round once the step in hand has an outcome, and undoes what it has done. " +
+			"A state machine does what its definition says. This cannot be taken back.",
+	},
+}
+
+func (c *Console) confirmSaga(w http.ResponseWriter, r *http.Request) error {
+	change, err := readSagaChange(r)
+	if err == nil {
+		_, err = c.lookUp(r, change.Name, change.Key)
+	}
+	if err != nil {
+		return err
+	}
+	ask := sagaConfirmations[change.Verb]
+	ask.Facts = [][2]string{{"Saga", change.Name}, {"Key", change.Key}, {"Task", change.Task}}
+	ask.Action, ask.Back = ownPage(r.URL.RequestURI()), link("/saga", "name", change.Name, "key", change.Key)
+	return render(w, r, http.StatusOK, page{"confirm", ask.Question, "sagas"}, ask)
+}
+
+func (c *Console) changeSaga(w http.ResponseWriter, r *http.Request) error {
+	change, err := readSagaChange(r)
+	if err != nil {
+		return err
+	}
+	by := admin.Signature{Operator: visitorOf(r).operator(), Reason: strings.TrimSpace(r.Form.Get("reason"))}
+	n := notice{"good", fmt.Sprintf("Asked to %s. A process that has the saga's code carries it out.", strings.TrimSpace(string(change.Verb)+" "+change.Task))}
+	if err := c.desk.ChangeSaga(r.Context(), change, by); err != nil {
+		fault := explain(err)
+		if fault.Status != http.StatusConflict {
+			return err
+		}
+		n = notice{"bad", "Nothing was changed. " + fault.Text}
+	}
+	conclude(w, r, n, link("/saga", "name", change.Name, "key", change.Key))
+	return nil
+}

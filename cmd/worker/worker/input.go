@@ -1,0 +1,115 @@
+package worker
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/amends/amends/admin"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/wire"
+)
+
+func misuse(what string, err error) error { return &cli.UsageError{What: what, Err: err} }
+
+// A name is a consumer, type or key. It cannot be empty, or an unset shell
+// variable would widen a filter to everything.
+type name string
+
+func (n *name) UnmarshalText(text []byte) error {
+	*n = name(text)
+	return wire.CheckName("name", string(text))
+}
+
+// choose returns the choice that text spells, in any case.
+func choose(text []byte, choices ...string) (string, error) {
+	word := strings.ToLower(strings.TrimSpace(string(text)))
+	if !slices.Contains(choices, word) {
+		return "", fmt.Errorf("want one of %s, not %.40q", strings.Join(choices, ", "), text)
+	}
+	return word, nil
+}
+
+type state string
+
+func (s *state) UnmarshalText(text []byte) error {
+	word, err := choose(text, "pending", "dead", "applied", "rejected", "unsettled")
+	*s = state(word)
+	return err
+}
+
+type filter struct {
+	Consumer name  `help:"Only messages for this consumer."`
+	State    state `help:"Only those in this state: pending, dead, applied, rejected, or unsettled for either verdict."`
+	Type     name  `help:"Only those of this type."`
+	Key      name  `help:"Only those with this key."`
+}
+
+func (f filter) stored() adminsql.Filter {
+	return adminsql.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key)}
+}
+
+// A limit is how many rows a list may have.
+type limit int
+
+const maxLimit = 10000
+
+func (l limit) Validate() error {
+	if l < 1 || l > maxLimit {
+		return fmt.Errorf("want a number from 1 to %d", maxLimit)
+	}
+	return nil
+}
+
+// probe is how many rows to ask for, to learn whether there are more.
+func (l limit) probe() int { return int(l) + 1 }
+
+// cut returns the rows of a probe that fit the limit, and whether any did not.
+func cut[T any](rows []T, l limit) (fit []T, more bool) {
+	return admin.OrEmpty(rows[:min(len(rows), int(l))]), len(rows) > int(l)
+}
+
+// A terminal is where an operator answers questions. With no keys, nobody is there.
+type terminal struct {
+	keys   io.Reader
+	screen io.Writer
+}
+
+func openTerminal() terminal {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return terminal{}
+	}
+	return terminal{os.Stdin, os.Stderr}
+}
+
+// confirm returns nil only if the operator agrees to the deed.
+func (t terminal) confirm(ctx context.Context, deed string) error {
+	if t.keys == nil {
+		return misuse("--yes", fmt.Errorf("needed to %s, as there is no terminal to ask on", deed))
+	}
+	if _, err := fmt.Fprintf(t.screen, "About to %s. Go on? [y/N] ", deed); err != nil {
+		return err
+	}
+	// Nothing can interrupt a read of the terminal, so Ctrl-C leaves this behind.
+	answer := make(chan []byte, 1)
+	go func() {
+		line, _ := bufio.NewReader(t.keys).ReadSlice('\n')
+		answer <- line
+	}()
+	select {
+	case line := <-answer:
+		if _, err := choose(line, "y", "yes"); err == nil {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("nothing was changed")
+}

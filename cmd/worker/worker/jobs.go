@@ -1,0 +1,61 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/cli/settings"
+	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/message"
+)
+
+type runCommand struct{}
+
+func (runCommand) Run(ctx context.Context, env *cli.Env) error {
+	return env.Serve(ctx, func(_ context.Context, t message.Transport) (*cli.Service, error) {
+		scheduler, err := jobs.New(env.DB, env.Jobs())
+		if err != nil {
+			return nil, err
+		}
+		out := env.Outbox(t)
+		routes, err := newConsole(env)
+		if err != nil {
+			return nil, err
+		}
+		return &cli.Service{Tasks: []cli.Task{out.Run, scheduler.Run}, Ready: out.Ready, Routes: routes}, nil
+	})
+}
+
+type resendCommand struct {
+	Now     bool              `help:"Send every pending message, however recently it was sent."`
+	Timeout settings.Duration `default:"1m" help:"Fail after this long without an answer."`
+}
+
+func (c resendCommand) Run(ctx context.Context, env *cli.Env) error {
+	t, err := env.Transport()
+	if err != nil {
+		return err
+	}
+	if err := env.Connect(ctx); err != nil {
+		return err
+	}
+	out := env.Outbox(t)
+	return jobs.Drain(ctx, env.DB, out, jobs.DrainConfig{Now: c.Now, Silence: time.Duration(c.Timeout)})
+}
+
+type purgeCommand struct{ output }
+
+func (c purgeCommand) Run(ctx context.Context, env *cli.Env) error {
+	if err := env.Connect(ctx); err != nil {
+		return err
+	}
+	purged, err := jobs.Purge(ctx, env.DB, env.Jobs())
+	if err != nil {
+		return err
+	}
+	return c.print(env, purged, func(p *page) {
+		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "SAGAS", "UNPARKED")
+		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Sagas, purged.Unparked)
+	})
+}

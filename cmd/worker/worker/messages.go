@@ -1,0 +1,110 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/amends/amends/admin"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
+)
+
+type messagesCommands struct {
+	List    listCommand    `cmd:"" help:"List the messages that have not settled, oldest first."`
+	Show    showCommand    `cmd:"" help:"Show a message, and why it is waiting."`
+	Retry   retryCommand   `cmd:"" help:"Try dead or failing messages again now."`
+	Revoke  revokeCommand  `cmd:"" help:"Ask the consumer to reject messages, unless it has applied them. The safe way to give up."`
+	Resolve resolveCommand `cmd:"" help:"Record your own verdict on dead messages that their consumer cannot decide."`
+	Dismiss dismissCommand `cmd:"" help:"Settle stored verdicts without running their handlers."`
+}
+
+type listCommand struct {
+	filter
+	Limit limit `default:"100" help:"List at most this many."`
+	output
+}
+
+type listing struct {
+	Messages []adminsql.Message `json:"messages"`
+	// More means that the limit cut the list short.
+	More bool `json:"more"`
+}
+
+func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
+	found, err := ask(ctx, env, func(tx *pg.Tx) ([]adminsql.Message, error) {
+		return adminsql.Messages(ctx, tx, c.stored(), outboxsql.Ref{}, c.Limit.probe())
+	})
+	if err == nil && len(found) == 0 {
+		err = admin.For(env).CheckConsumer(ctx, string(c.Consumer))
+	}
+	if err != nil {
+		return err
+	}
+	var l listing
+	l.Messages, l.More = cut(found, c.Limit)
+	return c.print(env, l, l.describe)
+}
+
+func (l listing) describe(p *page) {
+	if len(l.Messages) == 0 {
+		p.row("No message matches.")
+		return
+	}
+	p.row("ID", "ROW", "CONSUMER", "TYPE", "KEY", "STATE", "WAITING", "FAILURES", "CREATED", "ERROR")
+	for _, m := range l.Messages {
+		p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, admin.Stamp(m.Created), brief(m.Error))
+	}
+	if l.More {
+		p.row(thereAreMore)
+	}
+}
+
+type showCommand struct {
+	ID       admin.Handle `arg:"" help:"The message's id, or its row's integer id."`
+	Consumer name         `help:"Only this consumer's row of an event."`
+	output
+}
+
+func (c showCommand) Run(ctx context.Context, env *cli.Env) error {
+	desk, err := openDesk(ctx, env)
+	if err != nil {
+		return err
+	}
+	all, err := desk.Message(ctx, c.ID, string(c.Consumer))
+	if err != nil {
+		return err
+	}
+	return c.print(env, map[string][]admin.Detail{"messages": all}, func(p *page) {
+		for _, s := range all {
+			describeMessage(p, s)
+		}
+	})
+}
+
+func describeMessage(p *page, s admin.Detail) {
+	p.paragraph()
+	p.field("id", s.ID.String())
+	p.field("row", fmt.Sprint(s.Row))
+	p.field("consumer", s.Consumer)
+	p.field("type", s.Type)
+	p.field("key", s.Key)
+	p.field("state", s.State)
+	p.field("why", s.Why)
+	if s.Revoked {
+		p.field("revoked", "yes")
+	}
+	p.field("tried", admin.Plural(s.Attempt, "attempt")+", "+admin.Plural(s.Failures, "failure"))
+	p.field("error", s.Error)
+	p.field("reason", s.Reason)
+	p.field("created", admin.Stamp(s.Created))
+	p.field("deadline", admin.Stamp(s.Deadline))
+	p.field("correlation", s.CorrelationID)
+	p.field("payload", string(s.Payload))
+	p.field("result", string(s.Result))
+	if len(s.Actions) > 0 {
+		p.paragraph()
+		describeRecords(p, s.Actions)
+	}
+}

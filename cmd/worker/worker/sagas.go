@@ -1,0 +1,207 @@
+package worker
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/admin"
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/saga"
+)
+
+type sagasCommands struct {
+	List   listSagasCommand  `cmd:"" help:"List instances, newest first."`
+	Show   showSagaCommand   `cmd:"" help:"Show where an instance is, and how it got there."`
+	Retry  retrySagaCommand  `cmd:"" help:"Give a stuck instance's tasks their attempts again."`
+	Skip   skipSagaCommand   `cmd:"" help:"End a stuck task as if it had succeeded, once you have done its work by hand."`
+	Cancel cancelSagaCommand `cmd:"" help:"Ask an instance to turn round and undo what it did."`
+	Graph  graphCommand      `cmd:"" help:"Print a saga's diagram, as Mermaid."`
+}
+
+type sagaStatus saga.Status
+
+func (s *sagaStatus) UnmarshalText(text []byte) error {
+	word, err := choose(text, "running", "compensating", "completed", "compensated", "stuck", "unstarted")
+	*s = sagaStatus(word)
+	return err
+}
+
+type listSagasCommand struct {
+	Name   name       `help:"Only instances of this saga."`
+	Key    name       `help:"Only those with this key."`
+	Status sagaStatus `help:"Only those that are running, compensating, completed, compensated, stuck or unstarted."`
+	Limit  limit      `default:"100" help:"List at most this many."`
+	output
+}
+
+type sagaListing struct {
+	Sagas []saga.Summary `json:"sagas"`
+	// More means that the limit cut the list short.
+	More bool `json:"more"`
+}
+
+func (c listSagasCommand) Run(ctx context.Context, env *cli.Env) error {
+	desk, err := openDesk(ctx, env)
+	if err != nil {
+		return err
+	}
+	found, err := desk.Sagas.List(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: c.Limit.probe()})
+	if err == nil && len(found) == 0 {
+		err = desk.CheckSaga(ctx, string(c.Name))
+	}
+	if err != nil {
+		return err
+	}
+	var l sagaListing
+	l.Sagas, l.More = cut(found, c.Limit)
+	return c.print(env, l, l.describe)
+}
+
+func (l sagaListing) describe(p *page) {
+	if len(l.Sagas) == 0 {
+		p.row("No saga matches.")
+	}
+	table(p, l.Sagas, func(s saga.Summary) {
+		var failure string
+		if i := slices.IndexFunc(s.Tasks, func(t saga.Task) bool { return t.Error != "" }); i >= 0 {
+			failure = s.Tasks[i].Error
+		}
+		p.row(s.Name, s.Key, s.Version, s.Status, s.State, admin.Stamp(s.UpdateTime), brief(failure))
+	}, "SAGA", "KEY", "VERSION", "STATUS", "STATE", "CHANGED", "ERROR")
+	if l.More {
+		p.row(thereAreMore)
+	}
+}
+
+// An instance is the arguments that name one.
+type instance struct {
+	Name name `arg:"" help:"The saga's name."`
+	Key  name `arg:"" help:"The instance's key."`
+	output
+}
+
+type showSagaCommand struct{ instance }
+
+type shownSaga struct {
+	saga.Instance
+	Actions []adminsql.Record `json:"actions"`
+}
+
+func (c showSagaCommand) Run(ctx context.Context, env *cli.Env) error {
+	desk, err := openDesk(ctx, env)
+	if err != nil {
+		return err
+	}
+	var s shownSaga
+	if s.Instance, err = desk.Sagas.Lookup(ctx, string(c.Name), string(c.Key)); err != nil {
+		return err
+	}
+	if s.Actions, err = desk.SagaActions(ctx, s.Name, s.Key); err != nil {
+		return err
+	}
+	return c.print(env, s, s.describe)
+}
+
+func (s shownSaga) describe(p *page) {
+	p.field("saga", s.Name)
+	p.field("key", s.Key)
+	p.row("version:", s.Version)
+	p.field("status", string(s.Status))
+	p.field("state", s.State)
+	p.field("reason", s.Reason)
+	p.field("started", admin.Stamp(s.CreateTime))
+	p.field("changed", admin.Stamp(s.UpdateTime))
+	p.field("correlation", s.CorrelationID)
+	p.field("data", string(s.Data))
+	table(p, s.Tasks, func(t saga.Task) {
+		var awaited string
+		if t.Message != uuid.Nil {
+			awaited = t.Message.String()
+		}
+		p.row(t.Name, yesNo(t.Stuck), t.Failures, admin.Stamp(t.RetryTime), awaited, t.Error)
+	}, "TASK", "STUCK", "FAILURES", "RETRY", "MESSAGE", "ERROR")
+	table(p, slices.Sorted(maps.Keys(s.Timers)), func(timer string) { p.row(timer, admin.Stamp(s.Timers[timer])) }, "TIMER", "FIRES")
+	entry := func(e saga.Entry) { p.row(admin.Stamp(e.Time), e) }
+	table(p, s.Kept, entry, "TIME", "YET TO ACT ON")
+	table(p, s.UndoFailures, entry, "TIME", "COMPENSATION FAILURE")
+	table(p, s.History, entry, "TIME", "HISTORY")
+	if len(s.History) == 0 && s.Status.Finished() {
+		p.paragraph()
+		p.row("Its history has been purged.")
+	}
+	if len(s.Actions) > 0 {
+		p.paragraph()
+		describeRecords(p, s.Actions)
+	}
+}
+
+// A request is what the commands that change an instance share.
+type request struct {
+	instance
+	signature
+}
+
+func (r request) post(ctx context.Context, env *cli.Env, verb admin.SagaVerb, task name) error {
+	desk, err := openDesk(ctx, env)
+	if err != nil {
+		return err
+	}
+	c := admin.SagaChange{Verb: verb, Name: string(r.Name), Key: string(r.Key), Task: string(task)}
+	if err := desk.ChangeSaga(ctx, c, r.signed()); err != nil {
+		return err
+	}
+	return r.print(env, c, func(p *page) {
+		p.say("Asked to %s saga %s for %s. A process that has the saga will carry it out.", verb, c.Name, c.Key)
+	})
+}
+
+type retrySagaCommand struct {
+	request
+	Task name `arg:"" optional:"" help:"Only this stuck task."`
+}
+
+func (c retrySagaCommand) Run(ctx context.Context, env *cli.Env) error {
+	return c.post(ctx, env, admin.RetrySaga, c.Task)
+}
+
+type skipSagaCommand struct {
+	request
+	Task name `arg:"" optional:"" help:"The stuck task, if there are several."`
+}
+
+func (c skipSagaCommand) Run(ctx context.Context, env *cli.Env) error {
+	return c.post(ctx, env, admin.SkipSaga, c.Task)
+}
+
+type cancelSagaCommand struct{ request }
+
+func (c cancelSagaCommand) Run(ctx context.Context, env *cli.Env) error {
+	return c.post(ctx, env, admin.CancelSaga, "")
+}
+
+type graphCommand struct {
+	Name    name  `arg:"" help:"The saga's name."`
+	Version int32 `arg:"" optional:"" help:"Its version. The default is the newest."`
+	output
+}
+
+func (c graphCommand) Run(ctx context.Context, env *cli.Env) error {
+	desk, err := openDesk(ctx, env)
+	if err != nil {
+		return err
+	}
+	graph, err := desk.Sagas.Graph(ctx, string(c.Name), int(c.Version))
+	switch {
+	case err != nil:
+	case c.JSON:
+		err = c.print(env, graph, nil)
+	default:
+		_, err = io.WriteString(env.Stdout, graph.Mermaid())
+	}
+	return err
+}

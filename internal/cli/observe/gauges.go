@@ -1,0 +1,178 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/logutil"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
+)
+
+const (
+	// scrapePatience is how long a scrape waits for a new reading.
+	scrapePatience = time.Second
+	// A reading serves for many times its own cost, so that however large the
+	// tables and however many the scrapes, the database hardly notices.
+	restRatio        = 50
+	minRest, maxRest = time.Second, time.Minute
+)
+
+// Gauges are the series that are read from the database. It is read only for a
+// scrape, and by Run, so that a scrape can give up on it and use the last reading.
+type Gauges struct {
+	db      *pg.DB
+	repeats *logutil.Repeats
+	wanted  loop.Signal
+
+	mu     sync.Mutex
+	latest reading
+	// next is closed when the next reading is in, or has failed. It is nil while
+	// a scrape should not wait for one.
+	next chan struct{}
+}
+
+type reading struct {
+	time     time.Time
+	backlogs []adminsql.Backlog
+	sagas    []sagasql.SagaTally
+	findings []adminsql.AppFinding
+}
+
+// Gauges adds the series about db, and one that tells whether ready is nil.
+func (t Telemetry) Gauges(db *pg.DB, ready func() error) (*Gauges, error) {
+	g := &Gauges{db: db, repeats: logutil.NewRepeats(t.log), wanted: loop.NewSignal(), latest: reading{time: time.Now()}}
+	return g, g.register(t.Meters.Meter("github.com/amends/amends/cmd"), ready)
+}
+
+// Run reads the database when a scrape asks, until ctx ends.
+func (g *Gauges) Run(ctx context.Context) error {
+	for {
+		next := make(chan struct{})
+		g.mu.Lock()
+		g.next = next
+		g.mu.Unlock()
+		select {
+		case <-g.wanted:
+		case <-ctx.Done():
+			return nil
+		}
+
+		rest := minRest
+		r, err := g.read(ctx)
+		g.mu.Lock()
+		if g.next = nil; err == nil {
+			g.latest, rest = r, min(max(restRatio*time.Since(r.time), minRest), maxRest)
+		}
+		select {
+		case <-g.wanted: // From a scrape that has waited for this very reading.
+		default:
+		}
+		g.mu.Unlock()
+		close(next)
+		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
+			g.repeats.Warn("cannot read the gauges of /metrics", "error", err)
+		}
+		loop.Sleep(ctx, rest)
+	}
+}
+
+func (g *Gauges) read(ctx context.Context) (r reading, err error) {
+	r.time = time.Now()
+	if r.backlogs, err = adminsql.ReadBacklogs(ctx, g.db); err == nil {
+		r.sagas, err = pg.Get(ctx, g.db, func(tx *pg.Tx) ([]sagasql.SagaTally, error) { return sagasql.SagaTallies(ctx, tx) })
+	}
+	if err == nil {
+		r.findings, err = pg.Get(ctx, g.db, func(tx *pg.Tx) ([]adminsql.AppFinding, error) { return adminsql.AppFindings(ctx, tx, 1) })
+	}
+	return r, err
+}
+
+// current returns a new reading if one is due and comes soon, and else the last.
+func (g *Gauges) current() reading {
+	g.mu.Lock()
+	next := g.next
+	if next != nil {
+		g.wanted.Wake()
+	}
+	g.mu.Unlock()
+	if next != nil {
+		select {
+		case <-next:
+		case <-time.After(scrapePatience):
+		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.latest
+}
+
+func (g *Gauges) register(meter metric.Meter, ready func() error) error {
+	var (
+		all  []metric.Observable
+		errs []error
+	)
+	gauge := func(name, unit, help string) metric.Float64Observable {
+		instrument, err := meter.Float64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(help))
+		all, errs = append(all, instrument), append(errs, err)
+		return instrument
+	}
+	var (
+		isReady   = gauge("amends.ready", "", "1 while /readyz answers 200.")
+		age       = gauge("amends.gauges.age", "s", "Age of the gauges that are read from the database.")
+		backlog   = gauge("amends.backlog", "", "Messages that wait for a verdict, the dead aside.")
+		dead      = gauge("amends.dead", "", "Messages that wait for an operator.")
+		unsettled = gauge("amends.unsettled", "", "Verdicts that wait for their handlers.")
+		oldest    = gauge("amends.oldest.age", "s", "Age of the oldest message in the outbox, in any state.")
+		paused    = gauge("amends.paused", "", "1 while the consumer is paused.")
+		sagas     = gauge("amends.sagas", "", "Unfinished instances.")
+		findings  = gauge("amends.app.findings", "", "What an application needs a person for, such as held payout batches.")
+	)
+	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		r := g.current()
+		o.ObserveFloat64(isReady, oneIf(ready() == nil))
+		o.ObserveFloat64(age, time.Since(r.time).Seconds())
+		for _, b := range r.backlogs {
+			consumer := metric.WithAttributes(attribute.String("consumer", b.Consumer))
+			o.ObserveFloat64(backlog, float64(b.Pending), consumer)
+			o.ObserveFloat64(dead, float64(b.Dead), consumer)
+			o.ObserveFloat64(unsettled, float64(b.Unsettled), consumer)
+			o.ObserveFloat64(oldest, b.Oldest.Seconds(), consumer)
+			o.ObserveFloat64(paused, oneIf(b.Paused), consumer)
+		}
+		for s, n := range overVersions(r.sagas) {
+			o.ObserveFloat64(sagas, float64(n), metric.WithAttributes(attribute.String("saga", s.name), attribute.String("status", s.status)))
+		}
+		for _, f := range r.findings {
+			o.ObserveFloat64(findings, float64(f.Total), metric.WithAttributes(attribute.String("app", f.App), attribute.String("kind", f.Kind)))
+		}
+		return nil
+	}, all...)
+	return errors.Join(append(errs, err)...)
+}
+
+type sagaStatus struct{ name, status string }
+
+func overVersions(tallies []sagasql.SagaTally) map[sagaStatus]int {
+	sums := map[sagaStatus]int{}
+	for _, t := range tallies {
+		sums[sagaStatus{t.Name, "running"}] += t.Running
+		sums[sagaStatus{t.Name, "compensating"}] += t.Compensating
+		sums[sagaStatus{t.Name, "stuck"}] += t.Stuck
+	}
+	return sums
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

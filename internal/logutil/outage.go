@@ -1,0 +1,91 @@
+// Package logutil keeps logs short when trouble is long: an outage is told once,
+// and a fault that repeats is told at a bounded rate with its count.
+package logutil
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// stallTime is how long a check may take before its server counts as away. A
+// frozen server returns no error to tell by.
+const stallTime = 4 * time.Second
+
+var (
+	errUnchecked = errors.New("not connected yet")
+	errStalled   = fmt.Errorf("no answer for %s", stallTime)
+)
+
+// An Outage tracks whether one server can be used, and logs each change.
+type Outage struct {
+	log     *slog.Logger
+	server  string
+	repeats *Repeats
+
+	mu      sync.Mutex
+	checked bool
+	err     error
+}
+
+// NewOutage returns an Outage of the named server, which is not up until told.
+func NewOutage(log *slog.Logger, server string) *Outage {
+	return &Outage{log: log, server: server, repeats: NewRepeats(log)}
+}
+
+// Set records the latest news: nil if the server is up.
+func (o *Outage) Set(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case err != nil && o.err == nil:
+		o.log.Warn(o.server+" is unavailable; retrying until it is back", "error", err)
+	case err == nil && o.err != nil:
+		o.log.Info(o.server + " is back")
+	}
+	o.checked, o.err = true, err
+}
+
+// Refused logs, at a bounded rate, that a frame from the server was discarded.
+func (o *Outage) Refused(cause error) {
+	o.repeats.Warn("refusing a frame from "+o.server, "error", cause)
+}
+
+// Check runs check and records its result, unless ctx has ended.
+func (o *Outage) Check(ctx context.Context, check func(context.Context) error) {
+	told := make(chan struct{})
+	stall := time.AfterFunc(stallTime, func() {
+		defer close(told)
+		o.Set(errStalled)
+	})
+	err := check(ctx)
+	if !stall.Stop() {
+		<-told
+	}
+	if ctx.Err() == nil {
+		o.Set(err)
+	}
+}
+
+// Err returns nil while the server is up.
+func (o *Outage) Err() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case !o.checked:
+		return fmt.Errorf("%s: %w", o.server, errUnchecked)
+	case o.err != nil:
+		return fmt.Errorf("%s: %w", o.server, o.err)
+	}
+	return nil
+}
+
+// Reset forgets what is known, for a new run.
+func (o *Outage) Reset() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.checked, o.err = false, nil
+}

@@ -1,0 +1,35 @@
+package logutil
+
+import (
+	"database/sql"
+	"log/slog"
+	"time"
+)
+
+// churnRate is how many connections a second a pool may close for want of room
+// before that is worth a warning.
+const churnRate = 10
+
+// A Pool watches for database/sql's default of two idle connections, under which
+// a busy service opens a new one, and prepares anew, for most transactions.
+type Pool struct {
+	Log   *slog.Logger
+	Stats func() sql.DBStats
+
+	checked time.Time
+	closed  int64
+	warned  bool
+}
+
+// Check warns, once, if the pool has been churning since the last call.
+func (p *Pool) Check() {
+	elapsed := time.Since(p.checked)
+	if p.warned || elapsed < time.Second {
+		return
+	}
+	closed := p.Stats().MaxIdleClosed
+	if p.warned = float64(closed-p.closed) > churnRate*elapsed.Seconds(); p.warned {
+		p.Log.Warn("the database pool keeps closing and reopening connections: raise its SetMaxIdleConns")
+	}
+	p.checked, p.closed = time.Now(), closed
+}

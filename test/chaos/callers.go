@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/apps/shop/sale"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/tables"
+)
+
+// The pauses make for about 100 orders a second while nothing is broken.
+const (
+	httpCallers, httpPause   = 8, 100 * time.Millisecond
+	keyedCallers, keyedPause = 8, 600 * time.Millisecond
+)
+
+func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
+	var callers sync.WaitGroup
+	for i := range httpCallers + keyedCallers {
+		c := &caller{shop: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), front: i}
+		place, pause := c.orderOverHTTP, httpPause
+		if i >= httpCallers {
+			c.key = fmt.Sprintf("key %d", i-httpCallers)
+			place, pause = c.orderWithKey, keyedPause
+		}
+		callers.Go(func() {
+			for loop.Sleep(ctx, c.upTo(2*pause)) {
+				place(ctx)
+			}
+		})
+	}
+	callers.Wait()
+}
+
+// A caller places one order after another.
+type caller struct {
+	*shop
+	random *rand.Rand
+	front  int    // Counts up to the next reserve whenever one fails.
+	key    string // Its own, so that the order of the key is that of its commits.
+}
+
+func (c *caller) oneIn(n int) bool { return c.random.IntN(n) == 0 }
+
+func (c *caller) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
+
+func (c *caller) draw() order {
+	o := order{key: c.key, revocable: c.oneIn(8)}
+	o.Product, o.Amount, o.Customer = sharedProduct, 1+c.random.Int64N(9), new(int64(goodCustomer))
+	if c.oneIn(10) {
+		*o.Customer = blockedCustomer
+	}
+	if !c.oneIn(5) {
+		if n := c.taken.Add(1); n <= c.products {
+			o.Product = fmt.Sprintf("p%d", n)
+		}
+	}
+	return o
+}
+
+func (c *caller) remember(orders ...order) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.orders = append(c.orders, orders...)
+}
+
+// orderOverHTTP asks under one Idempotency-Key until the order is accepted, and
+// may then revoke it while it is on its way.
+func (c *caller) orderOverHTTP(ctx context.Context) {
+	o, key := c.draw(), uuid.NewString()
+	body := fmt.Sprintf(`{"product":%q,"amount":%d,"customer":%d}`, o.Product, o.Amount, *o.Customer)
+	for o.id == uuid.Nil {
+		if o.id = c.request(ctx, http.MethodPost, "/orders", key, body); o.id == uuid.Nil && !loop.Sleep(ctx, httpPause) {
+			return
+		}
+	}
+	c.remember(o)
+	if o.revocable && loop.Sleep(ctx, c.upTo(5*time.Millisecond)) {
+		c.request(ctx, http.MethodDelete, "/orders/"+o.id.String(), "", "")
+	}
+}
+
+// request returns the id in an answer of 202, and otherwise uuid.Nil.
+func (c *caller) request(ctx context.Context, method, path, key, body string) uuid.UUID {
+	wait := c.longWait
+	if c.oneIn(4) {
+		wait = shortWait
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+c.fronts[c.front%len(c.fronts)]+path, strings.NewReader(body))
+	if err != nil {
+		return uuid.Nil
+	}
+	if body != "" {
+		req.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Idempotency-Key", key)
+	}
+	var answer struct{ ID uuid.UUID }
+	resp, err := c.client.Do(req)
+	if err == nil {
+		defer resp.Body.Close()
+		err = json.NewDecoder(resp.Body).Decode(&answer)
+	}
+	if err != nil || resp.StatusCode != http.StatusAccepted {
+		c.front++
+		return uuid.Nil
+	}
+	return answer.ID
+}
+
+// orderWithKey commits up to three orders through the library, as reserve's own
+// have no key. Those that are revocable get a deadline that they may just miss.
+func (c *caller) orderWithKey(ctx context.Context) {
+	// Uncancelled, a commit fails only with its server, and cannot land later.
+	ctx = context.WithoutCancel(ctx)
+	tx, err := c.reserveDB.BeginTx(ctx, nil)
+	if err != nil {
+		return
+	}
+	defer tx.Rollback()
+	orders := make([]order, 1+c.random.IntN(3))
+	for i := range orders {
+		o := c.draw()
+		options := []outbox.Option{outbox.Key(o.key)}
+		if o.revocable {
+			options = append(options, outbox.Deadline(time.Now().Add(c.upTo(200*time.Millisecond))))
+		}
+		if tables.DeductStock(ctx, tx, map[string]int64{o.Product: o.Amount}) != nil {
+			return
+		}
+		if o.id, err = c.out.Send(ctx, tx, sale.Consumer, sale.Message.New(o.Order), options...); err != nil {
+			return
+		}
+		orders[i] = o
+	}
+	if tx.Commit() != nil {
+		for i := range orders {
+			orders[i].inDoubt = true
+		}
+	}
+	c.remember(orders...)
+}

@@ -1,0 +1,70 @@
+package faults
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/amends/amends/internal/stack"
+	"github.com/amends/amends/message"
+)
+
+// A Report is the outcome of one run.
+type Report struct {
+	Seed      uint64       `json:"seed"`
+	Transport message.Mode `json:"transport"`
+	Seconds   float64      `json:"seconds"`
+	// RecoverySeconds is how long the work took to finish after the last fault.
+	RecoverySeconds float64           `json:"recovery_seconds"`
+	Faults          map[Kind]int      `json:"faults"`
+	Frames          FrameCounts       `json:"frames"`
+	Totals          []Total           `json:"totals"`
+	Violations      []stack.Violation `json:"violations"`
+}
+
+// A Total is one figure from a workload's books.
+type Total struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
+
+// Count returns how many violations did the given harm.
+func (r Report) Count(harm stack.Harm) (n int) {
+	for _, v := range r.Violations {
+		if v.Harm == harm {
+			n++
+		}
+	}
+	return n
+}
+
+// shown is how many violations the text lists.
+const shown = 20
+
+func (r Report) String() string {
+	var faults, totals, harms []string
+	for _, kind := range slices.Sorted(maps.Keys(r.Faults)) {
+		faults = append(faults, fmt.Sprintf("%s ×%d", kind, r.Faults[kind]))
+	}
+	for _, t := range r.Totals {
+		totals = append(totals, fmt.Sprintf("%d %s", t.Count, t.Name))
+	}
+	for _, harm := range []stack.Harm{stack.Lost, stack.Doubled, stack.Stuck, stack.Mismatched, stack.Disordered, stack.Broken} {
+		harms = append(harms, fmt.Sprintf("%d %s", r.Count(harm), harm))
+	}
+	var b strings.Builder
+	for _, v := range r.Violations[:min(len(r.Violations), shown)] {
+		fmt.Fprintf(&b, "%s: %s: %s\n", v.Harm, v.Subject, v.Detail)
+	}
+	if more := len(r.Violations) - shown; more > 0 {
+		fmt.Fprintf(&b, "and %d more, which --json lists\n", more)
+	}
+	f := r.Frames
+	fmt.Fprintf(&b, "run     seed %d, %s, %gs, then %gs to finish\n", r.Seed, r.Transport, r.Seconds, r.RecoverySeconds)
+	fmt.Fprintf(&b, "faults  %s\n", strings.Join(faults, ", "))
+	fmt.Fprintf(&b, "frames  %d seen, %d dropped, %d repeated, %d delayed, %d reordered\n", f.Seen, f.Dropped, f.Repeated, f.Delayed, f.Reordered)
+	fmt.Fprintf(&b, "work    %s\n", strings.Join(totals, ", "))
+	fmt.Fprintf(&b, "books   %s\n", strings.Join(harms, ", "))
+	return b.String()
+}

@@ -1,0 +1,168 @@
+// Package faults runs a workload on real processes while it breaks them, their
+// servers and the frames between them. It knows nothing of what they do: a
+// [Workload] starts them, gives them work and checks their books.
+package faults
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/stack"
+	"github.com/amends/amends/message"
+)
+
+// patience is how long a backlog may fail to shrink before it counts as stuck.
+const patience = time.Minute
+
+// A Workload is some services, the work that they get, and their books.
+type Workload interface {
+	// Open starts the services in w, for work that will last duration.
+	Open(ctx context.Context, w *World, duration time.Duration) error
+	// Drive gives them steady work until ctx ends, whatever fails meanwhile.
+	Drive(ctx context.Context, random *rand.Rand)
+	// Backlog counts the work that is not finished.
+	Backlog(ctx context.Context) (int, error)
+	// Check reads the books, once the services have stopped.
+	Check(ctx context.Context) ([]Total, []stack.Violation, error)
+}
+
+// Config describes a run.
+type Config struct {
+	// Seed fixes the schedule of faults. It cannot fix how the processes race.
+	Seed     uint64
+	Duration time.Duration
+	Mode     message.Mode
+	// Failover gives every server a standby, and adds failovers. The run lasts
+	// longer than Duration if one of each takes longer.
+	Failover bool
+	// Bin and Logs are those of [stack.Lab].
+	Bin, Logs string
+	// Progress is told of each step and each fault.
+	Progress *log.Logger
+}
+
+// Each use of the seed has a stream of its own, so that none disturbs another.
+const (
+	scheduleStream = iota
+	framesStream
+	workStream
+	failoverStream
+)
+
+func (c Config) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(c.Seed, stream)) }
+
+// Run takes a workload through faults, lets it recover, and checks it. An error
+// means that the run could not be finished; wrong books are in the report.
+func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
+	w := &World{lab: &stack.Stack{Bin: c.Bin, Logs: c.Logs}, mode: c.Mode, failover: c.Failover}
+	defer func() { err = errors.Join(err, w.lab.Close()) }()
+	r = Report{Seed: c.Seed, Transport: c.Mode, Faults: map[Kind]int{}}
+
+	c.Progress.Printf("Starting the servers and programs: seed %d, %s, %s", c.Seed, c.Mode, c.Duration)
+	if err := w.startRedis(); err != nil {
+		return r, err
+	}
+	if err := work.Open(ctx, w, c.Duration); err != nil {
+		return r, err
+	}
+	var blows []blow
+	blows, c.Duration = w.schedule(c)
+	r.Seconds = c.Duration.Round(100 * time.Millisecond).Seconds()
+	for _, b := range blows {
+		r.Faults[b.kind]++
+	}
+	w.meddler.start(c.random(framesStream))
+	err = storm(ctx, c, work, blows)
+	r.Frames = w.meddler.stop()
+	if err != nil {
+		return r, err
+	}
+
+	c.Progress.Print("Everything is mended. Waiting for the work to finish")
+	calm := time.Now()
+	left, err := drain(ctx, work)
+	if err != nil {
+		return r, err
+	}
+	r.RecoverySeconds = time.Since(calm).Round(100 * time.Millisecond).Seconds()
+	broken := w.retire(ctx)
+	if left == 0 && len(broken) == 0 {
+		if broken, err = finishLatecomers(ctx, w, work); err != nil {
+			return r, err
+		}
+	}
+	r.Totals, r.Violations, err = work.Check(ctx)
+	r.Violations = append(append([]stack.Violation{}, broken...), r.Violations...)
+	return r, err
+}
+
+// schedule returns the run's blows in the order of their times, and its duration.
+func (w *World) schedule(c Config) ([]blow, time.Duration) {
+	if !c.Failover {
+		return plan(c.random(scheduleStream), w.faults, c.Duration), c.Duration
+	}
+	blows, length := planFailovers(c.random(failoverStream), w.failovers, c.Duration)
+	blows = append(blows, plan(c.random(scheduleStream), w.faults, length-failoverGap)...)
+	slices.SortStableFunc(blows, func(a, b blow) int { return cmp.Compare(a.at, b.at) })
+	return blows, length
+}
+
+// storm drives the work for the run's duration, and until the last blow is mended.
+func storm(ctx context.Context, c Config, work Workload, blows []blow) error {
+	var driving sync.WaitGroup
+	defer driving.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	driving.Go(func() { work.Drive(ctx, c.random(workStream)) })
+
+	end := time.Now().Add(c.Duration)
+	if err := deal(ctx, blows, func(b blow) { c.Progress.Print(b) }); err != nil {
+		return err
+	}
+	loop.Sleep(ctx, time.Until(end))
+	return ctx.Err()
+}
+
+// finishLatecomers runs the retired apps once more if there is a backlog again. A
+// request that its caller gave up on can commit after the backlog was seen empty.
+func finishLatecomers(ctx context.Context, w *World, work Workload) ([]stack.Violation, error) {
+	if n, err := work.Backlog(ctx); err == nil && n == 0 {
+		return nil, nil
+	}
+	for _, a := range w.apps {
+		if err := a.Start(); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := drain(ctx, work); err != nil {
+		return nil, err
+	}
+	return w.retire(ctx), nil
+}
+
+// drain waits until the backlog is gone, or has stopped shrinking, and returns
+// the least that it was.
+func drain(ctx context.Context, work Workload) (int, error) {
+	least, shrank := -1, time.Now()
+	for {
+		// The first tries can meet connections that a crash has left dead.
+		n, err := work.Backlog(ctx)
+		if err == nil && (least < 0 || n < least) {
+			least, shrank = n, time.Now()
+		}
+		if least == 0 || time.Since(shrank) > patience || !loop.Sleep(ctx, 100*time.Millisecond) {
+			if err != nil {
+				return least, fmt.Errorf("count the backlog: %w", err)
+			}
+			return least, ctx.Err()
+		}
+	}
+}

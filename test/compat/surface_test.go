@@ -1,0 +1,141 @@
+package compat
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+	"github.com/kelseyhightower/envconfig"
+
+	"github.com/amends/amends/apps/payouts"
+	"github.com/amends/amends/apps/shop/reserve"
+	"github.com/amends/amends/apps/shop/sell"
+	"github.com/amends/amends/cmd/worker/worker"
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/cli/settings"
+	"github.com/amends/amends/test/harness"
+)
+
+func programs() []cli.Program {
+	return []cli.Program{payouts.Program(), reserve.Program(), sell.Program(), worker.Program()}
+}
+
+// commands returns each command of a program by its whole name, such as
+// "worker messages list".
+func commands(t *testing.T, p cli.Program) map[string]*kong.Node {
+	grammar, err := kong.New(p.Commands, kong.Name(p.Name))
+	harness.Must(t, err)
+	named := map[string]*kong.Node{}
+	for _, command := range grammar.Model.Leaves(false) {
+		name := command.Name
+		for parent := command.Parent; parent != nil; parent = parent.Parent {
+			name = parent.Name + " " + name
+		}
+		named[name] = command
+	}
+	return named
+}
+
+func TestEveryReleasedCommandAndFlagRemains(t *testing.T) {
+	keepsEveryLine(t, "commands.txt", func(t *testing.T) (lines []string) {
+		for _, p := range programs() {
+			for name, command := range commands(t, p) {
+				for _, part := range append(arguments(command), flags(command)...) {
+					lines = append(lines, name+" "+part)
+				}
+				lines = append(lines, name)
+			}
+		}
+		return lines
+	})
+}
+
+// arguments lists a command's arguments by position, and what it cannot do without.
+func arguments(command *kong.Node) (parts []string) {
+	needs := "needs:"
+	for i, argument := range command.Positional {
+		parts = append(parts, "$"+strconv.Itoa(i+1)+" <"+argument.Name+">")
+		if argument.Required {
+			needs += " <" + argument.Name + ">"
+		}
+	}
+	for _, flag := range command.Flags {
+		if flag.Required {
+			needs += " --" + flag.Name
+		}
+	}
+	if needs == "needs:" {
+		needs += " nothing"
+	}
+	return append(parts, needs)
+}
+
+func flags(command *kong.Node) (parts []string) {
+	for _, group := range command.AllFlags(false) {
+		for _, flag := range group {
+			switch {
+			case flag.Name == "help":
+			case flag.IsBool():
+				parts = append(parts, "--"+flag.Name)
+			default:
+				parts = append(parts, "--"+flag.Name+"="+flag.Default)
+			}
+			if flag.Short != 0 && flag.Name != "help" {
+				parts = append(parts, "-"+string(flag.Short)+" is --"+flag.Name)
+			}
+		}
+	}
+	return parts
+}
+
+func TestEveryReleasedSettingRemains(t *testing.T) {
+	keepsEveryLine(t, "settings.txt", func(t *testing.T) []string {
+		var list strings.Builder
+		harness.Must(t, envconfig.Usagef("AMENDS", &settings.Settings{}, &list, "{{range .}}{{usage_key .}}={{usage_default .}}\n{{end}}"))
+		// The retentions' defaults are those that a new database stores.
+		db, _ := harness.Database(t)
+		lines := append(splitLines(list.String()), splitLines(harness.Value[string](t, db, `
+			SELECT string_agg(format(E'AMENDS_%s_RETENTION=%sh\n', upper(name), extract(epoch FROM retention)::int / 3600), '')
+			FROM amends.retentions`))...)
+		for _, p := range programs() {
+			lines = append(lines, p.Name+": AMENDS_LISTEN="+p.Listen)
+		}
+		return lines
+	})
+}
+
+// A ServeMux cannot list its patterns, so they are read from the source, outside comments.
+var routePattern = regexp.MustCompile(`//.*|"((?:GET|POST|PUT|PATCH|DELETE) /[^" ]*)"`)
+
+// isPromised leaves out the console's inner pages, which are for people.
+func isPromised(server, route string) bool {
+	return route != "" && (server != "worker" || route == "GET /{$}" || strings.HasPrefix(route, "POST "))
+}
+
+func TestEveryReleasedRouteRemains(t *testing.T) {
+	keepsEveryLine(t, "routes.txt", func(t *testing.T) (lines []string) {
+		tree := os.DirFS("..")
+		for pkg, server := range map[string]string{"program": "all", "reserve": "reserve", "payouts": "payouts", "console": "worker"} {
+			files, err := fs.Glob(tree, path.Join(pkg, "*.go"))
+			harness.Must(t, err)
+			for _, file := range files {
+				if strings.HasSuffix(file, "_test.go") {
+					continue
+				}
+				source, err := fs.ReadFile(tree, file)
+				harness.Must(t, err)
+				for _, match := range routePattern.FindAllStringSubmatch(string(source), -1) {
+					if isPromised(server, match[1]) {
+						lines = append(lines, server+": "+match[1])
+					}
+				}
+			}
+		}
+		return lines
+	})
+}
