@@ -1,4 +1,4 @@
-package scenario_test
+package docs_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package scenario
+package docs
 
 import (
 	"os"
@@ -36,7 +36,7 @@ func TestTheManualsGoIsFromExamplesThatRun(t *testing.T) {
 	t.Parallel()
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go") +
-		readFromRoot(t, "internal/scenario/readme_test.go"))
+		readFromRoot(t, "test/docs/readme_test.go"))
 	for _, snippet := range snippets(t, "go") {
 		if !strings.Contains(examples, words(snippet)) {
 			t.Errorf("no example has:\n%s", snippet)
