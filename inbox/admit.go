@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -31,32 +32,22 @@ type admission struct {
 // index then lets only one transaction at a time have each message.
 func admit(ctx context.Context, tx *pg.Tx, inlet inboxsql.SourceKey, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
 	a := admission{outcomes: make(map[uuid.UUID]wire.Outcome, len(frames)), begun: map[uuid.UUID]bool{}}
-	inserted, err := inboxsql.Admit(ctx, tx, inlet, frames, presumed)
+	exceptions, err := inboxsql.Admit(ctx, tx, inlet, frames, presumed)
 	if err != nil {
 		return a, err
 	}
-	var horizon time.Time
-	if len(inserted) > 0 {
-		if horizon, err = inboxsql.Horizon(ctx, tx, inlet); err != nil {
-			return a, err
-		}
-	}
-
-	var duplicates, tooOld []uuid.UUID
+	var duplicates []uuid.UUID
 	for _, f := range frames {
-		switch row, isNew := inserted[f.ID]; {
-		case !isNew:
+		switch reason, rejected := exceptions.Rejected[f.ID]; {
+		case exceptions.Duplicates[f.ID]:
 			duplicates = append(duplicates, f.ID)
-		case f.Time.Before(horizon):
-			tooOld, a.outcomes[f.ID] = append(tooOld, f.ID), belowHorizon(f, horizon)
-		case row.Verdict == message.Rejected:
-			a.outcomes[f.ID] = row
+		case slices.Contains(exceptions.TooOld, f.ID):
+			a.outcomes[f.ID] = belowHorizon(f, exceptions.Horizon.Time())
+		case rejected:
+			a.outcomes[f.ID] = wire.Outcome{Verdict: message.Rejected, Reason: reason}
 		default:
 			a.fresh = append(a.fresh, f)
 		}
-	}
-	if err := inboxsql.DeleteRows(ctx, tx, inlet, tooOld); err != nil {
-		return a, err
 	}
 	a.known, err = inboxsql.Verdicts(ctx, tx, inlet, duplicates)
 	for id, row := range a.known {

@@ -49,12 +49,12 @@ func (l *lane) runGuarded(ctx context.Context, f *wire.Frame) (r result) {
 // for any transaction that is running the message, and leaves no row behind.
 func (l *lane) lockUndecided(ctx context.Context, tx *pg.Tx, f *wire.Frame) (bool, error) {
 	inlet := l.inlet(f)
-	inserted, err := inboxsql.Admit(ctx, tx, inlet, []*wire.Frame{f}, "")
+	exceptions, err := inboxsql.Admit(ctx, tx, inlet, []*wire.Frame{f}, "")
 	if err != nil {
 		return false, err
 	}
-	if row, isNew := inserted[f.ID]; isNew {
-		return row.Verdict == "", inboxsql.DeleteRows(ctx, tx, inlet, []uuid.UUID{f.ID})
+	if !exceptions.Duplicates[f.ID] {
+		return len(exceptions.Rejected)+len(exceptions.TooOld) == 0, inboxsql.DeleteRows(ctx, tx, inlet, []uuid.UUID{f.ID})
 	}
 	state, err := inboxsql.ReadCallState(ctx, tx, inlet, f.ID)
 	return state.Begun && !state.Leased, err

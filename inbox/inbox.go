@@ -123,9 +123,10 @@ func (in *Inbox) Run(ctx context.Context) error {
 	})
 	for _, l := range r.allLanes() {
 		group.Go(func() { l.run(work) })
+		group.Go(func() { l.reportHolding(ctx) })
 	}
 	group.Go(func() { in.guard.Run(ctx) })
-	r.gate.Listen(ctx, in.listening, r.receive)
+	r.gate.Listen(ctx, in.listening, r.receive, r.room)
 	group.Wait()
 	return nil
 }

@@ -21,9 +21,6 @@ import (
 var errSpoiled = errors.New("a handler's failure ended the transaction")
 
 func (b *batch) handle(ctx context.Context, frames []*wire.Frame) error {
-	if err := b.tx.Savepoint(ctx); err != nil {
-		return err
-	}
 	for len(frames) > 0 && !b.spent() {
 		group := frames[:min(b.span, len(frames))]
 		frames, b.wasted = frames[len(group):], false

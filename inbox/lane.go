@@ -35,6 +35,7 @@ type lane struct {
 	*receiver
 	handler  *handler
 	changed  loop.Signal
+	noteNow  loop.Signal
 	observer *telemetry.Lane
 	// span is what the latest batch has learnt of how many messages to try at once.
 	span     atomic.Int64
@@ -50,11 +51,16 @@ type lane struct {
 	lastStart time.Time
 	pauseEnd  time.Time
 	waryEnd   time.Time
+	// runTime is the average time for one message, or zero before the first.
+	runTime time.Duration
+	// timed means that reportHolding will look at the queue again without being woken.
+	timed bool
 }
 
 func newLane(r *receiver, messageType string, h *handler) *lane {
 	l := &lane{
-		receiver: r, handler: h, changed: loop.NewSignal(), queue: queue{held: map[messageKey]*delivery{}}, limit: 1,
+		receiver: r, handler: h, changed: loop.NewSignal(), noteNow: loop.NewSignal(),
+		queue: queue{held: map[messageKey]*delivery{}}, limit: 1,
 		observer: r.telemetry.Lane(r.config.Consumer, messageType),
 	}
 	if l.span.Store(maxBatchSize); h.singly {
@@ -85,7 +91,11 @@ func (l *lane) offer(f *wire.Frame) {
 		maxBatch = 1
 	}
 	l.mu.Lock()
-	added := l.queue.add(f, maxBatch)
+	added, repeated := l.queue.add(f, maxBatch)
+	if repeated || !l.timed {
+		l.timed = true
+		l.noteNow.Wake()
+	}
 	waiting := len(l.queue.waiting)
 	news := waiting == 1 || waiting == l.limit
 	l.mu.Unlock()
@@ -153,6 +163,7 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 		frames[i] = d.frame
 	}
 	ctx, observed := l.observer.Process(ctx, frames)
+	start := time.Now()
 	var r result
 	if l.suspect(frames[0]) {
 		r = l.runGuarded(ctx, frames[0])
@@ -162,7 +173,7 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 	if r.err != nil && l.stopping.Err() == nil && !pg.Transient(r.err) {
 		l.repeats.Warn("cannot handle messages; retrying", "error", r.err)
 	}
-	replies, again := l.finish(batch, r)
+	replies, again := l.finish(batch, r, time.Since(start))
 	l.changed.Wake()
 	l.reply(ctx, replies)
 	l.follow(batch, r)
@@ -172,11 +183,14 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 
 // finish takes a batch's deliveries out of the queue and returns their replies,
 // but for those that are to be tried again.
-func (l *lane) finish(batch []*delivery, r result) (replies []wire.Reply, again []*delivery) {
+func (l *lane) finish(batch []*delivery, r result, elapsed time.Duration) (replies []wire.Reply, again []*delivery) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.count(-1)
 	l.adapt(len(batch), r)
+	if len(r.known) < len(batch) {
+		l.noteRunTime(elapsed, len(batch))
+	}
 	for _, d := range batch {
 		o, answered := r.outcomes[d.frame.ID]
 		if !answered && r.err != nil && !errors.Is(r.err, pg.ErrUnreachable) {

@@ -3,10 +3,10 @@ package inbox
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/wire"
 )
 
@@ -24,14 +24,17 @@ const (
 type delivery struct {
 	frame *wire.Frame
 	// copies are the attempts of the frames that repeated it meanwhile.
-	copies []int
+	copies  []int
+	arrived time.Time
+	// repeated means that its sender has not been told that it is held since the last copy.
+	repeated bool
 	// maxBatch limits the size of its next batch, after a larger batch has failed.
 	maxBatch int
 	// retries counts its runs that ended in an outage or contention.
 	retries int
 }
 
-func (d *delivery) size() int { return len(d.frame.Data) + outboxsql.FrameOverhead }
+func (d *delivery) size() int { return len(d.frame.Data) + wire.FrameOverhead }
 
 type messageKey struct{ source, id uuid.UUID }
 
@@ -45,21 +48,23 @@ type queue struct {
 	bytes   int
 }
 
-// add queues f for a batch of at most maxBatch. It reports false if there is no room.
-func (q *queue) add(f *wire.Frame, maxBatch int) bool {
-	d := &delivery{frame: f, maxBatch: maxBatch}
+// add queues f for a batch of at most maxBatch. It reports false if there is no room,
+// and whether f repeats a message that is held.
+func (q *queue) add(f *wire.Frame, maxBatch int) (added, repeated bool) {
+	d := &delivery{frame: f, maxBatch: maxBatch, arrived: time.Now()}
 	if first := q.held[d.key()]; first != nil {
 		if len(first.copies) < maxCopies {
 			first.copies = append(first.copies, f.Attempt)
 		}
-		return true
+		first.repeated = true
+		return true, true
 	}
 	if q.bytes+d.size() > queueBytes {
-		return false
+		return false, false
 	}
 	q.held[d.key()], q.bytes = d, q.bytes+d.size()
 	q.waiting = append(q.waiting, d)
-	return true
+	return true, false
 }
 
 // take removes the first waiting delivery and up to limit-1 others of its source,

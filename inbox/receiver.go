@@ -32,6 +32,8 @@ type receiver struct {
 	lanes   map[string]*lane // by type
 	// revokes has a lane of its own: a revoke needs no handler, and waits for none.
 	revokes *lane
+	// latest is the lane of the latest frame that had a handler.
+	latest atomic.Pointer[lane]
 }
 
 func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
@@ -74,6 +76,7 @@ func (r *receiver) receive(frame []byte) {
 	case f.Revoked:
 		r.revokes.offer(&f)
 	case l != nil:
+		r.latest.Store(l)
 		l.offer(&f)
 	default:
 		r.ignored.Count(telemetry.UnknownType)

@@ -22,7 +22,7 @@ import (
 const drainGap = 100 * time.Millisecond
 
 func resend(ctx context.Context, db *pg.DB) error {
-	return db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkOverdue(ctx, tx) })
+	return db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkOverdue(ctx, tx, time.Time{}) })
 }
 
 // DrainConfig adjusts a Drain.

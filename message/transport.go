@@ -25,6 +25,10 @@ type Listener struct {
 	Ready func()
 	// Frame is called for each frame, and may keep the slice.
 	Frame func(frame []byte)
+	// Room, if not nil, returns the most frames that the listener wants next, which is
+	// at least 1. A transport that shares frames among listeners calls it before each
+	// read, so that a busy listener leaves them to the others. It may block for a moment.
+	Room func() int
 	// Refused, if set, is called in place of Frame for a frame that the
 	// transport has discarded, such as one larger than [MaxFrameBytes].
 	Refused func(cause error)

@@ -57,6 +57,6 @@ func (o *Outbox) Declare(ctx context.Context, c Consumer) error {
 	if err != nil {
 		return fmt.Errorf("declare consumer %.255q: %w", c.Name, err)
 	}
-	o.declared.Wake()
+	o.pollNow.Wake()
 	return nil
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/message"
 )
@@ -22,17 +22,20 @@ import (
 // database that was restored or moved, it first listens ten seconds for the
 // original. On a copy it fails.
 func (o *Outbox) Flush(ctx context.Context) error {
-	var r roster
-	seen, err := o.poll(ctx, &r)
+	source, consumers, err := o.readConsumers(ctx)
 	if err == nil {
-		err = o.awaitIdentity(ctx, r.consumers)
+		err = o.awaitIdentity(ctx, consumers)
+	}
+	var work []outboxsql.Work
+	if err == nil {
+		work, _, err = outboxsql.Scan(ctx, o.db, resendGrace)
 	}
 	if err != nil {
 		return fmt.Errorf("flush the outbox: %w", err)
 	}
 	var problems []error
-	for _, c := range r.consumers {
-		if err := o.flush(ctx, r.source, c, seen.heads); err != nil {
+	for _, c := range consumers {
+		if err := o.flush(ctx, source, c, work); err != nil {
 			problems = append(problems, fmt.Errorf("flush the messages for %q: %w", c.Name, err))
 		}
 	}
@@ -47,21 +50,37 @@ func (o *Outbox) awaitIdentity(ctx context.Context, consumers []outboxsql.Consum
 	return identity.Await(ctx, o.db, o.transport, o.log, replies)
 }
 
-func (o *Outbox) flush(ctx context.Context, source uuid.UUID, c outboxsql.Consumer, heads []outboxsql.Head) error {
-	heads = slices.DeleteFunc(slices.Clone(heads), func(h outboxsql.Head) bool { return h.Consumer != c.Name })
-	if len(heads) == 0 {
-		return nil
-	}
+// flush claims from each of a consumer's flows for as long as that makes progress.
+func (o *Outbox) flush(ctx context.Context, source uuid.UUID, c outboxsql.Consumer, work []outboxsql.Work) error {
 	relay, err := newRelay(o, source, c)
 	if err != nil {
 		return err
 	}
-	for _, head := range heads {
-		for last := (claim{next: more}); last.next == more; {
-			if last, err = relay.send(ctx, task{messageType: head.Type, floor: head.Floor}); err != nil {
-				return err
-			}
+	s := newSchedule()
+	for _, w := range work {
+		if w.Consumer == c.Name && (w.Kind == outboxsql.DueRows || w.Kind == outboxsql.DueRevokes) {
+			s.found(w)
 		}
 	}
-	return nil
+	for {
+		requests, wait := s.take()
+		if len(requests) == 0 && wait > busyGap {
+			return nil
+		}
+		if len(requests) == 0 && !loop.Sleep(ctx, wait) {
+			return ctx.Err()
+		}
+		progress := len(requests) == 0
+		for _, request := range requests {
+			claim, err := relay.send(ctx, request)
+			if err != nil {
+				return err
+			}
+			s.done(request, claim)
+			progress = progress || len(claim.Rows)+claim.Parked > 0
+		}
+		if !progress {
+			return nil
+		}
+	}
 }

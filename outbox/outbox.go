@@ -6,9 +6,9 @@
 // process. It then leaves in one transaction with the verdict's handler, so
 // that handler's writes happen exactly once.
 //
-// Any number of processes can run an Outbox on one database, with no leader. At
-// least one must also run the resend job of package jobs, which has lost frames
-// sent again.
+// Any number of processes can run an Outbox on one database, with no leader. The
+// resend job of package jobs has lost frames sent again. Where none runs, an Outbox
+// does that itself, two seconds later.
 package outbox
 
 import (
@@ -17,6 +17,7 @@ import (
 	"database/sql"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -77,14 +78,19 @@ type Outbox struct {
 	handlerTimeout  time.Duration
 	shutdownTimeout time.Duration
 
-	declared  loop.Signal // a consumer was declared
+	pollNow   loop.Signal
 	unsettled loop.Signal // a verdict may wait for a handler
+	// pollFloor is a time before which every row is committed, and relist means that
+	// a scan has found verdicts that may lie before it.
+	pollFloor atomic.Pointer[time.Time]
+	relist    atomic.Bool
+	// pollExpected means that a poll is planned for a row that is about to commit.
+	pollExpected atomic.Bool
 
 	mu       sync.RWMutex
 	handlers map[outboxsql.HandlerKey]*handler
 	sealed   bool             // Run has been called, so handlers no longer changes
-	links    map[string]*link // by consumer; nil unless running
-	routes   []outboxsql.Flow
+	links    map[string]*link // by consumer; replaced and never changed; nil unless running
 	// hearsApplied means that some handler is for applied messages.
 	hearsApplied bool
 }
@@ -99,7 +105,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		database:  logutil.NewOutage(log, "PostgreSQL"),
 		guard:     identity.NewGuard(engine, transport, log),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
-		declared:  loop.NewSignal(), unsettled: loop.NewSignal(),
+		pollNow:   loop.NewSignal(), unsettled: loop.NewSignal(),
 		handlerTimeout:  cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout),
 		shutdownTimeout: config.ShutdownTimeout,
 		handlers:        map[outboxsql.HandlerKey]*handler{},

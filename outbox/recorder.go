@@ -28,30 +28,37 @@ const (
 	// contendedRetry is the wait of a reply that gave up on a lock. It is longer,
 	// as each try holds up the other replies.
 	contendedRetry = time.Second
+	// Replies that nothing waits for are gathered for gatherTime, or until there are gatherLimit.
+	gatherTime  = 20 * time.Millisecond
+	gatherLimit = 512
+	// maxHoldings bounds the notes that wait to be recorded.
+	maxHoldings = 64
 )
 
 // replies holds one reply for each message.
 type replies map[uuid.UUID]wire.Reply
 
 func replySize(r wire.Reply) int {
-	return outboxsql.FrameOverhead + len(r.Result) + len(r.Reason) + len(r.Error)
+	return wire.FrameOverhead + len(r.Result) + len(r.Reason) + len(r.Error)
 }
 
 // A recorder hears one consumer's replies, and writes them to the outbox in
 // batches of whatever is waiting.
 type recorder struct {
-	*relay
-	agenda *agenda
-	heard  loop.Signal
-	noted  map[string]time.Time // when each type's reply was last noted
+	out      *Outbox
+	relay    *relay
+	schedule *schedule
+	// heard is woken by the first reply of a batch, and gathered by the last.
+	heard, gathered loop.Signal
 
-	mu      sync.Mutex
-	waiting replies
-	bytes   int
+	mu       sync.Mutex
+	waiting  replies
+	bytes    int
+	holdings []wire.Holding
 }
 
-func newRecorder(r *relay, a *agenda) *recorder {
-	return &recorder{relay: r, agenda: a, heard: loop.NewSignal(), noted: map[string]time.Time{}, waiting: replies{}}
+func newRecorder(r *relay, s *schedule) *recorder {
+	return &recorder{out: r.out, relay: r, schedule: s, heard: loop.NewSignal(), gathered: loop.NewSignal(), waiting: replies{}}
 }
 
 func (r *recorder) offer(reply wire.Reply) {
@@ -64,6 +71,12 @@ func (r *recorder) offer(reply wire.Reply) {
 func (r *recorder) keep(reply wire.Reply) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if reply.Holding != nil {
+		if len(r.holdings) < maxHoldings {
+			r.holdings = append(r.holdings, *reply.Holding)
+		}
+		return
+	}
 	bytes := r.bytes + replySize(reply)
 	if rival, ok := r.waiting[reply.ID]; ok {
 		if rival.Verdict != "" || reply.Verdict == "" && reply.Attempt <= rival.Attempt {
@@ -73,6 +86,9 @@ func (r *recorder) keep(reply wire.Reply) {
 	}
 	if bytes <= heardBytes {
 		r.waiting[reply.ID], r.bytes = reply, bytes
+	}
+	if len(r.waiting) == gatherLimit {
+		r.gathered.Wake()
 	}
 }
 
@@ -99,8 +115,9 @@ func (r *recorder) take() (batch replies, remain bool) {
 // run records replies until ctx ends, and then those that are still waiting.
 func (r *recorder) run(ctx, work context.Context) {
 	for retries, live := 0, true; work.Err() == nil; {
+		r.recordHoldings(work)
 		batch, remain := r.take()
-		again, err := r.recordOrIsolate(work, batch)
+		again, err := r.recordOrIsolate(work, r.settleApplied(work, batch))
 		for _, reply := range again {
 			r.keep(reply)
 		}
@@ -115,9 +132,66 @@ func (r *recorder) run(ctx, work context.Context) {
 			live = r.heard.Wait(ctx, loop.Backoff(lockedRetry, pollGap, retries))
 		default:
 			retries = 0
-			live = r.heard.Wait(ctx, time.Hour)
+			live = r.heard.Wait(ctx, time.Hour) && r.gather(ctx)
 		}
 	}
+}
+
+// gather waits a moment for more replies, unless a handler or a key's next message
+// may be waiting for these. It reports whether ctx is still live.
+func (r *recorder) gather(ctx context.Context) bool {
+	if r.out.hearsApplied || r.schedule.hasKeys() {
+		return true
+	}
+	return r.gathered.Wait(ctx, gatherTime)
+}
+
+func (r *recorder) recordHoldings(ctx context.Context) {
+	r.mu.Lock()
+	holdings := r.holdings
+	r.holdings = nil
+	r.mu.Unlock()
+	for _, holding := range holdings {
+		messageType, err := outboxsql.NoteHolding(ctx, r.out.db, r.relay.name, holding)
+		if err != nil {
+			r.out.trouble(ctx, "cannot record what a consumer holds; it will say so again", err)
+			return
+		}
+		if messageType != "" {
+			r.schedule.replied([]string{messageType})
+		}
+	}
+}
+
+// settleApplied is the short way for the usual reply: applied, and needing no handler.
+// It returns the replies that are left, which after an error is all of them.
+func (r *recorder) settleApplied(ctx context.Context, batch replies) replies {
+	applied, rest := make([]wire.Reply, 0, len(batch)), replies{}
+	for id, reply := range batch {
+		if reply.Verdict == message.Applied {
+			applied = append(applied, reply)
+		} else {
+			rest[id] = reply
+		}
+	}
+	if len(applied) == 0 || r.relay.consumer().Format == message.Bare {
+		return batch
+	}
+	settled, err := outboxsql.SettleApplied(ctx, r.out.db, r.relay.name, applied)
+	if err != nil {
+		return batch
+	}
+	r.schedule.unparked(settled.Unparked)
+	r.schedule.replied(settled.Types)
+	r.relay.telemetry.Settled(settled)
+	for _, id := range settled.Undecided {
+		rest[id] = batch[id]
+	}
+	// Another process may have stored a verdict that only this one can settle.
+	if r.out.hearsApplied && len(settled.Ages)+len(settled.Undecided) < len(applied) {
+		r.out.unsettled.Wake()
+	}
+	return rest
 }
 
 // recordOrIsolate records a batch, and returns the replies to try again. It
@@ -156,8 +230,8 @@ func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies,
 func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 	again := replies{}
 	var rows map[uuid.UUID]outboxsql.Undecided
-	var ruled ruling
-	var unparked, noted []string
+	var updates replyUpdates
+	var unparked, types []string
 	err := r.out.db.InTx(ctx, func(tx *pg.Tx) error {
 		tx.LimitLockWait(unparkLockWait)
 		byRow, err := r.match(ctx, tx, batch)
@@ -165,34 +239,31 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 			return err
 		}
 		ids := slices.Collect(maps.Keys(byRow))
-		if rows, err = outboxsql.LockUndecided(ctx, tx, r.name, ids); err != nil {
+		if rows, err = outboxsql.LockUndecided(ctx, tx, r.relay.name, ids); err != nil {
 			return err
 		}
-		locked, err := outboxsql.StillUndecided(ctx, tx, r.name, slices.DeleteFunc(ids, func(id uuid.UUID) bool { return rows[id].ID == id }))
+		locked, err := outboxsql.StillUndecided(ctx, tx, r.relay.name, slices.DeleteFunc(ids, func(id uuid.UUID) bool { return rows[id].ID == id }))
 		if err != nil {
 			return err
 		}
 		for _, id := range locked {
 			again[byRow[id].ID] = byRow[id]
 		}
-		ruled = rule(r.consumer(), rows, byRow)
-		if unparked, err = ruled.write(ctx, tx, r.name); err != nil {
+		updates = updatesFor(r.relay.consumer(), rows, byRow)
+		if unparked, err = updates.write(ctx, tx, r.relay.name); err != nil {
 			return err
 		}
-		noted = r.unnoted(rows)
-		return outboxsql.NoteReplies(ctx, tx, r.name, noted)
+		types, err = r.noteReplies(ctx, tx, rows, byRow)
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	for _, messageType := range noted {
-		r.noted[messageType] = time.Now()
-	}
-	r.logFailures(ruled.failures)
-	r.agenda.unparked(unparked)
-	r.agenda.resume()
-	r.telemetry.Recorded(rows, ruled.settle, ruled.hold, len(ruled.failures))
+	r.logFailures(updates.failures)
+	r.schedule.unparked(unparked)
+	r.schedule.replied(types)
+	r.relay.telemetry.Recorded(rows, updates.settle, updates.hold, len(updates.failures))
 	// Another process may have stored a verdict that only this one can settle.
 	for _, reply := range batch {
 		if reply.Verdict == message.Rejected || r.out.hearsApplied {
@@ -205,14 +276,14 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 
 // match returns the replies by the id of the row that each answers.
 func (r *recorder) match(ctx context.Context, tx *pg.Tx, batch replies) (replies, error) {
-	if r.consumer().Format != message.Bare {
+	if r.relay.consumer().Format != message.Bare {
 		return batch, nil
 	}
 	sequences := make([]string, 0, len(batch))
 	for _, reply := range batch {
 		sequences = append(sequences, reply.Sequence)
 	}
-	ids, err := outboxsql.BySequence(ctx, tx, outboxsql.Flow{Consumer: r.name, Type: r.consumer().BareType}, sequences)
+	ids, err := outboxsql.BySequence(ctx, tx, outboxsql.Flow{Consumer: r.relay.name, Type: r.relay.consumer().BareType}, sequences)
 	byRow := replies{}
 	for _, reply := range batch {
 		if id, ok := ids[reply.Sequence]; ok {
@@ -222,24 +293,33 @@ func (r *recorder) match(ctx context.Context, tx *pg.Tx, batch replies) (replies
 	return byRow, err
 }
 
-// unnoted returns the sorted types of rows whose replies were not noted a moment
-// ago. Noting every batch would have all processes queue on one row.
-func (r *recorder) unnoted(rows map[uuid.UUID]outboxsql.Undecided) []string {
-	cutoff := time.Now().Add(-min(pollGap, r.consumer().ResendAfter/2))
-	types := map[string]bool{}
-	for _, row := range rows {
-		if r.noted[row.Type].Before(cutoff) {
-			types[row.Type] = true
+// noteReplies records for each type the latest frame that was answered, and returns the
+// types. A reply to an earlier attempt says nothing about the frame that is in flight.
+func (r *recorder) noteReplies(ctx context.Context, tx *pg.Tx, rows map[uuid.UUID]outboxsql.Undecided, batch replies) ([]string, error) {
+	bare := r.relay.consumer().Format == message.Bare
+	answered := map[string]time.Time{}
+	for id, row := range rows {
+		latest := answered[row.Type]
+		if (bare || batch[id].Attempt == row.Attempt) && row.SendTime.After(latest) {
+			latest = row.SendTime
+		}
+		answered[row.Type] = latest
+	}
+	types := slices.Sorted(maps.Keys(answered))
+	for _, messageType := range types {
+		flow := outboxsql.Flow{Consumer: r.relay.name, Type: messageType}
+		if err := outboxsql.NoteReply(ctx, tx, flow, answered[messageType]); err != nil {
+			return nil, err
 		}
 	}
-	return slices.Sorted(maps.Keys(types))
+	return types, nil
 }
 
 func (r *recorder) logFailures(failures map[uuid.UUID]outboxsql.Failure) {
 	for id, failure := range failures {
 		if failure.Dead {
 			r.out.repeats.Warn("a message is dead: see `worker messages list --state dead`",
-				"consumer", r.name, "message", id, "error", failure.Error)
+				"consumer", r.relay.name, "message", id, "error", failure.Error)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/telemetry"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -96,15 +97,14 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 		drafts[i], ids[i] = d, d.ID
 	}
 	end := o.telemetry.Send(ctx, drafts)
-	err := outboxsql.Enqueue(ctx, o.db, tx, drafts)
-	if end(err); err != nil {
+	hook := &pg.CommitHook{Committed: func() { o.eachSchedule(drafts, (*schedule).committed) }}
+	err := outboxsql.Enqueue(ctx, o.db, tx, drafts, hook)
+	end(err)
+	if err != nil {
 		return nil, fmt.Errorf("send: %w", err)
 	}
-
-	o.mu.RLock()
-	defer o.mu.RUnlock()
-	for i := range drafts {
-		o.expect(outboxsql.Flow{Consumer: drafts[i].Consumer, Type: drafts[i].Type}, drafts[i].ID)
+	if !hook.Registered {
+		o.eachSchedule(drafts, (*schedule).expect)
 	}
 	return ids, nil
 }
@@ -114,22 +114,19 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 // is routed to nobody is counted, and is no error.
 func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options ...Option) (uuid.UUID, error) {
 	d, err := o.draft(ctx, m, options)
+	// Only the database knows an event's consumers, so a poll finds its rows.
+	hook := &pg.CommitHook{Committed: o.pollNow.Wake}
 	if err == nil {
 		event := []outboxsql.Draft{d}
 		end := o.telemetry.Send(ctx, event)
-		err = outboxsql.Publish(ctx, o.db, tx, event[0])
+		err = outboxsql.Publish(ctx, o.db, tx, event[0], hook)
 		end(err)
 	}
 	if err != nil {
 		return uuid.Nil, fmt.Errorf("publish %.255q: %w", m.Type, err)
 	}
-
-	o.mu.RLock()
-	defer o.mu.RUnlock()
-	for _, route := range o.routes {
-		if route.Type == d.Type {
-			o.expect(route, d.ID)
-		}
+	if !hook.Registered {
+		o.pollSoon()
 	}
 	return d.ID, nil
 }
@@ -147,11 +144,13 @@ func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
 	return nil
 }
 
-// expect has the relay look for a row that is about to be committed. The caller
-// holds o.mu.
-func (o *Outbox) expect(flow outboxsql.Flow, id uuid.UUID) {
-	if l := o.links[flow.Consumer]; l != nil {
-		l.agenda.expect(flow.Type, id)
+// eachSchedule tells the schedule of each draft's consumer of the draft's type.
+func (o *Outbox) eachSchedule(drafts []outboxsql.Draft, tell func(s *schedule, messageType string)) {
+	links := o.currentLinks()
+	for i := range drafts {
+		if l := links[drafts[i].Consumer]; l != nil {
+			tell(l.schedule, drafts[i].Type)
+		}
 	}
 }
 

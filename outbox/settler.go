@@ -16,9 +16,6 @@ import (
 const (
 	// listLimit is how many of a handler's due verdicts are listed at a time.
 	listLimit = 256
-	// settleGap is the least time between the listings that the poll asks for. They
-	// find the verdicts that another process stored, and those whose backoff is over.
-	settleGap = 150 * time.Millisecond
 	// maxDefaultConcurrency is a handler's default on a large or unbounded pool.
 	maxDefaultConcurrency = 8
 )
@@ -53,6 +50,8 @@ type lane struct {
 	// stale means that a new listing may find more, and truncated that the last
 	// listing reached its limit.
 	stale, truncated bool
+	// floor is a time before which the handler has no verdict.
+	floor time.Time
 }
 
 // An orderKey is equal for verdicts that must not run at the same time: those of
@@ -105,8 +104,12 @@ func (s *settler) run(ctx, work context.Context) {
 		case r := <-s.finished:
 			s.finish(ctx, r)
 		case <-s.out.unsettled:
+			fromStart := s.out.relist.Swap(false)
 			for _, l := range s.lanes {
 				l.stale = true
+				if fromStart {
+					l.floor = time.Time{}
+				}
 			}
 		case <-ctx.Done():
 		}
@@ -121,23 +124,28 @@ func (s *settler) run(ctx, work context.Context) {
 // list refills, with one query, the lanes that have room and nothing to start.
 func (s *settler) list(ctx context.Context) error {
 	var keys []outboxsql.HandlerKey
+	var committed time.Time
+	if t := s.out.pollFloor.Load(); t != nil {
+		committed = *t
+	}
+	floor := committed
 	for key, h := range s.out.handlers {
 		if l := s.lanes[h]; l.stale && len(l.running) < l.concurrency && l.next() < 0 {
-			keys = append(keys, key)
+			keys, floor = append(keys, key), earlier(floor, l.floor)
 		}
 	}
 	if len(keys) == 0 {
 		return nil
 	}
 	due, err := pg.Get(ctx, s.out.db, func(tx *pg.Tx) ([]outboxsql.DueVerdict, error) {
-		return outboxsql.DueVerdicts(ctx, tx, keys, listLimit, time.Since(s.started))
+		return outboxsql.DueVerdicts(ctx, tx, keys, floor, listLimit, time.Since(s.started))
 	})
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
 		l := s.lanes[s.out.handlers[key]]
-		l.queue, l.stale = nil, false
+		l.queue, l.stale, l.floor = nil, false, committed
 	}
 	// A listener's applied and rejected verdicts are listed separately.
 	slices.SortStableFunc(due, func(a, b outboxsql.DueVerdict) int { return a.DueTime.Compare(b.DueTime) })
@@ -145,12 +153,20 @@ func (s *settler) list(ctx context.Context) error {
 	for _, v := range due {
 		l := s.lanes[s.out.handlers[v.Handler]]
 		listed[l]++
+		l.floor = earlier(l.floor, v.DueTime)
 		l.truncated = listed[l] >= listLimit
 		if l.running[orderKeyOf(v)] != v.ID {
 			l.queue = append(l.queue, v)
 		}
 	}
 	return nil
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // next returns the place in the queue of the first verdict that may start, or -1.

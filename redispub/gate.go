@@ -37,6 +37,16 @@ func (g *gate) frame(frame []byte) bool {
 	return true
 }
 
+// room returns how many frames the listener wants, up to limit.
+func (g *gate) room(limit int) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.listener.Room == nil {
+		return limit
+	}
+	return min(max(g.listener.Room(), 1), limit)
+}
+
 // shut waits for a call in progress, and lets no other through.
 func (g *gate) shut() {
 	g.mu.Lock()

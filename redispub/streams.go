@@ -67,7 +67,7 @@ func (s stream) listen(ctx context.Context, g *gate) error {
 	g.ready()
 	wait := max(min(s.timeout/pingsPerTimeout, longestWait), time.Millisecond)
 	for joined := time.Now(); ctx.Err() == nil; {
-		frames, err := s.read(ctx, wait)
+		frames, err := s.read(ctx, g.room(readFrames), wait)
 		if err != nil {
 			return err
 		}
@@ -97,11 +97,11 @@ func (s stream) join(ctx context.Context) error {
 }
 
 // read takes the group's next frames, waiting for some if there are none.
-func (s stream) read(ctx context.Context, wait time.Duration) ([][]byte, error) {
+func (s stream) read(ctx context.Context, count int, wait time.Duration) ([][]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	streams, err := s.client.XReadGroup(ctx, &redis.XReadGroupArgs{
-		Group: s.group, Consumer: member, Streams: []string{s.key, ">"}, Count: readFrames, Block: wait, NoAck: true,
+		Group: s.group, Consumer: member, Streams: []string{s.key, ">"}, Count: int64(count), Block: wait, NoAck: true,
 	}).Result()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return nil, err

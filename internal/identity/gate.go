@@ -65,7 +65,7 @@ func NewGate(guard *Guard, codec wire.Codec, frames, replies message.Channel) *G
 
 // Listen passes frames to receive whenever the database may use its identity, until
 // ctx ends. receive must show each decoded frame of its consumer to [Gate.Admit].
-func (g *Gate) Listen(ctx context.Context, outage *logutil.Outage, receive func(frame []byte)) {
+func (g *Gate) Listen(ctx context.Context, outage *logutil.Outage, receive func(frame []byte), room func() int) {
 	var publisher sync.WaitGroup
 	defer publisher.Wait()
 	publisher.Go(func() {
@@ -74,7 +74,7 @@ func (g *Gate) Listen(ctx context.Context, outage *logutil.Outage, receive func(
 			loop.Sleep(ctx, declineGap)
 		}
 	})
-	listener := message.Listener{Frame: func(frame []byte) {
+	listener := message.Listener{Room: room, Frame: func(frame []byte) {
 		if !g.guard.Hear(frame) {
 			receive(frame)
 		}

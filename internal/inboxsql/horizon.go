@@ -2,6 +2,8 @@ package inboxsql
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,4 +42,15 @@ func PurgeInbox(ctx context.Context, tx *pg.Tx, in SourceKey, floor pg.Floor, li
 				ORDER BY message_time LIMIT $4 FOR UPDATE SKIP LOCKED))
 			RETURNING message_time)
 		SELECT count(*), max(message_time)::text FROM gone`, in.Consumer, in.Source, floor, limit)
+}
+
+// Horizon returns the time below which an inlet's rows may have been purged, or
+// the zero time.
+func Horizon(ctx context.Context, tx *pg.Tx, in SourceKey) (time.Time, error) {
+	horizon, err := pg.One(ctx, tx, func(t *time.Time) []any { return []any{pg.OrZero(t)} },
+		`SELECT horizon FROM amends.sources WHERE consumer = $1 AND source = $2`, in.Consumer, in.Source)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return horizon, err
 }

@@ -2,12 +2,11 @@ package inboxsql
 
 import (
 	"context"
-	"database/sql"
-	"errors"
-	"strconv"
+	"encoding/json"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/lib/pq"
 
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
@@ -40,49 +39,80 @@ func outcomes(rows []inboxRow, err error) (map[uuid.UUID]wire.Outcome, error) {
 	return byID, err
 }
 
-// Admit inserts an inbox row for each frame that has none, and returns the rows
-// that it inserted. A revoked or expired message is rejected there and then.
-// The others get the presumed verdict, which is Applied where a handler is to
-// run in this transaction, so that its success needs no second write.
-//
-// The insert waits for any other transaction that has one of the messages in
-// hand. The frames must be sorted by id, so that two such waits cannot deadlock.
-func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) (map[uuid.UUID]wire.Outcome, error) {
-	text := func(field func(*wire.Frame) string) any {
-		return pg.Column(frames, func(f **wire.Frame) string { return field(*f) })
-	}
-	return outcomes(pg.Collect(ctx, tx, (*inboxRow).fields, `
-		INSERT INTO amends.inbox (consumer, source, message_id, type, message_time, correlation_id, reason, verdict)
-		SELECT $1, $2, id, type, time, nullif(correlation_id, ''), reason,
-		       CASE WHEN reason IS NULL THEN nullif($3, '') ELSE 'rejected' END
-		FROM unnest($4::uuid[], $5::text[], $6::timestamptz[], $7::text[], $8::text[], $9::boolean[])
-		     AS f (id, type, time, correlation_id, deadline, revoked),
-		     LATERAL (SELECT CASE WHEN nullif(deadline, '')::timestamptz <= statement_timestamp() THEN 'deadline passed'
-		                          WHEN revoked THEN 'revoked by the sender' END) AS r (reason)
-		ON CONFLICT DO NOTHING
-		RETURNING message_id, verdict, result, reason`,
-		in.Consumer, in.Source, presumed,
-		text(func(f *wire.Frame) string { return f.ID.String() }),
-		text(func(f *wire.Frame) string { return f.Type }),
-		text(func(f *wire.Frame) string { return pg.TimeText(f.Time) }),
-		pg.FreeTexts(pg.Column(frames, func(f **wire.Frame) string { return (*f).CorrelationID })),
-		text(func(f *wire.Frame) string { return pg.TimeText(f.Deadline) }),
-		text(func(f *wire.Frame) string { return strconv.FormatBool(f.Revoked) })))
+// Exceptions are the frames that Admit did not simply admit. The zero value has none.
+type Exceptions struct {
+	// Duplicates had a row already.
+	Duplicates map[uuid.UUID]bool `json:"-"`
+	// Rejected has the reason for each that was revoked or had expired.
+	Rejected map[uuid.UUID]string `json:"rejected"`
+	// TooOld are from before the Horizon. They were given no row.
+	TooOld  []uuid.UUID `json:"too_old"`
+	Horizon pg.Micros   `json:"horizon"`
 }
 
-// Horizon returns the time below which an inlet's rows may have been purged, or
-// the zero time.
+// Admit inserts an inbox row for each frame that has none, and then sets the savepoint
+// for a handler. A revoked or expired message is rejected there and then. The others
+// get the presumed verdict, which is Applied where a handler is to run in this
+// transaction, so that its success needs no second write.
 //
-// It must be a statement of its own, after Admit. Purge commits a horizon
-// before it deletes, so an insert that succeeded because of a purge is followed
-// by a read that sees why.
-func Horizon(ctx context.Context, tx *pg.Tx, in SourceKey) (time.Time, error) {
-	horizon, err := pg.One(ctx, tx, func(t *time.Time) []any { return []any{pg.OrZero(t)} },
-		`SELECT horizon FROM amends.sources WHERE consumer = $1 AND source = $2`, in.Consumer, in.Source)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
+// The insert waits for any other transaction that is running one of the messages.
+// The frames must be sorted by id, so that two such waits cannot deadlock.
+func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) (Exceptions, error) {
+	// The optional arrays end at their last element that differs from the usual value.
+	var (
+		ids, times     = make([]uuid.UUID, len(frames)), make(pq.Int64Array, len(frames))
+		types          = pq.StringArray{frames[0].Type}
+		correlationIDs pq.StringArray
+		deadlines      pq.Int64Array
+		revokes        pq.BoolArray
+	)
+	for i, f := range frames {
+		ids[i], times[i] = f.ID, f.Time.UnixMicro()
+		if f.Type != types[0] {
+			types = setPadded(types, i, f.Type, types[0])
+		}
+		if f.CorrelationID != "" {
+			correlationIDs = setPadded(correlationIDs, i, f.CorrelationID, "")
+		}
+		if !f.Deadline.IsZero() {
+			deadlines = setPadded(deadlines, i, f.Deadline.UnixMicro(), noDeadline)
+		}
+		if f.Revoked {
+			revokes = setPadded(revokes, i, true, false)
+		}
 	}
-	return horizon, err
+	answer, err := tx.CallThenSavepoint(ctx, `amends.admit`,
+		in.Consumer, in.Source, presumed, pg.IDArray(ids), times, types, correlationIDs, deadlines, revokes)
+	if err != nil || answer == nil {
+		return Exceptions{}, err
+	}
+
+	var decoded struct {
+		Exceptions
+		Inserted []uuid.UUID `json:"inserted"`
+	}
+	if err := json.Unmarshal(answer, &decoded); err != nil {
+		return Exceptions{}, err
+	}
+	decoded.Duplicates = make(map[uuid.UUID]bool, len(ids))
+	for _, id := range ids {
+		decoded.Duplicates[id] = true
+	}
+	for _, id := range decoded.Inserted {
+		delete(decoded.Duplicates, id)
+	}
+	return decoded.Exceptions, nil
+}
+
+// noDeadline is a deadline in the year 10000, in microseconds.
+const noDeadline = 253402300800_000000
+
+// setPadded appends value as element i, after as many copies of usual as that takes.
+func setPadded[S ~[]T, T any](array S, i int, value, usual T) S {
+	for len(array) < i {
+		array = append(array, usual)
+	}
+	return append(array, value)
 }
 
 // resultBudget bounds the results that one call of Verdicts reads.

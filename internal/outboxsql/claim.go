@@ -2,6 +2,12 @@ package outboxsql
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -10,98 +16,108 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// A Candidate is a locked row that may be sent.
-type Candidate struct {
-	ID   uuid.UUID
-	Size int
-	// Behind is the nearest earlier message of its key that has no verdict.
-	Behind uuid.NullUUID
+// claimLockClass is "amnd" in ASCII, the first half of each claim lock's key.
+const claimLockClass = 0x616d6e64
+
+func claimLockKey(consumer string) int { return int(crc32.ChecksumIEEE([]byte(consumer)) >> 1) }
+
+// LockClaims makes the transaction take turns with the claims for a consumer. The
+// lock has its own statement, so that the next one sees what the previous holder did.
+func LockClaims(tx *pg.Tx, consumer string) {
+	tx.Queue(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, %d)`, claimLockClass, claimLockKey(consumer)))
 }
 
-func (c *Candidate) fields() []any { return []any{&c.ID, &c.Size, &c.Behind} }
+// A FlowState says what a flow may send. The function amends.claim decides it.
+type FlowState string
 
-// payloadSize allows for a row that was put in by hand.
-const payloadSize = `coalesce(size, octet_length(payload::text))`
+const (
+	// Open means that the window has room for new messages.
+	Open FlowState = "open"
+	// Full means that it has none. Revokes and resends have shares of their own.
+	Full FlowState = "full"
+	// Silent means that a frame is overdue and the consumer has said nothing for as
+	// long. The flow sends a probe a second, revokes, and a few new messages.
+	Silent FlowState = "silent"
+	// Paused means that nothing may be sent.
+	Paused FlowState = "paused"
+)
 
-// LockDue locks a flow's longest-due rows that are not in flight.
-func LockDue(ctx context.Context, tx *pg.Tx, flow Flow, floor pg.Floor, limit int) ([]Candidate, error) {
-	return pg.Collect(ctx, tx, (*Candidate).fields, `
-		SELECT message_id, `+payloadSize+`, CASE WHEN key IS NOT NULL AND NOT revoked THEN (
-			SELECT p.message_id FROM amends.outbox p
-			WHERE p.consumer = $1 AND p.key = o.key AND p.id < o.id AND p.state IN ('pending', 'dead')
-			ORDER BY p.id DESC LIMIT 1) END
-		FROM amends.outbox o
-		WHERE `+isReady+` AND consumer = $1 AND type = $2 AND due_time BETWEEN $3 AND statement_timestamp()
-		ORDER BY due_time LIMIT $4 FOR UPDATE SKIP LOCKED`, flow.Consumer, flow.Type, floor, limit)
+// A ClaimRequest says where a claim should look, and how much it may have in flight.
+type ClaimRequest struct {
+	Flow
+	Format message.Format
+	// DueFloor and SentFloor are times before which the flow is known to have no due
+	// row and no frame in flight. They let the claim step over dead index entries.
+	DueFloor, SentFloor time.Time
+	MaxFrames, MaxBytes int
+	// Resends and Revokes mean that the flow may have such rows.
+	Resends, Revokes bool
 }
 
-// LockMarked locks a flow's longest-unanswered rows that the resend job has marked.
-func LockMarked(ctx context.Context, tx *pg.Tx, flow Flow, limit int) ([]Candidate, error) {
-	return pg.Collect(ctx, tx, (*Candidate).fields, `
-		SELECT message_id, `+payloadSize+`, NULL::uuid FROM amends.outbox
-		WHERE `+IsUnanswered+` AND consumer = $1 AND type = $2
-		  AND send_time <= (SELECT resend_before FROM amends.consumers WHERE name = $1)
-		ORDER BY send_time LIMIT $3 FOR UPDATE SKIP LOCKED`, flow.Consumer, flow.Type, limit)
+// A Claim is rows that are committed as sent, and what the flow has left.
+type Claim struct {
+	Rows  []Outgoing `json:"-"`
+	State FlowState  `json:"state"`
+	// Source is the database's identity, and Paired that of the consumer's, or the nil UUID.
+	Source uuid.UUID `json:"source"`
+	Paired uuid.UUID `json:"paired"`
+	Parked int       `json:"parked"`
+	// Bytes were in flight before the claim.
+	Bytes     int       `json:"bytes"`
+	SentFloor pg.Micros `json:"sent_floor"`
+	// Due is the due time of the first row that is left, or nil. Resends and Revokes
+	// mean that such rows are left.
+	Due     *pg.Micros `json:"due"`
+	Resends bool       `json:"resends"`
+	Revokes bool       `json:"revokes"`
 }
 
-// Park takes locked rows out of the due index until the messages that they map
-// to have verdicts, and returns how many it parked.
-//
-// A row is parked only while its predecessor is locked and has no verdict.
-// Whoever records that verdict must wait for the lock, and then sees the
-// parking and undoes it. Otherwise the row stays due, for the next claim.
-func Park(ctx context.Context, tx *pg.Tx, consumer string, behind map[uuid.UUID]uuid.UUID) (int, error) {
-	if len(behind) == 0 {
-		return 0, nil
-	}
-	predecessors := make([]uuid.UUID, 0, len(behind))
-	for _, id := range behind {
-		predecessors = append(predecessors, id)
-	}
-	locked, err := LockUndecided(ctx, tx, consumer, predecessors)
-	if err != nil {
-		return 0, err
-	}
-	parked := pg.PerRow[uuid.UUID]{}
-	for id, predecessor := range behind {
-		if _, ok := locked[predecessor]; ok {
-			parked[id] = predecessor
-		}
-	}
-	return tx.Exec(ctx, `
-		UPDATE amends.outbox SET parked_behind = ($3::jsonb ->> message_id::text)::uuid
-		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, parked.IDs(), parked)
-}
-
-// An Outgoing is a row's frame, less what the relay knows: its source, its
-// consumer and the oldest message.
+// An Outgoing is a row's frame, less what the relay knows.
 type Outgoing struct {
 	wire.Frame
 	// Size is the payload's length. A payload past the limit is not read.
 	Size int
 }
 
-// MarkSent records a new attempt on locked rows, and returns their frames. A
-// row past its deadline goes as a revoke, even if no poll has expired it yet.
-func MarkSent(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) ([]Outgoing, error) {
-	if len(ids) == 0 {
-		return nil, nil
+type claimedRow struct {
+	Outgoing
+	summary []byte
+}
+
+func (r *claimedRow) fields() []any {
+	return []any{
+		&r.ID, pg.Text(&r.Sequence), pg.Int(&r.Attempt), pg.FromMicros(&r.Time), pg.FromMicros(&r.Deadline), pg.Text(&r.Key),
+		pg.Text(&r.CorrelationID), pg.Text(&r.Traceparent), pg.OrZero(&r.Revoked), pg.Int(&r.Size), pg.RawJSON(&r.Data), &r.summary,
 	}
-	// The claim itself may be lost in a crash, but the rows that its frames state may not.
-	tx.SkipStandby = false
-	return pg.Collect(ctx, tx, func(o *Outgoing) []any {
+}
+
+// ClaimRows marks as sent the rows that a flow may send now. When it returns, the
+// synchronous standbys have them.
+func ClaimRows(ctx context.Context, db *pg.DB, r ClaimRequest) (Claim, error) {
+	args := func(waitsForStandby bool) []any {
 		return []any{
-			&o.ID, &o.Sequence, &o.Attempt, &o.Type, pg.OrZero(&o.Time), pg.OrZero(&o.Key), pg.OrZero(&o.CorrelationID),
-			pg.OrZero(&o.Traceparent), pg.OrZero(&o.Deadline), &o.Revoked, &o.Size, pg.RawJSON(&o.Data),
+			r.Consumer, r.Type, r.Format, claimLockKey(r.Consumer), pg.Since(r.DueFloor), pg.Since(r.SentFloor),
+			r.MaxFrames, r.MaxBytes, r.Resends, r.Revokes, waitsForStandby,
 		}
-	}, `
-		UPDATE amends.outbox
-		SET attempt = attempt % 2147483647 + 1, send_time = statement_timestamp(), update_time = statement_timestamp(),
-		    size = least(`+payloadSize+`, 1e9::integer), revoked = `+revokedOrLate+`
-		WHERE consumer = $1 AND message_id = ANY ($2)
-		RETURNING message_id, id, attempt, type, CASE WHEN isfinite(create_time) THEN create_time END, key, correlation_id,
-		          traceparent, CASE WHEN isfinite(deadline) THEN deadline END, revoked, size,
-		          CASE WHEN size <= $3 THEN payload END`, consumer, pg.IDArray(ids), message.MaxPayloadBytes)
+	}
+	rows, err := pg.Call(ctx, db, (*claimedRow).fields, `amends.claim`, args(false)...)
+	if err == nil && len(rows) == 0 {
+		rows, err = pg.Get(ctx, db, func(tx *pg.Tx) ([]claimedRow, error) {
+			rows, err := pg.CallIn(ctx, tx, (*claimedRow).fields, `amends.claim`, args(true)...)
+			tx.SkipStandby = len(rows) <= 1
+			return rows, err
+		})
+	}
+	if err != nil {
+		return Claim{}, err
+	}
+	last := len(rows) - 1
+	claim := Claim{Rows: make([]Outgoing, last)}
+	for i := range claim.Rows {
+		claim.Rows[i] = rows[i].Outgoing
+	}
+	err = json.Unmarshal(rows[last].summary, &claim)
+	return claim, err
 }
 
 // Release makes rows due again whose frames could not be published.
@@ -114,11 +130,16 @@ func Release(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) e
 	return err
 }
 
-// MarkDead marks locked rows dead, each with the reason why it cannot be sent.
+// MarkDead marks rows dead, each with the reason why it cannot be sent. It skips
+// those that are locked or decided.
 func MarkDead(ctx context.Context, tx *pg.Tx, consumer string, causes map[uuid.UUID]string) error {
-	failures := make(map[uuid.UUID]Failure, len(causes))
-	for id, cause := range causes {
-		failures[id] = Failure{Error: wire.Clean("cannot be sent: " + cause), Dead: true}
+	locked, err := LockUndecided(ctx, tx, consumer, slices.Collect(maps.Keys(causes)))
+	if err != nil {
+		return err
+	}
+	failures := make(map[uuid.UUID]Failure, len(locked))
+	for id := range locked {
+		failures[id] = Failure{Error: wire.Clean("cannot be sent: " + causes[id]), Dead: true}
 	}
 	return Fail(ctx, tx, consumer, failures)
 }

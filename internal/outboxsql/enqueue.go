@@ -45,11 +45,12 @@ func (d *Draft) texts() [draftColumns]string {
 	}
 }
 
-func (d *Draft) args() []any {
+func (d *Draft) args(hook *pg.CommitHook) []any {
 	args := make([]any, draftColumns)
 	for i, text := range d.texts() {
 		args[i] = text
 	}
+	args[0] = hook.Wrap(args[0])
 	return args
 }
 
@@ -75,8 +76,8 @@ const (
 
 // Enqueue writes commands in the caller's transaction, with one statement: all
 // of them, in order, or none.
-func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) error {
-	written, err := enqueue(ctx, db, tx, drafts)
+func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hook *pg.CommitHook) error {
+	written, err := enqueue(ctx, db, tx, drafts, hook)
 	if err != nil || written == len(drafts) {
 		return err
 	}
@@ -96,9 +97,9 @@ func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) err
 	return errors.New("the consumer was being declared or changed: try again")
 }
 
-func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) (int, error) {
+func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hook *pg.CommitHook) (int, error) {
 	if len(drafts) == 1 {
-		return db.ExecIn(ctx, tx, insertDrafts+`FROM `+oneDraft+`, amends.consumers c WHERE `+accepts, drafts[0].args()...)
+		return db.ExecIn(ctx, tx, insertDrafts+`FROM `+oneDraft+`, amends.consumers c WHERE `+accepts, drafts[0].args(hook)...)
 	}
 	texts := make([][draftColumns]string, len(drafts))
 	for i := range drafts {
@@ -108,6 +109,7 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) (in
 	for i := range args {
 		args[i] = pg.Column(texts, func(row *[draftColumns]string) string { return row[i] })
 	}
+	args[0] = hook.Wrap(args[0])
 	return db.ExecIn(ctx, tx, `
 		WITH d AS (
 			SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
@@ -120,14 +122,14 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft) (in
 
 // Publish writes an event for each consumer that is routed to its type, in the
 // caller's transaction. With none, it records the event as unrouted.
-func Publish(ctx context.Context, db *pg.DB, tx pg.CallerTx, d Draft) error {
+func Publish(ctx context.Context, db *pg.DB, tx pg.CallerTx, d Draft, hook *pg.CommitHook) error {
 	refused, err := db.ExecIn(ctx, tx, `
 		WITH d AS (SELECT * FROM `+oneDraft+`),
 		routed AS (SELECT c.* FROM amends.routes r JOIN amends.consumers c ON c.name = r.consumer WHERE r.type = $3),
 		refused AS (SELECT FROM d, routed c WHERE NOT `+carries+`),
 		sent AS (`+insertDrafts+`FROM d, routed c WHERE NOT EXISTS (SELECT FROM refused)),
 		unrouted AS (INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM routed))
-		SELECT FROM refused`, d.args()...)
+		SELECT FROM refused`, d.args(hook)...)
 	if refused > 0 {
 		return fmt.Errorf("%w event: it is routed to a consumer with the bare format, which takes one type, and no deadline or saga step",
 			message.ErrInvalid)

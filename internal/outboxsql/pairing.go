@@ -5,18 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"hash/crc32"
 
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/pg"
 )
-
-// LockClaims makes the transaction take turns with the claims for a consumer. The
-// lock has its own statement, so that the next one sees what the previous holder did.
-func LockClaims(tx *pg.Tx, consumer string) {
-	tx.Queue(fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d, %d)`, claimLockClass, crc32.ChecksumIEEE([]byte(consumer))>>1))
-}
 
 // LockPairing returns the identity that a consumer is paired with, or the nil UUID.
 // Until the commit, nobody else can change it or claim the consumer's messages.

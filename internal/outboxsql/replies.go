@@ -25,6 +25,8 @@ type Undecided struct {
 	Attempt        int
 	FailedAttempt  int
 	Failures       int
+	// SendTime is zero unless a frame is in flight.
+	SendTime time.Time
 	// The rest is for telemetry. Age is in seconds, and only a row that has a
 	// Traceparent gives its CorrelationID.
 	Age           float64
@@ -37,11 +39,11 @@ type Undecided struct {
 func LockUndecided(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) (map[uuid.UUID]Undecided, error) {
 	rows, err := pg.Collect(ctx, tx, func(u *Undecided) []any {
 		return []any{
-			&u.ID, &u.Type, &u.Keyed, &u.Dead, &u.AppliedHandler, &u.Attempt, &u.FailedAttempt, &u.Failures,
+			&u.ID, &u.Type, &u.Keyed, &u.Dead, &u.AppliedHandler, &u.Attempt, &u.FailedAttempt, &u.Failures, pg.Finite(&u.SendTime),
 			&u.Age, &u.Traceparent, &u.CorrelationID,
 		}
 	}, `
-		SELECT message_id, type, key IS NOT NULL, state = 'dead', `+NeedsAppliedHandler+`, attempt, failed_attempt, failures,
+		SELECT message_id, type, key IS NOT NULL, state = 'dead', `+NeedsAppliedHandler+`, attempt, failed_attempt, failures, send_time,
 		       CASE WHEN isfinite(create_time) THEN greatest(date_part('epoch', statement_timestamp() - create_time), 0) ELSE 0 END,
 		       coalesce(traceparent, ''), coalesce(CASE WHEN traceparent IS NOT NULL THEN correlation_id END, '')
 		FROM amends.outbox o WHERE consumer = $1 AND message_id = ANY ($2) AND `+IsUndecided+`
@@ -153,15 +155,10 @@ func Fail(ctx context.Context, tx *pg.Tx, consumer string, failures map[uuid.UUI
 	return err
 }
 
-// NoteReplies records that a consumer has answered messages of these types,
-// which must be sorted. It locks shared rows, so it comes last in a transaction.
-func NoteReplies(ctx context.Context, tx *pg.Tx, consumer string, types []string) error {
-	if len(types) == 0 {
-		return nil
-	}
-	_, err := tx.Exec(ctx, `
-		INSERT INTO amends.flows (consumer, type, reply_time) SELECT $1, unnest($2::text[]), statement_timestamp()
-		ON CONFLICT (consumer, type) DO UPDATE SET reply_time = greatest(flows.reply_time, excluded.reply_time)`,
-		consumer, pq.StringArray(types))
+// NoteReply records that a consumer has answered a frame of a flow that was sent at a
+// time, which is zero if it is not known. It locks a shared row, so it comes last in a
+// transaction, and in the order of the types.
+func NoteReply(ctx context.Context, tx *pg.Tx, flow Flow, sent time.Time) error {
+	_, err := tx.Exec(ctx, `SELECT amends.note_reply($1, $2, nullif($3, '')::timestamptz)`, flow.Consumer, flow.Type, pg.TimeText(sent))
 	return err
 }

@@ -4,23 +4,27 @@ import (
 	"context"
 	"time"
 
-	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/pg"
 )
 
 // MarkOverdue has every running relay send again the rows that have gone
 // unanswered for their consumer's resend_after. It moves one mark for each
 // consumer, so more schedulers do not mean more sends.
-func MarkOverdue(ctx context.Context, tx *pg.Tx) error {
+//
+// It looks only at the rows that have become overdue since the given time, which is
+// that of an earlier call or else zero. So it steps over dead index entries.
+func MarkOverdue(ctx context.Context, tx *pg.Tx, since time.Time) error {
 	tx.CommitAsync()
 	_, err := tx.Exec(ctx, `
 		UPDATE amends.consumers SET resend_before = statement_timestamp() - resend_after
 		WHERE name = ANY (ARRAY(
-			SELECT name FROM amends.consumers WHERE name = ANY (ARRAY(
-				SELECT name FROM `+eachFlow+`
-				WHERE (`+flowUnanswered+` AND send_time > f.resend_before AND send_time <= statement_timestamp() - f.resend_after
-				       ORDER BY send_time LIMIT 1)))
-			ORDER BY name FOR NO KEY UPDATE SKIP LOCKED))`)
+			SELECT name FROM amends.consumers c
+			WHERE (SELECT true FROM amends.outbox
+			       WHERE state = 'pending' AND isfinite(send_time) AND consumer = c.name
+			         AND send_time > greatest(c.resend_before, $1::timestamptz - c.resend_after)
+			         AND send_time <= statement_timestamp() - c.resend_after
+			       ORDER BY send_time LIMIT 1)
+			ORDER BY name FOR NO KEY UPDATE SKIP LOCKED))`, pg.Since(since))
 	return err
 }
 
@@ -34,17 +38,6 @@ func MakeDue(ctx context.Context, tx *pg.Tx) error {
 			WHERE state = 'pending' AND (send_time IS NOT NULL OR attempt > 0 AND due_time > statement_timestamp())
 			FOR UPDATE SKIP LOCKED)`)
 	return err
-}
-
-// Neglected returns the consumers that have a row which has been overdue for
-// the grace, with no resend job run since it became so.
-func Neglected(ctx context.Context, tx *pg.Tx, grace time.Duration) ([]string, error) {
-	return pg.Collect(ctx, tx, pg.Scalar[string], `
-		SELECT DISTINCT name FROM `+eachFlow+`
-		WHERE NOT paused AND (`+flowUnanswered+`
-			AND send_time > coalesce((SELECT run_time FROM amends.jobs WHERE name = $1), '-infinity') - f.resend_after
-			AND send_time < statement_timestamp() - f.resend_after - $2::interval
-			ORDER BY send_time LIMIT 1)`, jobsql.ResendJob, pg.Interval(grace))
 }
 
 // Progress is a mark that changes whenever a message from before the given time
@@ -71,4 +64,17 @@ func Awaiting(ctx context.Context, tx *pg.Tx, before time.Time) ([]string, error
 			OR EXISTS (SELECT FROM amends.outbox WHERE consumer = c.name AND deadline <= $1 AND NOT revoked
 			           AND state IN ('pending', 'dead')))
 		ORDER BY name`, before)
+}
+
+// Neglected returns the consumers that have a row which has been overdue for the
+// grace, and which neither a resend job nor an outbox has marked.
+func Neglected(ctx context.Context, tx *pg.Tx, grace time.Duration) ([]string, error) {
+	return pg.Collect(ctx, tx, pg.Scalar[string], `
+		SELECT name FROM amends.consumers c
+		WHERE NOT paused AND (
+			SELECT true FROM amends.outbox
+			WHERE state = 'pending' AND isfinite(send_time) AND consumer = c.name
+			  AND send_time > c.resend_before AND send_time < statement_timestamp() - c.resend_after - $1::interval
+			ORDER BY send_time LIMIT 1)
+		ORDER BY name`, pg.Interval(grace))
 }

@@ -37,9 +37,9 @@ type DueVerdict struct {
 	RetryAfter time.Duration
 }
 
-// DueVerdicts returns the oldest due verdicts of each handler, up to limit for
-// each, and locks nothing. uptime is how long the caller has been running.
-func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, limit int, uptime time.Duration) ([]DueVerdict, error) {
+// DueVerdicts returns the oldest due verdicts of each handler from the floor on, up to
+// limit for each, and locks nothing. uptime is how long the caller has been running.
+func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, floor time.Time, limit int, uptime time.Duration) ([]DueVerdict, error) {
 	return pg.Collect(ctx, tx, func(v *DueVerdict) []any {
 		return []any{
 			&v.Handler.Name, &v.Handler.Verdict, &v.ID, &v.Consumer, &v.Type, pg.OrZero(&v.Key), pg.OrZero(&v.CorrelationID),
@@ -52,10 +52,10 @@ func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, limit in
 			       error IS NOT NULL OR update_time < statement_timestamp() - $4::interval, failures
 			FROM amends.outbox
 			WHERE state IN ('applied', 'rejected') AND coalesce(listener, type) = h.name AND state = h.verdict
-			  AND due_time <= statement_timestamp()
+			  AND due_time BETWEEN $5 AND statement_timestamp()
 			ORDER BY due_time LIMIT $3) o`,
 		pg.Column(handlers, func(h *HandlerKey) string { return h.Name }),
-		pg.Column(handlers, func(h *HandlerKey) string { return string(h.Verdict) }), limit, pg.Interval(uptime))
+		pg.Column(handlers, func(h *HandlerKey) string { return string(h.Verdict) }), limit, pg.Interval(uptime), pg.Since(floor))
 }
 
 // An Unsettled is a locked row whose verdict waits for its handler.

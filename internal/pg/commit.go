@@ -140,6 +140,9 @@ func (tx *PlainTx) watchNotices(see func(*pq.Error)) (restore func(), watched bo
 // withLibPQ calls use with lib/pq's connection, and reports whether there is one.
 func (tx *PlainTx) withLibPQ(use func(driver.Conn)) (found bool) {
 	_ = tx.conn.Raw(func(raw any) error {
+		if wrapped, ok := raw.(*ownConn); ok {
+			raw = wrapped.session
+		}
 		if wrapped, ok := raw.(unprepared); ok {
 			raw = wrapped.session
 		}

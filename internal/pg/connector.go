@@ -67,6 +67,14 @@ func (c *connector) limitLockWaits(local bool) string {
 // Connect tests every connection until it has met a pooler, since one can be
 // put behind the same address while the program runs.
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
+	s, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &ownConn{session: s}, nil
+}
+
+func (c *connector) connect(ctx context.Context) (session, error) {
 	if c.trusting {
 		return connect(ctx, c.plain)
 	}

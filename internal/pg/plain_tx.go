@@ -120,12 +120,14 @@ func (p *Pool) InTx(ctx context.Context, work func(*sqlx.Tx) error) error {
 	return tx.Commit()
 }
 
+// serverKind is an expression for what kind of server this is. lib/pq's BEGIN READ WRITE
+// overrides default_transaction_read_only, so the server would not refuse writes itself.
+const serverKind = `CASE WHEN pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean THEN 2
+	WHEN current_setting('synchronous_standby_names') <> '' THEN 1 ELSE 0 END`
+
 // serverKindQuery answers by its number of rows, since some drivers take several
-// statements only in Exec. lib/pq's BEGIN READ WRITE overrides
-// default_transaction_read_only, so the server would not refuse the writes itself.
-const serverKindQuery = `SELECT FROM generate_series(1, CASE
-	WHEN pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean THEN 2
-	WHEN current_setting('synchronous_standby_names') <> '' THEN 1 ELSE 0 END)`
+// statements only in Exec.
+const serverKindQuery = `SELECT FROM generate_series(1, ` + serverKind + `)`
 
 const (
 	kindSynchronous = 1
@@ -137,21 +139,35 @@ var errNotWritable = errors.New("the server is read-only: it is a standby, or de
 // Setup runs the transaction's first commands, which must write nothing. In the same
 // round trip it finds out whether the server may be written to, and fails if not.
 func (tx *PlainTx) Setup(ctx context.Context, commands string) error {
-	if own := tx.pool.own; own != nil && !own.direct() {
-		commands = own.limitLockWaits(true) + "; " + commands
-	}
-	result, err := tx.SQL.ExecContext(ctx, commands+"; "+serverKindQuery)
+	result, err := tx.SQL.ExecContext(ctx, tx.limitLockWaits(commands)+"; "+serverKindQuery)
 	if err != nil || tx.readOnly {
 		return err
 	}
 	kind, err := result.RowsAffected()
+	if err != nil {
+		return err
+	}
+	return tx.acceptServer(kind)
+}
+
+// limitLockWaits adds to a transaction's first commands what a pooler keeps Open from
+// setting for the session.
+func (tx *PlainTx) limitLockWaits(commands string) string {
+	if own := tx.pool.own; own != nil && !own.direct() {
+		return own.limitLockWaits(true) + "; " + commands
+	}
+	return commands
+}
+
+// acceptServer notes the value of serverKind, and fails if the server is read-only.
+func (tx *PlainTx) acceptServer(kind int64) error {
 	if kind == kindReadOnly {
 		tx.stale = true
 		tx.pool.health.markSuspect()
 		return unreachable(errNotWritable)
 	}
 	tx.synchronous = kind == kindSynchronous
-	return err
+	return nil
 }
 
 // A commit waits for the standbys only if its transaction wrote to the WAL, and then

@@ -25,7 +25,8 @@ const (
 // A handler may change who it runs as, or how its transaction commits, with SET
 // LOCAL. These put that back for the engine's own statements.
 const (
-	saveSettings = `SELECT set_config('amends.session_authorization', current_setting('session_authorization'), true),
+	saveSettings  = `SELECT ` + savedSettings
+	savedSettings = `set_config('amends.session_authorization', current_setting('session_authorization'), true),
 		set_config('amends.role', current_setting('role'), true),
 		set_config('amends.synchronous_commit', current_setting('synchronous_commit'), true)`
 	restoreSettings = `SELECT set_config('session_authorization', current_setting('amends.session_authorization'), true),
@@ -220,16 +221,9 @@ func Collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query st
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var all []T
-	for rows.Next() {
-		tx.sawRows = true
-		all = append(all, *new(T))
-		if err := rows.Scan(fields(&all[len(all)-1])...); err != nil {
-			return nil, err
-		}
-	}
-	return all, rows.Err()
+	all, err := scanAll(rows, fields)
+	tx.sawRows = tx.sawRows || len(all) > 0
+	return all, err
 }
 
 // One is collect for a query of at most one row. With none it returns sql.ErrNoRows.

@@ -71,6 +71,48 @@ func (n nullable[T]) Scan(src any) error {
 	return err
 }
 
+// Text is a quicker OrZero for a string.
+func Text(value *string) sql.Scanner { return (*textScanner)(value) }
+
+type textScanner string
+
+func (t *textScanner) Scan(src any) error {
+	var null sql.NullString
+	err := null.Scan(src)
+	*t = textScanner(null.String)
+	return err
+}
+
+// Int is a quicker OrZero for an integer column.
+func Int(value *int) sql.Scanner { return (*intScanner)(value) }
+
+type intScanner int
+
+func (i *intScanner) Scan(src any) error {
+	n, _ := src.(int64)
+	*i = intScanner(n)
+	return nil
+}
+
+// Micros is a time as microseconds since 1970.
+type Micros int64
+
+// Time returns the time in UTC.
+func (m Micros) Time() time.Time { return time.UnixMicro(int64(m)).UTC() }
+
+// FromMicros scans Micros into a time, and NULL as the zero time.
+func FromMicros(t *time.Time) sql.Scanner { return (*microsScanner)(t) }
+
+type microsScanner time.Time
+
+func (m *microsScanner) Scan(src any) error {
+	*m = microsScanner{}
+	if n, ok := src.(int64); ok {
+		*m = microsScanner(Micros(n).Time())
+	}
+	return nil
+}
+
 // RawJSON scans a json column that may be NULL.
 func RawJSON(data *json.RawMessage) *[]byte { return (*[]byte)(data) }
 
@@ -93,13 +135,10 @@ func (f finiteTime) Scan(src any) error {
 	return nil
 }
 
-// A Floor is a database time before which a flow had no due row at the last
-// poll. A claim starts there, and so steps over the index entries of all the
-// rows that were settled since the last vacuum. It is a hint and not a cursor:
-// every poll looks from the very start, and finds a row that committed late.
+// A Floor is a database time, as text, at which a batch of a purge starts.
 type Floor string
 
-// NoFloor makes a claim look from the very start.
+// NoFloor makes a batch look from the very start.
 const NoFloor Floor = "-infinity"
 
 // A Purged is one batch of deleted rows. The next batch starts at its Floor, and

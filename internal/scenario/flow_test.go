@@ -1,18 +1,14 @@
 package scenario
 
 import (
-	"bytes"
 	"context"
-	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -117,36 +113,6 @@ func TestDrainFailsIfTheConsumerStaysSilent(t *testing.T) {
 		t.Errorf("Drain gives %v", err)
 	}
 	harness.Expect(t, s.Sender, "pending", `SELECT state FROM amends.outbox`)
-}
-
-type logBuffer struct {
-	sync.Mutex
-	bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.Lock()
-	defer b.Unlock()
-	return b.Buffer.Write(p)
-}
-
-func (b *logBuffer) has(text string) bool {
-	b.Lock()
-	defer b.Unlock()
-	return strings.Contains(b.String(), text)
-}
-
-func TestWithNoResendJobARowIsSentOnceAndTheSenderWarns(t *testing.T) {
-	t.Parallel()
-	s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
-	var log logBuffer
-	out := outbox.New(s.Sender, s.Net, outbox.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-	harness.Start(t, out)
-
-	s.Send(out, numbered(1))
-
-	testenv.Eventually(t, "it warns", func() bool { return log.has("no resend job has run") })
-	harness.Expect(t, s.Sender, 1, `SELECT attempt FROM amends.outbox`)
 }
 
 func TestDeclaringChangesOnlyWhatItNames(t *testing.T) {

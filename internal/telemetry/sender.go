@@ -94,6 +94,30 @@ func (l *Link) Sent(frames, resends int) {
 	}
 }
 
+// Settled notes applied messages that needed no handler.
+func (l *Link) Settled(settled outboxsql.Settled) {
+	if l == nil {
+		return
+	}
+	for _, milliseconds := range settled.Ages {
+		l.delay.record(float64(milliseconds) / 1000)
+	}
+	for _, m := range settled.Traced {
+		l.endTrace(m)
+	}
+	l.applied.add(len(settled.Ages))
+}
+
+// endTrace adds the span of a message that settled with no handler. Outside a trace,
+// it would say nothing.
+func (l *Link) endTrace(m outboxsql.TracedMessage) {
+	if l.settle.tracer != nil && m.Traceparent != "" {
+		span := l.settle.start(under(context.Background(), m.Traceparent))
+		subject{m.ID, m.Type, m.CorrelationID, message.Applied}.describe(span)
+		span.End()
+	}
+}
+
 // Recorded notes a committed batch of replies to rows: the messages that it
 // settled, the verdicts that it held for their handlers, and its failures.
 func (l *Link) Recorded(rows map[uuid.UUID]outboxsql.Undecided, settled []uuid.UUID, held map[uuid.UUID]wire.Outcome, failures int) {
@@ -103,12 +127,7 @@ func (l *Link) Recorded(rows map[uuid.UUID]outboxsql.Undecided, settled []uuid.U
 	for _, id := range settled {
 		row := rows[id]
 		l.delay.record(row.Age)
-		// With no trace to end and no handler to run, a span would say nothing.
-		if l.settle.tracer != nil && row.Traceparent != "" {
-			span := l.settle.start(under(context.Background(), row.Traceparent))
-			subject{id, row.Type, row.CorrelationID, message.Applied}.describe(span)
-			span.End()
-		}
+		l.endTrace(outboxsql.TracedMessage{ID: id, Type: row.Type, CorrelationID: row.CorrelationID, Traceparent: row.Traceparent})
 	}
 	rejected := 0
 	for id, outcome := range held {

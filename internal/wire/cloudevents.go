@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -51,24 +50,36 @@ type jsonReply struct {
 	Error     *string         `json:"error,omitempty"`
 	Dead      bool            `json:"dead,omitempty"`
 	// Code is raw, so that a code of any JSON type cannot make a reply unreadable.
-	Code json.RawMessage `json:"code,omitempty"`
+	Code    json.RawMessage `json:"code,omitempty"`
+	Holding []uuid.UUID     `json:"holding,omitempty"`
+	Room    *int32          `json:"room,omitempty"`
 }
 
 // urn is a UUID that is written as urn:uuid:….
 type urn struct{ uuid.UUID }
 
-func (u urn) MarshalText() ([]byte, error) { return []byte(u.URN()), nil }
-
 func (cloudEvents) EncodeFrame(f Frame) ([]byte, error) {
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	return marshal(jsonFrame{
-		SpecVersion: specVersion, jsonHeader: f.json(),
-		Type: f.Type, Time: f.Time.UTC(), Key: f.Key, CorrelationID: f.CorrelationID, Traceparent: f.Traceparent,
-		Deadline: storable(f.Deadline), Revoked: f.Revoked, Oldest: storable(f.Oldest), Data: f.Data,
-		Recipient: urn{f.Database}, Pairing: f.Pairing,
-	})
+	o := newObject(512 + len(f.Data))
+	o.text("specversion", specVersion)
+	o.header(f.Header)
+	o.text("type", f.Type)
+	o.time("time", f.Time)
+	o.optionalText("partitionkey", f.Key)
+	o.optionalText("correlationid", f.CorrelationID)
+	o.optionalText("traceparent", f.Traceparent)
+	o.time("expirytime", storable(f.Deadline))
+	o.flag("revoked", f.Revoked)
+	o.time("oldest", storable(f.Oldest))
+	o.urn("recipient", f.Database)
+	o.flag("pairing", f.Pairing)
+	if len(f.Data) == 0 {
+		f.Data = json.RawMessage("null")
+	}
+	o.raw("data", f.Data)
+	return o.end(), nil
 }
 
 func (cloudEvents) DecodeFrame(frame []byte) (Frame, error) {
@@ -91,14 +102,26 @@ func (cloudEvents) DecodeFrame(frame []byte) (Frame, error) {
 }
 
 func (cloudEvents) EncodeReply(r Reply) ([]byte, error) {
-	j := jsonReply{jsonHeader: r.json(), Responder: urn{r.Database}, Verdict: r.Verdict, Result: r.Result, Reason: r.Reason, Dead: r.Dead}
-	if r.Verdict == "" && !r.Declined {
-		j.Error = &r.Error
+	o := newObject(320 + len(r.Result) + len(r.Reason) + len(r.Error))
+	o.header(r.Header)
+	o.urn("responder", r.Database)
+	o.optionalText("verdict", string(r.Verdict))
+	o.raw("result", r.Result)
+	o.optionalText("reason", r.Reason)
+	switch {
+	case r.Holding != nil:
+		ids, err := json.Marshal(r.Holding.IDs)
+		if err != nil {
+			return nil, err
+		}
+		o.raw("holding", ids)
+		o.number("room", r.Holding.Room)
+	case r.Verdict == "" && !r.Declined:
+		o.text("error", r.Error)
 	}
-	if r.Code != "" {
-		j.Code = strconv.AppendQuote(nil, string(r.Code))
-	}
-	return marshal(j)
+	o.flag("dead", r.Dead)
+	o.optionalText("code", string(r.Code))
+	return o.end(), nil
 }
 
 func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
@@ -116,6 +139,11 @@ func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
 		r.Reason = Clean(j.Reason)
 	case j.Verdict == "" && j.Error != nil:
 		r.Error, r.Dead, r.Code = Clean(*j.Error), j.Dead, knownCode(j.Code)
+	case j.Verdict == "" && len(j.Holding) > 0:
+		r.Holding = &Holding{IDs: j.Holding[:min(len(j.Holding), MaxHolding)], Room: MaxHolding}
+		if j.Room != nil {
+			r.Holding.Room = min(int(*j.Room), MaxHolding)
+		}
 	case j.Verdict == "" && r.Database != uuid.Nil:
 		r.Declined = true
 	default:
@@ -131,10 +159,6 @@ func knownCode(raw json.RawMessage) Code {
 		return code
 	}
 	return ""
-}
-
-func (h Header) json() jsonHeader {
-	return jsonHeader{h.ID, urn{h.Source}, h.Consumer, h.Sequence, int32(h.Attempt)}
 }
 
 func (j jsonHeader) header(database urn) Header {

@@ -16,6 +16,9 @@ import (
 	"github.com/amends/amends/message"
 )
 
+// FrameOverhead is what the attributes of a frame are taken to add to its payload.
+const FrameOverhead = 512
+
 // maxFrameBytes leaves room for every attribute beside the largest payload.
 const maxFrameBytes = message.MaxPayloadBytes + 64<<10
 
@@ -91,6 +94,19 @@ type Reply struct {
 	Outcome
 	// Declined means that the reply has no outcome, and only states its Database.
 	Declined bool
+	// Holding, if not nil, makes the reply a note that has no outcome.
+	Holding *Holding
+}
+
+// MaxHolding is the most ids in one note.
+const MaxHolding = 4096
+
+// A Holding is a replica's note of the messages of one flow that it has received and
+// not yet answered.
+type Holding struct {
+	IDs []uuid.UUID
+	// Room is how many more it wants. It is negative if it holds too many.
+	Room int
 }
 
 // A Codec is one format.

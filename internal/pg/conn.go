@@ -10,6 +10,7 @@ import (
 type session interface {
 	driver.Conn
 	driver.ConnBeginTx
+	driver.ConnPrepareContext
 	driver.ExecerContext
 	driver.QueryerContext
 	driver.NamedValueChecker
@@ -25,6 +26,10 @@ type unprepared struct{ session }
 
 func (u unprepared) Prepare(query string) (driver.Stmt, error) {
 	return statement{u.session, query}, nil
+}
+
+func (u unprepared) PrepareContext(_ context.Context, query string) (driver.Stmt, error) {
+	return u.Prepare(query)
 }
 
 // A statement sends its text each time that it runs.

@@ -21,8 +21,8 @@ const (
 	unparkLockWait = 500 * time.Millisecond
 )
 
-// A ruling is what a batch of replies means for the rows that they answer.
-type ruling struct {
+// replyUpdates are what a batch of replies means for the rows that they answer.
+type replyUpdates struct {
 	// settle is applied messages that need no handler, with their results.
 	settle  []uuid.UUID
 	results map[uuid.UUID]string
@@ -33,8 +33,8 @@ type ruling struct {
 	keyed []uuid.UUID
 }
 
-func rule(c *outboxsql.Consumer, rows map[uuid.UUID]outboxsql.Undecided, batch replies) ruling {
-	r := ruling{results: map[uuid.UUID]string{}, hold: map[uuid.UUID]wire.Outcome{}, failures: map[uuid.UUID]outboxsql.Failure{}}
+func updatesFor(c *outboxsql.Consumer, rows map[uuid.UUID]outboxsql.Undecided, batch replies) replyUpdates {
+	r := replyUpdates{results: map[uuid.UUID]string{}, hold: map[uuid.UUID]wire.Outcome{}, failures: map[uuid.UUID]outboxsql.Failure{}}
 	for id, row := range rows {
 		reply := batch[id]
 		switch {
@@ -63,8 +63,8 @@ func rule(c *outboxsql.Consumer, rows map[uuid.UUID]outboxsql.Undecided, batch r
 	return r
 }
 
-// write carries the ruling out, and returns the types of the rows that it unparked.
-func (r ruling) write(ctx context.Context, tx *pg.Tx, consumer string) ([]string, error) {
+// write makes the updates, and returns the types of the rows that it unparked.
+func (r replyUpdates) write(ctx context.Context, tx *pg.Tx, consumer string) ([]string, error) {
 	if err := outboxsql.Settle(ctx, tx, consumer, r.settle, r.results); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,124 @@
+package pg
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/lib/pq"
+)
+
+// With lib/pq, a call and the commands around it travel as one query with no
+// parameters. That is one round trip on any pool, and a pooler cannot split it
+// between two sessions. Other drivers take one statement at a time.
+
+// callSettings start the implicit transaction of a call.
+const callSettings = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '3s'; `
+
+// Call runs one of the engine's SQL functions in a transaction of its own, and scans
+// each row into the fields of a new T. It does not wait for synchronous standbys.
+//
+// lib/pq runs the call again if the connection is lost, so that must do no harm.
+func Call[T any](ctx context.Context, db *DB, fields func(*T) []any, function string, args ...any) ([]T, error) {
+	if !db.server.LibPQ() {
+		return Get(ctx, db, func(tx *Tx) ([]T, error) {
+			tx.SkipStandby = true
+			return CallIn(ctx, tx, fields, function, args...)
+		})
+	}
+	if err := db.CheckNotTooNew(ctx); err != nil {
+		return nil, err
+	}
+	if err := db.server.checkIfSuspect(ctx); err != nil {
+		return nil, err
+	}
+	call, err := inlineCall(function, db.escapeArgs(args))
+	if err != nil {
+		return nil, err
+	}
+	rows, err := db.SQL.QueryContext(ctx, callSettings+`SELECT * FROM `+call)
+	var all []T
+	if err == nil {
+		all, err = scanAll(rows, fields)
+	}
+	db.server.Observe(err)
+	return all, err
+}
+
+// CallIn is Call in a transaction that has begun.
+func CallIn[T any](ctx context.Context, tx *Tx, fields func(*T) []any, function string, args ...any) ([]T, error) {
+	placeholders := make([]string, len(args))
+	for i := range args {
+		placeholders[i] = "$" + strconv.Itoa(i+1)
+	}
+	return Collect(ctx, tx, fields, `SELECT * FROM `+function+`(`+strings.Join(placeholders, ", ")+`)`, args...)
+}
+
+// CallThenSavepoint calls a function that returns one value, and then does what
+// [Tx.Savepoint] does. At the start of a transaction, all that is one round trip.
+func (tx *Tx) CallThenSavepoint(ctx context.Context, function string, args ...any) ([]byte, error) {
+	if tx.setUp || !tx.db.server.LibPQ() {
+		values, err := CallIn(ctx, tx, Scalar[[]byte], function, args...)
+		if err != nil {
+			return nil, err
+		}
+		return values[0], tx.Savepoint(ctx)
+	}
+	call, err := inlineCall(function, tx.db.escapeArgs(args))
+	if err != nil {
+		return nil, err
+	}
+	query := tx.transaction.limitLockWaits(strings.Join(tx.queued, "; ")) +
+		`; SELECT ` + serverKind + `, ROW(` + savedSettings + `), ` + call + `; SAVEPOINT amends_step`
+	tx.queued, tx.setUp, tx.saved, tx.sawRows = tx.queued[:0], true, true, true
+
+	type answer struct {
+		kind         int64
+		saved, value []byte
+	}
+	rows, err := tx.SQL.QueryContext(tx.watched(ctx), query)
+	if err != nil {
+		return nil, err
+	}
+	answers, err := scanAll(rows, func(a *answer) []any { return []any{&a.kind, &a.saved, &a.value} })
+	if err != nil {
+		return nil, err
+	}
+	return answers[0].value, tx.transaction.acceptServer(answers[0].kind)
+}
+
+// scanAll reads to the end of the server's answer, so it sees an error of the commit too.
+func scanAll[T any](rows *sql.Rows, fields func(*T) []any) ([]T, error) {
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		all = append(all, *new(T))
+		if err := rows.Scan(fields(&all[len(all)-1])...); err != nil {
+			return nil, err
+		}
+	}
+	return all, rows.Err()
+}
+
+// inlineCall writes a call with its arguments as quoted literals.
+func inlineCall(function string, args []any) (string, error) {
+	literals := make([]string, len(args))
+	for i, arg := range args {
+		value, err := driver.DefaultParameterConverter.ConvertValue(arg)
+		if err != nil {
+			return "", fmt.Errorf("argument %d of %s: %w", i+1, function, err)
+		}
+		switch value := value.(type) {
+		case nil:
+			literals[i] = "NULL"
+		case string, int64, bool:
+			literals[i] = pq.QuoteLiteral(fmt.Sprint(value))
+		default:
+			return "", fmt.Errorf("argument %d of %s: cannot write a %T", i+1, function, value)
+		}
+	}
+	return function + "(" + strings.Join(literals, ", ") + ")", nil
+}
