@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -18,7 +18,7 @@ func TestAMessageThatGoesWrongInALargeGroupHarmsNoNeighbour(t *testing.T) {
 	divide, err := s.Receiver.PrepareContext(t.Context(), `SELECT 1 / $1::integer`)
 	harness.Must(t, err)
 	defer divide.Close()
-	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+	s.StartSeller(func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 		switch m.Payload.N {
 		case 150:
 			return inbox.Reject("no")
@@ -30,10 +30,10 @@ func TestAMessageThatGoesWrongInALargeGroupHarmsNoNeighbour(t *testing.T) {
 		return nil
 	})
 
-	s.SendMany(s.sender(), 600, numbered)
+	s.SendMany(s.StartSender(), 600, harness.Numbered)
 
 	harness.Await(t, s.Sender, "300 dead,450 dead", `SELECT string_agg(concat(payload ->> 'N', ' ', state), ',' ORDER BY id) FROM amends.outbox`)
 	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 	harness.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
-	s.books(597, 1)
+	s.CheckBooks(597, 1)
 }

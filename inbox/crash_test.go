@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -23,9 +23,6 @@ import (
 // with this argument, the form of its handler and its two URLs.
 const crashingConsumer = "crashing-consumer"
 
-// killedStatus is the exit status of a consumer that a message has killed.
-const killedStatus = 42
-
 func init() {
 	if len(os.Args) == 5 && os.Args[1] == crashingConsumer {
 		log.Fatal(runCrashingConsumer(os.Args[2], os.Args[3], os.Args[4]))
@@ -42,28 +39,28 @@ func runCrashingConsumer(form, databaseURL, redisURL string) error {
 	if err != nil {
 		return err
 	}
-	sell := func(m inbox.Message[order]) {
+	sell := func(m inbox.Message[harness.Order]) {
 		if m.Payload.Note == "fatal" {
-			os.Exit(killedStatus)
+			os.Exit(harness.KilledStatus)
 		}
 	}
 	in := inbox.New(db, transport, inbox.Config{Consumer: harness.Consumer})
 	switch form {
 	case "Handle":
-		err = inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, m inbox.Message[order]) (*receipt, error) {
+		err = inbox.Handle(in, harness.Sale, func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) (*harness.Receipt, error) {
 			sell(m)
-			return nil, recordSale(ctx, tx, m)
+			return nil, harness.RecordSale(ctx, tx, m)
 		})
 	case "HandleBatch":
-		err = inbox.HandleBatch(in, sale, func(ctx context.Context, tx message.Tx, batch orders) (_ outcomes, err error) {
+		err = inbox.HandleBatch(in, harness.Sale, func(ctx context.Context, tx message.Tx, batch orders) (_ outcomes, err error) {
 			for _, m := range batch {
 				sell(m)
-				err = errors.Join(err, recordSale(ctx, tx, m))
+				err = errors.Join(err, harness.RecordSale(ctx, tx, m))
 			}
 			return nil, err
 		})
 	case "HandleCall":
-		err = inbox.HandleCall(in, sale, func(_ context.Context, m inbox.Message[order]) (*receipt, error) {
+		err = inbox.HandleCall(in, harness.Sale, func(_ context.Context, m inbox.Message[harness.Order]) (*harness.Receipt, error) {
 			sell(m)
 			return nil, nil
 		})
@@ -86,7 +83,7 @@ func (s shop) supervise(form string, deaths *atomic.Int32) {
 			if ctx.Err() != nil {
 				return
 			}
-			if consumer.ProcessState.ExitCode() != killedStatus {
+			if consumer.ProcessState.ExitCode() != harness.KilledStatus {
 				s.t.Errorf("the consumer ended with %v", err)
 				return
 			}
@@ -110,16 +107,16 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{ResendAfter: 500 * time.Millisecond})
-			s.neverSilent()
+			s.NeverSilent()
 			var deaths atomic.Int32
 			for range c.replicas {
 				s.supervise(c.form, &deaths)
 			}
 			s.Resend()
-			out := s.sender()
+			out := s.StartSender()
 
 			bad := s.SendMany(out, 41, func(i int) message.Message {
-				return sale.New(order{N: i, Note: map[int]string{20: "fatal"}[i]})
+				return harness.Sale.New(harness.Order{N: i, Note: map[int]string{20: "fatal"}[i]})
 			})[20]
 
 			harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
@@ -132,9 +129,9 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 				return
 			}
 
-			s.revoke(out, bad)
+			s.Revoke(out, bad)
 
-			s.books(40, 1)
+			s.CheckBooks(40, 1)
 		})
 	}
 }
@@ -142,17 +139,17 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 func TestAMessageThatWasBlamedForACrashRunsAgainWhenItIsRetried(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	id := s.Send(s.Outbox(), numbered(1))
+	id := s.Send(s.Outbox(), harness.Numbered(1))
 	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET attempt = 4`)
 	work := "message " + id.String() + " of type Sale from " + harness.Value[string](t, s.Sender, `SELECT source FROM amends.identity`) + " to shop"
 	harness.Exec(t, s.Receiver, `
 		INSERT INTO amends.run_marks (work, process, alone, deaths, reported_try) VALUES ($1, gen_random_uuid(), true, 2, 4)`, work)
-	s.seller(nil)
-	s.sender()
+	s.StartSeller(nil)
+	s.StartSender()
 	harness.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
 
 	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'pending', due_time = now()`)
 
-	s.books(1, 0)
+	s.CheckBooks(1, 0)
 	harness.Await(t, s.Receiver, 0, `SELECT count(*) FROM amends.run_marks`)
 }

@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -26,35 +26,35 @@ func (s shop) publish(out *outbox.Outbox, m message.Message) (id uuid.UUID) {
 
 func TestEachConsumerOfAnEventHasItsOwnVerdictThoughTheyShareADatabase(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, outbox.Consumer{Events: []string{sale.Name()}, ReplyChannel: "replies"})
+	s := newShop(t, outbox.Consumer{Events: []string{harness.Sale.Name()}, ReplyChannel: "replies"})
 	harness.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{
-		Name: "audit", Events: []string{sale.Name()}, ReplyChannel: "replies", MaxFailures: 1,
+		Name: "audit", Events: []string{harness.Sale.Name()}, ReplyChannel: "replies", MaxFailures: 1,
 	}))
-	start := func(name string, then afterSale) {
+	start := func(name string, then harness.AfterSale) {
 		in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: name, ReplyChannel: "replies", Logger: testenv.Logger(t)})
-		handleSales(t, in, then)
+		harness.HandleSales(t, in, then)
 		harness.Start(t, in)
 	}
-	g := newGate(t)
+	g := harness.NewGate(t)
 	start(harness.Consumer, nil)
-	start("audit", func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
-		if g.pass(); m.Payload.N == 2 {
+	start("audit", func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) error {
+		if g.Pass(); m.Payload.N == 2 {
 			return errors.New("the ledger is closed")
 		}
 		return nil
 	})
-	out := s.sender()
+	out := s.StartSender()
 	const rows = `SELECT string_agg(consumer || ' ' || state, ',') FROM amends.outbox`
 
-	s.publish(out, numbered(1))
+	s.publish(out, harness.Numbered(1))
 	harness.Await(t, s.Sender, "audit pending", rows)
-	g.open()
+	g.Open()
 	s.Drained()
 	harness.Expect(t, s.Receiver, "1 1", soldInOrder)
 
-	second := s.publish(out, numbered(2))
+	second := s.publish(out, harness.Numbered(2))
 	harness.Await(t, s.Sender, "audit dead", rows)
-	s.revoke(out, second)
+	s.Revoke(out, second)
 	s.Drained()
 	harness.Expect(t, s.Sender, "audit rejected,shop applied",
 		`SELECT string_agg(consumer || ' ' || verdict, ',' ORDER BY consumer) FROM amends.history WHERE message_id = $1`, second)
@@ -67,7 +67,7 @@ func TestEachConsumerOfAnEventHasItsOwnVerdictThoughTheyShareADatabase(t *testin
 func TestOneRequestSentAsManyMessagesClaimsItsBusinessKeyOnce(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	claim := func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+	claim := func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 		if _, err := m.Claim(ctx, tx, ""); !errors.Is(err, message.ErrInvalid) {
 			t.Errorf("claiming an empty key gives %v", err)
 		}
@@ -79,15 +79,15 @@ func TestOneRequestSentAsManyMessagesClaimsItsBusinessKeyOnce(t *testing.T) {
 		}
 		return nil
 	}
-	s.seller(claim)
-	s.seller(claim)
+	s.StartSeller(claim)
+	s.StartSeller(claim)
 	s.Resend()
-	out := s.sender()
-	s.Send(out, sale.New(order{Note: "declined"}))
-	s.books(0, 1)
+	out := s.StartSender()
+	s.Send(out, harness.Sale.New(harness.Order{Note: "declined"}))
+	s.CheckBooks(0, 1)
 
-	s.SendMany(out, 20, numbered)
+	s.SendMany(out, 20, harness.Numbered)
 
-	s.books(1, 20)
+	s.CheckBooks(1, 20)
 	harness.Expect(t, s.Receiver, 1, `SELECT count(*) FROM amends.business_keys JOIN sales USING (message_id)`)
 }

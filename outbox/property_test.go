@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -20,7 +20,7 @@ import (
 )
 
 // These are defaults. Give the flags to search further, as in
-// go test ./internal/scenario -run AnyNetwork -rapid.seed 7 -rapid.checks 500
+// go test ./outbox -run AnyNetwork -rapid.seed 7 -rapid.checks 500
 func init() {
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "6", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
@@ -116,12 +116,12 @@ func newStormyShop(t *testing.T) stormyShop {
 	t.Cleanup(s.storm.flying.Wait)
 	s.Net.Transport, s.Receiver = s.storm, s.Sender
 	s.Pair()
-	harness.Exec(t, s.Sender, salesTable)
+	harness.Exec(t, s.Sender, harness.SalesTable)
 	for range 2 {
 		harness.Start(t, s.follower())
 		s.out = s.Outbox()
 		for _, name := range []string{"one", "batch", "call"} {
-			harness.Must(t, outbox.OnRejected(s.out, message.Define[order, any](name), restock))
+			harness.Must(t, outbox.OnRejected(s.out, message.Define[harness.Order, any](name), harness.Restock))
 		}
 		harness.Start(t, s.out)
 	}

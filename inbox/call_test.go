@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -22,7 +22,7 @@ const verdicts = `SELECT string_agg(concat_ws(' ', payload, verdict, result, rea
 func (s shop) cashier(call func(context.Context, inbox.Message[int]) (string, error), options ...inbox.Option) (stop func()) {
 	s.t.Helper()
 	in := s.Inbox()
-	handleSales(s.t, in, nil)
+	harness.HandleSales(s.t, in, nil)
 	harness.Must(s.t, inbox.HandleCall(in, charge, call, options...))
 	return harness.Start(s.t, in)
 }
@@ -38,27 +38,27 @@ func (s shop) payer() *outbox.Outbox {
 func TestASlowCallHoldsNoTransactionNorOtherTypeAndOnlyAnUnbegunOneIsRevoked(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	g := newGate(t)
+	g := harness.NewGate(t)
 	s.cashier(func(context.Context, inbox.Message[int]) (string, error) {
-		g.pass()
+		g.Pass()
 		return "paid", nil
 	}, inbox.Concurrency(1))
 	s.Resend()
 	out := s.payer()
 	begun := s.Send(out, charge.New(1))
-	g.await(t, 1)
+	g.Await(t, 1)
 	queued := s.Send(out, charge.New(2))
-	s.Net.Await(t, 1, framesOf(queued))
+	s.Net.Await(t, 1, harness.FramesOf(queued))
 	harness.Await(t, s.Receiver, 0, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`)
 
-	s.revoke(out, begun, queued)
-	s.Send(out, numbered(3))
+	s.Revoke(out, begun, queued)
+	s.Send(out, harness.Numbered(3))
 	harness.Await(t, s.Sender, `2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
-	g.open()
+	g.Open()
 
 	s.Drained()
 	harness.Expect(t, s.Sender, `1 applied "paid",2 rejected revoked by the sender,{"N":3} applied {"N":3}`, verdicts)
-	if calls := len(g.reached); calls != 1 {
+	if calls := len(g.Reached); calls != 1 {
 		t.Errorf("there were %d calls", calls)
 	}
 }
@@ -79,7 +79,7 @@ func TestARevokeOfACallThatTimedOutRunsItToAVerdictUnderTheSameKey(t *testing.T)
 	id := s.Send(out, charge.New(1))
 	harness.Await(t, s.Sender, true, `SELECT state = 'dead' AND error LIKE '%timed out%' FROM amends.outbox`)
 
-	s.revoke(out, id)
+	s.Revoke(out, id)
 	s.Drained()
 	stop()
 	// This replica's rejection races no short timeout.
@@ -113,7 +113,7 @@ func TestACallIsTakenOverOnceACrashedReplicasLeaseEnds(t *testing.T) {
 		VALUES ($1, $2, 'shop', 'Charge', now(), now() + interval '1 hour')`,
 		id, harness.Value[string](t, s.Sender, `SELECT source FROM amends.identity`))
 	s.Resend()
-	s.revoke(s.payer(), id)
+	s.Revoke(s.payer(), id)
 	s.Net.Await(t, 3, harness.IsFrame)
 	if replies := s.Net.Seen(harness.IsReply); len(replies) > 0 || calls.Load() > 0 {
 		t.Fatalf("under the lease there were %d calls and the replies %v", calls.Load(), replies)
@@ -154,7 +154,7 @@ func TestAPayloadWhoseDecodingPanicsFailsAloneInEveryFormOfHandler(t *testing.T)
 	))
 	harness.Start(t, in)
 
-	s.SendMany(s.sender(), 30, func(i int) message.Message {
+	s.SendMany(s.StartSender(), 30, func(i int) message.Message {
 		return message.Message{Type: []string{"one", "call", "batch"}[i%3], Payload: map[int]string{5: "panic", 6: "reject"}[i/3]}
 	})
 

@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -42,7 +42,7 @@ func runCrashingSender(formName, databaseURL, redisURL string) error {
 	form := verdictForms[slices.IndexFunc(verdictForms, func(f verdictForm) bool { return f.name == formName })]
 	err = form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
 		if n == fatalVerdict {
-			os.Exit(killedStatus)
+			os.Exit(harness.KilledStatus)
 		}
 		return noteVerdict(ctx, tx, n)
 	})
@@ -66,7 +66,7 @@ func (s shop) superviseSender(form verdictForm) (stop func() int) {
 			if ctx.Err() != nil {
 				return
 			}
-			if sender.ProcessState.ExitCode() != killedStatus {
+			if sender.ProcessState.ExitCode() != harness.KilledStatus {
 				s.t.Errorf("the sender ended with %v", err)
 				return
 			}
@@ -84,7 +84,7 @@ func (s shop) superviseSender(form verdictForm) (stop func() int) {
 func TestAVerdictThatKillsItsProcessBacksOffAndIsNeverDropped(t *testing.T) {
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
 		harness.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, RetryAfter: time.Minute}))
-		s.storeVerdicts(form.verdict, 41, numbered, form.send...)
+		s.storeVerdicts(form.verdict, 41, harness.Numbered, form.send...)
 
 		stop := s.superviseSender(form)
 

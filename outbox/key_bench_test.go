@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -22,7 +22,7 @@ type track struct {
 func newTrack(b *testing.B) track {
 	r := harness.New(b, outbox.Consumer{ResendAfter: 5 * time.Second, MaxFailures: 1})
 	in := inbox.New(r.Receiver, r.Net.Transport, inbox.Config{Consumer: harness.Consumer})
-	harness.Must(b, inbox.Handle(in, sale, func(_ context.Context, _ message.Tx, m inbox.Message[order]) (*receipt, error) {
+	harness.Must(b, inbox.Handle(in, harness.Sale, func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) (*harness.Receipt, error) {
 		if m.Payload.N < 0 {
 			return nil, errors.New("this one is meant to go dead")
 		}
@@ -38,7 +38,7 @@ func newTrack(b *testing.B) track {
 // lap returns how long n messages take from their Send to being settled.
 func (t track) lap(n int, options ...outbox.Option) time.Duration {
 	start := time.Now()
-	ids := t.SendMany(t.out, n, numbered, options...)
+	ids := t.SendMany(t.out, n, harness.Numbered, options...)
 	// The last as a rule settles last, and is the cheapest to ask about.
 	for !harness.Value[bool](t.b, t.Sender, `SELECT EXISTS (SELECT FROM amends.history WHERE message_id = $1)`, ids[n-1]) ||
 		harness.Value[int](t.b, t.Sender, `SELECT count(*) FROM amends.history WHERE settle_time >= $1`, start) < n {
@@ -53,9 +53,9 @@ func (t track) lap(n int, options ...outbox.Option) time.Duration {
 func BenchmarkOthersBesideADeadKey(b *testing.B) {
 	const behind, lap = 100_000, 2000
 	free, jammed := newTrack(b), newTrack(b)
-	jammed.Send(jammed.out, numbered(-1), outbox.Key("stuck"))
+	jammed.Send(jammed.out, harness.Numbered(-1), outbox.Key("stuck"))
 	harness.Await(b, jammed.Sender, "dead", `SELECT state FROM amends.outbox`)
-	jammed.SendMany(jammed.out, behind, numbered, outbox.Key("stuck"))
+	jammed.SendMany(jammed.out, behind, harness.Numbered, outbox.Key("stuck"))
 	start := time.Now()
 	for harness.Value[int](b, jammed.Sender, parkedRows) < behind {
 		time.Sleep(250 * time.Millisecond)

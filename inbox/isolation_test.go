@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -18,28 +18,23 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-func execute(ctx context.Context, tx message.Tx, query string, args ...any) error {
-	_, err := tx.ExecContext(ctx, query, args...)
-	return err
-}
-
 func TestNoMessageSeesTheTenantThatAnotherHasSet(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	harness.Exec(t, s.Receiver, `CREATE TABLE seen (n integer, tenant text, xid xid8)`)
-	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+	s.StartSeller(func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 		if m.Payload.N%2 == 0 {
-			if err := execute(ctx, tx, `SELECT set_config('app.tenant', $1, true)`, fmt.Sprint(m.Payload.N)); err != nil {
+			if err := harness.Execute(ctx, tx, `SELECT set_config('app.tenant', $1, true)`, fmt.Sprint(m.Payload.N)); err != nil {
 				return err
 			}
 		}
-		return execute(ctx, tx, `INSERT INTO seen VALUES ($1, current_setting('app.tenant', true), pg_current_xact_id())`, m.Payload.N)
+		return harness.Execute(ctx, tx, `INSERT INTO seen VALUES ($1, current_setting('app.tenant', true), pg_current_xact_id())`, m.Payload.N)
 	})
 	s.Resend()
 
-	s.SendMany(s.sender(), 200, numbered)
+	s.SendMany(s.StartSender(), 200, harness.Numbered)
 
-	s.books(200, 0)
+	s.CheckBooks(200, 0)
 	harness.Expect(t, s.Receiver, 0, `SELECT count(*) FROM seen WHERE n % 2 = 1 AND tenant <> ''`)
 	harness.Expect(t, s.Receiver, 200, `SELECT count(DISTINCT xid) FROM seen`)
 }
@@ -48,16 +43,16 @@ func TestBatchSizeLetsMessagesShareATransaction(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	harness.Exec(t, s.Receiver, `ALTER TABLE sales ADD xid xid8 DEFAULT pg_current_xact_id()`)
-	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+	s.StartSeller(func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) error {
 		if m.Payload.N%10 == 0 {
 			return inbox.Reject("round number")
 		}
 		return nil
 	}, inbox.BatchSize(8), inbox.Concurrency(1))
 
-	s.SendMany(s.sender(), 200, numbered)
+	s.SendMany(s.StartSender(), 200, harness.Numbered)
 
-	s.books(180, 20)
+	s.CheckBooks(180, 20)
 	harness.Expect(t, s.Receiver, true, `SELECT max(n) BETWEEN 2 AND 8 FROM (SELECT count(*) AS n FROM sales GROUP BY xid) shared`)
 }
 
@@ -73,8 +68,8 @@ func TestWhatAHandlerSetsForItselfDoesNotStopItsVerdict(t *testing.T) {
 			if options == nil {
 				settings = append(settings, `SET TRANSACTION READ ONLY`)
 			}
-			s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
-				err := execute(ctx, tx, settings[m.Payload.N%len(settings)])
+			s.StartSeller(func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
+				err := harness.Execute(ctx, tx, settings[m.Payload.N%len(settings)])
 				if err == nil && m.Payload.N >= 16 {
 					err = inbox.Reject("too late")
 				}
@@ -82,9 +77,9 @@ func TestWhatAHandlerSetsForItselfDoesNotStopItsVerdict(t *testing.T) {
 			}, options...)
 			s.Resend()
 
-			s.SendMany(s.sender(), 20, numbered)
+			s.SendMany(s.StartSender(), 20, harness.Numbered)
 
-			s.books(16, 4)
+			s.CheckBooks(16, 4)
 			harness.Expect(t, s.Sender, 16, `SELECT count(*) FROM amends.history WHERE result::text = payload::text`)
 		})
 	}
@@ -101,14 +96,14 @@ func TestADeferredTriggerRunsWithTheHandlersRole(t *testing.T) {
 		GRANT USAGE ON SCHEMA public TO `+role+`;
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO checked VALUES (current_user); RETURN NULL; END';
 		CREATE CONSTRAINT TRIGGER note AFTER INSERT ON sales INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
-	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
-		return execute(ctx, tx, `SET LOCAL ROLE `+role)
+	s.StartSeller(func(ctx context.Context, tx message.Tx, _ inbox.Message[harness.Order]) error {
+		return harness.Execute(ctx, tx, `SET LOCAL ROLE `+role)
 	})
 	s.Resend()
 
-	s.Send(s.sender(), numbered(1))
+	s.Send(s.StartSender(), harness.Numbered(1))
 
-	s.books(1, 0)
+	s.CheckBooks(1, 0)
 	harness.Expect(t, s.Receiver, role, `SELECT role FROM checked`)
 }
 
@@ -116,7 +111,7 @@ func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
 	t.Parallel()
 	blocks := map[string]func(*testing.T, message.Tx){
 		"in Go":  func(t *testing.T, _ message.Tx) { <-t.Context().Done() },
-		"in SQL": func(t *testing.T, tx message.Tx) { _ = execute(t.Context(), tx, `SELECT pg_sleep(3600)`) },
+		"in SQL": func(t *testing.T, tx message.Tx) { _ = harness.Execute(t.Context(), tx, `SELECT pg_sleep(3600)`) },
 	}
 	for name, block := range blocks {
 		t.Run(name, func(t *testing.T) {
@@ -124,7 +119,7 @@ func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
 			s := newShop(t, outbox.Consumer{MaxFailures: 2})
 			var log testenv.Log
 			in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: log.Logger()})
-			handleSales(t, in, func(_ context.Context, tx message.Tx, m inbox.Message[order]) error {
+			harness.HandleSales(t, in, func(_ context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 				if m.Payload.N == 7 {
 					block(t, tx)
 					<-t.Context().Done()
@@ -134,7 +129,7 @@ func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
 			stop := harness.Start(t, in)
 			s.Resend()
 
-			bad := s.SendMany(s.sender(), 30, numbered)[7]
+			bad := s.SendMany(s.StartSender(), 30, harness.Numbered)[7]
 
 			harness.Await(t, s.Sender, "dead 2 the handler timed out after 3s, and has not returned",
 				`SELECT string_agg(concat_ws(' ', state, failures, error), ',') FROM amends.outbox`)
@@ -151,21 +146,21 @@ func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
 func TestRunReturnsAfterTheShutdownTimeoutThoughAHandlerNeverDoes(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	g := newGate(t)
+	g := harness.NewGate(t)
 	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: testenv.Logger(t), ShutdownTimeout: time.Millisecond})
-	handleSales(t, in, func(context.Context, message.Tx, inbox.Message[order]) error {
-		g.pass()
+	harness.HandleSales(t, in, func(context.Context, message.Tx, inbox.Message[harness.Order]) error {
+		g.Pass()
 		return nil
 	}, inbox.Timeout(time.Hour))
 	harness.Must(t, inbox.HandleCall(in, charge, func(context.Context, inbox.Message[int]) (string, error) {
-		g.pass()
+		g.Pass()
 		return "paid", nil
 	}, inbox.Timeout(time.Hour)))
 	stop := harness.Start(t, in)
-	out := s.sender()
-	s.Send(out, numbered(1))
+	out := s.StartSender()
+	s.Send(out, harness.Numbered(1))
 	s.Send(out, charge.New(2))
-	g.await(t, 2)
+	g.Await(t, 2)
 
 	stop()
 
@@ -178,14 +173,14 @@ func TestRunReturnsAfterTheShutdownTimeoutThoughAHandlerNeverDoes(t *testing.T) 
 func TestNothingStartsOnceTheContextHasEnded(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	g := newGate(t)
+	g := harness.NewGate(t)
 	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: testenv.Logger(t), ShutdownTimeout: time.Hour})
-	handleSales(t, in, func(context.Context, message.Tx, inbox.Message[order]) error {
-		g.pass()
+	harness.HandleSales(t, in, func(context.Context, message.Tx, inbox.Message[harness.Order]) error {
+		g.Pass()
 		return nil
 	}, inbox.Concurrency(2), inbox.Timeout(time.Hour))
 	harness.Must(t, inbox.HandleCall(in, charge, func(context.Context, inbox.Message[int]) (string, error) {
-		g.pass()
+		g.Pass()
 		return "paid", nil
 	}, inbox.Concurrency(3), inbox.Timeout(time.Hour)))
 	ctx, shutDown := context.WithCancel(t.Context())
@@ -193,16 +188,16 @@ func TestNothingStartsOnceTheContextHasEnded(t *testing.T) {
 	stopped := make(chan error)
 	go func() { stopped <- in.Run(ctx) }()
 	testenv.Eventually(t, "the inbox is ready", func() bool { return in.Ready() == nil })
-	out := s.sender()
-	s.SendMany(out, 15, numbered)
+	out := s.StartSender()
+	s.SendMany(out, 15, harness.Numbered)
 	s.SendMany(out, 15, charge.New)
-	g.await(t, 5)
+	g.Await(t, 5)
 
 	shutDown()
-	g.open()
+	g.Open()
 
 	harness.Must(t, <-stopped)
-	if runs := len(g.reached); runs != 5 {
+	if runs := len(g.Reached); runs != 5 {
 		t.Errorf("%d handlers ran, and 5 had begun before the shutdown", runs)
 	}
 	harness.Await(t, s.Sender, 5, `SELECT count(*) FROM amends.history`)
@@ -221,22 +216,22 @@ func TestAnErrorThatLooksLikeAnOutageCountsAgainstTheOneMessageThatCausesIt(t *t
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{MaxFailures: 2})
 			var runs atomic.Int32
-			s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+			s.StartSeller(func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 				if m.Payload.N != 0 {
 					return nil
 				}
 				runs.Add(1)
-				if err := execute(ctx, tx, query); err != nil {
+				if err := harness.Execute(ctx, tx, query); err != nil {
 					return fmt.Errorf("%s: %w", want, err)
 				}
 				return errors.New("the statement did not fail")
 			})
 			s.Resend()
-			out := s.sender()
+			out := s.StartSender()
 
-			s.Send(out, numbered(0))
+			s.Send(out, harness.Numbered(0))
 			testenv.Eventually(t, "it has met its error", func() bool { return runs.Load() > 1 })
-			s.SendMany(out, 5, func(i int) message.Message { return numbered(i + 1) })
+			s.SendMany(out, 5, func(i int) message.Message { return harness.Numbered(i + 1) })
 
 			harness.Await(t, s.Sender, "dead 2", `SELECT string_agg(state || ' ' || failures, ',') FROM amends.outbox`)
 			harness.Expect(t, s.Sender, true, `SELECT strpos(error, $1) > 0 OR error LIKE '%bad connection%' FROM amends.outbox`, want)
@@ -250,38 +245,38 @@ func TestAFullDiskCountsAgainstNoMessage(t *testing.T) {
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	var full atomic.Bool
 	var refused atomic.Int32
-	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+	s.StartSeller(func(ctx context.Context, tx message.Tx, _ inbox.Message[harness.Order]) error {
 		if !full.Load() {
 			return nil
 		}
 		refused.Add(1)
-		return execute(ctx, tx, `DO $$ BEGIN RAISE disk_full; END $$`)
+		return harness.Execute(ctx, tx, `DO $$ BEGIN RAISE disk_full; END $$`)
 	})
 	s.Resend()
-	out := s.sender()
-	s.Send(out, numbered(0))
+	out := s.StartSender()
+	s.Send(out, harness.Numbered(0))
 	s.Drained()
 
 	full.Store(true)
-	s.SendMany(out, 5, numbered)
+	s.SendMany(out, 5, harness.Numbered)
 	testenv.Eventually(t, "each has been tried several times", func() bool { return refused.Load() >= 25 })
 	full.Store(false)
 
-	s.books(6, 0)
+	s.CheckBooks(6, 0)
 	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
 }
 
 func TestACallThatOutlivesItsTimeoutKeepsItsLeaseAndItsLateSuccessCounts(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 3})
-	g := newGate(t)
+	g := harness.NewGate(t)
 	var calls atomic.Int32
 	for range 2 {
 		s.cashier(func(context.Context, inbox.Message[int]) (string, error) {
 			if calls.Add(1) > 1 {
 				return "", inbox.Reject("a second attempt")
 			}
-			g.pass()
+			g.Pass()
 			return "paid", nil
 		}, inbox.Timeout(time.Second))
 	}
@@ -291,9 +286,9 @@ func TestACallThatOutlivesItsTimeoutKeepsItsLeaseAndItsLateSuccessCounts(t *test
 
 	harness.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
 	harness.Await(t, s.Receiver, true, `SELECT now() > timeout_time + '4s' AND lease_time > now() FROM amends.inbox`)
-	s.revoke(out, id)
+	s.Revoke(out, id)
 	harness.Await(t, s.Sender, true, `SELECT revoked AND state = 'dead' AND error LIKE '%has not returned' FROM amends.outbox`)
-	g.open()
+	g.Open()
 
 	harness.Await(t, s.Sender, `1 applied "paid"`, verdicts)
 	if calls.Load() != 1 {
@@ -304,27 +299,27 @@ func TestACallThatOutlivesItsTimeoutKeepsItsLeaseAndItsLateSuccessCounts(t *test
 func TestTheLateResultOfACallThatWasOvertakenIsLoggedAndNotStored(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	first, second := newGate(t), newGate(t)
+	first, second := harness.NewGate(t), harness.NewGate(t)
 	var log testenv.Log
 	frozen := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Logger: log.Logger()})
 	harness.Must(t, inbox.HandleCall(frozen, charge, func(context.Context, inbox.Message[int]) (string, error) {
-		first.pass()
+		first.Pass()
 		return "paid late", nil
 	}, inbox.Timeout(time.Hour)))
 	harness.Start(t, frozen)
 	s.Resend()
 	id := s.Send(s.payer(), charge.New(1))
-	first.await(t, 1)
+	first.Await(t, 1)
 	s.cashier(func(context.Context, inbox.Message[int]) (string, error) {
-		second.pass()
+		second.Pass()
 		return "paid", nil
 	}, inbox.Timeout(time.Hour))
 
 	harness.Exec(t, s.Receiver, `UPDATE amends.inbox SET lease_time = now()`)
-	second.await(t, 1)
-	first.open()
+	second.Await(t, 1)
+	first.Open()
 	testenv.Eventually(t, "the late result is logged", func() bool { return log.Has("late result", "paid late", id.String()) })
-	second.open()
+	second.Open()
 
 	harness.Await(t, s.Sender, `1 applied "paid"`, verdicts)
 }

@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -22,23 +22,23 @@ import (
 
 func TestARevokeAndADeadlineGoBeforeTheBacklogOfASlowConsumer(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: 5 * time.Second})
-	g := newGate(t)
-	s.seller(func(context.Context, message.Tx, inbox.Message[order]) error {
-		g.pass()
+	g := harness.NewGate(t)
+	s.StartSeller(func(context.Context, message.Tx, inbox.Message[harness.Order]) error {
+		g.Pass()
 		return nil
 	}, inbox.Concurrency(2), inbox.Timeout(time.Hour))
-	defer g.open()
+	defer g.Open()
 	s.Resend()
-	out := s.sender()
-	ids := s.SendMany(out, 2500, numbered)
-	g.await(t, 2)
+	out := s.StartSender()
+	ids := s.SendMany(out, 2500, harness.Numbered)
+	g.Await(t, 2)
 	harness.Await(t, s.Sender, 2048, `SELECT count(*) FROM amends.outbox WHERE attempt > 0`)
 	idsWhere := func(condition string) uuid.UUID {
 		return harness.Value[uuid.UUID](t, s.Sender, `SELECT message_id FROM amends.outbox WHERE `+condition+` ORDER BY id DESC LIMIT 1`)
 	}
 
-	s.revoke(out, idsWhere(`attempt > 0`), idsWhere(`attempt = 0`))
-	s.Send(out, numbered(len(ids)), outbox.Deadline(time.Now().Add(time.Second)))
+	s.Revoke(out, idsWhere(`attempt > 0`), idsWhere(`attempt = 0`))
+	s.Send(out, harness.Numbered(len(ids)), outbox.Deadline(time.Now().Add(time.Second)))
 
 	harness.Await(t, s.Sender, "deadline passed,revoked by the sender,revoked by the sender",
 		`SELECT string_agg(reason, ',' ORDER BY reason) FROM restocks`)
@@ -50,25 +50,25 @@ func TestMessagesThatASlowConsumerHoldsAreNotSentAgain(t *testing.T) {
 	const count = 40
 	s := newShop(t, outbox.Consumer{ResendAfter: 5 * time.Second})
 	s.Pair()
-	g := newGate(t)
-	s.seller(func(context.Context, message.Tx, inbox.Message[order]) error {
-		g.pass()
+	g := harness.NewGate(t)
+	s.StartSeller(func(context.Context, message.Tx, inbox.Message[harness.Order]) error {
+		g.Pass()
 		return nil
 	}, inbox.Concurrency(2), inbox.Timeout(time.Hour))
 	s.Resend()
-	out := s.sender()
-	s.SendMany(out, count, numbered)
+	out := s.StartSender()
+	s.SendMany(out, count, harness.Numbered)
 
 	harness.Await(t, s.Sender, true, `SELECT min(send_time - create_time) > '8 seconds' FROM amends.outbox`)
 	// The consumer has asked for no more than it holds, so a new message waits.
-	late := s.Send(out, numbered(count))
+	late := s.Send(out, harness.Numbered(count))
 	harness.Await(t, s.Sender, true, `SELECT window_frames < $1 AND window_time > (SELECT max(create_time) FROM amends.outbox) FROM amends.flows`, count)
-	if frames := s.Net.Seen(framesOf(late)); len(frames) > 0 {
+	if frames := s.Net.Seen(harness.FramesOf(late)); len(frames) > 0 {
 		t.Error("a message was sent to a consumer that has no room")
 	}
-	g.open()
+	g.Open()
 
-	s.books(count+1, 0)
+	s.CheckBooks(count+1, 0)
 	if frames := len(s.Net.Seen(harness.IsFrame)); frames >= 2*count {
 		t.Errorf("%d messages took %d frames", count, frames)
 	}
@@ -78,27 +78,29 @@ func TestAFrameThatIsLostBesideASlowMessageIsSentAgain(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	s.Pair()
-	g := newGate(t)
-	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+	g := harness.NewGate(t)
+	s.StartSeller(func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) error {
 		if m.Payload.N == 0 {
-			g.pass()
+			g.Pass()
 		}
 		return nil
 	}, inbox.Timeout(time.Hour))
-	s.Net.Lose(func(p harness.Packet) bool { return p.Attempt == 1 && strings.Contains(string(p.Bytes), `"data":{"N":1}`) })
+	s.Net.Lose(func(p harness.Packet) bool {
+		return p.Attempt == 1 && strings.Contains(string(p.Bytes), `"data":{"N":1}`)
+	})
 	s.Resend()
 
-	s.SendMany(s.sender(), 2, numbered)
+	s.SendMany(s.StartSender(), 2, harness.Numbered)
 
 	harness.Await(t, s.Receiver, "1", `SELECT string_agg(n::text, ',') FROM sales`)
-	g.open()
-	s.books(2, 0)
+	g.Open()
+	s.CheckBooks(2, 0)
 }
 
 func TestAPeerThatSaysOnlyVerdictsGetsNoMoreThanItsWindow(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Second})
 	s.Resend()
-	s.SendMany(s.sender(), 2200, numbered)
+	s.SendMany(s.StartSender(), 2200, harness.Numbered)
 	frames := s.Net.Await(t, 2048, harness.IsFrame)
 
 	// It answers one frame after another, for longer than they take to become overdue.
@@ -127,23 +129,23 @@ func TestSlowReplicasShareAStream(t *testing.T) {
 	const replicas, concurrency = 4, 4
 	s := newShop(t, outbox.Consumer{Mode: message.Streams, ResendAfter: time.Hour})
 	s.Pair()
-	g := newGate(t)
+	g := harness.NewGate(t)
 	var started [replicas]atomic.Int32
 	for i := range replicas {
 		in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Mode: message.Streams, Logger: testenv.Logger(t)})
-		handleSales(t, in, func(context.Context, message.Tx, inbox.Message[order]) error {
+		harness.HandleSales(t, in, func(context.Context, message.Tx, inbox.Message[harness.Order]) error {
 			started[i].Add(1)
-			g.pass()
+			g.Pass()
 			return nil
 		}, inbox.Concurrency(concurrency), inbox.Timeout(time.Hour))
 		harness.Start(t, in)
 	}
 
-	s.SendMany(s.sender(), 100, numbered)
+	s.SendMany(s.StartSender(), 100, harness.Numbered)
 
-	g.await(t, replicas*concurrency)
-	g.open()
-	s.books(100, 0)
+	g.Await(t, replicas*concurrency)
+	g.Open()
+	s.CheckBooks(100, 0)
 	for i := range started {
 		if n := started[i].Load(); n > 60 {
 			t.Errorf("one replica of %d ran %d of 100 messages", replicas, n)
@@ -153,8 +155,8 @@ func TestSlowReplicasShareAStream(t *testing.T) {
 
 func TestLargeMessagesOfTypesThatAreNotDeployedHoldUpNoOther(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	s.seller(nil)
-	out := s.sender()
+	s.StartSeller(nil)
+	out := s.StartSender()
 	s.SendMany(out, 18, func(i int) message.Message {
 		return message.Message{Type: []string{"Photo", "Scan", "Film"}[i%3], Payload: strings.Repeat("x", 1<<20-2)}
 	})
@@ -162,7 +164,7 @@ func TestLargeMessagesOfTypesThatAreNotDeployedHoldUpNoOther(t *testing.T) {
 	// The frames stay in flight, however slow the test is.
 	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET send_time = now() + interval '1 hour' WHERE attempt > 0`)
 
-	s.SendMany(out, 100, numbered)
+	s.SendMany(out, 100, harness.Numbered)
 
 	harness.Await(t, s.Receiver, 100, `SELECT count(*) FROM sales`)
 }
@@ -190,7 +192,7 @@ func TestOldRefusalsInTheBareFormatHoldUpNoNewMessage(t *testing.T) {
 		}))
 	harness.Start(t, in)
 	s.Resend()
-	out := s.sender()
+	out := s.StartSender()
 	s.Net.Await(t, 1, func(harness.Packet) bool { return true })
 
 	s.SendMany(out, 100, func(int) message.Message { return productMessage.New(product{"Kettle", 1}) })
@@ -205,14 +207,14 @@ func TestWithNoResendJobTheOutboxResendsALostFrameItself(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
 	s.Pair()
 	s.Net.Lose(func(p harness.Packet) bool { return harness.IsFrame(p) && p.Attempt == 1 })
-	s.seller(nil)
+	s.StartSeller(nil)
 	var log testenv.Log
 	out := outbox.New(s.Sender, s.Net, outbox.Config{Logger: log.Logger()})
 	harness.Start(t, out)
 
-	s.Send(out, numbered(1))
+	s.Send(out, harness.Numbered(1))
 
-	s.books(1, 0)
+	s.CheckBooks(1, 0)
 	if !log.Has("resends them itself") {
 		t.Errorf("the log does not say that no job runs:\n%s", &log)
 	}
@@ -222,16 +224,16 @@ func TestARowThatCommitsLongAfterItsInsertIsSent(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	s.Pair()
-	s.seller(nil)
-	out := s.sender()
+	s.StartSeller(nil)
+	out := s.StartSender()
 	slow := harness.Begin(t, s.Sender)
 	_, err := slow.ExecContext(t.Context(), `SELECT amends.send('shop', 'Sale', '{"N":1}')`)
 	harness.Must(t, err)
 	// This one is in the outbox at once, and polls pass it for a second.
-	s.Send(out, numbered(2), outbox.NotBefore(time.Now().Add(time.Second)))
-	s.books(1, 0)
+	s.Send(out, harness.Numbered(2), outbox.NotBefore(time.Now().Add(time.Second)))
+	s.CheckBooks(1, 0)
 
 	harness.Must(t, slow.Commit())
 
-	s.books(2, 0)
+	s.CheckBooks(2, 0)
 }

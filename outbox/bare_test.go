@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -68,7 +68,7 @@ func TestABarePeerIsSentPlainFramesAndSettlesThemWithAnInteger(t *testing.T) {
 	s := newShop(t, barePolicy)
 	p := newPeer(s, "channel.Send", "channel.Success")
 	harness.Exec(t, s.Sender, `SELECT setval('amends.outbox_id', 16)`)
-	out := s.sender()
+	out := s.StartSender()
 	const fields = `"Product":"ProductCode","Amount":2,"UpdateTime":"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z"`
 
 	id := s.Send(out, productMessage.New(product{"ProductCode", 2}))

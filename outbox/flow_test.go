@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -21,9 +21,9 @@ import (
 func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
 	const window, backlog = 2048, 2500
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Second})
-	s.sender()
+	s.StartSender()
 	s.Resend()
-	s.SendMany(s.sender(), backlog, numbered)
+	s.SendMany(s.StartSender(), backlog, harness.Numbered)
 
 	harness.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
 	before := len(s.Net.Seen(harness.IsFrame))
@@ -36,14 +36,14 @@ func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
 		t.Errorf("a silent consumer got %d frames of %d messages", len(frames), len(ids))
 	}
 
-	s.seller(nil)
+	s.StartSeller(nil)
 
-	s.books(backlog, 0)
+	s.CheckBooks(backlog, 0)
 }
 
 func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	s.SendMany(s.Outbox(), 16, func(int) message.Message { return sale.New(order{Note: strings.Repeat("x", 700<<10)}) })
+	s.SendMany(s.Outbox(), 16, func(int) message.Message { return harness.Sale.New(harness.Order{Note: strings.Repeat("x", 700<<10)}) })
 
 	for range 3 {
 		harness.Must(t, s.Outbox().Flush(t.Context()))
@@ -64,15 +64,15 @@ func TestATypeThatNoReplicaKnowsHoldsUpNoOtherAndAppliesAfterTheDeploy(t *testin
 		harness.Must(t, inbox.Handle(in, ping, func(context.Context, message.Tx, inbox.Message[int]) (message.None, error) { return nil, nil }))
 		return in
 	}())
-	out := s.sender()
+	out := s.StartSender()
 	s.Resend()
-	s.SendMany(out, 2200, numbered)
+	s.SendMany(out, 2200, harness.Numbered)
 	harness.Await(t, s.Sender, true, `SELECT probe_time > '-infinity' FROM amends.flows`)
 
 	s.SendMany(out, 100, ping.New)
 	harness.Await(t, s.Sender, 100, `SELECT count(*) FROM amends.history`)
 	stopOld()
-	s.seller(nil)
+	s.StartSeller(nil)
 
 	s.Drained()
 	harness.Expect(t, s.Receiver, 2200, `SELECT count(*) FROM sales`)
@@ -90,14 +90,14 @@ func TestDrainResendsAndGoesOnUntilNothingIsUnanswered(t *testing.T) {
 				policy.ResendAfter = time.Hour
 			}
 			s := newShop(t, policy)
-			s.SendMany(s.Outbox(), 300, numbered)
+			s.SendMany(s.Outbox(), 300, harness.Numbered)
 			harness.Must(t, s.Outbox().Flush(t.Context()))
-			s.seller(nil)
+			s.StartSeller(nil)
 
 			harness.Must(t, jobs.Drain(t.Context(), s.Sender, s.Outbox(), config))
 
 			harness.Expect(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox`)
-			s.books(300, 0)
+			s.CheckBooks(300, 0)
 		})
 	}
 }
@@ -105,7 +105,7 @@ func TestDrainResendsAndGoesOnUntilNothingIsUnanswered(t *testing.T) {
 func TestDrainFailsIfTheConsumerStaysSilent(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.Send(s.Outbox(), numbered(1))
+	s.Send(s.Outbox(), harness.Numbered(1))
 
 	err := jobs.Drain(t.Context(), s.Sender, s.Outbox(), jobs.DrainConfig{Silence: 300 * time.Millisecond})
 
@@ -120,10 +120,10 @@ func TestDeclaringChangesOnlyWhatItNames(t *testing.T) {
 	s := newShop(t, outbox.Consumer{MaxFailures: 3, SendChannel: "orders"})
 	harness.Exec(t, s.Sender, `UPDATE amends.consumers SET paused = true`)
 	out := s.Outbox()
-	s.Send(out, numbered(1))
+	s.Send(out, harness.Numbered(1))
 
 	harness.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, RetryAfter: time.Minute}))
-	reformat := out.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, Format: message.Bare, BareType: sale.Name()})
+	reformat := out.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, Format: message.Bare, BareType: harness.Sale.Name()})
 	harness.Must(t, out.Flush(t.Context()))
 
 	harness.Expect(t, s.Sender, "orders amends.shop.success 3 00:01:00 t cloudevents",

@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"database/sql"
@@ -17,9 +17,9 @@ import (
 
 func TestSQLSendsAndPublishes(t *testing.T) {
 	t.Parallel()
-	s := newShop(t, outbox.Consumer{Events: []string{sale.Name()}})
-	s.seller(nil)
-	s.sender()
+	s := newShop(t, outbox.Consumer{Events: []string{harness.Sale.Name()}})
+	s.StartSeller(nil)
+	s.StartSender()
 
 	start := time.Now()
 	id := harness.Value[uuid.UUID](t, s.Sender, `
@@ -29,7 +29,7 @@ func TestSQLSendsAndPublishes(t *testing.T) {
 	harness.Exec(t, s.Sender, `SELECT amends.publish('Sale', '{"N":3}', deadline => now())`)
 	unheard := harness.Value[uuid.UUID](t, s.Sender, `SELECT amends.publish('Rumour', 'null')`)
 
-	s.books(2, 1)
+	s.CheckBooks(2, 1)
 	harness.Expect(t, s.Receiver, "1 2", soldInOrder)
 	harness.Expect(t, s.Receiver, "request-1",
 		`SELECT correlation_id FROM amends.inbox WHERE message_id = $1 AND create_time >= $2`, id, start.Add(300*time.Millisecond))

@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -36,7 +36,7 @@ func (s shop) outdate(out *outbox.Outbox, id uuid.UUID) {
 	s.t.Helper()
 	sent := harness.Value[time.Time](s.t, s.Sender, `SELECT create_time FROM amends.history WHERE message_id = $1`, id)
 	testenv.Eventually(s.t, "the source's oldest message is a later one", func() bool {
-		s.Send(out, numbered(0))
+		s.Send(out, harness.Numbered(0))
 		return harness.Value[bool](s.t, s.Receiver, `SELECT EXISTS (SELECT FROM amends.sources WHERE oldest > $1)`, sent)
 	})
 	s.Drained()
@@ -58,11 +58,11 @@ func TestRepliesLostForLongerThanTheRetentionStillMakeOneSale(t *testing.T) {
 		t.Run("the consumer's clock is "+clock, func(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{ResendAfter: 50 * time.Millisecond})
-			id := s.Send(s.Outbox(), numbered(1))
+			id := s.Send(s.Outbox(), harness.Numbered(1))
 			harness.Exec(t, s.Sender, `UPDATE amends.outbox SET create_time = create_time + $1::interval`, lead)
 			s.Net.Lose(harness.IsReply)
-			s.seller(nil)
-			s.sender()
+			s.StartSeller(nil)
+			s.StartSender()
 			s.Resend()
 			harness.Await(t, s.Receiver, 1, `SELECT count(*) FROM amends.sources, sales`)
 
@@ -74,7 +74,7 @@ func TestRepliesLostForLongerThanTheRetentionStillMakeOneSale(t *testing.T) {
 			}
 			s.Net.Lose(nil)
 
-			s.books(1, 0)
+			s.CheckBooks(1, 0)
 		})
 	}
 }
@@ -82,9 +82,9 @@ func TestRepliesLostForLongerThanTheRetentionStillMakeOneSale(t *testing.T) {
 func TestALateCopyThatRacesThePurgeOfItsRowMakesNoSecondSale(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.seller(nil)
-	out := s.sender()
-	id := s.Send(out, numbered(1))
+	s.StartSeller(nil)
+	out := s.StartSender()
+	id := s.Send(out, harness.Numbered(1))
 	s.Drained()
 	s.outdate(out, id)
 
@@ -115,10 +115,10 @@ func TestALateCopyThatRacesThePurgeOfItsRowMakesNoSecondSale(t *testing.T) {
 func TestARestoredSendersPurgedMessageIsNeverRestockedOnAGuess(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.seller(nil)
-	id := s.Send(s.Outbox(), numbered(1))
+	s.StartSeller(nil)
+	id := s.Send(s.Outbox(), harness.Numbered(1))
 	harness.Exec(t, s.Sender, `CREATE TABLE backup AS SELECT * FROM amends.outbox`)
-	out := s.sender()
+	out := s.StartSender()
 	s.Drained()
 	s.outdate(out, id)
 	s.purgeInbox()
@@ -159,8 +159,8 @@ func TestThreePurgesUnderLoadExpireEveryKindOfRowOnce(t *testing.T) {
 		SELECT 1, id, time, time, 1, 0, false, 'applied', 'shop', 'Sale', '{}' FROM old;
 		INSERT INTO amends.unrouted SELECT id, time, 'Sale' FROM old;
 		INSERT INTO amends.actions (create_time, operator, verb, kind, subject) SELECT time, '', 'retry', 'message', id FROM old`)
-	s.seller(nil)
-	out := s.sender()
+	s.StartSeller(nil)
+	out := s.StartSender()
 	s.Resend()
 
 	load, stop := context.WithCancel(t.Context())
@@ -181,7 +181,7 @@ func TestThreePurgesUnderLoadExpireEveryKindOfRowOnce(t *testing.T) {
 		})
 	}
 	for range 5 {
-		s.SendMany(out, 60, numbered)
+		s.SendMany(out, 60, harness.Numbered)
 		s.Drained()
 	}
 	stop()
@@ -223,10 +223,10 @@ func TestPurgeKeepsWhatMayStillBeNeeded(t *testing.T) {
 func TestPurgeFreesAFollowerWhosePredecessorWasDeletedByHand(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.SendMany(s.Outbox(), 3, numbered, outbox.Key("k"))
+	s.SendMany(s.Outbox(), 3, harness.Numbered, outbox.Key("k"))
 	harness.Exec(t, s.Sender, `UPDATE amends.outbox SET state = 'dead' WHERE id = 1`)
-	s.seller(nil)
-	s.sender()
+	s.StartSeller(nil)
+	s.StartSender()
 	harness.Await(t, s.Sender, 2, `SELECT count(parked_behind) FROM amends.outbox`)
 	harness.Exec(t, s.Sender, `DELETE FROM amends.outbox WHERE id = 1`)
 
@@ -234,6 +234,6 @@ func TestPurgeFreesAFollowerWhosePredecessorWasDeletedByHand(t *testing.T) {
 		t.Fatalf("%+v, %v", p, err)
 	}
 
-	s.books(2, 0)
+	s.CheckBooks(2, 0)
 	harness.Expect(t, s.Receiver, "1 2", `SELECT string_agg(n::text, ' ' ORDER BY position) FROM sales`)
 }

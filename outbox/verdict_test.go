@@ -1,4 +1,4 @@
-package scenario
+package outbox_test
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-var refund = message.Define[order, message.None]("Refund")
+var refund = message.Define[harness.Order, message.None]("Refund")
 
 // onVerdict is a verdict handler of any form.
 type onVerdict func(ctx context.Context, tx message.Tx, n int) error
@@ -29,12 +29,12 @@ type verdictForm struct {
 
 var verdictForms = []verdictForm{
 	{"OnRejected", message.Rejected, nil, func(out *outbox.Outbox, handle onVerdict, options ...outbox.HandlerOption) error {
-		return outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error {
+		return outbox.OnRejected(out, harness.Sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[harness.Order]) error {
 			return handle(ctx, tx, m.Payload.N)
 		}, options...)
 	}},
 	{"OnApplied", message.Applied, nil, func(out *outbox.Outbox, handle onVerdict, options ...outbox.HandlerOption) error {
-		return outbox.OnApplied(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Applied[order, *receipt]) error {
+		return outbox.OnApplied(out, harness.Sale, func(ctx context.Context, tx message.Tx, m outbox.Applied[harness.Order, *harness.Receipt]) error {
 			return handle(ctx, tx, m.Payload.N)
 		}, options...)
 	}},
@@ -101,9 +101,9 @@ func TestAVerdictHandlerNeverSeesAnothersTenantOrRole(t *testing.T) {
 		harness.Exec(t, s.Sender, `ALTER TABLE restocks ADD COLUMN tx xid8 DEFAULT pg_current_xact_id()`)
 		harness.Start(t, out)
 
-		s.storeVerdicts(form.verdict, 100, numbered, form.send...)
+		s.storeVerdicts(form.verdict, 100, harness.Numbered, form.send...)
 		s.settledOnce(100)
-		s.storeVerdicts(form.verdict, 10, func(i int) message.Message { return numbered(100 + i) }, form.send...)
+		s.storeVerdicts(form.verdict, 10, func(i int) message.Message { return harness.Numbered(100 + i) }, form.send...)
 
 		s.settledOnce(110)
 		harness.Expect(t, s.Sender, 110, `SELECT count(DISTINCT tx) FROM restocks`)
@@ -120,47 +120,47 @@ func TestVerdictsThatWaitOnALockDelayNoOtherType(t *testing.T) {
 	t.Cleanup(func() { _ = pool.Close() })
 	pool.SetMaxOpenConns(8)
 	out := outbox.New(pool, s.Net, outbox.Config{Logger: testenv.Logger(t), HandlerTimeout: time.Hour})
-	harness.Must(t, outbox.OnRejected(out, sale, restock))
-	harness.Must(t, outbox.OnRejected(out, refund, func(context.Context, message.Tx, outbox.Rejected[order]) error { return nil }))
+	harness.Must(t, outbox.OnRejected(out, harness.Sale, harness.Restock))
+	harness.Must(t, outbox.OnRejected(out, refund, func(context.Context, message.Tx, outbox.Rejected[harness.Order]) error { return nil }))
 	harness.Start(t, out)
 	holder := harness.Begin(t, s.Sender)
 	_, err = holder.ExecContext(t.Context(), `LOCK restocks`)
 	harness.Must(t, err)
-	s.storeVerdicts(message.Rejected, 64, numbered)
-	harness.Await(t, s.Sender, 2, lockWaits)
+	s.storeVerdicts(message.Rejected, 64, harness.Numbered)
+	harness.Await(t, s.Sender, 2, harness.LockWaits)
 
-	s.storeVerdicts(message.Rejected, 10, func(i int) message.Message { return refund.New(order{N: i}) })
+	s.storeVerdicts(message.Rejected, 10, func(i int) message.Message { return refund.New(harness.Order{N: i}) })
 
 	harness.Await(t, s.Sender, 10, `SELECT count(*) FROM amends.history WHERE type = 'Refund'`)
-	harness.Expect(t, s.Sender, 2, lockWaits)
+	harness.Expect(t, s.Sender, 2, harness.LockWaits)
 	harness.Must(t, holder.Commit())
 	s.settledOnce(64)
 }
 
 func TestAStopKeepsFinishedVerdictsAndStartsNoMore(t *testing.T) {
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
-		out, g := outbox.New(s.Sender, s.Net, outbox.Config{Logger: testenv.Logger(t), ShutdownTimeout: time.Hour}), newGate(t)
+		out, g := outbox.New(s.Sender, s.Net, outbox.Config{Logger: testenv.Logger(t), ShutdownTimeout: time.Hour}), harness.NewGate(t)
 		harness.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
 			if n >= 20 {
-				g.pass()
+				g.Pass()
 			}
 			return noteVerdict(ctx, tx, n)
 		}, outbox.Concurrency(3), outbox.Timeout(time.Hour)))
-		s.storeVerdicts(form.verdict, 64, numbered, form.send...)
+		s.storeVerdicts(form.verdict, 64, harness.Numbered, form.send...)
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		done := make(chan error, 1)
 		go func() { done <- out.Run(ctx) }()
-		g.await(t, 3)
+		g.Await(t, 3)
 		harness.Expect(t, s.Sender, 20, `SELECT count(*) FROM amends.history`)
 
 		stop()
-		g.open()
+		g.Open()
 
 		harness.Must(t, <-done)
 		harness.Expect(t, s.Sender, 23, `SELECT count(*) FROM amends.history`)
 		harness.Expect(t, s.Sender, 23, `SELECT count(*) FROM restocks`)
-		if started := len(g.reached); started != 3 {
+		if started := len(g.Reached); started != 3 {
 			t.Errorf("%d handlers reached the gate, with a concurrency of 3", started)
 		}
 	})
@@ -176,7 +176,7 @@ func TestAVerdictHandlerThatBlocksForEverFailsAtItsTimeout(t *testing.T) {
 			}
 			return err
 		}, outbox.Concurrency(1), outbox.Timeout(time.Second)))
-		s.storeVerdicts(form.verdict, 16, numbered, form.send...)
+		s.storeVerdicts(form.verdict, 16, harness.Numbered, form.send...)
 
 		stop := harness.Start(t, out)
 
@@ -190,23 +190,23 @@ func TestTheVerdictsOfOneKeyAreHandledInOrder(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	harness.Exec(t, s.Sender, `ALTER TABLE restocks ADD COLUMN position serial`)
-	g := newGate(t)
+	g := harness.NewGate(t)
 	for range 2 {
 		out := s.Outbox()
-		harness.Must(t, outbox.OnRejected(out, sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[order]) error {
+		harness.Must(t, outbox.OnRejected(out, harness.Sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[harness.Order]) error {
 			if m.Payload.N == 0 {
-				g.pass()
+				g.Pass()
 			}
-			return restock(ctx, tx, m)
+			return harness.Restock(ctx, tx, m)
 		}, outbox.Timeout(time.Hour)))
 		harness.Start(t, out)
 	}
-	s.storeVerdicts(message.Rejected, 20, numbered, outbox.Key("k"))
-	g.await(t, 1)
+	s.storeVerdicts(message.Rejected, 20, harness.Numbered, outbox.Key("k"))
+	g.Await(t, 1)
 
-	s.storeVerdicts(message.Rejected, 1, func(int) message.Message { return numbered(-1) }, outbox.Key("other"))
+	s.storeVerdicts(message.Rejected, 1, func(int) message.Message { return harness.Numbered(-1) }, outbox.Key("other"))
 	harness.Await(t, s.Sender, true, `SELECT count(*) > 0 FROM restocks WHERE n = -1`)
-	g.open()
+	g.Open()
 
 	s.settledOnce(21)
 	harness.Expect(t, s.Sender, 0, `SELECT count(*) FROM restocks WHERE position <> n + 2`)
@@ -215,10 +215,10 @@ func TestTheVerdictsOfOneKeyAreHandledInOrder(t *testing.T) {
 func TestABacklogOfVerdictsSettlesOnceAcrossProcesses(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.storeVerdicts(message.Rejected, 600, numbered)
+	s.storeVerdicts(message.Rejected, 600, harness.Numbered)
 
-	s.sender()
-	s.sender()
+	s.StartSender()
+	s.StartSender()
 
 	s.settledOnce(600)
 	harness.Expect(t, s.Sender, 0, `SELECT sum(failures) FROM amends.history`)
@@ -227,16 +227,16 @@ func TestABacklogOfVerdictsSettlesOnceAcrossProcesses(t *testing.T) {
 func TestOnAppliedRunsOnceWhoeverSentTheMessage(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.seller(nil)
+	s.StartSeller(nil)
 	worker, app := s.Outbox(), s.Outbox()
-	harness.Must(t, outbox.OnApplied(app, sale, func(ctx context.Context, tx message.Tx, m outbox.Applied[order, *receipt]) error {
+	harness.Must(t, outbox.OnApplied(app, harness.Sale, func(ctx context.Context, tx message.Tx, m outbox.Applied[harness.Order, *harness.Receipt]) error {
 		return noteVerdict(ctx, tx, m.Result.N)
 	}))
 	stopApp := harness.Start(t, app)
 	stopApp()
 	harness.Start(t, worker)
 
-	s.Send(worker, numbered(1))
+	s.Send(worker, harness.Numbered(1))
 	harness.Exec(t, s.Sender, `SELECT amends.send('shop', 'Sale', '{"N":2}')`)
 
 	harness.Await(t, s.Sender, 0, `SELECT count(*) FROM amends.outbox WHERE state = 'pending'`)

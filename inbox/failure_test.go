@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -65,7 +65,7 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			if strings.HasPrefix(want, "timed out") {
 				timeout = 4 * time.Second
 			}
-			s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+			s.StartSeller(func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 				if m.Payload.N != 70 {
 					return nil
 				}
@@ -73,7 +73,7 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			}, inbox.Timeout(timeout))
 			s.Resend()
 
-			bad := s.SendMany(s.sender(), 101, numbered)[70]
+			bad := s.SendMany(s.StartSender(), 101, harness.Numbered)[70]
 
 			harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
 			harness.Expect(t, s.Sender, true, `SELECT failures = 2 AND strpos(error, $2) > 0 FROM amends.outbox WHERE message_id = $1`, bad, want)
@@ -87,28 +87,28 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 func TestARejectionIsKeptAndItsWritesAreNot(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+	s.StartSeller(func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) error {
 		if m.Payload.N%10 == 0 {
 			return fmt.Errorf("wrapped: %w", inbox.Reject("round number"))
 		}
 		return nil
 	})
 
-	s.SendMany(s.sender(), 200, numbered)
+	s.SendMany(s.StartSender(), 200, harness.Numbered)
 
-	s.books(180, 20)
+	s.CheckBooks(180, 20)
 	harness.Expect(t, s.Sender, "round number", `SELECT DISTINCT reason FROM restocks`)
 }
 
 func TestAPayloadThatDoesNotDecodeGoesDeadAheadOfGoodOnes(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 3, ResendAfter: time.Hour})
-	s.seller(nil)
-	s.seller(nil)
-	out := s.sender()
+	s.StartSeller(nil)
+	s.StartSeller(nil)
+	out := s.StartSender()
 
-	bad := s.Send(out, message.Message{Type: sale.Name(), Payload: json.RawMessage(`{"N":"one"}`)})
-	s.SendMany(out, 100, numbered)
+	bad := s.Send(out, message.Message{Type: harness.Sale.Name(), Payload: json.RawMessage(`{"N":"one"}`)})
+	s.SendMany(out, 100, harness.Numbered)
 
 	harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
 	harness.Expect(t, s.Receiver, 100, `SELECT count(*) FROM sales`)
@@ -123,7 +123,7 @@ func TestADeadlockIsNoFailure(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	var runs atomic.Int32
-	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+	s.StartSeller(func(ctx context.Context, tx message.Tx, _ inbox.Message[harness.Order]) error {
 		switch runs.Add(1) {
 		case 1:
 			return &pq.Error{Code: "40P01"}
@@ -138,9 +138,9 @@ func TestADeadlockIsNoFailure(t *testing.T) {
 	})
 	s.Resend()
 
-	s.Send(s.sender(), numbered(1))
+	s.Send(s.StartSender(), harness.Numbered(1))
 
-	s.books(1, 0)
+	s.CheckBooks(1, 0)
 	harness.Expect(t, s.Sender, 0, `SELECT failures FROM amends.history`)
 }
 
@@ -148,15 +148,15 @@ func TestHandlersThatShareHotRowsAllGetThrough(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	harness.Exec(t, s.Receiver, `CREATE TABLE totals AS SELECT generate_series(0, 6) AS id, 0 AS n`)
-	s.seller(func(ctx context.Context, tx message.Tx, m inbox.Message[order]) error {
+	s.StartSeller(func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) error {
 		_, err := tx.ExecContext(ctx, `UPDATE totals SET n = n + 1 WHERE id = $1`, m.Payload.N%7)
 		return err
 	})
 	s.Resend()
 
-	s.SendMany(s.sender(), 500, numbered)
+	s.SendMany(s.StartSender(), 500, harness.Numbered)
 
-	s.books(500, 0)
+	s.CheckBooks(500, 0)
 	harness.Expect(t, s.Receiver, 500, `SELECT sum(n) FROM totals`)
 }
 
@@ -169,7 +169,7 @@ func (s shop) privateReceiver() *servers.Postgres {
 	harness.Must(s.t, err)
 	s.t.Cleanup(func() { _ = s.Receiver.Close() })
 	harness.Must(s.t, schema.Migrate(s.t.Context(), s.Receiver))
-	harness.Exec(s.t, s.Receiver, salesTable)
+	harness.Exec(s.t, s.Receiver, harness.SalesTable)
 	s.Pair()
 	return pg
 }
@@ -178,22 +178,22 @@ func TestNothingGoesDeadWhileTheConsumersDatabaseIsAway(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
 	pg := s.privateReceiver()
-	g := newGate(t)
-	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
-		g.pass()
+	g := harness.NewGate(t)
+	s.StartSeller(func(ctx context.Context, tx message.Tx, _ inbox.Message[harness.Order]) error {
+		g.Pass()
 		_, err := tx.ExecContext(ctx, `SELECT`)
 		return err
 	})
 	s.Resend()
-	s.SendMany(s.sender(), 20, numbered)
-	g.await(t, 1)
+	s.SendMany(s.StartSender(), 20, harness.Numbered)
+	g.Await(t, 1)
 
 	harness.Must(t, pg.Crash())
-	g.open()
+	g.Open()
 	harness.Await(t, s.Sender, true, `SELECT min(attempt) > 2 FROM amends.outbox`)
 	harness.Must(t, pg.Start())
 
-	s.books(20, 0)
+	s.CheckBooks(20, 0)
 }
 
 // Other runs may time out honestly on a busy machine, so the test follows the one
@@ -204,7 +204,7 @@ func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
 	pg := s.privateReceiver()
 	var caught atomic.Bool
 	timedOut := make(chan struct{})
-	s.seller(func(ctx context.Context, tx message.Tx, _ inbox.Message[order]) error {
+	s.StartSeller(func(ctx context.Context, tx message.Tx, _ inbox.Message[harness.Order]) error {
 		if caught.Load() {
 			return nil
 		}
@@ -217,14 +217,14 @@ func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
 		return errors.Join(errors.New("caught in the freeze"), err, ctx.Err())
 	}, inbox.Timeout(time.Second))
 	s.Resend()
-	s.Send(s.sender(), numbered(1))
+	s.Send(s.StartSender(), harness.Numbered(1))
 
 	testenv.Eventually(t, "a handler is caught", caught.Load)
 	<-timedOut
 	time.Sleep(5 * time.Second) // The length of the outage, which must outlast a ping.
 	harness.Must(t, pg.Thaw())
 
-	s.books(1, 0)
+	s.CheckBooks(1, 0)
 	if blame := s.Net.Seen(func(p harness.Packet) bool { return strings.Contains(p.Error, "caught") }); len(blame) > 0 {
 		t.Errorf("the outage was counted as a failure: %s", blame[0].Error)
 	}
@@ -233,10 +233,10 @@ func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
 func TestAShutdownFinishesTheMessagesInHand(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	g := newGate(t)
+	g := harness.NewGate(t)
 	in := s.Inbox()
-	handleSales(t, in, func(ctx context.Context, _ message.Tx, _ inbox.Message[order]) error {
-		g.pass()
+	harness.HandleSales(t, in, func(ctx context.Context, _ message.Tx, _ inbox.Message[harness.Order]) error {
+		g.Pass()
 		return ctx.Err()
 	})
 	ctx, shutDown := context.WithCancel(t.Context())
@@ -244,12 +244,12 @@ func TestAShutdownFinishesTheMessagesInHand(t *testing.T) {
 	stopped := make(chan error)
 	go func() { stopped <- in.Run(ctx) }()
 	testenv.Eventually(t, "the inbox is ready", func() bool { return in.Ready() == nil })
-	s.Send(s.sender(), numbered(1))
-	g.await(t, 1)
+	s.Send(s.StartSender(), harness.Numbered(1))
+	g.Await(t, 1)
 
 	shutDown()
-	g.open()
+	g.Open()
 
 	harness.Must(t, <-stopped)
-	s.books(1, 0)
+	s.CheckBooks(1, 0)
 }

@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -16,45 +16,27 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-func (s shop) revoke(out *outbox.Outbox, ids ...uuid.UUID) {
-	s.t.Helper()
-	for _, id := range ids {
-		harness.InTx(s.t, s.Sender, func(tx *sql.Tx) error { return out.Revoke(s.t.Context(), tx, id) })
-	}
-}
-
-func framesOf(id uuid.UUID) func(harness.Packet) bool {
-	return func(p harness.Packet) bool { return harness.IsFrame(p) && p.ID == id }
-}
-
-func repliesTo(id uuid.UUID) func(harness.Packet) bool {
-	return func(p harness.Packet) bool { return harness.IsReply(p) && p.ID == id }
-}
-
-// lockWaits counts the sessions of a database that wait for a lock.
-const lockWaits = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`
-
 func TestARevokeBeforeTheHandlerRestocksAndOneAfterItDoesNot(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
-	s.seller(nil)
-	out := s.sender()
+	s.StartSeller(nil)
+	out := s.StartSender()
 
 	s.Net.Lose(func(p harness.Packet) bool { return harness.IsFrame(p) && !p.Revoked })
-	early := s.Send(out, numbered(1))
-	overtaken := s.Net.Await(t, 1, framesOf(early))[0]
-	s.revoke(out, early)
-	s.books(0, 1)
+	early := s.Send(out, harness.Numbered(1))
+	overtaken := s.Net.Await(t, 1, harness.FramesOf(early))[0]
+	s.Revoke(out, early)
+	s.CheckBooks(0, 1)
 	s.Net.Repeat(t, overtaken)
-	if reply := s.Net.Await(t, 2, repliesTo(early))[1]; reply.Verdict != message.Rejected {
+	if reply := s.Net.Await(t, 2, harness.RepliesTo(early))[1]; reply.Verdict != message.Rejected {
 		t.Errorf("the overtaken frame is answered with %s", reply.Bytes)
 	}
 
 	s.Net.Lose(func(p harness.Packet) bool { return harness.IsReply(p) && p.Attempt == 1 })
-	late := s.Send(out, numbered(2))
-	s.Net.Await(t, 1, repliesTo(late))
-	s.revoke(out, late)
-	s.books(1, 1)
+	late := s.Send(out, harness.Numbered(2))
+	s.Net.Await(t, 1, harness.RepliesTo(late))
+	s.Revoke(out, late)
+	s.CheckBooks(1, 1)
 
 	harness.InTx(t, s.Sender, func(tx *sql.Tx) error {
 		for id, want := range map[uuid.UUID]error{late: outbox.ErrDecided, uuid.New(): outbox.ErrNotFound} {
@@ -69,23 +51,23 @@ func TestARevokeBeforeTheHandlerRestocksAndOneAfterItDoesNot(t *testing.T) {
 func TestARevokeDuringTheHandlerWaitsForHowItEnds(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
-	g := newGate(t)
-	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
-		if g.pass(); m.Payload.N == 1 {
+	g := harness.NewGate(t)
+	s.StartSeller(func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) error {
+		if g.Pass(); m.Payload.N == 1 {
 			return errors.New("the till jammed")
 		}
 		return nil
 	}, inbox.BatchSize(1))
 	s.Resend()
-	out := s.sender()
-	ids := s.SendMany(out, 2, numbered)
-	g.await(t, 2)
+	out := s.StartSender()
+	ids := s.SendMany(out, 2, harness.Numbered)
+	g.Await(t, 2)
 
-	s.revoke(out, ids...)
-	harness.Await(t, s.Receiver, true, `SELECT (`+lockWaits+`) > 0`)
-	g.open()
+	s.Revoke(out, ids...)
+	harness.Await(t, s.Receiver, true, `SELECT (`+harness.LockWaits+`) > 0`)
+	g.Open()
 
-	s.books(1, 1)
+	s.CheckBooks(1, 1)
 	harness.Expect(t, s.Sender, "1 revoked by the sender", `SELECT n || ' ' || reason FROM restocks`)
 }
 
@@ -93,16 +75,16 @@ func TestADeadlineRevokesWhatIsUnansweredDelayedOrAlreadyLate(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	harness.Start(t, s.Inbox()) // It has no handler, and a revoke needs none.
-	out := s.sender()
+	out := s.StartSender()
 	soon := outbox.Deadline(time.Now().Add(300 * time.Millisecond))
 
-	s.Send(out, numbered(1), soon)
-	s.Send(out, numbered(2), soon, outbox.NotBefore(time.Now().Add(time.Hour)))
-	late := s.Send(out, numbered(3), outbox.Deadline(time.Now().Add(-time.Hour)))
+	s.Send(out, harness.Numbered(1), soon)
+	s.Send(out, harness.Numbered(2), soon, outbox.NotBefore(time.Now().Add(time.Hour)))
+	late := s.Send(out, harness.Numbered(3), outbox.Deadline(time.Now().Add(-time.Hour)))
 
-	s.books(0, 3)
+	s.CheckBooks(0, 3)
 	harness.Expect(t, s.Sender, true, `SELECT bool_and(revoked AND reason = 'deadline passed') FROM amends.history`)
-	if first := s.Net.Seen(framesOf(late))[0]; !first.Revoked {
+	if first := s.Net.Seen(harness.FramesOf(late))[0]; !first.Revoked {
 		t.Errorf("a consumer that ignores expirytime would apply %s", first.Bytes)
 	}
 }
@@ -110,7 +92,7 @@ func TestADeadlineRevokesWhatIsUnansweredDelayedOrAlreadyLate(t *testing.T) {
 func TestDelaysAndBackoffAreTheSameInAnyTimeZone(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{RetryAfter: time.Hour})
-	s.seller(func(_ context.Context, _ message.Tx, m inbox.Message[order]) error {
+	s.StartSeller(func(_ context.Context, _ message.Tx, m inbox.Message[harness.Order]) error {
 		if m.Payload.N == 0 {
 			return errors.New("not now")
 		}
@@ -128,10 +110,10 @@ func TestDelaysAndBackoffAreTheSameInAnyTimeZone(t *testing.T) {
 	harness.Start(t, west)
 	soon := time.Now().Add(500 * time.Millisecond)
 
-	s.Send(west, numbered(0))
-	s.Send(east, numbered(1), outbox.NotBefore(soon.In(time.FixedZone("", 14*3600))))
-	s.Send(west, numbered(2), outbox.NotBefore(soon.In(time.FixedZone("", -11*3600))))
-	s.Send(west, numbered(3), outbox.NotBefore(soon.Add(time.Hour).In(time.FixedZone("", -11*3600))))
+	s.Send(west, harness.Numbered(0))
+	s.Send(east, harness.Numbered(1), outbox.NotBefore(soon.In(time.FixedZone("", 14*3600))))
+	s.Send(west, harness.Numbered(2), outbox.NotBefore(soon.In(time.FixedZone("", -11*3600))))
+	s.Send(west, harness.Numbered(3), outbox.NotBefore(soon.Add(time.Hour).In(time.FixedZone("", -11*3600))))
 
 	harness.Await(t, s.Receiver, 2, `SELECT count(*) FROM sales`)
 	harness.Expect(t, s.Receiver, true, `SELECT min(create_time) >= $1 FROM amends.inbox`, soon)
@@ -143,8 +125,8 @@ func TestDelaysAndBackoffAreTheSameInAnyTimeZone(t *testing.T) {
 func TestARowPutInByHandThatCannotBeSentGoesDeadAndCanBeRevoked(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
-	s.seller(nil)
-	out := s.sender()
+	s.StartSeller(nil)
+	out := s.StartSender()
 	long := strings.Repeat("x", 256)
 	harness.Exec(t, s.Sender, `
 		INSERT INTO amends.outbox (consumer, type, payload, key, create_time) VALUES
@@ -157,13 +139,13 @@ func TestARowPutInByHandThatCannotBeSentGoesDeadAndCanBeRevoked(t *testing.T) {
 		('shop', 'Sale', '{}', NULL, '0044-03-15 BC'),
 		('nobody', 'Sale', '{}', NULL, now())`, long)
 
-	s.Send(out, numbered(1))
+	s.Send(out, harness.Numbered(1))
 
 	harness.Await(t, s.Sender, 1, `SELECT count(*) FROM amends.history`)
 	harness.Await(t, s.Sender, 8, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE 'cannot be sent: %'`)
 
 	for id := range strings.FieldsSeq(harness.Value[string](t, s.Sender, `SELECT string_agg(message_id::text, ' ') FROM amends.outbox`)) {
-		s.revoke(out, uuid.MustParse(id))
+		s.Revoke(out, uuid.MustParse(id))
 	}
 
 	harness.Await(t, s.Receiver, 7, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected'`)

@@ -1,4 +1,4 @@
-package scenario
+package inbox_test
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 )
 
 type (
-	orders   = []inbox.Message[order]
-	outcomes = []inbox.Outcome[*receipt]
+	orders   = []inbox.Message[harness.Order]
+	outcomes = []inbox.Outcome[*harness.Receipt]
 )
 
 // wholesaler starts a replica whose batch handler records every sale, and then
@@ -24,10 +24,10 @@ func (s shop) wholesaler(judge func(context.Context, message.Tx, orders) (outcom
 	s.t.Helper()
 	var largest atomic.Int64
 	in := s.Inbox()
-	harness.Must(s.t, inbox.HandleBatch(in, sale, func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
+	harness.Must(s.t, inbox.HandleBatch(in, harness.Sale, func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
 		largest.Store(max(largest.Load(), int64(len(batch))))
 		for _, m := range batch {
-			if err := recordSale(ctx, tx, m); err != nil {
+			if err := harness.RecordSale(ctx, tx, m); err != nil {
 				return nil, err
 			}
 		}
@@ -43,7 +43,7 @@ func TestABatchKeepsOnlyTheWritesOfWhatItApplies(t *testing.T) {
 	largest := s.wholesaler(func(ctx context.Context, tx message.Tx, batch orders) (outcomes, error) {
 		said := make(outcomes, len(batch))
 		for i, m := range batch {
-			said[i].Result = &receipt{N: m.Payload.N}
+			said[i].Result = &harness.Receipt{N: m.Payload.N}
 			switch n := m.Payload.N; {
 			case n%10 == 0:
 				said[i].Err = inbox.Reject("\x00\xff" + strings.Repeat("é", 1<<16))
@@ -61,12 +61,12 @@ func TestABatchKeepsOnlyTheWritesOfWhatItApplies(t *testing.T) {
 		return said, nil
 	})
 
-	s.SendMany(s.sender(), 100, numbered)
+	s.SendMany(s.StartSender(), 100, harness.Numbered)
 
 	harness.Await(t, s.Sender, "41 dead,52 dead,63 dead,74 dead",
 		`SELECT string_agg(payload ->> 'N' || ' ' || state, ',' ORDER BY id) FROM amends.outbox`)
 	harness.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
-	s.books(86, 10)
+	s.CheckBooks(86, 10)
 	harness.Expect(t, s.Sender, 86, `SELECT count(*) FROM amends.history WHERE result::text = payload::text AND failures = 0`)
 	harness.Expect(t, s.Sender, true, `SELECT bool_and(reason LIKE $1 AND octet_length(reason) <= 4096) FROM restocks`, "\uFFFD\uFFFDé%é…")
 	if largest.Load() < 2 {
@@ -95,17 +95,19 @@ func TestARejectionThatRestsOnANeighbourWhichThenFailsIsNotKept(t *testing.T) {
 		}
 		return said, nil
 	})
-	out := s.sender()
+	out := s.StartSender()
 
 	// Batches form by timing, so this goes on until one had such a pair.
 	rounds := 0
 	for ; !rivalled.Load() && rounds < 20; rounds++ {
-		s.SendMany(out, 20, func(i int) message.Message { return sale.New(order{N: i, Note: map[int]string{10: "greedy"}[i]}) })
+		s.SendMany(out, 20, func(i int) message.Message {
+			return harness.Sale.New(harness.Order{N: i, Note: map[int]string{10: "greedy"}[i]})
+		})
 		harness.Await(t, s.Sender, "dead", `SELECT string_agg(state, ' ') FROM amends.outbox`)
 		harness.Exec(t, s.Sender, `DELETE FROM amends.outbox`)
 	}
 
-	s.books(19*rounds, 0)
+	s.CheckBooks(19*rounds, 0)
 	if !rivalled.Load() {
 		t.Error("the greedy order never had a neighbour")
 	}
