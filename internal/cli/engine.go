@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
@@ -39,4 +41,20 @@ func (e *Env) Jobs() jobs.Config {
 		Resend: string(s.ResendSchedule), Purge: string(s.PurgeSchedule), Logger: e.Log,
 		InboxRetention: time.Duration(s.InboxRetention), HistoryRetention: time.Duration(s.HistoryRetention),
 	}
+}
+
+// Client returns a Client on the program's database. It fills config with the
+// program's transport, log and telemetry, and with the settings for jobs and
+// shutdown. A schedule that config already has, such as [amends.Off], stays.
+func (e *Env) Client(config amends.Config) (*amends.Client, error) {
+	s := e.Settings
+	if e.redis != nil {
+		config.Transport = e.redis
+	}
+	config.Resend = cmp.Or(config.Resend, string(s.ResendSchedule))
+	config.Purge = cmp.Or(config.Purge, string(s.PurgeSchedule))
+	config.InboxRetention, config.HistoryRetention = time.Duration(s.InboxRetention), time.Duration(s.HistoryRetention)
+	config.Logger, config.TracerProvider, config.MeterProvider = e.Log, e.telemetry.Traces, e.telemetry.Meters
+	config.ShutdownTimeout = time.Duration(s.ShutdownTimeout)
+	return amends.New(e.DB, config)
 }
