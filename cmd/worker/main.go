@@ -1,7 +1,63 @@
 // Worker relays and resends the messages of one sending database, and has the
-// commands that an operator needs. It knows no business code.
+// commands that an operator needs. It contains no business code: all that it
+// needs to know about a consumer is in the table amends.consumers.
 package main
 
-import "github.com/amends/amends/cmd/worker/worker"
+import (
+	"context"
 
-func main() { worker.Program().Main() }
+	"github.com/amends/amends/admin"
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/pg"
+)
+
+func main() { program().Main() }
+
+func program() cli.Program {
+	return cli.Program{
+		Name:     "worker",
+		Summary:  "Relays and resends the messages of one sending database, and lets an operator act on them.",
+		Listen:   "127.0.0.1:8472",
+		Commands: &commands{terminal: openTerminal()},
+	}
+}
+
+type commands struct {
+	Run       runCommand         `cmd:"" help:"Relay messages, run the scheduled jobs, and serve the console."`
+	Resend    resendCommand      `cmd:"" help:"Send what is due and wait for the verdicts, once; for crontab."`
+	Purge     purgeCommand       `cmd:"" help:"Delete what is past its retention, once."`
+	Status    statusCommand      `cmd:"" help:"Say what is stuck, why, and what to do."`
+	Trace     traceCommand       `cmd:"" help:"Follow a message, a correlation id or a key through every service."`
+	Audit     auditCommand       `cmd:"" help:"Compare the history with the consumers' inboxes, as after a restore."`
+	Messages  messagesCommands   `cmd:"" help:"Look at messages, and act on those that are stuck."`
+	Sagas     sagasCommands      `cmd:"" help:"Look at sagas, and act on those that are stuck."`
+	Consumers consumersCommands  `cmd:"" help:"Declare, route and pause consumers."`
+	Identity  identityCommands   `cmd:"" help:"Show the database's identity, or give a copy its own."`
+	Handlers  handlersCommands   `cmd:"" help:"Remove an OnApplied handler that is gone for good."`
+	Actions   actionsCommand     `cmd:"" help:"List what operators have done, newest first."`
+	Migrate   cli.MigrateCommand `cmd:"" help:"Create or update the engine's tables."`
+
+	terminal terminal
+}
+
+// ProvideTerminal is how kong hands the terminal to a command that asks for it.
+func (c *commands) ProvideTerminal() terminal { return c.terminal }
+
+// connect returns the engine's tables, for a command that needs no Redis.
+func connect(ctx context.Context, env *cli.Env) (*pg.DB, error) {
+	return pg.New(env.DB, pg.Options{Unprepared: true}), env.Connect(ctx)
+}
+
+// openDesk connects, and returns the desk that the operator's commands work at.
+func openDesk(ctx context.Context, env *cli.Env) (*admin.Client, error) {
+	return admin.For(env), env.Connect(ctx)
+}
+
+// ask connects, and runs one transaction.
+func ask[T any](ctx context.Context, env *cli.Env, work func(*pg.Tx) (T, error)) (T, error) {
+	db, err := connect(ctx, env)
+	if err != nil {
+		return *new(T), err
+	}
+	return pg.Get(ctx, db, work)
+}

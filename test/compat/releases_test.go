@@ -56,11 +56,17 @@ func keepsEveryLine(t *testing.T, file string, today func(*testing.T) []string) 
 	forEachRelease(t, record, func(t *testing.T, r release) {
 		kept := today(t)
 		for _, line := range splitLines(r.read(t, file)) {
-			if !slices.Contains(kept, line) {
+			if !slices.Contains(kept, line) && !checkedByWorker(line) {
 				t.Errorf("this was released, and is now changed or gone: %s", line)
 			}
 		}
 	})
+}
+
+// checkedByWorker reports whether a test in cmd/worker checks a recorded line. The
+// worker is a main package, so this package cannot import its commands.
+func checkedByWorker(line string) bool {
+	return strings.HasPrefix(line, "worker ") || strings.HasPrefix(line, "worker: AMENDS_LISTEN=")
 }
 
 func joinLines(lines []string) string {

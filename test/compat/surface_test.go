@@ -5,92 +5,30 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/alecthomas/kong"
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/amends/amends/apps/payouts"
 	"github.com/amends/amends/apps/shop/reserve"
 	"github.com/amends/amends/apps/shop/sell"
-	"github.com/amends/amends/cmd/worker/worker"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/test/harness"
 )
 
 func programs() []cli.Program {
-	return []cli.Program{payouts.Program(), reserve.Program(), sell.Program(), worker.Program()}
-}
-
-// commands returns each command of a program by its whole name, such as
-// "worker messages list".
-func commands(t *testing.T, p cli.Program) map[string]*kong.Node {
-	grammar, err := kong.New(p.Commands, kong.Name(p.Name))
-	harness.Must(t, err)
-	named := map[string]*kong.Node{}
-	for _, command := range grammar.Model.Leaves(false) {
-		name := command.Name
-		for parent := command.Parent; parent != nil; parent = parent.Parent {
-			name = parent.Name + " " + name
-		}
-		named[name] = command
-	}
-	return named
+	return []cli.Program{payouts.Program(), reserve.Program(), sell.Program()}
 }
 
 func TestEveryReleasedCommandAndFlagRemains(t *testing.T) {
 	keepsEveryLine(t, "commands.txt", func(t *testing.T) (lines []string) {
 		for _, p := range programs() {
-			for name, command := range commands(t, p) {
-				for _, part := range append(arguments(command), flags(command)...) {
-					lines = append(lines, name+" "+part)
-				}
-				lines = append(lines, name)
-			}
+			lines = append(lines, harness.CommandLines(t, p.Name, p.Commands)...)
 		}
 		return lines
 	})
-}
-
-// arguments lists a command's arguments by position, and what it cannot do without.
-func arguments(command *kong.Node) (parts []string) {
-	needs := "needs:"
-	for i, argument := range command.Positional {
-		parts = append(parts, "$"+strconv.Itoa(i+1)+" <"+argument.Name+">")
-		if argument.Required {
-			needs += " <" + argument.Name + ">"
-		}
-	}
-	for _, flag := range command.Flags {
-		if flag.Required {
-			needs += " --" + flag.Name
-		}
-	}
-	if needs == "needs:" {
-		needs += " nothing"
-	}
-	return append(parts, needs)
-}
-
-func flags(command *kong.Node) (parts []string) {
-	for _, group := range command.AllFlags(false) {
-		for _, flag := range group {
-			switch {
-			case flag.Name == "help":
-			case flag.IsBool():
-				parts = append(parts, "--"+flag.Name)
-			default:
-				parts = append(parts, "--"+flag.Name+"="+flag.Default)
-			}
-			if flag.Short != 0 && flag.Name != "help" {
-				parts = append(parts, "-"+string(flag.Short)+" is --"+flag.Name)
-			}
-		}
-	}
-	return parts
 }
 
 func TestEveryReleasedSettingRemains(t *testing.T) {

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/testenv"
@@ -63,16 +62,25 @@ var validArguments = map[string]string{
 	"worker messages resolve": someID + " --verdict rejected --reason lost",
 }
 
-func commandLine(name string, command *kong.Node) string {
-	if arguments, ok := validArguments[name]; ok {
-		return name + " " + arguments
-	}
-	for _, argument := range command.Positional {
-		if argument.Required {
-			name += " 1"
+// helpLine matches a command in a program's help, and its required arguments.
+var helpLine = regexp.MustCompile(`(?m)^  ([a-z]+(?: [a-z]+)*)((?: <[^>]+>)*)`)
+
+// commandLines returns a valid command line for each command in a program's help.
+func (s *site) commandLines(program string) (lines []string) {
+	help, err := s.try(program + " --help")
+	harness.Must(s.t, err)
+	for _, match := range helpLine.FindAllStringSubmatch(help, -1) {
+		name := program + " " + match[1]
+		if arguments, ok := validArguments[name]; ok {
+			lines = append(lines, name+" "+arguments)
+		} else {
+			lines = append(lines, name+strings.Repeat(" 1", strings.Count(match[2], "<")))
 		}
 	}
-	return name
+	if len(lines) == 0 {
+		s.t.Fatalf("the help of %s lists no command:\n%s", program, help)
+	}
+	return lines
 }
 
 func TestEveryCommandRefusesASchemaThatIsTooNew(t *testing.T) {
@@ -81,10 +89,10 @@ func TestEveryCommandRefusesASchemaThatIsTooNew(t *testing.T) {
 	s.run("worker migrate") // The other programs are yet to make their own tables, and must not.
 	s.advance("engine")
 	defer s.mustNotChange()()
-	for _, p := range programs() {
-		for name, command := range commands(t, p) {
-			s.refuses(commandLine(name, command))
-			s.with("AMENDS_MIGRATE=false").refuses(commandLine(name, command))
+	for _, program := range []string{"payouts", "reserve", "sell", "worker"} {
+		for _, line := range s.commandLines(program) {
+			s.refuses(line)
+			s.with("AMENDS_MIGRATE=false").refuses(line)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package worker
+package main
 
 import (
 	"context"
@@ -71,7 +71,7 @@ type pairCommand struct {
 }
 
 func (c pairCommand) Run(ctx context.Context, env *cli.Env) error {
-	detail := strings.TrimSpace(flag("with", c.With) + flag("force", c.Force))
+	detail := strings.TrimSpace(flagText("with", c.With) + flagText("force", c.Force))
 	return c.change(ctx, env, "pair", detail, func(tx *pg.Tx, consumer string) error {
 		if _, err := outboxsql.LockPairing(ctx, tx, consumer); err != nil {
 			return err

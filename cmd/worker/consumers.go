@@ -1,4 +1,4 @@
-package worker
+package main
 
 import (
 	"context"
@@ -147,13 +147,13 @@ func (c addCommand) Run(ctx context.Context, env *cli.Env) error {
 
 // given returns the settings that the command names, for the record.
 func (c addCommand) given() string {
-	return strings.TrimSpace(flag("send-channel", c.SendChannel) + flag("reply-channel", c.ReplyChannel) +
-		flag("transport", c.Transport) + flag("format", c.Format) + flag("bare-type", c.BareType) +
-		flag("resend-after", c.ResendAfter) + flag("retry-after", c.RetryAfter) + flag("max-failures", c.MaxFailures))
+	return strings.TrimSpace(flagText("send-channel", c.SendChannel) + flagText("reply-channel", c.ReplyChannel) +
+		flagText("transport", c.Transport) + flagText("format", c.Format) + flagText("bare-type", c.BareType) +
+		flagText("resend-after", c.ResendAfter) + flagText("retry-after", c.RetryAfter) + flagText("max-failures", c.MaxFailures))
 }
 
-// flag writes a flag as it is typed, after a space, unless it was left out.
-func flag[T comparable](name string, value T) string {
+// flagText writes a flag as it is typed, after a space, unless it was left out.
+func flagText[T comparable](name string, value T) string {
 	if value == *new(T) {
 		return ""
 	}
