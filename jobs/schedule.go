@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	_ "time/tzdata" // A cron expression may name a zone that the host lacks.
 
 	"github.com/go-co-op/gocron/v2"
 )

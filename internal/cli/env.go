@@ -20,10 +20,10 @@ import (
 	"github.com/amends/amends/sql/schema"
 )
 
-// How long the database may stay silent before a statement is given up.
+// How long the database may stay silent before a statement fails.
 const (
-	patience          = 10 * time.Second
-	migrationPatience = 10 * time.Minute
+	ioTimeout          = 10 * time.Second
+	migrationIOTimeout = 10 * time.Minute
 )
 
 // Env is what a command works with. Nothing in it has connected yet.
@@ -48,7 +48,6 @@ type Peer struct {
 
 func newEnv(p Program) (*Env, error) {
 	s, err := settings.Load()
-	s = s.WithoutDefaultRetentions()
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +57,11 @@ func newEnv(p Program) (*Env, error) {
 		Stdout:   os.Stdout,
 		program:  p,
 	}
-	if e.DB, err = e.openDB(patience); err != nil {
+	if e.DB, err = e.openDB(ioTimeout); err != nil {
 		return nil, err
 	}
 	for _, peer := range s.Peers {
-		db, err := pg.Open(string(peer.URL), p.Name, patience)
+		db, err := pg.Open(string(peer.URL), p.Name, ioTimeout)
 		if err != nil {
 			return nil, &settings.Error{Name: "AMENDS_PEERS", Err: fmt.Errorf("%s: %w", peer.Name, err)}
 		}
@@ -88,12 +87,12 @@ func (e *Env) openTelemetry() error {
 	return err
 }
 
-func (e *Env) openDB(patience time.Duration) (*sql.DB, error) {
+func (e *Env) openDB(ioTimeout time.Duration) (*sql.DB, error) {
 	var options []pg.Option
 	if choice := e.Settings.PreparedStatements; choice.Made {
 		options = append(options, pg.Prepare(choice.On))
 	}
-	db, err := pg.Open(string(e.Settings.DatabaseURL), e.program.Name, patience, options...)
+	db, err := pg.Open(string(e.Settings.DatabaseURL), e.program.Name, ioTimeout, options...)
 	if err != nil {
 		return nil, &settings.Error{Name: "AMENDS_DATABASE_URL", Err: err}
 	}
@@ -111,7 +110,7 @@ func (e *Env) close() {
 	}
 }
 
-// Transport returns the way to Redis, or an error if it is not set.
+// Transport returns the Redis transport, or an error if AMENDS_REDIS_URL is not set.
 func (e *Env) Transport() (message.Transport, error) {
 	if err := e.Settings.RequireRedis(); err != nil {
 		return nil, err
@@ -120,7 +119,7 @@ func (e *Env) Transport() (message.Transport, error) {
 }
 
 // Connect reaches the database and, unless AMENDS_MIGRATE is false, migrates it.
-// It fails on tables that are unfit for this program.
+// It fails on tables that this program cannot use.
 func (e *Env) Connect(ctx context.Context) error {
 	if err := e.DB.PingContext(ctx); err != nil {
 		return fmt.Errorf("connecting to the database of AMENDS_DATABASE_URL: %w", err)
@@ -128,7 +127,7 @@ func (e *Env) Connect(ctx context.Context) error {
 	if err := e.checkTables(ctx); !bool(e.Settings.Migrate) || !errors.Is(err, schema.ErrTooOld) {
 		return err
 	}
-	db, err := e.openDB(migrationPatience)
+	db, err := e.openDB(migrationIOTimeout)
 	if err != nil {
 		return err
 	}
@@ -139,7 +138,7 @@ func (e *Env) Connect(ctx context.Context) error {
 	return e.program.Migrate(ctx, db)
 }
 
-// checkTables returns [schema.ErrTooOld] only if nothing else is amiss, so that
+// checkTables returns [schema.ErrTooOld] only if nothing else is wrong, so that
 // the engine's tables are not migrated while the program's own are too new.
 func (e *Env) checkTables(ctx context.Context) error {
 	err := schema.Check(ctx, e.DB)

@@ -11,9 +11,9 @@ import (
 	"github.com/amends/amends/internal/cli/web"
 )
 
-// frontDoor answers the health checks and scrapes, and hands the rest to the
+// handler answers the health checks and /metrics, and passes other requests to the
 // service once it has started.
-func (e *Env) frontDoor(service *atomic.Pointer[Service], protect func(http.Handler) http.Handler) http.Handler {
+func (e *Env) handler(service *atomic.Pointer[Service], protect func(http.Handler) http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "alive", http.StatusOK)
@@ -40,17 +40,9 @@ func (e *Env) frontDoor(service *atomic.Pointer[Service], protect func(http.Hand
 	return mux
 }
 
-// A guard returns the middleware for a service's routes, given the address that
-// it listens on, or else says why it must not listen there.
-type guard func(net.Addr) (func(http.Handler) http.Handler, error)
-
-func unguarded(net.Addr) (func(http.Handler) http.Handler, error) {
-	return func(h http.Handler) http.Handler { return h }, nil
-}
-
-// guardAPI requires AMENDS_API_TOKEN if that is set. If not, it admits only
-// clients on this machine.
-func (e *Env) guardAPI(addr net.Addr) (func(http.Handler) http.Handler, error) {
+// protectAPI returns middleware that requires AMENDS_API_TOKEN if that is set. If
+// not, it admits only clients on this machine, and addr must be a loopback address.
+func (e *Env) protectAPI(addr net.Addr) (func(http.Handler) http.Handler, error) {
 	if token := string(e.Settings.APIToken); token != "" {
 		return func(h http.Handler) http.Handler { return web.RequireToken(token, h) }, nil
 	}

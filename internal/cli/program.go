@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	_ "time/tzdata" // A schedule or a calendar may name a zone that the host lacks.
 	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
@@ -73,7 +74,7 @@ func (p Program) Main() {
 
 func (p Program) parse(args []string) (*kong.Context, error) {
 	for _, arg := range args {
-		// kong would replace the stray bytes, and so change a name in silence.
+		// kong would replace the invalid bytes, and so silently change a name.
 		if !utf8.ValidString(arg) {
 			return nil, fmt.Errorf("the argument %q is not UTF-8", arg)
 		}
@@ -116,7 +117,7 @@ func (p Program) run(cli *kong.Context) error {
 
 // await returns the command's error once it has cleaned up. After a signal it
 // waits only so long, since a frozen server can hold a statement for longer.
-// Leaving then is as safe as a crash.
+// Exiting then is as safe as a crash.
 func await(ctx context.Context, restoreSignals func(), done <-chan error, grace time.Duration) error {
 	var (
 		result    error

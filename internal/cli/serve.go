@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/amendshttp"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/internal/loop"
@@ -19,28 +20,50 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// A Task runs until its context ends, and finishes the work in hand.
+// A Task runs until its context ends, and then finishes the work in progress.
 type Task func(context.Context) error
 
 // A Service is the work of a long-running command.
 type Service struct {
-	// Tasks run side by side. An error from one stops them all.
+	// Client is run, and answers /readyz.
+	Client *amends.Client
+	// Tasks run beside the Client. An error from any of them stops them all.
 	Tasks []Task
-	// Ready says why the service cannot do its work at the moment, or nil.
+	// Ready is for a service that has no Client yet.
 	Ready func() error
 	// Routes, if set, answers all but the health checks and /metrics. Each of its
 	// requests has a correlation id, and a span if they are exported.
 	Routes http.Handler
+
+	takesRequests bool
 }
 
 var errStarting = errors.New("still waiting for the database")
 
-// ready is Ready, also of a service that is nil because it has yet to start.
+// ready returns why the service cannot accept work, or nil. A service that takes
+// requests needs only its database for that. s is nil until the service has started.
 func (s *Service) ready() error {
 	if s == nil {
 		return errStarting
 	}
-	return s.Ready()
+	if s.Client == nil {
+		return s.Ready()
+	}
+	if s.takesRequests {
+		return s.Client.Ready()
+	}
+	return s.Client.Delivering()
+}
+
+// delivering returns why messages cannot move, or nil.
+func (s *Service) delivering() error {
+	if s == nil {
+		return errStarting
+	}
+	if s.Client == nil {
+		return s.Ready()
+	}
+	return s.Client.Delivering()
 }
 
 // A Starter builds a Service on a migrated database. It is called again if it
@@ -48,17 +71,17 @@ func (s *Service) ready() error {
 type Starter func(context.Context, message.Transport) (*Service, error)
 
 // Serve runs a service until ctx ends, then finishes the requests and the work
-// in hand. It answers health checks from the first moment, and waits for as
+// in progress. It answers health checks from the first moment, and waits for as
 // long as the database is away.
-func (e *Env) Serve(ctx context.Context, start Starter) error { return e.serve(ctx, start, unguarded) }
+func (e *Env) Serve(ctx context.Context, start Starter) error { return e.serve(ctx, start, false) }
 
 // ServeAPI is Serve for routes that AMENDS_API_TOKEN protects. Without a token it
-// refuses to listen beyond loopback.
+// refuses to listen beyond loopback. The service stays ready while Redis is away.
 func (e *Env) ServeAPI(ctx context.Context, start Starter) error {
-	return e.serve(ctx, start, e.guardAPI)
+	return e.serve(ctx, start, true)
 }
 
-func (e *Env) serve(ctx context.Context, start Starter, guardFor guard) error {
+func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) error {
 	transport, err := e.Transport()
 	if err != nil {
 		return err
@@ -67,24 +90,24 @@ func (e *Env) serve(ctx context.Context, start Starter, guardFor guard) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with AMENDS_LISTEN", err)
 	}
-	protect, err := guardFor(listener.Addr())
-	if err != nil {
-		return errors.Join(err, listener.Close())
+	protect := func(h http.Handler) http.Handler { return h }
+	if takesRequests {
+		if protect, err = e.protectAPI(listener.Addr()); err != nil {
+			return errors.Join(err, listener.Close())
+		}
 	}
 	settings.WarnUnknown(e.Log)
 	e.Log.Info("listening", "address", listener.Addr().String(), "version", release.Version())
 
 	var service atomic.Pointer[Service]
-	gauges, err := e.telemetry.Gauges(pg.New(e.DB, pg.Options{Unprepared: true}), func() error { return service.Load().ready() })
+	gauges, err := e.telemetry.Gauges(pg.New(e.DB, pg.Options{Unprepared: true}),
+		func() error { return service.Load().ready() }, func() error { return service.Load().delivering() })
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	// The tasks outlive the last request, whose message they still relay.
-	taskCtx, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(func() error {
-		defer stopTasks()
-		return amendshttp.Serve(ctx, listener, e.frontDoor(&service, protect), e.Log)
+		return amendshttp.Serve(ctx, listener, e.handler(&service, protect), e.Log)
 	})
 	group.Go(func() error {
 		<-ctx.Done()
@@ -97,9 +120,15 @@ func (e *Env) serve(ctx context.Context, start Starter, guardFor guard) error {
 			return err
 		}
 		group.Go(func() error { return gauges.Run(ctx) })
-		for _, task := range s.Tasks {
-			group.Go(func() error { return task(taskCtx) })
+		// These stop at the signal, however long an HTTP client delays the exit. The
+		// message of a request that finishes later waits in the outbox.
+		if s.Client != nil {
+			group.Go(func() error { return s.Client.Run(ctx) })
 		}
+		for _, task := range s.Tasks {
+			group.Go(func() error { return task(ctx) })
+		}
+		s.takesRequests = takesRequests
 		service.Store(s)
 		return nil
 	})

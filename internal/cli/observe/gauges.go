@@ -17,12 +17,12 @@ import (
 )
 
 const (
-	// scrapePatience is how long a scrape waits for a new reading.
-	scrapePatience = time.Second
-	// A reading serves for many times its own cost, so that however large the
-	// tables and however many the scrapes, the database hardly notices.
-	restRatio        = 50
-	minRest, maxRest = time.Second, time.Minute
+	// scrapeTimeout is how long a scrape waits for a new reading.
+	scrapeTimeout = time.Second
+	// A reading is reused for reuseRatio times as long as it took. That bounds the
+	// load on the database, however large the tables and however frequent the scrapes.
+	reuseRatio         = 50
+	minReuse, maxReuse = time.Second, time.Minute
 )
 
 // Gauges are the series that are read from the database. It is read only for a
@@ -46,10 +46,10 @@ type reading struct {
 	findings []adminsql.AppFinding
 }
 
-// Gauges adds the series about db, and one that tells whether ready is nil.
-func (t Telemetry) Gauges(db *pg.DB, ready func() error) (*Gauges, error) {
+// Gauges adds the series about db, and two that tell whether ready and delivering return nil.
+func (t Telemetry) Gauges(db *pg.DB, ready, delivering func() error) (*Gauges, error) {
 	g := &Gauges{db: db, repeats: logutil.NewRepeats(t.log), wanted: loop.NewSignal(), latest: reading{time: time.Now()}}
-	return g, g.register(t.Meters.Meter("github.com/amends/amends/cmd"), ready)
+	return g, g.register(t.Meters.Meter("github.com/amends/amends/cmd"), ready, delivering)
 }
 
 // Run reads the database when a scrape asks, until ctx ends.
@@ -65,11 +65,12 @@ func (g *Gauges) Run(ctx context.Context) error {
 			return nil
 		}
 
-		rest := minRest
+		reuse := minReuse
 		r, err := g.read(ctx)
 		g.mu.Lock()
-		if g.next = nil; err == nil {
-			g.latest, rest = r, min(max(restRatio*time.Since(r.time), minRest), maxRest)
+		g.next = nil
+		if err == nil {
+			g.latest, reuse = r, min(max(reuseRatio*time.Since(r.time), minReuse), maxReuse)
 		}
 		select {
 		case <-g.wanted: // From a scrape that has waited for this very reading.
@@ -80,7 +81,7 @@ func (g *Gauges) Run(ctx context.Context) error {
 		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
 			g.repeats.Warn("cannot read the gauges of /metrics", "error", err)
 		}
-		loop.Sleep(ctx, rest)
+		loop.Sleep(ctx, reuse)
 	}
 }
 
@@ -106,7 +107,7 @@ func (g *Gauges) current() reading {
 	if next != nil {
 		select {
 		case <-next:
-		case <-time.After(scrapePatience):
+		case <-time.After(scrapeTimeout):
 		}
 	}
 	g.mu.Lock()
@@ -114,7 +115,7 @@ func (g *Gauges) current() reading {
 	return g.latest
 }
 
-func (g *Gauges) register(meter metric.Meter, ready func() error) error {
+func (g *Gauges) register(meter metric.Meter, ready, delivering func() error) error {
 	var (
 		all  []metric.Observable
 		errs []error
@@ -125,19 +126,21 @@ func (g *Gauges) register(meter metric.Meter, ready func() error) error {
 		return instrument
 	}
 	var (
-		isReady   = gauge("amends.ready", "", "1 while /readyz answers 200.")
-		age       = gauge("amends.gauges.age", "s", "Age of the gauges that are read from the database.")
-		backlog   = gauge("amends.backlog", "", "Messages that wait for a verdict, the dead aside.")
-		dead      = gauge("amends.dead", "", "Messages that wait for an operator.")
-		unsettled = gauge("amends.unsettled", "", "Verdicts that wait for their handlers.")
-		oldest    = gauge("amends.oldest.age", "s", "Age of the oldest message in the outbox, in any state.")
-		paused    = gauge("amends.paused", "", "1 while the consumer is paused.")
-		sagas     = gauge("amends.sagas", "", "Unfinished instances.")
-		findings  = gauge("amends.app.findings", "", "What an application needs a person for, such as held payout batches.")
+		isReady      = gauge("amends.ready", "", "1 while /readyz answers 200.")
+		isDelivering = gauge("amends.delivering", "", "1 while the process reaches both PostgreSQL and Redis.")
+		age          = gauge("amends.gauges.age", "s", "Age of the gauges that are read from the database.")
+		backlog      = gauge("amends.backlog", "", "Messages that wait for a verdict, the dead aside.")
+		dead         = gauge("amends.dead", "", "Messages that wait for an operator.")
+		unsettled    = gauge("amends.unsettled", "", "Verdicts that wait for their handlers.")
+		oldest       = gauge("amends.oldest.age", "s", "Age of the oldest message in the outbox, in any state.")
+		paused       = gauge("amends.paused", "", "1 while the consumer is paused.")
+		sagas        = gauge("amends.sagas", "", "Unfinished instances.")
+		findings     = gauge("amends.app.findings", "", "What an application needs a person for, such as held payout batches.")
 	)
 	_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		r := g.current()
 		o.ObserveFloat64(isReady, oneIf(ready() == nil))
+		o.ObserveFloat64(isDelivering, oneIf(delivering() == nil))
 		o.ObserveFloat64(age, time.Since(r.time).Seconds())
 		for _, b := range r.backlogs {
 			consumer := metric.WithAttributes(attribute.String("consumer", b.Consumer))
@@ -147,7 +150,7 @@ func (g *Gauges) register(meter metric.Meter, ready func() error) error {
 			o.ObserveFloat64(oldest, b.Oldest.Seconds(), consumer)
 			o.ObserveFloat64(paused, oneIf(b.Paused), consumer)
 		}
-		for s, n := range overVersions(r.sagas) {
+		for s, n := range sumOverVersions(r.sagas) {
 			o.ObserveFloat64(sagas, float64(n), metric.WithAttributes(attribute.String("saga", s.name), attribute.String("status", s.status)))
 		}
 		for _, f := range r.findings {
@@ -160,7 +163,7 @@ func (g *Gauges) register(meter metric.Meter, ready func() error) error {
 
 type sagaStatus struct{ name, status string }
 
-func overVersions(tallies []sagasql.SagaTally) map[sagaStatus]int {
+func sumOverVersions(tallies []sagasql.SagaTally) map[sagaStatus]int {
 	sums := map[sagaStatus]int{}
 	for _, t := range tallies {
 		sums[sagaStatus{t.Name, "running"}] += t.Running

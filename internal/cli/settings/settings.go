@@ -36,10 +36,13 @@ type Settings struct {
 	ConsoleToken     Token `split_words:"true"`
 	ConsoleReadToken Token `split_words:"true"`
 
-	ResendSchedule   Schedule `split_words:"true" default:"1s"`
-	PurgeSchedule    Schedule `split_words:"true" default:"10m"`
-	InboxRetention   Duration `split_words:"true" default:"168h"`
-	HistoryRetention Duration `split_words:"true" default:"168h"`
+	ResendSchedule Schedule `split_words:"true" default:"1s"`
+	PurgeSchedule  Schedule `split_words:"true" default:"10m"`
+
+	// The retentions are stored in the database, and a default must never replace
+	// a stored value.
+	InboxRetention   Duration `split_words:"true"`
+	HistoryRetention Duration `split_words:"true"`
 
 	// These are stored with the consumer, so they have no defaults here: what
 	// is not given stays as it was.
