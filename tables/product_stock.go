@@ -38,6 +38,9 @@ func LockStock(ctx context.Context, tx Tx, products []string, wait bool) (map[st
 
 // DeductStock takes an amount of each product out of stock. Lock them first.
 func DeductStock(ctx context.Context, tx Tx, amounts map[string]int64) error {
+	if len(amounts) == 0 {
+		return nil
+	}
 	products := slices.Collect(maps.Keys(amounts))
 	_, err := tx.ExecContext(ctx, `
 		UPDATE product_stock SET amount = amount - ($2::bigint[])[array_position($1::text[], product)] WHERE product = ANY ($1)`,

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/tables"
 )
 
@@ -86,11 +86,11 @@ type journey struct {
 
 func (s *shop) follow(ctx context.Context, j *journey) (err error) {
 	j.shop = s
-	if j.sends, err = openTap(ctx, s.redis.URL(), sale.SendChannel); err != nil {
+	if j.sends, err = openTap(ctx, s.redis.URL(), shopapp.SendChannel); err != nil {
 		return err
 	}
 	defer j.sends.close()
-	if j.replies, err = openTap(ctx, s.redis.URL(), sale.ReplyChannel); err != nil {
+	if j.replies, err = openTap(ctx, s.redis.URL(), shopapp.ReplyChannel); err != nil {
 		return err
 	}
 	defer j.replies.close()

@@ -2,6 +2,6 @@
 // the stock back when sell rejects one.
 package main
 
-import "github.com/amends/amends/apps/shop/reserve"
+import "github.com/amends/amends/apps/shop"
 
-func main() { reserve.Program().Main() }
+func main() { shop.ReserveProgram().Main() }

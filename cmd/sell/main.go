@@ -1,6 +1,6 @@
 // Sell is the demo consumer: it records each order from reserve as one sale.
 package main
 
-import "github.com/amends/amends/apps/shop/sell"
+import "github.com/amends/amends/apps/shop"
 
-func main() { sell.Program().Main() }
+func main() { shop.SellProgram().Main() }

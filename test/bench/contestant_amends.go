@@ -7,9 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/amends/amends/apps/shop/reserve"
-	"github.com/amends/amends/apps/shop/sale"
-	"github.com/amends/amends/apps/shop/sell"
+	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/cli/observe"
 	"github.com/amends/amends/internal/loop"
@@ -38,7 +36,7 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		return amendsDesk{a, reserve.NewDesk(a.reserve, a.out, logger, time.Hour)}, nil
+		return amendsBatched{a, shopapp.NewOrderBatcher(a.reserve, a.out, logger)}, nil
 	})
 }
 
@@ -68,24 +66,24 @@ func openAmendsWith(t *trial, telemetry observe.Telemetry, handle func(*amends) 
 		trial: t, reserve: reserve, sell: sell, deduct: deduct,
 		out: outbox.New(reserve, transport, outbox.Config{Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters}),
 		in: inbox.New(sell, transport, inbox.Config{
-			Consumer: sale.Consumer, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
+			Consumer: shopapp.Consumer, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
 		}),
 	}
-	restock := func(ctx context.Context, tx message.Tx, m outbox.Rejected[sale.Order]) error {
+	restock := func(ctx context.Context, tx message.Tx, m outbox.Rejected[shopapp.Order]) error {
 		return tables.Restock(ctx, tx, m.Payload.Product, m.Payload.Amount)
 	}
-	return a, errors.Join(err, handle(a), outbox.OnRejected(a.out, sale.Message, restock),
-		a.out.Declare(t.ctx, outbox.Consumer{Name: sale.Consumer}))
+	return a, errors.Join(err, handle(a), outbox.OnRejected(a.out, shopapp.ProductMessage, restock),
+		a.out.Declare(t.ctx, outbox.Consumer{Name: shopapp.Consumer}))
 }
 
-func (a *amends) handleBatches() error { return sell.Handle(a.in, logger) }
+func (a *amends) handleBatches() error { return shopapp.HandleOrders(a.in, logger) }
 
 func (a *amends) handleEach() error {
 	record, err := a.sell.PrepareContext(a.trial.ctx, recordSale)
 	if err != nil {
 		return err
 	}
-	return inbox.Handle(a.in, sale.Message, func(ctx context.Context, tx message.Tx, m inbox.Message[sale.Order]) (message.None, error) {
+	return inbox.Handle(a.in, shopapp.ProductMessage, func(ctx context.Context, tx message.Tx, m inbox.Message[shopapp.Order]) (message.None, error) {
 		result, err := tx.StmtContext(ctx, record).ExecContext(ctx, m.ID, m.Payload.Product, m.Payload.Customer, m.Payload.Amount)
 		if err != nil {
 			return nil, err
@@ -126,26 +124,28 @@ func (t *trial) bringUp(run func(context.Context) error, ready func() error) err
 	}
 }
 
-func (a *amends) place(ctx context.Context, o sale.Order) error {
+func (a *amends) place(ctx context.Context, o shopapp.Order) error {
 	return inTx(ctx, a.reserve, func(tx *sql.Tx) error {
 		if _, err := tx.StmtContext(ctx, a.deduct).ExecContext(ctx, o.Product, o.Amount); err != nil {
 			return err
 		}
-		_, err := a.out.Send(ctx, tx, sale.Consumer, sale.Message.New(o))
+		_, err := a.out.Send(ctx, tx, shopapp.Consumer, shopapp.ProductMessage.New(o))
 		return err
 	})
 }
 
-func (a *amends) load(ctx context.Context, orders []sale.Order) error { return a.sendAll(ctx, orders) }
+func (a *amends) load(ctx context.Context, orders []shopapp.Order) error {
+	return a.sendAll(ctx, orders)
+}
 
-func (a *amends) loadInOrder(ctx context.Context, orders []sale.Order) error {
+func (a *amends) loadInOrder(ctx context.Context, orders []shopapp.Order) error {
 	return a.sendAll(ctx, orders, outbox.Key("all"))
 }
 
-func (a *amends) sendAll(ctx context.Context, orders []sale.Order, options ...outbox.Option) error {
+func (a *amends) sendAll(ctx context.Context, orders []shopapp.Order, options ...outbox.Option) error {
 	envelopes := make([]outbox.Envelope, len(orders))
 	for i, o := range orders {
-		envelopes[i] = outbox.Envelope{Consumer: sale.Consumer, Message: sale.Message.New(o), Options: options}
+		envelopes[i] = outbox.Envelope{Consumer: shopapp.Consumer, Message: shopapp.ProductMessage.New(o), Options: options}
 	}
 	return inTx(ctx, a.reserve, func(tx *sql.Tx) error {
 		_, err := a.out.SendMany(ctx, tx, envelopes)
@@ -167,13 +167,13 @@ func inTx(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 
 func (*amends) backlog() string { return `SELECT FROM amends.outbox` }
 
-// amendsDesk takes its orders as POST /orders does.
-type amendsDesk struct {
+// amendsBatched takes its orders as POST /orders does.
+type amendsBatched struct {
 	*amends
-	desk *reserve.Desk
+	orders *shopapp.OrderBatcher
 }
 
-func (a amendsDesk) place(ctx context.Context, o sale.Order) error {
-	_, err := a.desk.Order(ctx, o, time.Time{})
+func (a amendsBatched) place(ctx context.Context, o shopapp.Order) error {
+	_, err := a.orders.Place(ctx, o, time.Time{})
 	return err
 }

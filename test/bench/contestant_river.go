@@ -9,7 +9,7 @@ import (
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 )
 
 func init() {
@@ -62,14 +62,14 @@ func (r riverShop) start() error {
 	return err
 }
 
-func (r riverShop) place(ctx context.Context, o sale.Order) error {
+func (r riverShop) place(ctx context.Context, o shopapp.Order) error {
 	return r.deduct(ctx, o, func(tx pgx.Tx) error {
 		_, err := r.client.InsertTx(ctx, tx, saleJob{wrap(o)}, nil)
 		return err
 	})
 }
 
-func (r riverShop) load(ctx context.Context, orders []sale.Order) error {
+func (r riverShop) load(ctx context.Context, orders []shopapp.Order) error {
 	params := make([]river.InsertManyParams, len(orders))
 	for i, o := range orders {
 		params[i].Args = saleJob{wrap(o)}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 )
 
 func init() {
@@ -21,10 +21,10 @@ func init() {
 
 type senders struct{ counter }
 
-func (s senders) place(ctx context.Context, o sale.Order) error {
+func (s senders) place(ctx context.Context, o shopapp.Order) error {
 	return s.deduct(ctx, o, func(pgx.Tx) error { return nil })
 }
 
-func (senders) start() error                             { return nil }
-func (senders) load(context.Context, []sale.Order) error { return errors.ErrUnsupported }
-func (senders) backlog() string                          { return `SELECT WHERE false` }
+func (senders) start() error                                { return nil }
+func (senders) load(context.Context, []shopapp.Order) error { return errors.ErrUnsupported }
+func (senders) backlog() string                             { return `SELECT WHERE false` }

@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 )
 
 func init() {
@@ -96,7 +96,7 @@ func (s single) settle(ctx context.Context) error {
 	return err
 }
 
-func (s single) place(ctx context.Context, o sale.Order) error {
+func (s single) place(ctx context.Context, o shopapp.Order) error {
 	err := s.deduct(ctx, o, func(tx pgx.Tx) error {
 		p := wrap(o)
 		_, err := tx.Exec(ctx, `INSERT INTO parcels (id, payload) VALUES ($1, $2)`, [16]byte(p.ID), p)
@@ -109,7 +109,7 @@ func (s single) place(ctx context.Context, o sale.Order) error {
 	return err
 }
 
-func (s single) load(ctx context.Context, orders []sale.Order) error {
+func (s single) load(ctx context.Context, orders []shopapp.Order) error {
 	_, err := s.reserve.CopyFrom(ctx, pgx.Identifier{"parcels"}, []string{"id", "payload"}, pgx.CopyFromSlice(len(orders), func(i int) ([]any, error) {
 		p := wrap(orders[i])
 		return []any{[16]byte(p.ID), p}, nil

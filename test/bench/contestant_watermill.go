@@ -14,7 +14,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 )
 
 func init() {
@@ -61,7 +61,7 @@ func openWatermill(t *trial, poll time.Duration) (shop, error) {
 	w := watermillShop{c, router}
 	for n := range callers {
 		consumer, err := redisstream.NewSubscriber(redisstream.SubscriberConfig{
-			Client: client, ConsumerGroup: sale.Consumer, DisableIndefiniteInitialBlock: true,
+			Client: client, ConsumerGroup: shopapp.Consumer, DisableIndefiniteInitialBlock: true,
 		}, silent)
 		if err != nil {
 			return nil, err
@@ -89,15 +89,15 @@ func (w watermillShop) start() error {
 	}
 }
 
-func (w watermillShop) place(ctx context.Context, o sale.Order) error {
+func (w watermillShop) place(ctx context.Context, o shopapp.Order) error {
 	return w.deduct(ctx, o, func(tx pgx.Tx) error { return w.publish(tx, o) })
 }
 
-func (w watermillShop) load(ctx context.Context, orders []sale.Order) error {
+func (w watermillShop) load(ctx context.Context, orders []shopapp.Order) error {
 	return pgx.BeginFunc(ctx, w.reserve, func(tx pgx.Tx) error { return w.publish(tx, orders...) })
 }
 
-func (watermillShop) publish(tx pgx.Tx, orders ...sale.Order) error {
+func (watermillShop) publish(tx pgx.Tx, orders ...shopapp.Order) error {
 	messages := make([]*message.Message, len(orders))
 	for i, o := range orders {
 		p := wrap(o)

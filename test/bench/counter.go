@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 )
 
 const (
@@ -26,10 +26,10 @@ const (
 // A parcel is an order with an id to deduplicate it by.
 type parcel struct {
 	ID uuid.UUID
-	sale.Order
+	shopapp.Order
 }
 
-func wrap(o sale.Order) parcel { return parcel{uuid.Must(uuid.NewV7()), o} }
+func wrap(o shopapp.Order) parcel { return parcel{uuid.Must(uuid.NewV7()), o} }
 
 // A counter is the business SQL of every contestant but Amends, on pgx.
 type counter struct {
@@ -45,7 +45,7 @@ func openCounter(t *trial) (counter, error) {
 }
 
 // deduct runs an order's transaction, in which send writes the message.
-func (c counter) deduct(ctx context.Context, o sale.Order, send func(pgx.Tx) error) error {
+func (c counter) deduct(ctx context.Context, o shopapp.Order, send func(pgx.Tx) error) error {
 	return pgx.BeginFunc(ctx, c.reserve, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, deductStock, o.Product, o.Amount); err != nil {
 			return err

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/loop"
 )
 
@@ -18,9 +18,9 @@ type shop interface {
 	// start has it deliver until the trial ends.
 	start() error
 	// place deducts an order's stock and writes its message, atomically.
-	place(context.Context, sale.Order) error
+	place(context.Context, shopapp.Order) error
 	// load writes messages in bulk, whose stock is deducted already.
-	load(context.Context, []sale.Order) error
+	load(context.Context, []shopapp.Order) error
 	// backlog is a query of the reserve database for the messages that it has
 	// not yet finished with.
 	backlog() string
@@ -62,8 +62,8 @@ func (p plan) count(holds func(n int) bool) (count int) {
 	return count
 }
 
-func (p plan) order(n int) sale.Order {
-	o := sale.Order{Product: "P" + strconv.Itoa(n%p.products), Amount: int64(1 + n%3), Customer: new(int64(n))}
+func (p plan) order(n int) shopapp.Order {
+	o := shopapp.Order{Product: "P" + strconv.Itoa(n%p.products), Amount: int64(1 + n%3), Customer: new(int64(n))}
 	if p.fails(n) {
 		o.Product += "\x00" // No table can hold it, so it takes no stock either.
 	}
@@ -113,11 +113,11 @@ func fromCallers(ctx context.Context, count int, gap time.Duration, operate func
 }
 
 // loadAll leaves every order waiting in the outbox, with its stock deducted.
-func (p plan) loadAll(ctx context.Context, t *trial, load func(context.Context, []sale.Order) error) error {
+func (p plan) loadAll(ctx context.Context, t *trial, load func(context.Context, []shopapp.Order) error) error {
 	const chunk = 1000
 	taken := map[string]int64{}
 	for from := 0; from < p.orders; from += chunk {
-		var orders []sale.Order
+		var orders []shopapp.Order
 		for n := from; n < min(from+chunk, p.orders); n++ {
 			o := p.order(n)
 			if orders = append(orders, o); !p.fails(n) {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 )
 
 func init() {
@@ -44,7 +44,7 @@ func init() {
 
 // A keyedShop can keep messages in order.
 type keyedShop interface {
-	loadInOrder(context.Context, []sale.Order) error
+	loadInOrder(context.Context, []shopapp.Order) error
 }
 
 func drain(kind plan) func(context.Context, *trial, shop) error {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/stack"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/tables"
@@ -18,8 +18,8 @@ func rightBooks() books {
 	sold, rejected, now := uuid.New(), uuid.New(), time.Now()
 	return books{
 		orders: []order{
-			{id: sold, key: "k", Order: sale.Order{Product: "p1", Amount: 2}},
-			{id: rejected, key: "k", Order: sale.Order{Product: "p2", Amount: 3}},
+			{id: sold, key: "k", Order: shopapp.Order{Product: "p1", Amount: 2}},
+			{id: rejected, key: "k", Order: shopapp.Order{Product: "p2", Amount: 3}},
 			{id: uuid.New(), key: "k", inDoubt: true},
 		},
 		stock: []tables.ProductStock{{Product: "p1", Amount: startingStock - 2}, {Product: "p2", Amount: startingStock}},

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/tables"
@@ -139,7 +139,7 @@ func (c *caller) orderWithKey(ctx context.Context) {
 		if tables.DeductStock(ctx, tx, map[string]int64{o.Product: o.Amount}) != nil {
 			return
 		}
-		if o.id, err = c.out.Send(ctx, tx, sale.Consumer, sale.Message.New(o.Order), options...); err != nil {
+		if o.id, err = c.out.Send(ctx, tx, shopapp.Consumer, shopapp.ProductMessage.New(o.Order), options...); err != nil {
 			return
 		}
 		orders[i] = o

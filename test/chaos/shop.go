@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
+	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/stack"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/test/chaos/faults"
@@ -48,7 +48,7 @@ type shop struct {
 
 // An order is what a caller knows of one that it placed.
 type order struct {
-	sale.Order
+	shopapp.Order
 	id  uuid.UUID
 	key string
 	// revocable means that a revoke was asked for, or a deadline set.

@@ -11,15 +11,14 @@ import (
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/amends/amends/apps/payouts"
-	"github.com/amends/amends/apps/shop/reserve"
-	"github.com/amends/amends/apps/shop/sell"
+	"github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/test/harness"
 )
 
 func programs() []cli.Program {
-	return []cli.Program{payouts.Program(), reserve.Program(), sell.Program()}
+	return []cli.Program{payouts.Program(), shop.ReserveProgram(), shop.SellProgram()}
 }
 
 func TestEveryReleasedCommandAndFlagRemains(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/amends/amends/apps/shop/sale"
+	"github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/internal/testenv"
 )
@@ -247,8 +247,8 @@ func TestGarbageOnTheChannelsHarmsNoOrderAndFloodsNoLog(t *testing.T) {
 	_, err := vandal.Pipelined(t.Context(), func(pipe redis.Pipeliner) error {
 		for n := range 1000 {
 			frame := strings.ReplaceAll(garbage[n%len(garbage)], "%d", fmt.Sprint(n))
-			pipe.Publish(t.Context(), sale.SendChannel, frame)
-			pipe.Publish(t.Context(), sale.ReplyChannel, frame)
+			pipe.Publish(t.Context(), shop.SendChannel, frame)
+			pipe.Publish(t.Context(), shop.ReplyChannel, frame)
 		}
 		return nil
 	})

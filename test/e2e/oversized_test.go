@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/amends/amends/apps/shop/sale"
+	"github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/internal/testenv"
 )
 
@@ -18,7 +18,7 @@ func TestAHugeStreamEntryIsLoggedWithTheLimitAndOrdersGoOn(t *testing.T) {
 	defer func() { must(t, client.Close()) }()
 	// Under the stream's own limit, so that no trim removes it unread.
 	huge := strings.Repeat("x", 20<<20)
-	for _, stream := range []string{sale.SendChannel, sale.ReplyChannel} {
+	for _, stream := range []string{shop.SendChannel, shop.ReplyChannel} {
 		must(t, client.XAdd(t.Context(), &redis.XAddArgs{Stream: stream, Values: []string{"frame", huge}}).Err())
 	}
 

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
+
+	"github.com/amends/amends/tables"
 )
 
 // An orderKey is the first answer to an order that came with an Idempotency-Key.
@@ -38,11 +40,11 @@ func (stored orderKeys) find(key string) (first orderKey, used bool) {
 // retention, none has.
 const keyCutoff = `coalesce((SELECT now() - retention FROM amends.retentions WHERE name = 'history'), '-infinity')`
 
-// claimOrderKeys locks keys, which must be sorted and distinct. It returns the
+// lockOrderKeys locks keys, which must be sorted and distinct. It returns the
 // first uses that have not expired, of these keys and of their quoted forms.
 // Give each key that has none to answerOrderKeys before committing. The
 // transaction must be READ COMMITTED.
-func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string) (orderKeys, error) {
+func lockOrderKeys(ctx context.Context, tx tables.Tx, keys []string) (orderKeys, error) {
 	// The insert waits for any transaction that holds a key. DO UPDATE locks
 	// the row even when it changes nothing, so it cannot be deleted before the
 	// read below.
@@ -51,7 +53,7 @@ func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string) (orderKeys, 
 		ON CONFLICT (key) DO UPDATE SET answer = NULL, create_time = DEFAULT
 		WHERE k.create_time < `+keyCutoff, pq.Array(keys))
 	if err != nil {
-		return nil, fmt.Errorf("claiming idempotency keys: %w", err)
+		return nil, fmt.Errorf("locking idempotency keys: %w", err)
 	}
 	var spellings pq.StringArray
 	for _, key := range keys {
@@ -76,8 +78,8 @@ func claimOrderKeys(ctx context.Context, tx *sql.Tx, keys []string) (orderKeys, 
 	return stored, nil
 }
 
-// answerOrderKeys stores the answers for keys that tx has claimed.
-func answerOrderKeys(ctx context.Context, tx *sql.Tx, answers []orderKey) error {
+// answerOrderKeys stores the answers for keys that tx has locked.
+func answerOrderKeys(ctx context.Context, tx tables.Tx, answers []orderKey) error {
 	if len(answers) == 0 {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
 	"github.com/amends/amends/internal/cli/web"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
@@ -17,7 +16,7 @@ import (
 
 const keyHeader = "Idempotency-Key"
 
-func (s *shop) routes() http.Handler {
+func (s *reserveService) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /orders", s.postOrder)
 	mux.HandleFunc("GET /orders/{id}", s.getOrder)
@@ -37,7 +36,7 @@ type orderBody struct {
 	Reason string    `json:"reason,omitempty"`
 }
 
-func (s *shop) postOrder(w http.ResponseWriter, r *http.Request) {
+func (s *reserveService) postOrder(w http.ResponseWriter, r *http.Request) {
 	req, err := readRequest(w, r)
 	if errors.Is(err, web.ErrTooLarge) {
 		web.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
@@ -47,7 +46,7 @@ func (s *shop) postOrder(w http.ResponseWriter, r *http.Request) {
 		web.Problem(w, http.StatusBadRequest, err.Error())
 		return
 	}
-	switch a, err := s.place(r.Context(), req); {
+	switch a, err := s.orders.submit(r.Context(), req); {
 	case err != nil:
 		s.fail(w, r, err)
 	case a.outcome != placed:
@@ -63,8 +62,8 @@ func accepted(w http.ResponseWriter, id uuid.UUID) {
 	web.Respond(w, http.StatusAccepted, orderBody{ID: id})
 }
 
-func readRequest(w http.ResponseWriter, r *http.Request) (request, error) {
-	req := request{key: r.Header.Get(keyHeader)}
+func readRequest(w http.ResponseWriter, r *http.Request) (*request, error) {
+	req := &request{key: r.Header.Get(keyHeader)}
 	if keys := r.Header.Values(keyHeader); len(keys) > 1 || len(keys) == 1 && bareKey(req.key) == "" {
 		return req, errors.New(keyHeader + " must have one value, and not an empty one")
 	}
@@ -92,12 +91,12 @@ func unknownOrder(w http.ResponseWriter, id uuid.UUID) {
 	web.Problem(w, http.StatusNotFound, fmt.Sprintf("no order has the id %s", id))
 }
 
-func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
+func (s *reserveService) getOrder(w http.ResponseWriter, r *http.Request) {
 	id, ok := orderID(w, r)
 	if !ok {
 		return
 	}
-	switch status, err := s.out.Lookup(r.Context(), sale.Consumer, id); {
+	switch status, err := s.out.Lookup(r.Context(), Consumer, id); {
 	case errors.Is(err, outbox.ErrNotFound):
 		unknownOrder(w, id)
 	case err != nil:
@@ -114,12 +113,12 @@ func (s *shop) getOrder(w http.ResponseWriter, r *http.Request) {
 
 // fail answers a request that the database did not. The outbox reports an
 // outage once, so one is not logged again for each request.
-func (s *shop) fail(w http.ResponseWriter, r *http.Request, err error) {
+func (s *reserveService) fail(w http.ResponseWriter, r *http.Request, err error) {
 	log := s.log.With("correlation_id", message.CorrelationID(r.Context()), "error", err)
 	switch {
-	case errors.Is(err, errInDoubt):
+	case errors.Is(err, pg.ErrInDoubt):
 		log.Warn("a commit got no answer")
-		web.Problem(w, http.StatusServiceUnavailable, errInDoubt.Error()+"; only a request with an "+keyHeader+" is safe to repeat")
+		web.Problem(w, http.StatusServiceUnavailable, "the order may or may not have been placed; only a request with an "+keyHeader+" is safe to repeat")
 	case pg.Transient(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
 		web.Problem(w, http.StatusServiceUnavailable, "the database is away or busy; nothing was written, so try again")
 	default:

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"errors"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/amends/amends/apps/shop/sale"
 	"github.com/amends/amends/internal/cli/web"
 )
 
@@ -24,7 +23,7 @@ const (
 )
 
 // parseOrder reads the body of POST /orders. Each error names its field.
-func parseOrder(body []byte) (order sale.Order, err error) {
+func parseOrder(body []byte) (order Order, err error) {
 	fields, err := web.Fields(body, "product", "amount", "customer")
 	if err != nil {
 		return order, err

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"context"
@@ -28,7 +28,7 @@ func (c *setStockCommand) AfterApply() (err error) {
 }
 
 func (c *setStockCommand) Run(ctx context.Context, env *cli.Env) error {
-	s, err := openShop(ctx, env)
+	s, err := openReserveService(ctx, env)
 	if err != nil {
 		return err
 	}

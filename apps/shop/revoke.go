@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/jmoiron/sqlx"
 
-	"github.com/amends/amends/apps/shop/sale"
 	"github.com/amends/amends/internal/cli/web"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
@@ -19,7 +18,7 @@ import (
 
 // deleteOrder only asks. The stock comes back when sell answers that it has not
 // sold the order and never will, and sell may answer that it has.
-func (s *shop) deleteOrder(w http.ResponseWriter, r *http.Request) {
+func (s *reserveService) deleteOrder(w http.ResponseWriter, r *http.Request) {
 	id, ok := orderID(w, r)
 	if !ok {
 		return
@@ -46,19 +45,19 @@ var errRevokeInDoubt = errors.New("the revoke may or may not have been recorded"
 
 // revoke returns [outbox.ErrDecided] only for an order that has settled, so that
 // DELETE refuses no order that GET calls pending.
-func (s *shop) revoke(ctx context.Context, id uuid.UUID) error {
+func (s *reserveService) revoke(ctx context.Context, id uuid.UUID) error {
 	ctx, cancel := context.WithTimeout(ctx, placeTimeout)
 	defer cancel()
 	err := s.commitRevoke(ctx, id)
 	if errors.Is(err, outbox.ErrDecided) {
-		if status, err := s.out.Lookup(ctx, sale.Consumer, id); !status.Settled {
+		if status, err := s.out.Lookup(ctx, Consumer, id); !status.Settled {
 			return err
 		}
 	}
 	return err
 }
 
-func (s *shop) commitRevoke(ctx context.Context, id uuid.UUID) error {
+func (s *reserveService) commitRevoke(ctx context.Context, id uuid.UUID) error {
 	err := s.pool.InTx(ctx, func(tx *sqlx.Tx) error {
 		if err := s.out.Revoke(ctx, tx.Tx, id); err != nil {
 			return errors.Join(err, ctx.Err())

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"regexp"

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/amends/amends/apps/shop/sale"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/escape"
 	"github.com/amends/amends/internal/identity"
@@ -34,7 +33,7 @@ type orderCommand struct {
 	Deadline *time.Duration `placeholder:"30s" help:"Revoke each order that is not sold this long after it was placed."`
 	Wait     bool           `help:"Wait for the verdicts, and print them."`
 
-	order sale.Order
+	order Order
 	count int64
 }
 
@@ -60,7 +59,7 @@ func (c *orderCommand) AfterApply() (err error) {
 }
 
 func (c *orderCommand) Run(ctx context.Context, env *cli.Env) error {
-	s, err := openShop(ctx, env)
+	s, err := openReserveService(ctx, env)
 	if err != nil {
 		return err
 	}
@@ -90,7 +89,7 @@ func (c *orderCommand) deadline() time.Time {
 
 // placeAll places the orders, and tells report of each, one at a time. It
 // starts no more after the first that is refused.
-func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.UUID) error) error {
+func (c *orderCommand) placeAll(ctx context.Context, s *reserveService, report func(uuid.UUID) error) error {
 	var (
 		mu   sync.Mutex
 		done int64
@@ -99,7 +98,7 @@ func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.U
 	group.SetLimit(callers)
 	for n := int64(0); n < c.count && stopped.Err() == nil; n++ {
 		group.Go(func() error {
-			id, err := s.Order(ctx, c.order, c.deadline())
+			id, err := s.orders.Place(ctx, c.order, c.deadline())
 			if err != nil {
 				return err
 			}
@@ -121,7 +120,7 @@ func (c *orderCommand) placeAll(ctx context.Context, s *shop, report func(uuid.U
 
 // placeAndWait relays and settles for as long as it waits, so that it needs
 // only sell to be running.
-func (c *orderCommand) placeAndWait(ctx context.Context, s *shop, w io.Writer) error {
+func (c *orderCommand) placeAndWait(ctx context.Context, s *reserveService, w io.Writer) error {
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.out.Run(ctx) })
@@ -139,7 +138,7 @@ func (c *orderCommand) placeAndWait(ctx context.Context, s *shop, w io.Writer) e
 
 // printVerdicts prints a line for each order as it settles. If it has to give
 // up, it prints the rest as pending, so that no id is lost.
-func (s *shop) printVerdicts(ctx context.Context, w io.Writer, ids []uuid.UUID) (gaveUp error) {
+func (s *reserveService) printVerdicts(ctx context.Context, w io.Writer, ids []uuid.UUID) (gaveUp error) {
 	for _, id := range ids {
 		verdict := "pending"
 		if gaveUp == nil {
@@ -152,9 +151,9 @@ func (s *shop) printVerdicts(ctx context.Context, w io.Writer, ids []uuid.UUID) 
 	return gaveUp
 }
 
-func (s *shop) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
+func (s *reserveService) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
 	for {
-		switch status, err := s.out.Lookup(ctx, sale.Consumer, id); {
+		switch status, err := s.out.Lookup(ctx, Consumer, id); {
 		case ctx.Err() != nil:
 			return "pending", fmt.Errorf("stopped waiting, but the orders stand: %w", context.Cause(ctx))
 		case err != nil && !pg.Transient(err):

@@ -1,4 +1,4 @@
-package reserve
+package shop
 
 import (
 	"context"
@@ -15,8 +15,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
-	"github.com/amends/amends/apps/shop/sell"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
@@ -33,6 +31,7 @@ import (
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestTheBooksBalanceWhicheverStatementFails(t *testing.T) {
+	testenv.Topology(t)
 	t.Parallel()
 	// The cases mostly wait for retries, so they all run at once.
 	var cases sync.WaitGroup
@@ -100,15 +99,15 @@ func startFaultyShop(t *testing.T, in *injector, verdict message.Verdict) *fault
 	env.Settings.HistoryRetention = settings.Duration(time.Hour)
 	env.Settings.ResendAfter = settings.Duration(200 * time.Millisecond)
 	env.Settings.RetryAfter = settings.Duration(10 * time.Millisecond)
-	sender, err := newShop(ctx, env, transport)
+	sender, err := newReserveService(ctx, env, transport)
 	harness.Must(t, err)
 	s.routes = sender.routes()
 	resend, err := jobs.New(s.reserveDB, jobs.Config{Resend: "200ms", Logger: log})
 	harness.Must(t, err)
 	consumer := inbox.New(in.open(t, "sell", sellURL), transport, inbox.Config{
-		Consumer: sale.Consumer, SendChannel: sale.SendChannel, ReplyChannel: sale.ReplyChannel, Logger: log,
+		Consumer: Consumer, SendChannel: SendChannel, ReplyChannel: ReplyChannel, Logger: log,
 	})
-	harness.Must(t, sell.Handle(consumer, log))
+	harness.Must(t, HandleOrders(consumer, log))
 
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)

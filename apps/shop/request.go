@@ -1,6 +1,7 @@
-package reserve
+package shop
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -8,14 +9,25 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/apps/shop/sale"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
 )
 
-// A request is a valid order, and what came with it.
+// A request is a valid order on its way to an answer.
 type request struct {
-	order    sale.Order
-	key      string    // for idempotency; may be empty
-	deadline time.Time // when it is revoked if still unsold; may be zero
+	order    Order
+	key      string    // the idempotency key; may be empty
+	deadline time.Time // when the order is revoked if it is not sold; may be zero
+
+	// origin gives the message this request's correlation id and trace, whichever
+	// caller runs the batch.
+	origin outbox.Option
+	// expiry is when the request stops waiting in a queue.
+	expiry time.Time
+
+	answer answer
+	err    error
+	done   chan struct{} // closed once answer and err are set
 }
 
 // An outcome is what became of a request. order_key stores these values.
@@ -37,7 +49,7 @@ type answer struct {
 }
 
 // refusal says why order was not placed.
-func (a answer) refusal(order sale.Order) string {
+func (a answer) refusal(order Order) string {
 	switch a.outcome {
 	case unknownProduct:
 		if strings.ContainsFunc(order.Product, unicode.IsMark) {
@@ -50,4 +62,10 @@ func (a answer) refusal(order sale.Order) string {
 	default:
 		return "Idempotency-Key was first used for a different order; give each order a key of its own"
 	}
+}
+
+// logArgs describes an order in the same way in both services' logs, so that one
+// search finds all its lines.
+func (o Order) logArgs(ctx context.Context, id uuid.UUID) []any {
+	return []any{"id", id, "correlation_id", message.CorrelationID(ctx), "product", o.Product, "amount", o.Amount}
 }

@@ -1,0 +1,111 @@
+package shop
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"time"
+
+	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	reservesql "github.com/amends/amends/sql/reserve"
+)
+
+// ReserveProgram returns the reserve binary.
+func ReserveProgram() cli.Program {
+	return cli.Program{
+		Name:    "reserve",
+		Summary: "Takes orders, deducts their stock, and restocks those that sell rejects.",
+		Listen:  "127.0.0.1:8470",
+		Migrate: reservesql.Migrate,
+		Check:   reservesql.Check,
+		Commands: &struct {
+			Serve reserveServeCommand `cmd:"" help:"Take orders over HTTP, relay them and settle them."`
+			Order orderCommand        `cmd:"" help:"Place an order, or many."`
+			Stock struct {
+				Set setStockCommand `cmd:"" help:"Say how much of a product there is."`
+			} `cmd:"" help:"Manage the stock."`
+			Migrate reserveMigrateCommand `cmd:"" help:"Create or update the tables."`
+		}{},
+	}
+}
+
+type reserveServeCommand struct{}
+
+func (reserveServeCommand) Run(ctx context.Context, env *cli.Env) error {
+	return env.ServeAPI(ctx, func(ctx context.Context, t message.Transport) (*cli.Service, error) {
+		s, err := newReserveService(ctx, env, t)
+		if err != nil {
+			return nil, err
+		}
+		return &cli.Service{
+			Tasks:  []cli.Task{s.out.Run, s.purgeKeys},
+			Ready:  s.out.Ready,
+			Routes: s.routes(),
+		}, nil
+	})
+}
+
+type reserveMigrateCommand struct{ cli.MigrateCommand }
+
+// Run also declares sell, so that SQL can send to it before any reserve has served.
+func (c reserveMigrateCommand) Run(ctx context.Context, env *cli.Env) error {
+	if err := c.MigrateCommand.Run(ctx, env); err != nil {
+		return err
+	}
+	_, err := newReserveService(ctx, env, nil)
+	return err
+}
+
+// A reserveService holds what reserve's routes and commands work with.
+type reserveService struct {
+	db     *sql.DB
+	pool   *pg.Pool
+	out    *outbox.Outbox
+	orders *OrderBatcher
+	log    *slog.Logger
+	// keyRetention is how long an idempotency key gives its first answer. If it is
+	// zero, the history retention that is stored in the database applies.
+	keyRetention time.Duration
+}
+
+// newReserveService declares sell as a consumer, in a database that is migrated.
+func newReserveService(ctx context.Context, env *cli.Env, t message.Transport) (*reserveService, error) {
+	out := env.Outbox(t)
+	s := &reserveService{
+		db: env.DB, pool: pg.NewPool(env.DB), out: out, orders: NewOrderBatcher(env.DB, out, env.Log), log: env.Log,
+		keyRetention: time.Duration(env.Settings.HistoryRetention),
+	}
+	err := outbox.OnRejected(out, ProductMessage, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
+		return restock(ctx, tx, env.Log, m)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, s.out.Declare(ctx, outbox.Consumer{
+		Name:         Consumer,
+		SendChannel:  SendChannel,
+		ReplyChannel: ReplyChannel,
+		BareType:     ProductMessage.Name(),
+		Mode:         message.Mode(env.Settings.Transport),
+		Format:       message.Format(env.Settings.Format),
+		ResendAfter:  time.Duration(env.Settings.ResendAfter),
+		RetryAfter:   time.Duration(env.Settings.RetryAfter),
+		MaxFailures:  int(env.Settings.MaxFailures),
+	})
+}
+
+// openReserveService is newReserveService for a one-off command, which does not wait for a
+// database that is away.
+func openReserveService(ctx context.Context, env *cli.Env) (*reserveService, error) {
+	t, err := env.Transport()
+	if err != nil {
+		return nil, err
+	}
+	if err := env.Connect(ctx); err != nil {
+		return nil, err
+	}
+	return newReserveService(ctx, env, t)
+}
