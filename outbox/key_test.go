@@ -88,7 +88,7 @@ func TestAFollowerThatCommitsWhileItsPredecessorSettlesIsNotStranded(t *testing.
 	_, err := stall.ExecContext(t.Context(), `SELECT pg_advisory_xact_lock(1)`)
 	harness.Must(t, err)
 	s.Send(out, harness.Numbered(1), key)
-	harness.Await(t, s.Sender, true, `SELECT (`+harness.LockWaits+` AND query = 'COMMIT') > 0`)
+	harness.Await(t, s.Sender, true, `SELECT (`+harness.LockWaits+` AND wait_event = 'advisory') > 0`)
 
 	// One claim meets both of these.
 	var bystander uuid.UUID

@@ -98,11 +98,11 @@ func (p *poller) findWork(ctx context.Context) error {
 	if !changed && !incomplete && !p.pace.Due() {
 		return nil
 	}
-	work, cost, err := outboxsql.Scan(ctx, o.db, resendGrace)
+	work, pages, err := outboxsql.Scan(ctx, o.db, resendGrace)
 	if err != nil {
 		return err
 	}
-	p.pace.Done(cost, scanGap)
+	p.pace.Done(pages, scanGap)
 	return p.assign(ctx, work, true)
 }
 

@@ -81,14 +81,14 @@ func (r *relay) prepare(ctx context.Context, policy *outboxsql.Consumer, channel
 		return nil
 	}
 	var oldest time.Time
-	var cost time.Duration
+	var pages int
 	err := r.out.db.InTx(ctx, func(tx *pg.Tx) (err error) {
-		oldest, cost, err = outboxsql.Oldest(ctx, tx, r.name)
+		oldest, pages, err = outboxsql.Oldest(ctx, tx, r.name)
 		return err
 	})
 	if err == nil {
 		r.oldest = oldest
-		r.oldestPace.Done(cost, oldestGap)
+		r.oldestPace.Done(pages, oldestGap)
 	}
 	return err
 }

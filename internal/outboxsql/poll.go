@@ -84,27 +84,27 @@ func Poll(ctx context.Context, db *pg.DB, floor time.Time, handlers []string) (P
 	return result, err
 }
 
-// Scan returns all work, from the very start of the indexes, and how long that took
-// the server. A row counts as OverdueRows once it has been overdue for the grace.
-func Scan(ctx context.Context, db *pg.DB, grace time.Duration) (work []Work, cost time.Duration, err error) {
+// Scan returns all work, from the very start of the indexes, and how many pages that
+// read. A row counts as OverdueRows once it has been overdue for the grace.
+func Scan(ctx context.Context, db *pg.DB, grace time.Duration) (work []Work, pages int, err error) {
 	type row struct {
 		Work
-		seconds float64
+		pages int
 	}
-	rows, err := pg.Call(ctx, db, func(r *row) []any { return append(r.fields(), pg.OrZero(&r.seconds)) }, `amends.scan`, pg.Interval(grace))
+	rows, err := pg.Call(ctx, db, func(r *row) []any { return append(r.fields(), pg.OrZero(&r.pages)) }, `amends.scan`, pg.Interval(grace))
 	for _, r := range rows {
 		if r.Kind == "scan" {
-			cost = time.Duration(r.seconds * float64(time.Second))
+			pages = r.pages
 		} else {
 			work = append(work, r.Work)
 		}
 	}
-	return work, cost, err
+	return work, pages, err
 }
 
 // Oldest returns a time before which the consumer has no message here, and will
-// get none. It also returns how long reading the outbox took the server.
-func Oldest(ctx context.Context, tx *pg.Tx, consumer string) (oldest time.Time, cost time.Duration, err error) {
+// get none. It also returns how many pages of the outbox it read.
+func Oldest(ctx context.Context, tx *pg.Tx, consumer string) (oldest time.Time, pages int, err error) {
 	tx.SkipStandby = true // The claim that follows waits for it.
 	// Open transactions may hold messages that cannot be seen yet. They are
 	// read first, so that one which commits in between is in the second answer.
@@ -114,10 +114,9 @@ func Oldest(ctx context.Context, tx *pg.Tx, consumer string) (oldest time.Time, 
 	if err != nil {
 		return time.Time{}, 0, err
 	}
-	var seconds float64
-	oldest, err = pg.One(ctx, tx, func(t *time.Time) []any { return []any{t, &seconds} },
-		`SELECT least(oldest, $2), seconds FROM amends.oldest_message($1)`, consumer, open[0])
-	return oldest, time.Duration(seconds * float64(time.Second)), err
+	oldest, err = pg.One(ctx, tx, func(t *time.Time) []any { return []any{t, &pages} },
+		`SELECT least(oldest, $2), pages FROM amends.oldest_message($1)`, consumer, open[0])
+	return oldest, pages, err
 }
 
 // MarkUndeclaredDead marks dead up to limit due rows of a flow whose consumer is not

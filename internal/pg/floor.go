@@ -59,24 +59,19 @@ func Since(floor time.Time) string {
 }
 
 const (
-	// A scan from the start is repeated after this many times its own duration.
-	scanCostRatio = 2000
-	maxScanGap    = 30 * time.Second
+	// scanPageTime is how long the next scan waits for each page that the last one read.
+	scanPageTime = 5 * time.Millisecond
+	maxScanGap   = 30 * time.Second
 )
 
-// A ScanPace spaces out the scans that read an index from its very start, so that
-// they take a small and fixed share of the time however many dead entries they meet.
-type ScanPace struct {
-	next     time.Time
-	lastCost time.Duration
-}
+// A ScanPace spaces out the scans that read an index from its very start, so that they
+// read about 200 pages a second however many dead rows they meet.
+type ScanPace struct{ next time.Time }
 
 // Due reports whether it is time for a scan.
 func (p *ScanPace) Due() bool { return !time.Now().Before(p.next) }
 
-// Done notes a scan that took the server so long. The next comes at least minGap later.
-func (p *ScanPace) Done(cost, minGap time.Duration) {
-	// One slow scan may only have met a busy machine.
-	gap := scanCostRatio * min(cost, p.lastCost)
-	p.next, p.lastCost = time.Now().Add(min(max(gap, minGap), maxScanGap)), cost
+// Done notes a scan that read so many pages. The next comes at least minGap later.
+func (p *ScanPace) Done(pages int, minGap time.Duration) {
+	p.next = time.Now().Add(min(max(time.Duration(pages)*scanPageTime, minGap), maxScanGap))
 }

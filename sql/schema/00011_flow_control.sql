@@ -71,18 +71,29 @@ END
 $$;
 -- +goose StatementEnd
 
+-- amends.pages_read counts the pages of a table that this session has read lately. The
+-- difference across a statement shows how many dead rows it had to step over.
+-- +goose StatementBegin
+CREATE FUNCTION amends.pages_read(of_table regclass) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN pg_stat_get_xact_blocks_fetched(of_table)
+        + (SELECT coalesce(sum(pg_stat_get_xact_blocks_fetched(relid)), 0) FROM pg_partition_tree(of_table) WHERE level > 0);
+END
+$$;
+-- +goose StatementEnd
+
 -- amends.scan finds the flows that have work, from the very start of the indexes.
 -- It costs one index lookup for each flow that has rows, whatever the backlog.
--- Its last row gives the time that it took.
+-- Its last row gives the pages that it read.
 -- +goose StatementBegin
 CREATE FUNCTION amends.scan(grace interval)
-RETURNS TABLE (kind text, consumer text, type text, "time" timestamptz, seconds float8)
+RETURNS TABLE (kind text, consumer text, type text, "time" timestamptz, pages bigint)
 LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
-    start timestamptz := clock_timestamp();
+    before bigint := amends.pages_read('amends.outbox');
 BEGIN
     RETURN QUERY
     WITH RECURSIVE head AS (
@@ -98,7 +109,7 @@ BEGIN
     SELECT CASE WHEN (SELECT true FROM amends.outbox
                       WHERE revoked AND state = 'pending' AND send_time IS NULL AND consumer = head.consumer AND type = head.type
                       ORDER BY id LIMIT 1) THEN 'revoke' ELSE 'due' END,
-           consumer, type, due_time, NULL::float8
+           consumer, type, due_time, NULL::bigint
     FROM head WHERE due_time <= statement_timestamp();
 
     RETURN QUERY
@@ -111,7 +122,7 @@ BEGIN
             SELECT consumer, type, send_time FROM amends.outbox
             WHERE state = 'pending' AND send_time IS NOT NULL AND (consumer, type) > (head.consumer, head.type)
             ORDER BY consumer, type, send_time LIMIT 1) next)
-    SELECT found.kind, consumer, type, NULL::timestamptz, NULL::float8
+    SELECT found.kind, consumer, type, NULL::timestamptz, NULL::bigint
     FROM head, LATERAL (SELECT * FROM amends.consumers WHERE name = head.consumer OFFSET 0) c, LATERAL (
         SELECT 'overdue' WHERE head.send_time <= c.resend_before
         UNION ALL
@@ -122,27 +133,27 @@ BEGIN
          ORDER BY send_time LIMIT 1)) found (kind);
 
     RETURN QUERY
-    (SELECT 'verdict', NULL, NULL, NULL::timestamptz, NULL::float8 FROM amends.outbox
+    (SELECT 'verdict', NULL, NULL, NULL::timestamptz, NULL::bigint FROM amends.outbox
      WHERE state IN ('applied', 'rejected') ORDER BY coalesce(listener, type), state, due_time LIMIT 1)
     UNION ALL
     (SELECT 'deadline', NULL, NULL, NULL, NULL FROM amends.outbox
      WHERE deadline <= statement_timestamp() AND NOT revoked AND state IN ('pending', 'dead') ORDER BY deadline LIMIT 1);
 
-    RETURN QUERY SELECT 'scan', NULL, NULL, NULL::timestamptz, date_part('epoch', clock_timestamp() - start);
+    RETURN QUERY SELECT 'scan', NULL, NULL, NULL::timestamptz, amends.pages_read('amends.outbox') - before;
 END
 $$;
 -- +goose StatementEnd
 
 -- amends.oldest_message gives the time of a consumer's oldest visible message, or
--- NULL, and how long finding it took. It reads no delayed row but the oldest.
+-- NULL, and the pages that it read. It reads no delayed row but the oldest.
 -- +goose StatementBegin
-CREATE FUNCTION amends.oldest_message(of_consumer text, OUT oldest timestamptz, OUT seconds float8)
+CREATE FUNCTION amends.oldest_message(of_consumer text, OUT oldest timestamptz, OUT pages bigint)
 LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    start timestamptz := clock_timestamp();
-    who   text COLLATE "C" := of_consumer;
+    before bigint := amends.pages_read('amends.outbox');
+    who    text COLLATE "C" := of_consumer;
 BEGIN
     WITH RECURSIVE head AS (
         (SELECT type, due_time FROM amends.outbox
@@ -164,7 +175,7 @@ BEGIN
            AND consumer = who
          ORDER BY create_time LIMIT 1))
     INTO oldest;
-    seconds := date_part('epoch', clock_timestamp() - start);
+    pages := amends.pages_read('amends.outbox') - before;
 END
 $$;
 -- +goose StatementEnd
