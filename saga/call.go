@@ -17,14 +17,14 @@ import (
 const (
 	// storeTimeout is how long a call's result may take to store after a shutdown.
 	storeTimeout = 2 * time.Second
-	// minOverdueGap is the least time between the failures that are counted for
+	// minOverdueInterval is the least time between the failures that are counted for
 	// a call which has not returned.
-	minOverdueGap = time.Second
+	minOverdueInterval = time.Second
 )
 
-// A call is one run of a [Call], under the lease that a committed move has taken.
-// The instance's turn is the fence: once another process has taken over, the
-// result is refused.
+// A call is one run of a [Call], under the lease that a committed move has taken. The result
+// is stored only if the instance's turn counter is unchanged, so it is dropped once another
+// process has taken over.
 type call struct {
 	*dispatcher
 	move   *move
@@ -43,7 +43,8 @@ func (d *dispatcher) newCall(m *move) *call {
 	return c
 }
 
-// startCall makes the call that a move has leased, if there is a move and a call.
+// startCall makes, in the background, the call that m has leased. It does nothing if m is nil
+// or has no call.
 func (d *dispatcher) startCall(ctx context.Context, m *move) {
 	if m == nil || m.call == nil {
 		return
@@ -54,7 +55,7 @@ func (d *dispatcher) startCall(ctx context.Context, m *move) {
 	})
 }
 
-// callGuarded makes a move's call for a Guard. It returns when the function has
+// callGuarded makes a move's call inside an [attempt.Guard]. It returns when the function has
 // returned or has been abandoned.
 func (d *dispatcher) callGuarded(ctx context.Context, m *move) {
 	c := d.newCall(m)
@@ -91,9 +92,9 @@ func (c *call) renewLease(ctx context.Context) (leased context.Context, stop fun
 	var renewer sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	renewer.Go(func() {
-		for loop.Sleep(ctx, c.config.Lease/3) {
-			held, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (bool, error) {
-				return sagasql.RenewLease(ctx, tx, c.leased.ID, c.leased.Turn, c.config.Lease)
+		for loop.Sleep(ctx, c.engine.config.Lease/3) {
+			held, err := pg.Get(ctx, c.engine.db, func(tx *pg.Tx) (bool, error) {
+				return sagasql.RenewLease(ctx, tx, c.leased.ID, c.leased.Turn, c.engine.config.Lease)
 			})
 			if err == nil && !held {
 				cancel()
@@ -108,7 +109,7 @@ func (c *call) renewLease(ctx context.Context) (leased context.Context, stop fun
 
 // finish stores the result of a run that ended with err.
 func (c *call) finish(ctx context.Context, err error) {
-	defer c.expected.Wake()
+	defer c.engine.expected.Wake()
 	defer c.release()
 	leased := true
 	if abandoned, ok := errors.AsType[*attempt.Abandoned](err); ok {
@@ -149,7 +150,7 @@ func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.Abandoned) (l
 		c.leased.Turn = sagasql.NextTurn(c.leased.Turn)
 
 		renewed, stop := c.renewLease(ctx)
-		limited, cancel := context.WithTimeout(renewed, max(c.runner.Timeout, minOverdueGap))
+		limited, cancel := context.WithTimeout(renewed, max(c.runner.Timeout, minOverdueInterval))
 		returned, err := abandoned.Wait(limited)
 		cancel()
 		stop()
@@ -174,7 +175,7 @@ func (c *call) store(ctx context.Context, result *core.Result) (*move, error) {
 			return stored, err
 		}
 		if !pg.Transient(err) && ctx.Err() == nil {
-			c.repeats.Warn("cannot store a call's result; retrying", append(c.move.logArgs(), "error", err)...)
+			c.engine.repeats.Warn("cannot store a call's result; retrying", append(c.move.logArgs(), "error", err)...)
 		}
 		loop.Sleep(ctx, loop.Pause)
 	}
@@ -189,7 +190,7 @@ func (c *call) storeOnce(ctx context.Context, result *core.Result) (*move, error
 	}
 	// The round runs no job, so that no user's code puts the result at risk.
 	r := &round{dispatcher: c.dispatcher, returned: result}
-	if err := r.playAt(limited, &c.leased); err != nil {
+	if err := r.executeAt(limited, &c.leased); err != nil {
 		return nil, err
 	}
 	c.startCall(ctx, r.move)

@@ -11,21 +11,22 @@ import (
 	"github.com/amends/amends/internal/sagasql"
 )
 
-// floorLag is how far a claim between two polls looks back.
+// floorLag is how far into the past a claim still looks once it has a floor.
 const floorLag = 250 * time.Millisecond
 
 // A claimer chooses the instances that one run of an Engine works on. It is safe
 // for concurrent use.
 type claimer struct {
-	served []*served
+	definitions []*registered
 	// maxPerName limits the workers of one saga name, so that its slow steps leave
 	// some workers to the others.
 	maxPerName int
 
 	mu    sync.Mutex
 	first int // which definition is asked first; they take turns
-	// floors let claims step over the index entries of recent moves. They are
-	// dropped every pollGap, so that a row which commits late is found.
+	// floors hold the earliest due time that a claim reads, so that it skips the dead index
+	// entries of recent moves. They are cleared every maxPollInterval, so that a row which commits
+	// late is found.
 	floors map[sagasql.SagaVersion]time.Time
 	polled time.Time
 	// workers counts the workers that each saga name has.
@@ -36,12 +37,12 @@ type claimer struct {
 	held map[int64]int
 }
 
-func newClaimer(definitions []*served, workers int) *claimer {
+func newClaimer(definitions []*registered, workers int) *claimer {
 	c := &claimer{
-		served: definitions, maxPerName: workers,
+		definitions: definitions, maxPerName: workers,
 		floors: map[sagasql.SagaVersion]time.Time{}, workers: map[string]int{}, held: map[int64]int{},
 	}
-	if slices.ContainsFunc(definitions, func(s *served) bool { return s.Name != definitions[0].Name }) {
+	if slices.ContainsFunc(definitions, func(s *registered) bool { return s.Name != definitions[0].Name }) {
 		c.maxPerName = max(workers-max(workers/4, 1), 1)
 	}
 	return c
@@ -66,7 +67,7 @@ func (c *claimer) claim(ctx context.Context, tx *pg.Tx) (*claim, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.held[row.ID] > 0 || c.workers[row.Name] >= c.maxPerName {
-		// Another worker's claim ran beside this one.
+		// A concurrent claim took this instance, or the saga name's last worker.
 		return nil, nil
 	}
 	if _, set := c.floors[row.SagaVersion]; !set && !row.Starved {
@@ -81,19 +82,21 @@ func (c *claimer) claim(ctx context.Context, tx *pg.Tx) (*claim, error) {
 	return &claim{row: row, leave: leave, release: c.holdLocked(row.ID)}, nil
 }
 
+// next returns the queues to claim from, in order, and the instances to skip.
 func (c *claimer) next() (queues []sagasql.SagaQueue, held []int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.polled) >= pollGap {
+	if time.Since(c.polled) >= maxPollInterval {
 		clear(c.floors)
 		c.polled = time.Now()
 	}
-	c.first = (c.first + 1) % max(len(c.served), 1)
-	for _, s := range slices.Concat(c.served[c.first:], c.served[:c.first]) {
+	c.first = (c.first + 1) % max(len(c.definitions), 1)
+	for _, s := range slices.Concat(c.definitions[c.first:], c.definitions[:c.first]) {
 		if c.workers[s.Name] >= c.maxPerName {
 			continue
 		}
-		// With no free slot, one that waits for a call would only lose its place in line.
+		// With no free call slot, claiming an instance that waits for one would only send it to the
+		// back of the queue.
 		if len(s.slots) < cap(s.slots) {
 			queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Starved: true})
 		}
@@ -114,7 +117,8 @@ func (c *claimer) holdLocked(id int64) (release func()) {
 	return sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.held[id]--; c.held[id] == 0 {
+		c.held[id]--
+		if c.held[id] == 0 {
 			delete(c.held, id)
 		}
 	})

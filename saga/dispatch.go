@@ -19,23 +19,24 @@ import (
 )
 
 const (
-	// Nobody tells the engine of a caller's commit, so it looks after firstLook,
-	// and then at doubling gaps up to pollGap.
-	firstLook = time.Millisecond
-	pollGap   = 100 * time.Millisecond
-	// choreGap is how often the engine says that it is there, and looks for dead commands.
-	choreGap = time.Second
+	// The engine is not told when a caller commits, so it polls. The interval starts at
+	// minPollInterval and doubles after each miss, up to maxPollInterval.
+	minPollInterval = time.Millisecond
+	maxPollInterval = 100 * time.Millisecond
+	// maintenanceInterval is how often the engine records its heartbeat and looks for dead
+	// commands.
+	maintenanceInterval = time.Second
 )
 
 // A dispatcher is one run of an Engine. It starts workers, and owns their
 // goroutines and those of their calls.
 type dispatcher struct {
-	*Engine
+	engine  *Engine
 	group   sync.WaitGroup
 	started time.Time
 	// accepting is the context of Run. Once it has ended, nothing new may start.
 	accepting context.Context
-	// workers holds a value for each worker.
+	// workers is a semaphore that limits the number of workers.
 	workers chan struct{}
 	claimer *claimer
 	// longestJob is the longest that a job may hold a transaction.
@@ -48,17 +49,17 @@ type dispatcher struct {
 }
 
 type jobName struct {
-	definition *served
+	definition *registered
 	task       string
 }
 
 func newDispatcher(e *Engine) *dispatcher {
 	workers := cmp.Or(e.config.Concurrency, attempt.DefaultConcurrency(e.db.Stats()))
 	d := &dispatcher{
-		Engine: e, started: time.Now(), workers: make(chan struct{}, workers), claimer: newClaimer(e.served, workers),
+		engine: e, started: time.Now(), workers: make(chan struct{}, workers), claimer: newClaimer(e.definitions, workers),
 		longestJob: attempt.DefaultTimeout, evidences: map[jobName]*attempt.Evidence{},
 	}
-	for _, s := range e.served {
+	for _, s := range e.definitions {
 		for _, step := range s.Steps {
 			if step.Do.Kind == core.Local {
 				d.longestJob = max(d.longestJob, step.Timeout)
@@ -76,14 +77,14 @@ func (d *dispatcher) run(ctx, work context.Context) {
 	d.accepting = ctx
 	defer d.group.Wait()
 	d.group.Go(func() {
-		pool := logutil.Pool{Log: d.log, Stats: d.db.Stats}
-		for live := true; live; live = loop.Sleep(ctx, choreGap) {
+		pool := logutil.Pool{Log: d.engine.log, Stats: d.engine.db.Stats}
+		for live := true; live; live = loop.Sleep(ctx, maintenanceInterval) {
 			pool.Check()
-			d.database.Check(ctx, d.chores)
+			d.engine.database.Check(ctx, d.maintain)
 		}
 	})
 
-	for gap := firstLook; ; {
+	for interval := minPollInterval; ; {
 		select {
 		case d.workers <- struct{}{}:
 		case <-ctx.Done():
@@ -92,15 +93,15 @@ func (d *dispatcher) run(ctx, work context.Context) {
 		found := make(chan bool, 1)
 		d.group.Go(func() { d.work(work, found) })
 		if <-found {
-			gap = firstLook
+			interval = minPollInterval
 			continue
 		}
 		select {
-		case <-d.expected:
-			gap = firstLook
-			loop.Sleep(ctx, firstLook)
-		case <-time.After(gap):
-			gap = min(2*gap, pollGap)
+		case <-d.engine.expected:
+			interval = minPollInterval
+			loop.Sleep(ctx, minPollInterval)
+		case <-time.After(interval):
+			interval = min(2*interval, maxPollInterval)
 		case <-ctx.Done():
 			return
 		}
@@ -109,21 +110,22 @@ func (d *dispatcher) run(ctx, work context.Context) {
 
 func (d *dispatcher) stopping() bool { return d.accepting.Err() != nil }
 
-func (d *dispatcher) chores(ctx context.Context) error {
-	versions := make([]sagasql.SagaVersion, len(d.served))
-	for i, s := range d.served {
+func (d *dispatcher) maintain(ctx context.Context) error {
+	versions := make([]sagasql.SagaVersion, len(d.engine.definitions))
+	for i, s := range d.engine.definitions {
 		versions[i] = s.version()
 	}
-	err := d.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.NoteServing(ctx, tx, versions) })
+	err := d.engine.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.RecordHeartbeat(ctx, tx, versions) })
 	if err == nil {
-		err = d.db.InTx(ctx, func(tx *pg.Tx) error {
-			// A round locks an instance and then its command, and this the reverse.
+		err = d.engine.db.InTx(ctx, func(tx *pg.Tx) error {
+			// A round locks an instance and then its command. This locks them in the opposite order, so it
+			// limits its wait to avoid a deadlock.
 			tx.LimitLockWait(attempt.SharedLockWait)
-			return d.giveUpDead(ctx, tx)
+			return d.engine.revokeDeadCommands(ctx, tx)
 		})
 	}
 	if err == nil || pg.Contended(err) {
-		return d.db.CheckDisk(ctx)
+		return d.engine.db.CheckDisk(ctx)
 	}
 	return err
 }
@@ -141,13 +143,13 @@ func (d *dispatcher) loadSource(ctx context.Context, tx *pg.Tx) error {
 
 func (d *dispatcher) runner(m *move, job *core.Job) attempt.Runner {
 	return attempt.Runner{
-		DB: d.db, Log: d.log.With(append(m.logArgs(), "subject", job.Task.Name)...),
+		DB: d.engine.db, Log: d.engine.log.With(append(m.logArgs(), "subject", job.Task.Name)...),
 		Timeout: cmp.Or(job.Timeout, attempt.DefaultTimeout), Work: workName(m.row),
 	}
 }
 
 // evidence returns what is known of the outages that one step or transition has met.
-func (d *dispatcher) evidence(definition *served, task string) *attempt.Evidence {
+func (d *dispatcher) evidence(definition *registered, task string) *attempt.Evidence {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	name := jobName{definition, task}

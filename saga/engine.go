@@ -22,12 +22,12 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// Config adjusts an Engine. The zero value suits sagas that send and hear
-// nothing, and programs that only inspect sagas.
+// Config adjusts an Engine. The zero value suits sagas that send and receive no messages, and
+// programs that only inspect sagas.
 type Config struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
-	// Outbox sends the sagas' messages and hears their verdicts. It must be on
+	// Outbox sends the sagas' messages and receives their verdicts. It must be on
 	// the same database. Run it yourself, once the sagas are registered.
 	Outbox *outbox.Outbox
 	// Inbox, on that database too, gets a handler for each type of event that a
@@ -42,7 +42,7 @@ type Config struct {
 	// Calls limits the calls that each definition makes at once in this process.
 	// The default is 32.
 	Calls int
-	// Lease is how soon another process takes over a call whose own has died or
+	// Lease is how soon another process takes over a call whose process has died or
 	// frozen. The default is 10s.
 	Lease time.Duration
 	// ShutdownTimeout is how long work in progress may go on after the context
@@ -62,7 +62,7 @@ type Config struct {
 	Unprepared bool
 }
 
-// An Engine runs the sagas that are registered with it, and can inspect and mend
+// An Engine runs the sagas that are registered with it, and can inspect and repair
 // any in its database. It is safe for concurrent use.
 type Engine struct {
 	config    Config
@@ -74,24 +74,24 @@ type Engine struct {
 	// expected is woken when an instance is due, or will be once a caller commits.
 	expected loop.Signal
 
-	mu      sync.RWMutex
-	served  []*served // by name, and newest first
-	sealed  bool      // Run has been called, so served no longer changes
-	running bool
+	mu          sync.RWMutex
+	definitions []*registered // by name, and newest first
+	sealed      bool          // Run has been called, so definitions no longer changes
+	running     bool
 	// listening and subscribed say which handlers the outbox and the inbox have.
 	listening  bool
 	subscribed []string
 }
 
-// served is a definition that this process has.
-type served struct {
+// registered is a definition that this process runs.
+type registered struct {
 	*core.Definition
-	// slots holds a value for each call that is out.
+	// slots is a semaphore that limits the calls in progress.
 	slots     chan struct{}
 	telemetry *telemetry.Saga
 }
 
-func (s *served) version() sagasql.SagaVersion {
+func (s *registered) version() sagasql.SagaVersion {
 	return sagasql.SagaVersion{Name: s.Name, Version: s.Version}
 }
 
@@ -111,9 +111,9 @@ func New(db *sql.DB, config Config) *Engine {
 	}
 }
 
-// Run advances instances and fires their timers until ctx ends. It leaves alone
-// the names and versions that it does not have, and rides out outages. At the end
-// it finishes the work in progress, within the ShutdownTimeout, and returns nil.
+// Run advances instances and fires their timers until ctx ends. It ignores the names and
+// versions that are not registered, and retries through outages. At the end it finishes the
+// work in progress, within the ShutdownTimeout, and returns nil.
 func (e *Engine) Run(ctx context.Context) error {
 	if !e.setRunning(true) {
 		return errors.New("the saga engine is already running")
@@ -129,11 +129,13 @@ func (e *Engine) Run(ctx context.Context) error {
 func (e *Engine) setRunning(running bool) (changed bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	changed, e.running, e.sealed = e.running != running, running, true
+	changed = e.running != running
+	e.running = running
+	e.sealed = true
 	return changed
 }
 
-// Ready returns nil while Run can reach the database, and otherwise what is amiss.
+// Ready returns nil while Run can reach the database, and otherwise the cause.
 func (e *Engine) Ready() error {
 	e.mu.RLock()
 	defer e.mu.RUnlock()

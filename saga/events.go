@@ -17,9 +17,8 @@ import (
 // An Event says how a type of message finds its instance.
 type Event struct{ event core.Event }
 
-// Correlate has a message of type t go to the instance whose key it holds. If
-// that has not started, the message is kept for it. One with an empty key is
-// rejected.
+// Correlate routes a message of type t to the instance whose key it holds. If that instance
+// has not started, the message is kept for it. A message with an empty key is rejected.
 func Correlate[P, R any](t message.Type[P, R], key func(P) string) Event {
 	e := core.Event{Type: t.Name()}
 	if key != nil {
@@ -42,7 +41,7 @@ func StartOn[P, R any](t message.Type[P, R], key func(P) string) Event {
 	return e
 }
 
-func eraseEvents(events []Event) []core.Event {
+func coreEvents(events []Event) []core.Event {
 	erased := make([]core.Event, len(events))
 	for i, e := range events {
 		erased[i] = e.event
@@ -67,36 +66,36 @@ func (e *Engine) Deliver(ctx context.Context, tx outbox.Tx, m message.Message) e
 }
 
 func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event sagasql.SagaMail) error {
-	hearers := e.hearers(event.Name)
-	if len(hearers) == 0 {
+	recipients := e.recipients(event.Name)
+	if len(recipients) == 0 {
 		return fmt.Errorf("%w type: no registered saga correlates it", message.ErrInvalid)
 	}
-	keys := make([]string, len(hearers))
-	for i, h := range hearers {
+	keys := make([]string, len(recipients))
+	for i, r := range recipients {
 		var err error
-		if keys[i], err = h.event.Key(event.Payload); err != nil {
+		if keys[i], err = r.event.Key(event.Payload); err != nil {
 			return err
 		}
-		if err := wire.CheckName(fmt.Sprintf("key for saga %q", h.version.Name), keys[i]); err != nil {
+		if err := wire.CheckName(fmt.Sprintf("key for saga %q", r.version.Name), keys[i]); err != nil {
 			return err
 		}
 	}
 	defer e.expected.Wake()
-	for i, h := range hearers {
-		if h.starts {
-			if _, err := e.start(ctx, tx, h.version, keys[i], json.RawMessage("null")); err != nil {
+	for i, r := range recipients {
+		if r.starts {
+			if _, err := e.start(ctx, tx, r.version, keys[i], json.RawMessage("null")); err != nil {
 				return err
 			}
 		}
-		if err := sagasql.PostByKey(ctx, e.db, tx, h.version.Name, keys[i], event); err != nil {
+		if err := sagasql.PostByKey(ctx, e.db, tx, r.version.Name, keys[i], event); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// subscribe has the inbox hand over the events of a type. A message is applied
-// once it is in its instance's keeping, whatever comes of it there.
+// subscribe registers an inbox handler for the events of a type. A message counts as applied
+// once it is stored for its instance, whatever the instance then does with it.
 func (e *Engine) subscribe(messageType string) error {
 	return inbox.Handle(e.config.Inbox, message.Define[json.RawMessage, message.None](messageType),
 		func(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (message.None, error) {

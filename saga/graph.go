@@ -60,8 +60,9 @@ func (p Plan) Graph() Graph {
 	return g
 }
 
-// undoneInHand says why the step at which a saga turns round may need undoing itself.
-var undoneInHand = map[core.Kind]string{core.Call: "in doubt", core.Remote: "applied too late"}
+// ownUndoLabels label the edge from a step to its own compensation: they say why a step that
+// did not succeed may still need to be undone.
+var ownUndoLabels = map[core.Kind]string{core.Call: "in doubt", core.Remote: "applied too late"}
 
 func (g *Graph) addSteps(steps []core.Step) {
 	back, pivoted := string(Compensated), false
@@ -84,7 +85,7 @@ func (g *Graph) addSteps(steps []core.Step) {
 			undo := core.UndoName(step.Name)
 			g.Nodes = append(g.Nodes, Node{undo, Compensating, describe(step.Undo)})
 			g.Edges = append(g.Edges, Edge{From: undo, To: back})
-			if label, ok := undoneInHand[step.Do.Kind]; ok {
+			if label, ok := ownUndoLabels[step.Do.Kind]; ok {
 				g.Edges = append(g.Edges, Edge{step.Name, undo, label})
 			}
 			back = undo
@@ -93,8 +94,8 @@ func (g *Graph) addSteps(steps []core.Step) {
 	g.Nodes = append(g.Nodes, Node{Name: string(Completed), Status: Completed}, Node{Name: string(Compensated), Status: Compensated})
 }
 
-// heedsCancel holds for any saga of steps, and for a machine with an [OnCancel].
-func (g Graph) heedsCancel() bool {
+// handlesCancel is true for any saga of steps, and for a machine with an [OnCancel].
+func (g Graph) handlesCancel() bool {
 	return slices.ContainsFunc(g.Nodes, func(n Node) bool { return n.Action != "" }) ||
 		slices.ContainsFunc(g.Edges, func(e Edge) bool { return e.Label == string(core.OnCancel) })
 }
@@ -110,7 +111,7 @@ func describe(a core.Action) string {
 	}
 }
 
-// Mermaid draws the graph as a Mermaid flowchart, with the ways back dotted.
+// Mermaid draws the graph as a Mermaid flowchart, with the edges into compensation dotted.
 func (g Graph) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("flowchart TD\n")

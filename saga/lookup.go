@@ -21,17 +21,17 @@ import (
 // ErrNotFound is wrapped where there is no such instance or definition.
 var ErrNotFound = errors.New("not found")
 
-// Status is how an instance stands as a whole.
+// Status is the overall state of an instance.
 type Status string
 
 const (
 	// Running means that it is going forward.
 	Running Status = "running"
-	// Compensating means that it has turned round.
+	// Compensating means that it is undoing its steps.
 	Compensating Status = "compensating"
-	// Completed means that it went all the way.
+	// Completed means that it has finished successfully.
 	Completed Status = "completed"
-	// Compensated means that all that it did has been made good.
+	// Compensated means that everything that it did has been undone.
 	Compensated Status = "compensated"
 	// Stuck means that some part of it waits for [Engine.Retry] or [Engine.Skip].
 	Stuck Status = "stuck"
@@ -48,18 +48,18 @@ type Summary struct {
 	Key     string `json:"key"`
 	Version int    `json:"version"`
 	Status  Status `json:"status"`
-	// State is a machine's state, or the step or compensation in hand.
+	// State is a machine's state, or the step or compensation in progress.
 	State string `json:"state"`
-	// Reason says why it turned round, if it did.
+	// Reason says why it started to compensate, if it did.
 	Reason        string    `json:"reason,omitempty"`
 	CorrelationID string    `json:"correlation_id"`
 	CreateTime    time.Time `json:"create_time"`
 	UpdateTime    time.Time `json:"update_time"`
-	// Tasks are what it has begun and not ended.
+	// Tasks are its work in progress.
 	Tasks []Task `json:"tasks,omitempty"`
 }
 
-// A Task is a step or a compensation in hand, or a transition that has failed.
+// A Task is a step or a compensation in progress, or a transition that has failed.
 type Task struct {
 	Name string `json:"name"`
 	// Message is the command whose verdict it waits for, if any.
@@ -116,7 +116,8 @@ func (e *Engine) Lookup(ctx context.Context, name, key string) (Instance, error)
 	return instance, nil
 }
 
-// lookup reads the row first, so the history holds at least what led to it.
+// lookup reads the instance before its history, so the history includes every entry that led
+// to the state that was read.
 func lookup(ctx context.Context, tx *pg.Tx, name, key string) (Instance, error) {
 	rows, err := sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{Name: name, Key: key, Limit: 1})
 	if err != nil || len(rows) == 0 {
@@ -160,7 +161,7 @@ func summarize(row *sagasql.SagaRow) (Summary, core.Progress) {
 	return s, progress
 }
 
-// A Filter picks instances. A field that is left zero picks all.
+// A Filter selects instances. A field that is left zero matches all.
 type Filter struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
@@ -170,10 +171,11 @@ type Filter struct {
 	Limit int
 }
 
-// List returns the instances that a filter picks, newest first.
+// List returns the instances that match a filter, newest first.
 func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
 	err := cmp.Or(wire.CheckOptionalName("name", f.Name), wire.CheckOptionalName("key", f.Key))
-	if statuses := []Status{Running, Compensating, Completed, Compensated, Stuck, Unstarted}; f.Status != "" && !slices.Contains(statuses, f.Status) {
+	statuses := []Status{Running, Compensating, Completed, Compensated, Stuck, Unstarted}
+	if f.Status != "" && !slices.Contains(statuses, f.Status) {
 		err = fmt.Errorf("%w status %.255q: use one of %v", message.ErrInvalid, f.Status, statuses)
 	}
 	var rows []sagasql.SagaRow

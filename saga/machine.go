@@ -14,11 +14,11 @@ import (
 
 // A Machine is a saga that events, verdicts and timers drive from state to state.
 //
-// It takes them one at a time, in the order in which they occurred. One that its
-// state does not act on is kept for a later state that does. If there can be
-// none, it goes into the history; but an unheard rejection, or a revoked command
-// that was applied, makes the saga stuck. The saga finishes in a final state,
-// once every command that it sent has its verdict.
+// It handles these triggers one at a time, in the order in which they occurred. A trigger that
+// the current state does not handle is kept for a later state that does. If no later state can
+// handle it, it is only recorded in the history. There are two exceptions, which make the saga
+// stuck: an unhandled rejection, and a revoked command that was applied. The saga finishes in
+// a final state, once every command that it sent has its verdict.
 type Machine[D any] struct {
 	Name string
 	// Version is as for [Steps].
@@ -27,16 +27,16 @@ type Machine[D any] struct {
 	States []State[D]
 	// Events says how the events that it acts on find their instance.
 	Events []Event
-	// Retry is for a transition that fails. When it is spent, or the transition
-	// returns [Reject], the saga is stuck.
+	// Retry is for a transition that fails. When the attempts run out, or the transition returns
+	// [Reject], the saga is stuck.
 	Retry Retry
 }
 
 // A State is a place where a machine waits.
 type State[D any] struct {
 	Name string
-	// Status is the instance's while it is here: Running if zero, Compensating,
-	// or for a final state Completed or Compensated.
+	// Status is the instance's status in this state: Running if zero, Compensating, or for a final
+	// state Completed or Compensated.
 	Status Status
 	// Enter, if set, runs as the last part of each transition that leads here.
 	Enter func(context.Context, *Turn[D]) error
@@ -111,8 +111,8 @@ func OnCancel[D any](run func(context.Context, *Turn[D]) error) Transition[D] {
 	return Transition[D]{trigger: core.Trigger{Kind: core.OnCancel}, run: run}
 }
 
-func (m Machine[D]) erase() *core.Definition {
-	d := &core.Definition{Name: m.Name, Version: m.Version, Events: eraseEvents(m.Events), Retry: m.Retry.erase()}
+func (m Machine[D]) toCore() *core.Definition {
+	d := &core.Definition{Name: m.Name, Version: m.Version, Events: coreEvents(m.Events), Retry: m.Retry.toCore()}
 	r := rules[D]{enter: map[string]func(context.Context, *Turn[D]) error{}, timers: map[string]bool{}}
 	for _, state := range m.States {
 		r.enter[state.Name] = state.Enter

@@ -18,10 +18,10 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// A move is what one round does to one instance. It carries the instance from
-// its rows to the core and back.
+// A move is what one round does to one instance. It loads the instance from its rows, passes
+// it to package core, and collects the changes to save.
 type move struct {
-	definition *served
+	definition *registered
 	row        *sagasql.Saga
 	mail       []sagasql.SagaMail
 	instance   core.Instance
@@ -33,12 +33,12 @@ type move struct {
 	history []core.Entry
 	read    []int64
 	revokes []uuid.UUID
-	// call is to be made once the round has committed, in the slot that it has.
+	// call is to be made once the round has committed. It already holds a call slot.
 	call *core.Job
 }
 
-// readMail returns the mail that a locked instance can act on next, oldest first.
-func readMail(ctx context.Context, tx *pg.Tx, row *sagasql.Saga) ([]sagasql.SagaMail, error) {
+// loadMail returns the mail that a locked instance can act on next, oldest first.
+func loadMail(ctx context.Context, tx *pg.Tx, row *sagasql.Saga) ([]sagasql.SagaMail, error) {
 	if row.Mail == 0 {
 		return nil, nil
 	}
@@ -47,7 +47,7 @@ func readMail(ctx context.Context, tx *pg.Tx, row *sagasql.Saga) ([]sagasql.Saga
 	return heads, err
 }
 
-func newMove(definition *served, row *sagasql.Saga, mail []sagasql.SagaMail) *move {
+func newMove(definition *registered, row *sagasql.Saga, mail []sagasql.SagaMail) *move {
 	m := &move{
 		definition: definition, row: row, mail: mail,
 		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: row.Data, StartTime: row.CreateTime},
@@ -91,7 +91,7 @@ func (m *move) next(now time.Time, done *core.Result, mayCall bool) *core.Job {
 }
 
 // takeSlot reports whether a call may begin. Whoever gets a slot frees it.
-func (s *served) takeSlot() bool {
+func (s *registered) takeSlot() bool {
 	select {
 	case s.slots <- struct{}{}:
 		return true
@@ -100,8 +100,8 @@ func (s *served) takeSlot() bool {
 	}
 }
 
-// decide asks the core. Progress that it cannot make sense of, such as after an
-// edit by hand, must stop one instance and not every process that claims it.
+// decide calls the core, and makes the instance stuck if that panics. Invalid progress, such
+// as after a manual edit, must stop one instance and not every process that claims it.
 func (m *move) decide(in core.Input) (next core.Instance, effects core.Effects) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -111,13 +111,14 @@ func (m *move) decide(in core.Input) (next core.Instance, effects core.Effects) 
 	return m.definition.Next(m.instance, in)
 }
 
-// uncovered reports whether there may be mail, unseen, behind what was read.
-func (m *move) uncovered() bool { return len(m.read) > 0 && m.row.Mail > len(m.mail) }
+// mayHaveMoreMail reports whether mail that was not loaded may be queued behind the mail that
+// this move has read.
+func (m *move) mayHaveMoreMail() bool { return len(m.read) > 0 && m.row.Mail > len(m.mail) }
 
-// overtakes reports whether the job in hand could run ahead of earlier mail, which
-// lay behind some that an operator has skipped.
-func (m *move) overtakes() bool {
-	return m.uncovered() && slices.ContainsFunc(m.history, func(e core.Entry) bool { return e.What == core.WasSkipped })
+// mayOvertakeMail reports whether the next job could run ahead of earlier mail, which was
+// queued behind mail that an operator has skipped.
+func (m *move) mayOvertakeMail() bool {
+	return m.mayHaveMoreMail() && slices.ContainsFunc(m.history, func(e core.Entry) bool { return e.What == core.WasSkipped })
 }
 
 func (m *move) env(job *core.Job) core.Env {
@@ -132,7 +133,7 @@ func (m *move) logArgs() []any {
 	return []any{"saga", m.row.Name, "key", m.row.Key, "correlation_id", m.row.CorrelationID}
 }
 
-func (m *move) readMail() []sagasql.SagaMail {
+func (m *move) consumedMail() []sagasql.SagaMail {
 	return slices.DeleteFunc(slices.Clone(m.mail), func(piece sagasql.SagaMail) bool { return !slices.Contains(m.read, piece.ID) })
 }
 
@@ -146,10 +147,11 @@ func (m *move) saved(lease time.Duration) (sagasql.SagaMove, error) {
 		Data: string(m.instance.Data), Progress: string(progress),
 		Mail: m.row.Mail, Read: len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
 	}
-	if m.uncovered() {
+	if m.mayHaveMoreMail() {
 		s.Due, s.Starved = m.now.UTC(), false
 	}
-	if s.Retired = m.instance.Status.Finished() && s.Due.IsZero(); m.call != nil || m.effects.KeepLease {
+	s.Retired = m.instance.Status.Finished() && s.Due.IsZero()
+	if m.call != nil || m.effects.KeepLease {
 		s.Lease = lease
 	}
 	for _, e := range m.history {
@@ -168,8 +170,8 @@ func (m *move) report(ctx context.Context, e *Engine) {
 			e.log.ErrorContext(m.correlate(ctx), "a saga is stuck: see `worker sagas show`", args()...)
 		case entry.What == core.WasFailed:
 			e.repeats.Warn("a saga's step failed", args()...)
-		case entry.What == core.WasTurned:
-			e.log.InfoContext(m.correlate(ctx), "a saga turned round", args()...)
+		case entry.What == core.StartedCompensating:
+			e.log.InfoContext(m.correlate(ctx), "a saga started to compensate", args()...)
 		case e.log.Enabled(ctx, slog.LevelDebug):
 			e.log.DebugContext(m.correlate(ctx), "a saga moved", append(args(), "what", entry.What)...)
 		}

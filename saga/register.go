@@ -17,7 +17,7 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// Register checks a definition, stores its shape, and has the engine serve it.
+// Register checks a definition, stores its shape, and adds it to the engine.
 // Call it before running the engine, its outbox or its inbox.
 //
 // It refuses a version that is stored with other steps or states. A call that
@@ -27,14 +27,14 @@ func Register[D any](ctx context.Context, e *Engine, definition Definition[D]) (
 	if err != nil {
 		return nil, fmt.Errorf("register %w", err)
 	}
-	s := &served{Definition: core.Open(plan), slots: make(chan struct{}, e.config.Calls)}
+	s := &registered{Definition: core.Open(plan), slots: make(chan struct{}, e.config.Calls)}
 	if err := e.register(ctx, s, plan); err != nil {
 		return nil, fmt.Errorf("register saga %q, version %d: %w", s.Name, s.Version, err)
 	}
 	return &Saga[D]{e, s.version()}, nil
 }
 
-func (e *Engine) register(ctx context.Context, s *served, plan Plan) error {
+func (e *Engine) register(ctx context.Context, s *registered, plan Plan) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	sends := func(step core.Step) bool { return step.Do.Kind == core.Remote || step.Undo.Kind == core.Remote }
@@ -46,8 +46,8 @@ func (e *Engine) register(ctx context.Context, s *served, plan Plan) error {
 	case i >= 0 && e.config.Outbox == nil:
 		return fmt.Errorf("step %q is remote, and the engine has no Outbox", s.Steps[i].Name)
 	}
-	// A handler cannot be taken back, so the handlers come after every check. The
-	// definition is rolled back if they are refused.
+	// A handler cannot be unregistered, so the handlers are added after every check. If adding
+	// them fails, the stored definition is rolled back.
 	err := e.db.InTx(ctx, func(tx *pg.Tx) error {
 		if err := define(ctx, tx, plan); err != nil {
 			return err
@@ -58,8 +58,8 @@ func (e *Engine) register(ctx context.Context, s *served, plan Plan) error {
 		return err
 	}
 	s.telemetry = e.telemetry.Saga(s.Name, string(core.Completed), string(core.Compensated))
-	e.served = append(e.served, s)
-	slices.SortFunc(e.served, func(a, b *served) int { return cmp.Or(cmp.Compare(a.Name, b.Name), b.Version-a.Version) })
+	e.definitions = append(e.definitions, s)
+	slices.SortFunc(e.definitions, func(a, b *registered) int { return cmp.Or(cmp.Compare(a.Name, b.Name), b.Version-a.Version) })
 	return nil
 }
 
@@ -79,7 +79,7 @@ func (e *Engine) addHandlers(events []core.Event) error {
 		types = append(types, event.Type)
 	}
 	if e.config.Outbox != nil && !e.listening {
-		if err := outbox.Listen(e.config.Outbox, sagasql.SagaListener, e.hear); err != nil {
+		if err := outbox.Listen(e.config.Outbox, sagasql.SagaListener, e.onVerdict); err != nil {
 			return err
 		}
 		e.listening = true
@@ -93,10 +93,10 @@ func (e *Engine) addHandlers(events []core.Event) error {
 	return nil
 }
 
-// definition returns a served version, or nil. The caller holds e.mu, or runs
+// definition returns a registered version, or nil. The caller holds e.mu, or runs
 // once e is sealed.
-func (e *Engine) definition(version sagasql.SagaVersion) *served {
-	for _, s := range e.served {
+func (e *Engine) definition(version sagasql.SagaVersion) *registered {
+	for _, s := range e.definitions {
 		if s.version() == version {
 			return s
 		}
@@ -104,24 +104,24 @@ func (e *Engine) definition(version sagasql.SagaVersion) *served {
 	return nil
 }
 
-// A hearer is a saga that correlates some type of event.
-type hearer struct {
+// A recipient is a saga that correlates some type of event.
+type recipient struct {
 	version sagasql.SagaVersion
 	event   *core.Event
 	starts  bool
 }
 
-// hearers returns a hearer for each saga name, by the newest version that knows
-// the type. Only the newest of all starts instances.
-func (e *Engine) hearers(messageType string) (hearers []hearer) {
+// recipients returns, for each saga name, the newest version that correlates the type. That
+// version starts instances only if it is also the saga's newest version.
+func (e *Engine) recipients(messageType string) (recipients []recipient) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	for i, s := range e.served {
-		newest := i == 0 || e.served[i-1].Name != s.Name
-		found := len(hearers) > 0 && hearers[len(hearers)-1].version.Name == s.Name
+	for i, s := range e.definitions {
+		newest := i == 0 || e.definitions[i-1].Name != s.Name
+		found := len(recipients) > 0 && recipients[len(recipients)-1].version.Name == s.Name
 		if event := s.Event(messageType); event != nil && !found {
-			hearers = append(hearers, hearer{s.version(), event, event.Starts && newest})
+			recipients = append(recipients, recipient{s.version(), event, event.Starts && newest})
 		}
 	}
-	return hearers
+	return recipients
 }

@@ -22,15 +22,15 @@ var (
 	ErrNotStuck = errors.New("not stuck")
 )
 
-// Cancel asks an instance to turn round, in the caller's transaction. A saga of
-// steps does, once the step in hand has an outcome. A machine gets it as
-// [OnCancel], like any event; one with none gives [errors.ErrUnsupported].
+// Cancel asks an instance to compensate, in the caller's transaction. A saga of steps does so
+// once the step in progress has an outcome. A machine receives the request as [OnCancel], like
+// any event; if it has no OnCancel, Cancel returns [errors.ErrUnsupported].
 //
-// This, [Engine.Retry] and [Engine.Skip] need none of the saga's code: a process
-// that has it picks the request up. A refusal leaves tx usable.
+// Cancel, [Engine.Retry] and [Engine.Skip] need none of the saga's code: a process that has
+// the code picks the request up. A request that is refused leaves tx usable.
 func (e *Engine) Cancel(ctx context.Context, tx outbox.Tx, name, key, reason string) error {
 	request := sagasql.SagaMail{Kind: string(core.OnCancel), Reason: wire.Clean(reason)}
-	return e.request(ctx, tx, name, key, &request, func(s sagasql.SagaStanding, progress core.Progress) error {
+	return e.request(ctx, tx, name, key, &request, func(s sagasql.RequestTarget, progress core.Progress) error {
 		switch {
 		case Status(s.Status).Finished():
 			return fmt.Errorf("%w: it is %s", ErrTooLate, s.Status)
@@ -38,29 +38,29 @@ func (e *Engine) Cancel(ctx context.Context, tx outbox.Tx, name, key, reason str
 			return fmt.Errorf("%w: its pivot has begun", ErrTooLate)
 		}
 		var graph Graph
-		if err := wire.Unmarshal("graph", s.Graph, &graph); err != nil || graph.heedsCancel() {
+		if err := wire.Unmarshal("graph", s.Graph, &graph); err != nil || graph.handlesCancel() {
 			return err
 		}
 		return fmt.Errorf("%w: no state of this machine acts on a cancel", errors.ErrUnsupported)
 	})
 }
 
-// Retry gives a stuck task its attempts again, or with task "" every stuck one.
-// A command that was rejected is sent as a new message; by a machine, without
-// the options that it first had.
+// Retry resets the attempts of a stuck task, or of every stuck task if task is "". A command
+// that was rejected is sent again as a new message. A machine sends it without its original
+// options.
 func (e *Engine) Retry(ctx context.Context, tx outbox.Tx, name, key, task string) error {
-	return e.mend(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnRetry), Name: task})
+	return e.retryOrSkip(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnRetry), Name: task})
 }
 
 // Skip ends a stuck task as if it had succeeded, for when a person has done its
 // work or it is not needed. A machine drops the trigger, and stays in its state.
 // The task may be "" only if just one is stuck.
 func (e *Engine) Skip(ctx context.Context, tx outbox.Tx, name, key, task string) error {
-	return e.mend(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnSkip), Name: task})
+	return e.retryOrSkip(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnSkip), Name: task})
 }
 
-func (e *Engine) mend(ctx context.Context, tx outbox.Tx, name, key string, request sagasql.SagaMail) error {
-	return e.request(ctx, tx, name, key, &request, func(s sagasql.SagaStanding, progress core.Progress) error {
+func (e *Engine) retryOrSkip(ctx context.Context, tx outbox.Tx, name, key string, request sagasql.SagaMail) error {
+	return e.request(ctx, tx, name, key, &request, func(s sagasql.RequestTarget, progress core.Progress) error {
 		var stuck []string
 		for _, t := range progress.Tasks {
 			if t.Stuck {
@@ -71,7 +71,7 @@ func (e *Engine) mend(ctx context.Context, tx outbox.Tx, name, key string, reque
 		switch {
 		case Status(s.Status) != Stuck:
 			return fmt.Errorf("%w: it is %s", ErrNotStuck, s.Status)
-		case s.Asked:
+		case s.RequestPending:
 			// A second request could hit a task that its sender has never seen.
 			return fmt.Errorf("%w: an earlier retry or skip waits for a process that has version %d", ErrNotStuck, s.Version)
 		case request.Name != "" && !slices.Contains(stuck, request.Name):
@@ -85,22 +85,23 @@ func (e *Engine) mend(ctx context.Context, tx outbox.Tx, name, key string, reque
 	})
 }
 
-// request posts mail if judge allows. The instance is locked meanwhile, so what
-// judge saw still holds when the mail is read.
-func (e *Engine) request(ctx context.Context, tx outbox.Tx, name, key string, m *sagasql.SagaMail, judge func(sagasql.SagaStanding, core.Progress) error) error {
-	var standing sagasql.SagaStanding
+// request posts m to an instance if check returns nil. The instance stays locked until the
+// caller commits, so what check saw still holds when the mail is read.
+func (e *Engine) request(ctx context.Context, tx outbox.Tx, name, key string, m *sagasql.SagaMail, check func(sagasql.RequestTarget, core.Progress) error) error {
+	var target sagasql.RequestTarget
 	err := cmp.Or(wire.CheckName("name", name), wire.CheckName("key", key))
 	if err == nil {
-		standing, err = sagasql.LockSagaByKey(ctx, tx, name, key)
+		target, err = sagasql.LockSagaByKey(ctx, tx, name, key)
 	}
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrNotFound
 	}
 	if err == nil {
-		_, progress := summarize(&sagasql.SagaRow{Progress: standing.Progress})
-		err = judge(standing, progress)
+		_, progress := summarize(&sagasql.SagaRow{Progress: target.Progress})
+		err = check(target, progress)
 	}
-	if m.Saga = standing.ID; err == nil {
+	m.Saga = target.ID
+	if err == nil {
 		err = sagasql.Post(ctx, tx, *m)
 	}
 	if err != nil {

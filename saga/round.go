@@ -42,7 +42,7 @@ type round struct {
 	move *move
 }
 
-// A failure is a job's error that could not be recorded in the job's transaction.
+// A failure is a job's error that could not be recorded in the job's own transaction.
 type failure struct {
 	// task is "" for whichever job comes next.
 	task  string
@@ -51,26 +51,27 @@ type failure struct {
 
 func (f *failure) Error() string { return f.cause.Error() }
 
-// playAt plays a round with an instance, unless another round has moved it since.
-func (r *round) playAt(ctx context.Context, row *sagasql.Saga) error {
-	return r.play(ctx, func(tx *pg.Tx) (*sagasql.Saga, error) { return sagasql.LockSagaAt(ctx, tx, row.ID, row.Turn) })
+// executeAt runs the round on an instance, unless another round has moved the instance since
+// row was read.
+func (r *round) executeAt(ctx context.Context, row *sagasql.Saga) error {
+	return r.execute(ctx, func(tx *pg.Tx) (*sagasql.Saga, error) { return sagasql.LockSagaAt(ctx, tx, row.ID, row.Turn) })
 }
 
-// play moves the instance that lock returns, if any. After a nil error, the caller
-// must start the call that the move may have leased.
-func (r *round) play(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, error)) error {
-	err := r.db.InTx(ctx, func(tx *pg.Tx) error {
+// execute moves the instance that lock returns, if any. After a nil error, the caller must
+// start the call that the move may have leased.
+func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, error)) error {
+	err := r.engine.db.InTx(ctx, func(tx *pg.Tx) error {
 		tx.AllowIdle(r.longestJob)
 		row, err := lock(tx)
 		if err != nil || row == nil {
 			return err
 		}
 		r.tx, r.start = tx, time.Now()
-		mail, err := readMail(ctx, tx, row)
+		mail, err := loadMail(ctx, tx, row)
 		if err != nil {
 			return err
 		}
-		r.move = newMove(r.definition(row.SagaVersion), row, mail)
+		r.move = newMove(r.engine.definition(row.SagaVersion), row, mail)
 		if err := r.advance(ctx); err != nil {
 			return err
 		}
@@ -78,7 +79,7 @@ func (r *round) play(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, erro
 	})
 	switch m := r.move; {
 	case m != nil && err == nil:
-		m.report(ctx, r.Engine)
+		m.report(ctx, r.engine)
 	case m != nil && m.call != nil:
 		<-m.definition.slots
 	}
@@ -89,7 +90,7 @@ func (r *round) advance(ctx context.Context) error {
 	m, done := r.move, r.returned
 	for first, ranLocal := true, false; ; first = false {
 		job := m.next(m.row.Now.Add(time.Since(r.start)), done, !r.stopping() && (first || !r.guarded))
-		if job == nil || m.overtakes() {
+		if job == nil || m.mayOvertakeMail() {
 			return nil
 		}
 		if r.known != nil && (r.known.task == "" || r.known.task == job.Task.Name) {
@@ -166,7 +167,7 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 	case pg.Aborted(err):
 		return core.Output{}, fmt.Errorf("it ignored a failed statement: %w", err)
 	default:
-		// A deferred constraint has refused the job's writes.
+		// A deferred constraint was violated by the job's writes.
 		return core.Output{}, fmt.Errorf("commit: %w", err)
 	}
 }
@@ -174,7 +175,7 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 // send sends a job's messages with the engine's own role, and fills in their ids.
 // It uses a Runner because a payload may have a user's MarshalJSON.
 func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) error {
-	out := r.config.Outbox
+	out := r.engine.config.Outbox
 	if len(sends) == 0 {
 		return nil
 	}
@@ -194,17 +195,17 @@ func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) erro
 	})
 }
 
-// save writes the move. It comes after the last job, whose undoing would
-// otherwise take some of this with it.
+// save writes the move. It runs after the last job, because rolling back a job's savepoint
+// would also undo these writes.
 func (r *round) save(ctx context.Context) error {
-	saved, err := r.move.saved(r.config.Lease)
+	saved, err := r.move.saved(r.engine.config.Lease)
 	if err != nil {
 		return err
 	}
 	if err := r.revoke(ctx, r.move.revokes); err != nil {
 		return err
 	}
-	if err := sagasql.DropMail(ctx, r.tx, r.move.readMail()); err != nil {
+	if err := sagasql.DropMail(ctx, r.tx, r.move.consumedMail()); err != nil {
 		return err
 	}
 	return sagasql.MoveSaga(ctx, r.tx, saved)
@@ -212,13 +213,14 @@ func (r *round) save(ctx context.Context) error {
 
 func (r *round) revoke(ctx context.Context, ids []uuid.UUID) error {
 	for _, id := range ids {
-		// A verdict locks its command and then the instance, and this the reverse.
+		// A verdict locks its command and then the instance. This locks them in the opposite order, so
+		// it limits its wait to avoid a deadlock.
 		r.tx.LimitLockWait(attempt.SharedLockWait)
 		raw, err := r.tx.Lend(ctx)
 		if err == nil {
 			err = outboxsql.Revoke(ctx, raw, id)
 		}
-		// Either way the verdict is on its way to the instance.
+		// If the command is already decided or gone, its verdict will still reach the instance.
 		if err != nil && !errors.Is(err, outboxsql.ErrDecided) && !errors.Is(err, outboxsql.ErrNotFound) {
 			return err
 		}

@@ -36,13 +36,13 @@ const MaxDataBytes = 64 << 10
 // A Definition is a [Steps] or a [Machine], over data of type D that
 // encoding/json can store.
 type Definition[D any] interface {
-	eraser
+	converter
 	// holds only lets the compiler infer D.
 	holds(D)
 }
 
-// An eraser can say itself in the core's terms.
-type eraser interface{ erase() *core.Definition }
+// A converter turns a typed definition into the untyped form that package core runs.
+type converter interface{ toCore() *core.Definition }
 
 func (Steps[D]) holds(D)   {}
 func (Machine[D]) holds(D) {}
@@ -55,7 +55,7 @@ type sealed = core.Sealed
 // Check returns the first fault in a definition, naming the step or state. It
 // needs no database, and [Register] does it too.
 func Check[D any](definition Definition[D]) (Plan, error) {
-	d := definition.erase()
+	d := definition.toCore()
 	d.Version = cmp.Or(d.Version, 1)
 	if err := d.Check(); err != nil {
 		return Plan{}, fmt.Errorf("saga %.255q: %w", d.Name, err)
@@ -63,25 +63,24 @@ func Check[D any](definition Definition[D]) (Plan, error) {
 	return Plan{core.Seal(d)}, nil
 }
 
-// Retry says how often to try something that fails. A zero field is taken from
-// the saga's own Retry, or else has its default.
+// Retry says how often to try something that fails. A zero field is taken from the saga's own
+// Retry, or else has its default.
 type Retry struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
-	// Attempts is how many failures end the trying. The default is 10.
+	// Attempts is the number of failures after which it gives up. The default is 10.
 	Attempts int
 	// After is the wait after the first failure, which doubles with each further
 	// one up to MaxWait. The defaults are a second and five minutes.
 	After, MaxWait time.Duration
 }
 
-func (r Retry) erase() core.Retry {
+func (r Retry) toCore() core.Retry {
 	return core.Retry{Attempts: r.Attempts, After: r.After, MaxWait: r.MaxWait}
 }
 
-// Reject returns the error with which an action refuses for good, having had no
-// effect. It is not retried. It is the same error as that of inbox.Reject, so
-// inbox.Rejection recognises it.
+// Reject returns the error with which an action reports that it had no effect and must not be
+// retried. It is the same error as that of inbox.Reject, so inbox.Rejection recognises it.
 func Reject(reason string) error { return attempt.Reject(reason) }
 
 // A Saga is a registered version of a definition.
@@ -92,7 +91,7 @@ type Saga[D any] struct {
 
 // Start starts the instance for a business key, in the caller's transaction. It
 // reports false, and changes nothing, if the key has ever had one. The instance
-// takes the context's correlation id, or draws one.
+// takes the context's correlation id, or a new one.
 //
 // An error that wraps [message.ErrInvalid] leaves tx usable.
 func (s *Saga[D]) Start(ctx context.Context, tx outbox.Tx, key string, data D) (started bool, err error) {

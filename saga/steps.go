@@ -11,9 +11,10 @@ import (
 
 // Steps is a saga whose steps run in order, over data that they share.
 //
-// A rejection, spent retries, a timeout, the deadline or a cancel turns it round,
-// for good. It then waits for the outcome of the step in hand, and compensates
-// each step that took effect or may have, starting with the last.
+// The saga starts to compensate on a rejection, a timeout, the deadline or a cancel, or when a
+// step runs out of attempts. It never goes forward again. It waits for the outcome of the step
+// in progress, and then compensates each step that took effect or may have, starting with the
+// last.
 type Steps[D any] struct {
 	Name string
 	// Version is 1 if zero. An instance keeps the one that it started with, so
@@ -24,10 +25,10 @@ type Steps[D any] struct {
 	Events []Event
 	// Retry is the policy of the steps that have none.
 	Retry Retry
-	// Deadline, if set, turns an instance round that long after it was started.
+	// Deadline, if set, makes an instance compensate that long after it was started.
 	Deadline time.Duration
-	// StrictUndo starts each compensation only once the one before has succeeded.
-	// Otherwise that need only have been sent, or have failed once.
+	// StrictUndo starts each compensation only after the previous one has succeeded. By default it
+	// is enough that the previous one has been sent, or has failed once.
 	StrictUndo bool
 }
 
@@ -35,26 +36,26 @@ type Steps[D any] struct {
 type Step[D any] struct {
 	Name string
 	Do   Action[D]
-	// Undo, if set, makes amends for Do. If it is rejected or its retries are
-	// spent, the saga is stuck.
+	// Undo, if set, compensates for Do. If it is rejected or runs out of attempts, the saga is
+	// stuck.
 	Undo Action[D]
 	// Timeout is for Do. It limits each attempt of a Local or a Call, by default to
 	// 30s, and the wait of a Remote or an Await, by default not at all.
 	Timeout time.Duration
 	// UndoTimeout limits each attempt of a Local or a Call in Undo, by default to 30s.
 	UndoTimeout time.Duration
-	// Retry and UndoRetry are for failures in this process. Those of a Remote's
-	// consumer follow its outbox.Consumer, and a command that goes dead is revoked.
+	// Retry and UndoRetry are for failures in this process. Failures in a Remote's consumer follow
+	// its outbox.Consumer, and a command that goes dead is revoked.
 	Retry, UndoRetry Retry
-	// Pivot marks the point of no return. Once this step has begun, only its own
-	// rejection turns the saga round. After it the saga goes forward or is stuck,
-	// so neither it nor a later step has an Undo.
+	// Pivot makes this step the point of no return. Once it has begun, only its own rejection
+	// makes the saga compensate. After it the saga goes forward or is stuck, so neither it nor a
+	// later step has an Undo.
 	Pivot bool
 }
 
 // An Action is work for a step: a [Local], [Remote], [Call] or [Await]. Its
 // function may change the data, and the change is kept if it succeeds. An error
-// from [Reject] is a refusal. Any other error, or a panic, is a failure.
+// from [Reject] is a rejection. Any other error, or a panic, is a failure.
 type Action[D any] struct{ action core.Action }
 
 // Local is work in the saga's own database. It runs in the transaction that
@@ -68,11 +69,11 @@ func Local[D any](run func(ctx context.Context, tx message.Tx, data *D) error) A
 	return Action[D]{a}
 }
 
-// Remote sends a command to a consumer, and waits for its verdict. payload builds
-// it, and keep, which may be nil, takes in its result.
+// Remote sends a command to a consumer, and waits for its verdict. payload builds the command.
+// keep, which may be nil, copies its result into the data.
 //
-// A timeout revokes the command, and the saga still waits to hear whether it was
-// applied. So a compensation never overtakes its action.
+// A timeout revokes the command, and the saga still waits to learn whether it was applied. So
+// a compensation never overtakes its action.
 func Remote[D, P, R any](consumer string, t message.Type[P, R], payload func(data D) P, keep func(data *D, result R)) Action[D] {
 	a := core.Action{Kind: core.Remote, Consumer: consumer, Type: t.Name()}
 	if payload != nil {
@@ -81,7 +82,7 @@ func Remote[D, P, R any](consumer string, t message.Type[P, R], payload func(dat
 			return nil
 		})
 	}
-	a.Hear = typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
+	a.Receive = typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
 		if keep == nil {
 			return nil
 		}
@@ -100,7 +101,7 @@ type Attempt struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
 	// IdempotencyKey is the same for every attempt at this action of this
-	// instance. Only an operator's retry of a rejection draws a new one.
+	// instance. Only an operator's retry of a rejection gets a new one.
 	IdempotencyKey string
 	// Undoes is, in a compensation, the IdempotencyKey of the step's action.
 	Undoes string
@@ -108,14 +109,14 @@ type Attempt struct {
 	Failures int
 }
 
-// Call is work outside the database, such as a request to a payment gateway. It
-// holds no transaction, and runs at least once.
+// Call is work outside the database, such as a request to a payment gateway. It holds no
+// transaction, and runs at least once.
 //
-// After a failure, a timeout or a crash, nobody knows whether it took effect. If
-// the saga then turns round, the step is compensated all the same, without the
-// data that the call would have added: go by [Attempt.Undoes]. The callee must
-// accept a compensation for a key that it has never seen, and refuse that key
-// from then on, since the original request may yet arrive.
+// After a failure, a timeout or a crash, it is unknown whether the call took effect. If the
+// saga then compensates, this step is compensated too, without the data that the call would
+// have added: identify the call by [Attempt.Undoes]. The callee must accept a compensation for
+// a key that it has never seen, and reject that key from then on, since the original request
+// may still arrive.
 func Call[D any](run func(ctx context.Context, attempt Attempt, data *D) error) Action[D] {
 	a := core.Action{Kind: core.Call}
 	if run != nil {
@@ -127,33 +128,33 @@ func Call[D any](run func(ctx context.Context, attempt Attempt, data *D) error) 
 	return Action[D]{a}
 }
 
-// Await waits for an event, which [Steps.Events] must list. One that came early
-// has been kept. hear, which may be nil, takes it in.
-func Await[D, P, R any](t message.Type[P, R], hear func(data *D, event P) error) Action[D] {
+// Await waits for an event, which [Steps.Events] must list. An event that arrives early is
+// kept until then. receive, which may be nil, copies the event into the data.
+func Await[D, P, R any](t message.Type[P, R], receive func(data *D, event P) error) Action[D] {
 	return Action[D]{core.Action{
 		Kind: core.Await, Type: t.Name(),
-		Hear: typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
-			if hear == nil {
+		Receive: typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
+			if receive == nil {
 				return nil
 			}
 			var event P
 			if err := wire.Unmarshal("event", env.Job.Mail.Payload, &event); err != nil {
 				return err
 			}
-			return hear(data, event)
+			return receive(data, event)
 		}),
 	}}
 }
 
-func (s Steps[D]) erase() *core.Definition {
+func (s Steps[D]) toCore() *core.Definition {
 	d := &core.Definition{
-		Name: s.Name, Version: s.Version, Events: eraseEvents(s.Events), Retry: s.Retry.erase(),
+		Name: s.Name, Version: s.Version, Events: coreEvents(s.Events), Retry: s.Retry.toCore(),
 		Deadline: s.Deadline, Strict: s.StrictUndo,
 	}
 	for _, step := range s.Steps {
 		d.Steps = append(d.Steps, core.Step{
 			Name: step.Name, Do: step.Do.action, Undo: step.Undo.action, Timeout: step.Timeout, UndoTimeout: step.UndoTimeout,
-			Retry: step.Retry.erase(), UndoRetry: step.UndoRetry.erase(), Pivot: step.Pivot,
+			Retry: step.Retry.toCore(), UndoRetry: step.UndoRetry.toCore(), Pivot: step.Pivot,
 		})
 	}
 	return d

@@ -28,12 +28,12 @@ type Turn[D any] struct {
 	targets []string
 	timers  map[string]bool
 	output  *core.Output
-	mistake error
+	err     error
 }
 
 // Send sends a command, whose verdict comes to [OnApplied] or [OnRejected].
 func (t *Turn[D]) Send(consumer string, m message.Message, options ...outbox.Option) {
-	t.note(wire.CheckName("consumer", consumer))
+	t.fail(wire.CheckName("consumer", consumer))
 	t.output.Sends = append(t.output.Sends, core.Send{Consumer: consumer, Message: m, Options: options})
 }
 
@@ -42,19 +42,19 @@ func (t *Turn[D]) Publish(m message.Message, options ...outbox.Option) {
 	t.output.Sends = append(t.output.Sends, core.Send{Message: m, Options: options})
 }
 
-// Revoke revokes the commands of a type that earlier turns sent, and whose
-// verdicts the machine has not acted on. Each verdict may still be applied.
+// Revoke revokes the commands of a type that earlier turns sent, and whose verdicts the
+// machine has not handled. Such a command may still turn out to be applied.
 func (t *Turn[D]) Revoke(messageType string) {
 	t.output.Revokes = append(t.output.Revokes, messageType)
 }
 
-// SetTimer has the [OnTimer] of that name act at the given time, in place of any
-// earlier setting, even one that is due already.
+// SetTimer makes the [OnTimer] transition of that name run at the given time. It replaces any
+// earlier setting, even one that is already due.
 func (t *Turn[D]) SetTimer(name string, at time.Time) {
 	if at.IsZero() {
-		t.note(fmt.Errorf("the timer %.255q was set to the zero time", name))
+		t.fail(fmt.Errorf("the timer %.255q was set to the zero time", name))
 	}
-	t.note(wire.CheckTime("timer", at))
+	t.fail(wire.CheckTime("timer", at))
 	t.setTimer(name, at)
 }
 
@@ -63,7 +63,7 @@ func (t *Turn[D]) CancelTimer(name string) { t.setTimer(name, time.Time{}) }
 
 func (t *Turn[D]) setTimer(name string, at time.Time) {
 	if !t.timers[name] {
-		t.note(fmt.Errorf("no state acts on the timer %.255q", name))
+		t.fail(fmt.Errorf("no state acts on the timer %.255q", name))
 	}
 	if t.output.Timers == nil {
 		t.output.Timers = map[string]time.Time{}
@@ -74,15 +74,15 @@ func (t *Turn[D]) setTimer(name string, at time.Time) {
 // Goto chooses among the states that were given to [Transition.To].
 func (t *Turn[D]) Goto(state string) {
 	if !slices.Contains(t.targets, state) {
-		t.note(fmt.Errorf("cannot go to %.255q: only a transition's own function can choose, among the states given to To", state))
+		t.fail(fmt.Errorf("cannot go to %.255q: only a transition's own function can choose, among the states given to To", state))
 		return
 	}
 	t.output.State = state
 }
 
-func (t *Turn[D]) note(mistake error) { t.mistake = cmp.Or(t.mistake, mistake) }
+func (t *Turn[D]) fail(mistake error) { t.err = cmp.Or(t.err, mistake) }
 
-// rules is what a machine's transitions need to know of the whole.
+// rules holds what each transition needs to know about the whole machine.
 type rules[D any] struct {
 	enter  map[string]func(context.Context, *Turn[D]) error
 	timers map[string]bool
@@ -107,6 +107,6 @@ func (r rules[D]) perform(transition Transition[D]) core.Func {
 			err = enter(ctx, turn)
 		}
 		*data = *turn.Data
-		return cmp.Or(err, turn.mistake)
+		return cmp.Or(err, turn.err)
 	})
 }

@@ -15,15 +15,15 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// hear passes a verdict on to the instance that sent the command.
-func (e *Engine) hear(ctx context.Context, tx message.Tx, d outbox.Decision) error {
-	return e.answer(ctx, tx, d.Reference, sagasql.SagaMail{
+// onVerdict passes a verdict on to the instance that sent the command.
+func (e *Engine) onVerdict(ctx context.Context, tx message.Tx, d outbox.Decision) error {
+	return e.postToSender(ctx, tx, d.Reference, sagasql.SagaMail{
 		Kind: string(d.Verdict), Name: d.Type, Message: d.ID, Consumer: d.Consumer,
 		Payload: d.Payload, Result: d.Result, Reason: d.Reason, Revoked: d.Revoked,
 	})
 }
 
-func (e *Engine) answer(ctx context.Context, tx outbox.Tx, reference string, m sagasql.SagaMail) (err error) {
+func (e *Engine) postToSender(ctx context.Context, tx outbox.Tx, reference string, m sagasql.SagaMail) (err error) {
 	if m.Saga, err = strconv.ParseInt(reference, 10, 64); err != nil {
 		return fmt.Errorf("the reference %q names no saga", reference)
 	}
@@ -31,12 +31,12 @@ func (e *Engine) answer(ctx context.Context, tx outbox.Tx, reference string, m s
 	return sagasql.Post(ctx, tx, m)
 }
 
-// deadLimit bounds the dead commands that one transaction gives up on.
+// deadLimit bounds the dead commands that one transaction revokes.
 const deadLimit = 100
 
-// giveUpDead revokes the sagas' dead commands, and tells each its error. The
-// verdict then moves the saga on, with no operator needed.
-func (e *Engine) giveUpDead(ctx context.Context, tx *pg.Tx) error {
+// revokeDeadCommands revokes the sagas' dead commands, and posts each command's error to its
+// instance. The verdict on the revoke then advances the saga, with no operator needed.
+func (e *Engine) revokeDeadCommands(ctx context.Context, tx *pg.Tx) error {
 	dead, err := sagasql.LockDeadCommands(ctx, tx, deadLimit)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func (e *Engine) giveUpDead(ctx context.Context, tx *pg.Tx) error {
 		}
 		raw, err := tx.Lend(ctx)
 		if err == nil {
-			err = e.answer(ctx, raw, d.Reference, sagasql.SagaMail{Kind: string(core.OnDead), Name: d.Type, Message: d.ID, Reason: d.Error})
+			err = e.postToSender(ctx, raw, d.Reference, sagasql.SagaMail{Kind: string(core.OnDead), Name: d.Type, Message: d.ID, Reason: d.Error})
 		}
 		if err != nil {
 			return err

@@ -54,7 +54,7 @@ func (w *worker) moveNext(ctx context.Context) bool {
 	var c *claim
 	suspect := false
 	r := &round{dispatcher: w.dispatcher, jobsLeft: maxJobs}
-	err = r.play(ctx, func(tx *pg.Tx) (_ *sagasql.Saga, err error) {
+	err = r.execute(ctx, func(tx *pg.Tx) (_ *sagasql.Saga, err error) {
 		if err := w.loadSource(ctx, tx); err != nil {
 			return nil, err
 		}
@@ -71,7 +71,7 @@ func (w *worker) moveNext(ctx context.Context) bool {
 	leave()
 	if c == nil {
 		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
-			w.repeats.Warn("cannot advance sagas; retrying", "error", err)
+			w.engine.repeats.Warn("cannot advance sagas; retrying", "error", err)
 		}
 		return false
 	}
@@ -89,15 +89,15 @@ func (w *worker) moveNext(ctx context.Context) bool {
 	return true
 }
 
-// recordFailure follows a round that ended with err. If a job's failure has cost
-// the transaction, it plays another round to record that, and returns that one.
+// recordFailure handles a round that ended with err. If a job's failure rolled back the
+// transaction, it records that failure in a new round, and returns the new round.
 func (w *worker) recordFailure(ctx context.Context, r *round, err error) (*round, error) {
 	known, lost := errors.AsType[*failure](err)
 	if !lost {
 		return r, err
 	}
 	again := &round{dispatcher: w.dispatcher, jobsLeft: r.jobsLeft, guarded: r.guarded, known: known}
-	return again, again.playAt(ctx, r.move.row)
+	return again, again.executeAt(ctx, r.move.row)
 }
 
 // mayHaveCrashed reports whether a process may have died while it ran a due
@@ -106,13 +106,13 @@ func (w *worker) mayHaveCrashed(row *sagasql.Saga) bool {
 	return !row.LeaseTime.IsZero() || row.Now.Sub(row.DueTime) > time.Since(w.started)
 }
 
-// workName names an instance in the log and in its mark.
+// workName names an instance in the log and in its run mark.
 func workName(row *sagasql.Saga) string { return fmt.Sprintf("saga %q for %q", row.Name, row.Key) }
 
-// moveGuarded runs an instance's next job or call behind a mark, and makes the
-// instance stuck if that keeps killing its process.
+// moveGuarded stores a run mark and then runs an instance's next job or call. It makes the
+// instance stuck if the job keeps crashing its process.
 func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
-	// The claim's lock has been given up, so a late process may renew its lease.
+	// The claim's row lock has been released, so a slow process may have renewed its lease.
 	lock := func(ctx context.Context, tx *pg.Tx) (*sagasql.Saga, error) {
 		row, err := sagasql.LockSagaAt(ctx, tx, c.row.ID, c.row.Turn)
 		if row == nil || row.LeaseTime.After(row.Now) {
@@ -120,12 +120,12 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 		}
 		return row, nil
 	}
-	play := func(r *round) error {
-		return r.play(ctx, func(tx *pg.Tx) (*sagasql.Saga, error) { return lock(ctx, tx) })
+	execute := func(r *round) error {
+		return r.execute(ctx, func(tx *pg.Tx) (*sagasql.Saga, error) { return lock(ctx, tx) })
 	}
 
 	var moveErr error
-	err := attempt.Guard{DB: w.db, Log: w.log}.Run(w.accepting, attempt.Work{
+	err := attempt.Guard{DB: w.engine.db, Log: w.engine.log}.Run(w.accepting, attempt.Work{
 		Name: workName(c.row), Try: c.row.Turn,
 		Lock: func(ctx context.Context, tx *pg.Tx) (bool, error) {
 			row, err := lock(ctx, tx)
@@ -133,7 +133,7 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 		},
 		Run: func() {
 			r := &round{dispatcher: w.dispatcher, jobsLeft: 1, guarded: true}
-			r, moveErr = w.recordFailure(ctx, r, play(r))
+			r, moveErr = w.recordFailure(ctx, r, execute(r))
 			if moveErr == nil && r.move != nil && r.move.call != nil {
 				// A call holds no transaction, so another worker can take this one's place.
 				c.leave()
@@ -157,21 +157,21 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 	} else {
 		r.returned = (&core.Job{Kind: core.Call}).Result(core.Output{}, err)
 	}
-	if err = play(r); err == nil {
+	if err = execute(r); err == nil {
 		w.startCall(ctx, r.move)
 	}
 	return err
 }
 
-// postpone sends an instance whose round has failed to the back of the line. What
-// looks like an outage may be that instance's alone, as with a foreign table.
+// postpone moves an instance whose round has failed to the back of the queue. It does so after
+// an outage too, because the outage may affect only that instance, as with a foreign table.
 func (w *worker) postpone(ctx context.Context, row *sagasql.Saga, cause error) {
-	err := w.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.PostponeSaga(ctx, tx, row.ID, row.Turn, loop.Pause) })
+	err := w.engine.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.PostponeSaga(ctx, tx, row.ID, row.Turn, loop.Pause) })
 	switch {
 	case err != nil:
-		// It is still first in line, and trying at once would spin.
+		// It is still first in the queue, and trying at once would spin.
 		loop.Sleep(w.accepting, loop.Pause)
 	case !pg.Contended(cause):
-		w.repeats.Warn("cannot advance a saga; retrying", "saga", row.Name, "key", row.Key, "correlation_id", row.CorrelationID, "error", cause)
+		w.engine.repeats.Warn("cannot advance a saga; retrying", "saga", row.Name, "key", row.Key, "correlation_id", row.CorrelationID, "error", cause)
 	}
 }

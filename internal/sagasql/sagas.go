@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/internal/pg"
@@ -35,7 +34,7 @@ type Saga struct {
 	Progress      json.RawMessage
 	CreateTime    time.Time
 	DueTime       time.Time
-	// LeaseTime is zero unless a call is out, or was when its process died.
+	// LeaseTime is zero unless a call is in progress, or was when its process died.
 	LeaseTime time.Time
 	// Now is the database's time as the row was locked.
 	Now time.Time
@@ -49,15 +48,12 @@ func (s *Saga) fields() []any {
 	}
 }
 
-const sagaColumns = `id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
-	greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time`
-
 // A SagaQueue is the due instances of one definition: those that wait for room
 // to make a call, or else the others.
 type SagaQueue struct {
 	SagaVersion
 	Starved bool
-	// Floor, which may be zero, is a hint as a [Floor] is.
+	// Floor, if not zero, is the earliest due time to read. It only saves index reads.
 	Floor time.Time
 }
 
@@ -67,7 +63,9 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 	return lockSaga(ctx, tx, `
 		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
 		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
-			SELECT `+sagaColumns+` FROM amends.sagas
+			SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
+			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time
+			FROM amends.sagas
 			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
 			  AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
 			  AND id <> ALL (coalesce($5::bigint[], '{}'))
@@ -81,7 +79,10 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 
 // LockSagaAt locks an instance. If that has moved on from the given turn, it returns nil.
 func LockSagaAt(ctx context.Context, tx *pg.Tx, id int64, turn int) (*Saga, error) {
-	return lockSaga(ctx, tx, `SELECT `+sagaColumns+` FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
+	return lockSaga(ctx, tx, `
+		SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
+		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time
+		FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
 }
 
 func lockSaga(ctx context.Context, tx *pg.Tx, query string, args ...any) (*Saga, error) {
@@ -99,7 +100,8 @@ type SagaMove struct {
 	State    string
 	Data     string
 	Progress string
-	// Mail is how much it had when it was locked, and Read how much of that is used up.
+	// Mail is the count of mail when the instance was locked, and Read how much of it was
+	// consumed.
 	Mail    int
 	Read    int
 	Starved bool
@@ -107,18 +109,9 @@ type SagaMove struct {
 	// finished and has none.
 	Due     time.Time
 	Retired bool
-	// Lease, if not zero, keeps everyone else off while it makes a call.
+	// Lease, if not zero, keeps other workers off the instance while it makes a call.
 	Lease   time.Duration
 	History []SagaEntry
-}
-
-// A SagaEntry is a line of an instance's history.
-type SagaEntry struct {
-	Subject string
-	What    string
-	Detail  string
-	Message uuid.UUID
-	Undo    bool
 }
 
 // MoveSaga writes a locked instance, and adds to its history. The lock does not
@@ -127,7 +120,7 @@ func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
 	_, err := tx.Exec(ctx, `
 		WITH noted AS (
 			INSERT INTO amends.saga_history (saga, subject, what, detail, message_id, undo)
-			SELECT $1, subject, what, detail, nullif(message_id, `+nilUUID+`), undo
+			SELECT $1, subject, what, detail, nullif(message_id, '00000000-0000-0000-0000-000000000000'::uuid), undo
 			FROM unnest($12::text[], $13::text[], $14::text[], $15::uuid[], $16::boolean[]) AS h (subject, what, detail, message_id, undo))
 		UPDATE amends.sagas
 		SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
@@ -150,8 +143,6 @@ func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
 // NextTurn returns the turn that MoveSaga gives an instance.
 func NextTurn(turn int) int { return turn%math.MaxInt32 + 1 }
 
-const nilUUID = `'00000000-0000-0000-0000-000000000000'::uuid`
-
 // RenewLease extends a call's lease to d from now. It reports false if another
 // process has taken the instance over.
 func RenewLease(ctx context.Context, tx *pg.Tx, id int64, turn int, d time.Duration) (bool, error) {
@@ -172,7 +163,7 @@ func PostponeSaga(ctx context.Context, tx *pg.Tx, id int64, turn int, d time.Dur
 	return err
 }
 
-// A SagaStart is an instance on its way into the table.
+// A SagaStart is an instance to insert.
 type SagaStart struct {
 	SagaVersion
 	Key           string
@@ -193,7 +184,7 @@ func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart) (boo
 		return n > 0, err
 	}
 	// The insert has waited for whoever was keeping an event under this key, and
-	// a new statement sees their row. It is not prepared, for Revoke's reason.
+	// a new statement sees their row. See Post for why it is not prepared.
 	n, err = pg.Affected(tx.ExecContext(ctx, `
 		UPDATE amends.sagas
 		SET version = $3, correlation_id = $4, data = $5, traceparent = nullif($6, ''), status = 'running',

@@ -7,7 +7,8 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// A fault is something that goes wrong, in words that follow its victim's name.
+// A fault is something that goes wrong. Its text follows the name of the step or message in
+// the run's history.
 type fault string
 
 const (
@@ -22,7 +23,7 @@ const (
 	repeats      fault = "will arrive a second time"
 	stalls       fault = "is held up"
 	verdictLate  fault = "has its verdict held up"
-	cancelled    fault = "is in hand when a cancel comes"
+	cancelled    fault = "is in progress when a cancel comes"
 )
 
 // planned is a fault at one of a run's points, which are numbered as they come.
@@ -31,24 +32,24 @@ type planned struct {
 	fault fault
 }
 
-// point passes a place where any of these faults, or a cancel, could strike the
-// victim. It returns the one that the run's plan has there.
-func (r *run) point(victim string, faults ...fault) fault {
+// point passes a place where any of these faults, or a cancel, could be injected. It returns
+// the fault that the run's plan has there, if any.
+func (r *run) point(subject string, faults ...fault) fault {
 	r.points++
-	if r.struck < len(r.plan) {
-		next := r.plan[r.struck]
+	if r.injected < len(r.plan) {
+		next := r.plan[r.injected]
 		if next.point != r.points {
 			return none
 		}
-		r.struck++
-		r.tell(fmt.Sprintf("FAULT: %s %s", victim, next.fault))
+		r.injected++
+		r.log(fmt.Sprintf("FAULT: %s %s", subject, next.fault))
 		if next.fault == cancelled {
 			r.wasCancelled = true
 			r.post(core.Mail{Trigger: core.Trigger{Kind: core.OnCancel}})
 		}
 		return next.fault
 	}
-	if r.started && !r.wasCancelled && !r.instance.Pivoted && !r.instance.Turned && !r.instance.Status.Finished() {
+	if r.started && !r.wasCancelled && !r.instance.Pivoted && !r.instance.Compensating && !r.instance.Status.Finished() {
 		faults = append(faults, cancelled)
 	}
 	for _, f := range faults {

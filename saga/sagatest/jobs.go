@@ -10,9 +10,9 @@ import (
 )
 
 var (
-	errInjected = errors.New("an injected failure")
-	errNoReply  = errors.New("no reply")
-	errRefusal  = saga.Reject("an injected rejection")
+	errInjected  = errors.New("an injected failure")
+	errNoReply   = errors.New("no reply")
+	errRejection = saga.Reject("an injected rejection")
 )
 
 // perform runs a job. It returns no result where a real engine would have none
@@ -28,14 +28,14 @@ func (r *run) perform(ctx context.Context, job *core.Job) *core.Result {
 	}
 }
 
-// faultOf returns the fault that strikes this attempt at a job.
+// faultOf returns the fault to inject into this attempt at a job.
 func (r *run) faultOf(job *core.Job, faults ...fault) fault {
 	name := job.Task.Name
 	if lasting := r.lasting[name]; lasting != none {
 		return lasting
 	}
-	// A rejection says that nothing took effect, which an earlier attempt may belie.
-	if len(r.definition.Steps) > 0 && !job.Task.Doubt {
+	// A rejection says that nothing took effect, which an earlier attempt may have made untrue.
+	if len(r.definition.Steps) > 0 && !job.Task.InDoubt {
 		faults = append(faults, rejected)
 	}
 	f := r.point(name, faults...)
@@ -48,7 +48,7 @@ func (r *run) faultOf(job *core.Job, faults ...fault) fault {
 func (r *run) local(ctx context.Context, job *core.Job) *core.Result {
 	switch r.faultOf(job, failsOnce, failsForGood, crashes, stalls) {
 	case rejected:
-		return job.Result(core.Output{}, errRefusal)
+		return job.Result(core.Output{}, errRejection)
 	case failsOnce, failsForGood:
 		return job.Result(core.Output{}, errInjected)
 	case crashes:
@@ -58,7 +58,7 @@ func (r *run) local(ctx context.Context, job *core.Job) *core.Result {
 		}
 		return nil
 	case stalls:
-		r.reach(r.pastTimer())
+		r.advanceClock(r.pastTimer())
 		return nil
 	case cancelled:
 		return nil
@@ -67,22 +67,22 @@ func (r *run) local(ctx context.Context, job *core.Job) *core.Result {
 	}
 }
 
-// inTx runs a job and sends its messages. With a spoiler, it fails at the end.
-func (r *run) inTx(ctx context.Context, job *core.Job, spoiler error) (output core.Output, err error) {
+// inTx runs a job and sends its messages. If injected is not nil, the job then fails with it.
+func (r *run) inTx(ctx context.Context, job *core.Job, injected error) (output core.Output, err error) {
 	err = r.atomically(ctx, func() (err error) {
 		env := r.env(job)
 		env.Tx = r.Tx()
 		output, err = r.invoke(ctx, env)
-		return cmp.Or(err, spoiler)
+		return cmp.Or(err, injected)
 	})
 	for i := 0; err == nil && i < len(output.Sends); i++ {
 		send := &output.Sends[i]
 		if send.Consumer == "" {
-			send.ID = r.launch(r.now, event, "", send.Message)
+			send.ID = r.send(r.now, event, "", send.Message)
 			continue
 		}
-		send.ID = r.launch(r.now, command, send.Consumer, send.Message)
-		r.sent[send.ID] = *r.flights[len(r.flights)-1]
+		send.ID = r.send(r.now, command, send.Consumer, send.Message)
+		r.sent[send.ID] = *r.inFlight[len(r.inFlight)-1]
 	}
 	return output, err
 }
@@ -103,7 +103,7 @@ func (r *run) call(ctx context.Context, job *core.Job) *core.Result {
 	env, first := r.env(job), r.lasting[job.Task.Name] == none
 	switch r.faultOf(job, failsOnce, failsForGood, losesReply, losesReplies, crashes, hangs, repeats, stalls) {
 	case rejected:
-		return job.Result(core.Output{}, errRefusal)
+		return job.Result(core.Output{}, errRejection)
 	case failsOnce, failsForGood:
 		return job.Result(core.Output{}, errInjected)
 	case losesReply, losesReplies:
@@ -120,15 +120,15 @@ func (r *run) call(ctx context.Context, job *core.Job) *core.Result {
 	case repeats:
 		r.late = append(r.late, env)
 	case stalls:
-		r.reach(r.pastTimer())
+		r.advanceClock(r.pastTimer())
 	default:
 	}
 	return job.Result(r.invoke(ctx, env))
 }
 
-func (r *run) landLateCalls(ctx context.Context) {
+func (r *run) deliverLateCalls(ctx context.Context) {
 	for _, env := range r.late {
-		r.tell("the late request of " + env.Job.Task.Name + " arrives")
+		r.log("the late request of " + env.Job.Task.Name + " arrives")
 		_, _ = r.invoke(ctx, env)
 	}
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// maxMoves ends a run that would never.
+// maxMoves ends a run that would never finish.
 const maxMoves = 10000
 
-// A run is one history of one instance. It does what the engine's shell does,
-// and the outbox and inbox, in memory.
+// A run is one history of one instance. It does in memory what the engine, the outbox and the
+// inbox do.
 type run struct {
 	*World
 	definition *core.Definition
@@ -28,32 +28,32 @@ type run struct {
 	instance   core.Instance
 	mailed     int64
 	// sent and verdicts are the commands, and what their consumers have decided.
-	sent     map[uuid.UUID]flight
+	sent     map[uuid.UUID]pendingMessage
 	verdicts map[uuid.UUID]core.Mail
 
-	plan           []planned
-	points, struck int
+	plan             []planned
+	points, injected int
 	// untried is every fault that could have followed the plan's last.
 	untried []planned
-	// lasting holds the faults that strike each attempt of a task.
+	// lasting holds the faults that affect every attempt of a task.
 	lasting map[string]fault
 	// late holds the requests that arrive once the saga has finished.
 	late         []core.Env
 	wasCancelled bool
 	retries      int
 
-	lines  []string
-	breach error
+	lines     []string
+	violation error
 }
 
-func (r *run) tell(line string) {
+func (r *run) log(line string) {
 	r.lines = append(r.lines, fmt.Sprintf("%10s  %s", r.now.Sub(epoch), line))
 }
 
 func (r *run) begin(key string, data any) (err error) {
-	r.sent, r.verdicts, r.lasting = map[uuid.UUID]flight{}, map[uuid.UUID]core.Mail{}, map[string]fault{}
+	r.sent, r.verdicts, r.lasting = map[uuid.UUID]pendingMessage{}, map[uuid.UUID]core.Mail{}, map[string]fault{}
 	r.instance.Status = core.Running
-	for _, f := range r.flights {
+	for _, f := range r.inFlight {
 		if e := r.definition.Event(f.messageType); e != nil && e.Starts {
 			r.instance.Data = json.RawMessage("null")
 			r.key, err = e.Key(f.payload)
@@ -71,29 +71,29 @@ func (r *run) post(m core.Mail) {
 	r.instance.Mail = append(r.instance.Mail, m)
 }
 
-// toEnd runs until nothing is left to happen, and sets breach if that is not
+// toEnd runs until nothing is left to happen, and sets violation if that is not
 // because the saga has finished.
 func (r *run) toEnd(ctx context.Context) {
 	var done *core.Result
-	for moves := 0; r.breach == nil && r.trouble == nil; moves++ {
+	for moves := 0; r.violation == nil && r.testErr == nil; moves++ {
 		effects := r.next(done)
 		done = nil
 		switch {
 		case moves == maxMoves:
-			r.breach = fmt.Errorf("it has not finished after %d moves", maxMoves)
+			r.violation = fmt.Errorf("it has not finished after %d moves", maxMoves)
 			r.lines = append(r.lines[:min(len(r.lines), 50)], "…")
 		case effects.Job != nil:
 			done = r.perform(ctx, effects.Job)
 		case r.wait(ctx, effects.Due):
 		case r.instance.Status.Finished():
-			r.landLateCalls(ctx)
+			r.deliverLateCalls(ctx)
 			return
 		case r.instance.Status != core.Stuck:
-			r.breach = r.whyWaiting()
-		case r.unheardRejection():
-			r.breach = errors.New("it is going forward, and a rejection has left it stuck")
-		case r.retries == r.struck:
-			r.breach = errors.New("it is stuck, and a retry cannot help")
+			r.violation = r.whyWaiting()
+		case r.unhandledRejection():
+			r.violation = errors.New("it is going forward, and a rejection has left it stuck")
+		case r.retries == r.injected:
+			r.violation = errors.New("it is stuck, and a retry cannot help")
 		default:
 			r.retries++
 			clear(r.lasting)
@@ -108,10 +108,10 @@ func (r *run) next(done *core.Result) (effects core.Effects) {
 	}
 	r.instance, effects = r.definition.Next(r.instance, core.Input{Now: r.now, Done: done})
 	for _, entry := range effects.History {
-		r.tell(entry.String())
+		r.log(entry.String())
 	}
 	for _, id := range effects.Revokes {
-		r.follow(id, revoke, r.now)
+		r.sendFollowUp(id, revoke, r.now)
 	}
 	return effects
 }
@@ -119,29 +119,29 @@ func (r *run) next(done *core.Result) (effects core.Effects) {
 // wait lets the next thing happen: a message arrives, or the clock reaches due.
 // It reports false if there is nothing.
 func (r *run) wait(ctx context.Context, due time.Time) bool {
-	slices.SortStableFunc(r.flights, func(a, b *flight) int { return a.at.Compare(b.at) })
-	if len(r.flights) == 0 || !due.IsZero() && due.Before(r.flights[0].at) {
-		r.reach(due)
+	slices.SortStableFunc(r.inFlight, func(a, b *pendingMessage) int { return a.at.Compare(b.at) })
+	if len(r.inFlight) == 0 || !due.IsZero() && due.Before(r.inFlight[0].at) {
+		r.advanceClock(due)
 		return !due.IsZero()
 	}
-	f := r.flights[0]
-	r.flights = r.flights[1:]
-	r.reach(f.at)
-	r.land(ctx, f)
+	f := r.inFlight[0]
+	r.inFlight = r.inFlight[1:]
+	r.advanceClock(f.at)
+	r.deliver(ctx, f)
 	return true
 }
 
-func (r *run) reach(t time.Time) {
+func (r *run) advanceClock(t time.Time) {
 	if t.After(r.now) {
 		r.now = t
 	}
 }
 
-// unheardRejection reports a machine that has no answer to a refusal. Sending the
-// command again would hide that, since this refusal was only injected.
-func (r *run) unheardRejection() bool {
-	return !r.instance.Turned && slices.ContainsFunc(r.instance.Tasks, func(t core.Task) bool {
-		return t.Stuck && t.Refused && t.Trigger.Kind == core.OnRejected
+// unhandledRejection reports whether a machine is stuck on a rejection that no state handles.
+// A retry would hide that, since the rejection was only injected.
+func (r *run) unhandledRejection() bool {
+	return !r.instance.Compensating && slices.ContainsFunc(r.instance.Tasks, func(t core.Task) bool {
+		return t.Stuck && t.Rejected && t.Trigger.Kind == core.OnRejected
 	})
 }
 
@@ -162,8 +162,9 @@ func (r *run) guard(name string, code func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%s panicked: %v", name, cause)
-			if r.breach = err; r.tx == nil {
-				r.breach = fmt.Errorf("%w (if it uses its transaction, set Config.DB)", err)
+			r.violation = err
+			if r.tx == nil {
+				r.violation = fmt.Errorf("%w (if it uses its transaction, set Config.DB)", err)
 			}
 		}
 	}()

@@ -75,12 +75,14 @@ func Explore[D any](ctx context.Context, config Config, setup func(*World) Scena
 	var worst *run
 	broken := 0
 	for plans := [][]planned{nil}; len(plans) > 0; plans = plans[1:] {
-		r, err := play(ctx, config.DB, plans[0], setup)
+		r, err := runPlan(ctx, config.DB, plans[0], setup)
 		if err != nil {
 			return runs, fmt.Errorf("explore a saga: %w", err)
 		}
-		if runs++; r.breach != nil {
-			if broken++; worst == nil || len(r.lines) < len(worst.lines) {
+		runs++
+		if r.violation != nil {
+			broken++
+			if worst == nil || len(r.lines) < len(worst.lines) {
 				worst = r
 			}
 		}
@@ -94,11 +96,11 @@ func Explore[D any](ctx context.Context, config Config, setup func(*World) Scena
 		return runs, nil
 	}
 	return runs, fmt.Errorf("saga %q breaks in %d of %d runs. The shortest:\n%s\n%w",
-		worst.definition.Name, broken, runs, strings.Join(worst.lines, "\n"), worst.breach)
+		worst.definition.Name, broken, runs, strings.Join(worst.lines, "\n"), worst.violation)
 }
 
-// play makes one run. Its error is the test's own trouble, and not a finding.
-func play[D any](ctx context.Context, db *sql.DB, plan []planned, setup func(*World) Scenario[D]) (*run, error) {
+// runPlan makes one run. An error is a problem in the test itself, and not a finding about the saga.
+func runPlan[D any](ctx context.Context, db *sql.DB, plan []planned, setup func(*World) Scenario[D]) (*run, error) {
 	w, err := newWorld(ctx, db)
 	if err != nil {
 		return nil, err
@@ -117,11 +119,11 @@ func play[D any](ctx context.Context, db *sql.DB, plan []planned, setup func(*Wo
 		return nil, err
 	}
 	r.toEnd(ctx)
-	if r.breach == nil {
+	if r.violation == nil {
 		end := End[D]{Status: saga.Status(r.instance.Status), State: r.instance.State, Faults: len(plan)}
-		if r.breach = decode(r.instance.Data, &end.Data); r.breach == nil {
-			r.breach = scenario.Invariant(ctx, w.Tx(), end)
+		if r.violation = decode(r.instance.Data, &end.Data); r.violation == nil {
+			r.violation = scenario.Invariant(ctx, w.Tx(), end)
 		}
 	}
-	return r, cmp.Or(w.trouble, ctx.Err())
+	return r, cmp.Or(w.testErr, ctx.Err())
 }

@@ -29,18 +29,18 @@ type World struct {
 	tx       *sqlx.Tx
 	now      time.Time
 	handlers map[string]handler // by type
-	flights  []*flight
+	inFlight []*pendingMessage
 	ids      int
-	// trouble is a mistake in the test itself, or its database's error.
-	trouble error
+	// testErr is a mistake in the test itself, or its database's error.
+	testErr error
 }
 
-type handler func(context.Context, *flight) (result json.RawMessage, err error)
+type handler func(context.Context, *pendingMessage) (result json.RawMessage, err error)
 
-// A flight is a message on its way.
-type flight struct {
+// A pendingMessage is a message on its way.
+type pendingMessage struct {
 	at          time.Time
-	kind        flightKind
+	kind        messageKind
 	id          uuid.UUID
 	consumer    string
 	messageType string
@@ -50,10 +50,10 @@ type flight struct {
 	failures int
 }
 
-type flightKind int
+type messageKind int
 
 const (
-	event flightKind = iota
+	event messageKind = iota
 	command
 	revoke
 	verdict
@@ -84,20 +84,20 @@ func (w *World) Tx() message.Tx {
 	return w.tx
 }
 
-// Publish has an event reach the saga, and any stand-in for its type. From a step
+// Publish delivers an event to the saga, and to any stand-in for its type. From a step
 // or a stand-in, it counts only if that succeeds.
 func (w *World) Publish(m message.Message) { w.PublishAfter(0, m) }
 
 // PublishAfter is Publish for an event that comes once d has passed.
 func (w *World) PublishAfter(d time.Duration, m message.Message) {
-	w.launch(w.now.Add(d), event, "", m)
+	w.send(w.now.Add(d), event, "", m)
 }
 
-func (w *World) launch(at time.Time, kind flightKind, consumer string, m message.Message) uuid.UUID {
+func (w *World) send(at time.Time, kind messageKind, consumer string, m message.Message) uuid.UUID {
 	payload, err := wire.Marshal("payload", m.Payload)
-	w.trouble = cmp.Or(w.trouble, err)
-	f := &flight{at: at, kind: kind, id: w.newID(), consumer: consumer, messageType: m.Type, payload: payload}
-	w.flights = append(w.flights, f)
+	w.testErr = cmp.Or(w.testErr, err)
+	f := &pendingMessage{at: at, kind: kind, id: w.newID(), consumer: consumer, messageType: m.Type, payload: payload}
+	w.inFlight = append(w.inFlight, f)
 	return f.id
 }
 
@@ -110,7 +110,7 @@ func (w *World) newID() uuid.UUID {
 // [inbox.Handle]. As behind an inbox, it applies each message once at most. There
 // is no inbox table, so [inbox.Message.Claim] fails here.
 func Handle[P, R any](w *World, t message.Type[P, R], handle func(context.Context, message.Tx, inbox.Message[P]) (R, error)) {
-	w.handlers[t.Name()] = func(ctx context.Context, f *flight) (json.RawMessage, error) {
+	w.handlers[t.Name()] = func(ctx context.Context, f *pendingMessage) (json.RawMessage, error) {
 		m := inbox.Message[P]{ID: f.id, Time: w.now, Attempt: f.failures + 1}
 		if err := decode(f.payload, &m.Payload); err != nil {
 			return nil, err
@@ -125,11 +125,11 @@ func Handle[P, R any](w *World, t message.Type[P, R], handle func(context.Contex
 
 // atomically runs work, and takes back its writes and messages if it fails.
 func (w *World) atomically(ctx context.Context, work func() error) error {
-	flights := len(w.flights)
+	pending := len(w.inFlight)
 	w.exec(ctx, `SAVEPOINT sagatest`)
 	err := work()
 	if err != nil {
-		w.flights = w.flights[:flights]
+		w.inFlight = w.inFlight[:pending]
 		w.exec(ctx, `ROLLBACK TO SAVEPOINT sagatest`)
 	}
 	w.exec(ctx, `RELEASE SAVEPOINT sagatest`)
@@ -141,7 +141,7 @@ func (w *World) exec(ctx context.Context, statement string) {
 		return
 	}
 	if _, err := w.tx.ExecContext(ctx, statement); err != nil {
-		w.trouble = cmp.Or(w.trouble, fmt.Errorf("%s: %w", statement, err))
+		w.testErr = cmp.Or(w.testErr, fmt.Errorf("%s: %w", statement, err))
 	}
 }
 

@@ -142,7 +142,7 @@ func (d *Definition) checkTransition(from *State, t *Transition) error {
 		case to == nil:
 			return fmt.Errorf("%q leads to the unknown state %.255q", t.Trigger, name)
 		case from.Status.undoing() && !to.Status.undoing():
-			return fmt.Errorf("%q leads forward again, to %q: a saga that has turned round stays so", t.Trigger, name)
+			return fmt.Errorf("%q leads forward again, to %q: a saga that has started to compensate cannot go forward", t.Trigger, name)
 		}
 	}
 	return d.checkTrigger(t.Trigger)
@@ -150,23 +150,23 @@ func (d *Definition) checkTransition(from *State, t *Transition) error {
 
 func (d *Definition) checkPaths(state *State) error {
 	switch {
-	case !slices.Contains(d.reach(&d.States[0]), state):
+	case !slices.Contains(d.reachable(&d.States[0]), state):
 		return fmt.Errorf("it cannot be reached from %q", d.States[0].Name)
-	case !slices.ContainsFunc(d.reach(state), func(s *State) bool { return s.Status.Finished() }):
+	case !slices.ContainsFunc(d.reachable(state), func(s *State) bool { return s.Status.Finished() }):
 		return errors.New("there is no way to finish from it")
 	}
 	return nil
 }
 
 func (d *Definition) checkEvent(e *Event) error {
-	heard := slices.ContainsFunc(d.Steps, func(s Step) bool { return s.Do.Kind == Await && s.Do.Type == e.Type }) ||
-		len(d.States) > 0 && d.mayHear(&d.States[0], Trigger{OnEvent, e.Type})
+	handled := slices.ContainsFunc(d.Steps, func(s Step) bool { return s.Do.Kind == Await && s.Do.Type == e.Type }) ||
+		len(d.States) > 0 && d.mayHandle(&d.States[0], Trigger{OnEvent, e.Type})
 	switch {
 	case d.Event(e.Type) != e:
 		return errors.New("it is listed twice")
 	case e.Key == nil:
 		return errors.New("it has no correlation: its key function is nil")
-	case !heard && !e.Starts:
+	case !handled && !e.Starts:
 		return errors.New("nothing acts on it")
 	}
 	return wire.CheckName("type", e.Type)

@@ -36,7 +36,7 @@ type Event struct {
 	Key    func(payload json.RawMessage) (string, error)
 }
 
-// Event returns how the saga correlates a type, or nil if it does not hear it.
+// Event returns how the saga correlates a type, or nil if it does not correlate it.
 func (d *Definition) Event(messageType string) *Event {
 	return find(d.Events, func(e *Event) bool { return e.Type == messageType })
 }
@@ -57,8 +57,8 @@ type Action struct {
 	Consumer, Type string
 	// Run is a Local's or a Call's work, or builds a Remote's command.
 	Run Func
-	// Hear takes in a Remote's result or an Await's event.
-	Hear Func
+	// Receive handles a Remote's result or an Await's event.
+	Receive Func
 }
 
 // A Kind says where an action runs.
@@ -97,8 +97,8 @@ func (s *State) transition(trigger Trigger) *Transition {
 	return find(s.Transitions, func(t *Transition) bool { return t.Trigger == trigger })
 }
 
-// reach returns the states that can follow from one, and that one.
-func (d *Definition) reach(from *State) []*State {
+// reachable returns the states that can follow from one, and that one.
+func (d *Definition) reachable(from *State) []*State {
 	found := []*State{from}
 	for i := 0; i < len(found); i++ {
 		for _, t := range found[i].Transitions {
@@ -112,9 +112,9 @@ func (d *Definition) reach(from *State) []*State {
 	return found
 }
 
-// mayHear reports whether a state, or any that can follow it, acts on a trigger.
-func (d *Definition) mayHear(from *State, trigger Trigger) bool {
-	return slices.ContainsFunc(d.reach(from), func(s *State) bool { return s.transition(trigger) != nil })
+// mayHandle reports whether a state, or any that can follow it, acts on a trigger.
+func (d *Definition) mayHandle(from *State, trigger Trigger) bool {
+	return slices.ContainsFunc(d.reachable(from), func(s *State) bool { return s.transition(trigger) != nil })
 }
 
 // Retry is a policy for failures. A zero field takes its default.

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// Status is how an instance stands as a whole.
+// Status is the overall state of an instance.
 type Status string
 
 // The statuses. An Unstarted row only keeps events for an instance to come.
@@ -29,10 +29,11 @@ func (s Status) Finished() bool { return s == Completed || s == Compensated }
 // An Instance is one run of a saga.
 type Instance struct {
 	Status Status
-	// State is a machine's state, or the name of the step in hand.
+	// State is a machine's state, or the name of the step in progress.
 	State string
 	Data  json.RawMessage
-	// StartTime may be long before its first move. If zero, it is the time of that.
+	// StartTime may be long before the first move. If it is zero, the time of the first move is
+	// used.
 	StartTime time.Time
 	Progress
 	// Mail holds at least the earliest unread mail of each trigger, oldest first.
@@ -42,9 +43,9 @@ type Instance struct {
 // Progress is the engine's part of an instance. It is stored as JSON.
 type Progress struct {
 	Begun bool `json:"begun,omitempty"`
-	// Turned is the decision to compensate, which is never taken back.
-	Turned bool   `json:"turned,omitempty"`
-	Reason string `json:"reason,omitempty"`
+	// Compensating records the decision to compensate, which is final.
+	Compensating bool   `json:"turned,omitempty"`
+	Reason       string `json:"reason,omitempty"`
 	// Pivoted means that a cancel or a deadline comes too late.
 	Pivoted bool `json:"pivoted,omitempty"`
 	// Passed names the steps that took effect, or may have, and whose
@@ -59,23 +60,24 @@ type Progress struct {
 // transition that has failed.
 type Task struct {
 	Name string `json:"name"`
-	// Trigger is a transition's.
+	// Trigger is set if the task is a transition.
 	Trigger Trigger `json:"trigger,omitzero"`
-	// Message is a remote step's command, until its verdict has been taken in.
+	// Message is a remote step's command, until its verdict has been handled.
 	Message uuid.UUID `json:"message,omitzero"`
 
 	Failures  int       `json:"failures,omitempty"`
 	Error     string    `json:"error,omitempty"`
 	RetryTime time.Time `json:"retry_time,omitzero"`
 	Stuck     bool      `json:"stuck,omitempty"`
-	// Refused means that it is stuck on a rejection, and Round counts the
-	// retries after one. Each round is a new request, under a new key.
-	Refused bool `json:"refused,omitempty"`
-	Round   int  `json:"round,omitempty"`
+	// Rejected means that the task is stuck on a rejection. Round counts the retries after a
+	// rejection. Each round is a new request, with a new idempotency key.
+	Rejected bool `json:"refused,omitempty"`
+	Round    int  `json:"round,omitempty"`
 
-	// Calling means that a call is out, and Doubt that one may have taken effect.
+	// Calling means that a call is in progress. InDoubt means that an earlier call may have taken
+	// effect.
 	Calling bool `json:"calling,omitempty"`
-	Doubt   bool `json:"doubt,omitempty"`
+	InDoubt bool `json:"doubt,omitempty"`
 }
 
 const undoPrefix = "undo "
@@ -86,11 +88,11 @@ func UndoName(step string) string { return undoPrefix + step }
 // undoes reports whether the task is a step's compensation.
 func (t *Task) undoes() bool { return strings.HasPrefix(t.Name, undoPrefix) }
 
-// A Command is a message whose verdict the instance has yet to take in.
+// A Command is a message whose verdict the instance has not handled yet.
 type Command struct {
 	ID   uuid.UUID `json:"id"`
 	Type string    `json:"type"`
-	// Revoked means that the saga has asked for that.
+	// Revoked means that the saga has asked to revoke it.
 	Revoked bool `json:"revoked,omitempty"`
 }
 
@@ -118,7 +120,7 @@ const (
 	OnEvent    TriggerKind = "event"
 	OnApplied  TriggerKind = "applied"
 	OnRejected TriggerKind = "rejected"
-	// OnDead tells that a command failed too often, and has been revoked for it.
+	// OnDead says that a command failed too often, and has been revoked for it.
 	OnDead   TriggerKind = "dead"
 	OnCancel TriggerKind = "cancel"
 	// OnRetry and OnSkip name a stuck task, or with no name mean every one.
@@ -151,7 +153,7 @@ type Mail struct {
 	Result   json.RawMessage
 	// Reason is a rejection's, a dead command's error, or a requester's note.
 	Reason string
-	// Revoked means that the command was, by anyone.
+	// Revoked means that the command was revoked, by the saga or by anyone else.
 	Revoked bool
 }
 
@@ -164,7 +166,7 @@ type Entry struct {
 	What    What
 	Detail  string
 	Message uuid.UUID
-	// Undo marks what befell a compensation.
+	// Undo is true for an entry about a compensation.
 	Undo bool
 }
 
@@ -182,21 +184,21 @@ func (e Entry) String() string {
 // What is the verb of an Entry. A finished Status is one too.
 type What string
 
-// The verbs.
+// The verbs. They are stored in the history, so their text must not change.
 const (
-	WasStarted  What = "started"
-	WasDone     What = "done"
-	WasSent     What = "sent"
-	WasApplied  What = "applied"
-	WasRejected What = "rejected"
-	WasFailed   What = "failed"
-	WasCutOff   What = "interrupted"
-	WasTimedOut What = "timed out"
-	WasRevoked  What = "revoked"
-	WasTurned   What = "turned round"
-	WasMoved    What = "led to"
-	WasIgnored  What = "ignored"
-	WasStuck    What = "stuck"
-	WasRetried  What = "retried"
-	WasSkipped  What = "skipped"
+	WasStarted          What = "started"
+	WasDone             What = "done"
+	WasSent             What = "sent"
+	WasApplied          What = "applied"
+	WasRejected         What = "rejected"
+	WasFailed           What = "failed"
+	WasInterrupted      What = "interrupted"
+	WasTimedOut         What = "timed out"
+	WasRevoked          What = "revoked"
+	StartedCompensating What = "turned round"
+	WasMoved            What = "led to"
+	WasIgnored          What = "ignored"
+	WasStuck            What = "stuck"
+	WasRetried          What = "retried"
+	WasSkipped          What = "skipped"
 )

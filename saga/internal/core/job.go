@@ -15,7 +15,7 @@ import (
 	"github.com/amends/amends/outbox"
 )
 
-// ErrUnreadable marks saga data that does not decode. Neither a retry nor a
+// ErrUnreadable reports saga data that does not decode. Neither a retry nor a
 // compensation could work on it, so the instance is stuck at once.
 var ErrUnreadable = errors.New("the saga's data does not decode")
 
@@ -53,7 +53,7 @@ type Output struct {
 	// State is the one that a transition enters, or "" to stay.
 	State string
 	Sends []Send
-	// Revokes are types whose outstanding commands to revoke, Sends aside.
+	// Revokes lists the types whose outstanding commands to revoke. It does not affect Sends.
 	Revokes []string
 	// Timers are set, or with the zero time cancelled.
 	Timers map[string]time.Time
@@ -72,11 +72,11 @@ type Send struct {
 // One that is not a call may be left alone: it is asked for again.
 type Job struct {
 	Task Task
-	// Kind is Local or Call, or else the job only builds a command or takes in mail.
+	// Kind is Local or Call, or else the job only builds a command or handles mail.
 	Kind    Kind
 	Run     Func
 	Timeout time.Duration
-	// Mail is what the job takes in, if its ID is not 0.
+	// Mail is what the job handles, if its ID is not 0.
 	Mail Mail
 }
 

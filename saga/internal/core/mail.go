@@ -2,9 +2,10 @@ package core
 
 import "slices"
 
-// read uses a piece of mail up. A verdict's command is then no longer outstanding.
+// read consumes a piece of mail. A verdict's command is then no longer outstanding.
 func (c *change) read(m Mail) {
-	if c.drop(m); m.verdict() {
+	c.drop(m)
+	if m.verdict() {
 		c.Commands = slices.DeleteFunc(c.Commands, func(command Command) bool { return command.ID == m.Message })
 	}
 }
@@ -34,10 +35,11 @@ func (c *change) ignore(m Mail, why string) {
 	c.note(Entry{Subject: m.String(), What: WasIgnored, Detail: why, Message: m.Message})
 }
 
-// sortMail disposes of the mail about commands that needs no decision.
-func (c *change) sortMail() {
+// discardRoutineMail records dead commands in the history, and drops duplicate verdicts.
+// Neither needs a decision.
+func (c *change) discardRoutineMail() {
 	for _, m := range c.take(OnDead) {
-		c.note(Entry{Subject: m.Name, What: WasFailed, Detail: m.Reason + " (it went dead, and is revoked)", Message: m.Message, Undo: c.Turned})
+		c.note(Entry{Subject: m.Name, What: WasFailed, Detail: m.Reason + " (it went dead, and is revoked)", Message: m.Message, Undo: c.Compensating})
 	}
 	// From here on, each verdict is the only one of an outstanding command.
 	verdicts := c.pick((*Mail).verdict)

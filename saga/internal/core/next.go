@@ -7,11 +7,11 @@ import (
 	"github.com/google/uuid"
 )
 
-// Input is an occasion for an instance to move.
+// Input is what Next needs besides the instance.
 type Input struct {
 	Now time.Time
-	// Done is the result of the job that was last asked for. A call that is out
-	// and has none was lost with its process.
+	// Done is the result of the job that was last requested. If a call is in progress and Done is
+	// nil, the call was lost with its process.
 	Done *Result
 	// NoCalls means that there is no room for another call.
 	NoCalls bool
@@ -21,7 +21,7 @@ type Input struct {
 type Effects struct {
 	Job     *Job
 	Revokes []uuid.UUID
-	// Read is the ids of the mail that is used up.
+	// Read is the ids of the mail that was consumed.
 	Read    []int64
 	History []Entry
 	// Due is when to ask again even without mail, or zero for never.
@@ -45,7 +45,7 @@ func (d *Definition) Next(was Instance, in Input) (Instance, Effects) {
 		l.begin()
 	}
 	if !c.Status.Finished() {
-		if fault := l.misfit(); fault != "" {
+		if fault := l.mismatch(); fault != "" {
 			return Halt(was, fault+": the definition was changed without a new version")
 		}
 		l.advance()
@@ -58,12 +58,12 @@ func (d *Definition) Next(was Instance, in Input) (Instance, Effects) {
 	return c.Instance, c.Effects
 }
 
-// logic is what tells a saga of steps from a machine of states. Tasks, retries,
+// logic is the part that differs between a saga of steps and a state machine. Tasks, retries,
 // commands, timers and mail work alike for both.
 type logic interface {
 	begin()
-	// misfit says why the instance cannot be one of this definition's.
-	misfit() string
+	// mismatch says why the instance does not fit this definition, or returns "".
+	mismatch() string
 	advance()
 }
 
@@ -77,15 +77,15 @@ type change struct {
 
 func (c *change) note(e Entry) { c.History = append(c.History, e) }
 
-// noteTask adds to the history of a task. All that a machine does once it has
-// turned round is compensation.
+// noteTask adds to the history of a task. Once a machine has started to compensate, all its
+// transitions count as compensations.
 func (c *change) noteTask(t *Task, what What, detail string) {
-	undo := t.undoes() || c.Turned && len(c.def.States) > 0
+	undo := t.undoes() || c.Compensating && len(c.def.States) > 0
 	c.note(Entry{Subject: t.Name, What: what, Detail: detail, Message: t.Message, Undo: undo})
 }
 
-// Halt makes an instance stuck that cannot be run at all, and leaves its progress
-// as it is. A retry only has it looked at again.
+// Halt makes an instance that cannot run at all stuck, and leaves its progress unchanged. A
+// retry only makes the engine check the instance again.
 func Halt(was Instance, fault string) (Instance, Effects) {
 	c := &change{Instance: was.clone()}
 	for _, m := range c.take(OnRetry, OnSkip) {
@@ -98,28 +98,30 @@ func Halt(was Instance, fault string) (Instance, Effects) {
 	return c.Instance, c.Effects
 }
 
-// conclude sets the status. final is the one to end with, if it is time to.
-func (c *change) conclude(final Status) {
+// updateStatus sets the status. The instance finishes with final if that is a finished status
+// and no task or command is outstanding.
+func (c *change) updateStatus(final Status) {
 	switch {
 	case slices.ContainsFunc(c.Tasks, func(t Task) bool { return t.Stuck }):
 		c.Status = Stuck
 	case final.Finished() && len(c.Tasks)+len(c.Commands) == 0:
 		c.Status, c.Timers, c.Passed, c.Due = final, nil, nil, time.Time{}
 		c.note(Entry{What: What(final)})
-	case c.Turned:
+	case c.Compensating:
 		c.Status = Compensating
 	default:
 		c.Status = Running
 	}
 }
 
-func (c *change) turn(reason string) {
-	c.Turned, c.Reason = true, reason
-	c.note(Entry{What: WasTurned, Detail: reason})
+func (c *change) recordCompensating(reason string) {
+	c.Compensating, c.Reason = true, reason
+	c.note(Entry{What: StartedCompensating, Detail: reason})
 }
 
-// ask makes job the one to run, unless it waits for its retry.
-func (c *change) ask(t *Task, job Job) {
+// requestJob makes job the one to run, unless its task is stuck or waits for a retry, or
+// another job has been requested.
+func (c *change) requestJob(t *Task, job Job) {
 	switch {
 	case t.Stuck:
 	case t.RetryTime.After(c.in.Now):
@@ -161,15 +163,15 @@ func (c *change) fail(t *Task, cause string, policy Retry) (again bool) {
 	return t.Failures < policy.Attempts
 }
 
-func (c *change) stick(t *Task, cause string) {
+func (c *change) setStuck(t *Task, cause string) {
 	t.Stuck, t.Error, t.RetryTime = true, cause, time.Time{}
 	c.noteTask(t, WasStuck, cause)
 }
 
-func spent(t *Task) string { return "ran out of attempts: " + t.Error }
+func outOfAttempts(t *Task) string { return "ran out of attempts: " + t.Error }
 
-// obey carries out operators' requests. skip ends a task as if it were done.
-func (c *change) obey(skip func(*Task)) {
+// applyOperatorRequests carries out retries and skips. skip ends a task as if it were done.
+func (c *change) applyOperatorRequests(skip func(*Task)) {
 	for _, m := range c.take(OnRetry, OnSkip) {
 		chosen := slices.DeleteFunc(slices.Clone(c.Tasks), func(t Task) bool { return !t.Stuck || m.Name != "" && m.Name != t.Name })
 		if len(chosen) == 0 {
@@ -183,16 +185,16 @@ func (c *change) obey(skip func(*Task)) {
 				continue
 			}
 			c.noteTask(t, WasRetried, m.Reason)
-			if t.Refused {
+			if t.Rejected {
 				t.Round++
 			}
-			t.Stuck, t.Refused, t.Failures = false, false, 0
+			t.Stuck, t.Rejected, t.Failures = false, false, 0
 		}
 	}
 }
 
-// carryOut does what a job that is done has asked for.
-func (c *change) carryOut(r *Result) {
+// applyOutput applies the output of a job that has succeeded.
+func (c *change) applyOutput(r *Result) {
 	c.Data = r.Data
 	if r.Job.Mail.ID != 0 {
 		c.read(r.Job.Mail)
@@ -245,7 +247,7 @@ func (c *change) setTimer(name string, at time.Time) {
 	c.Timers[name] = at.UTC()
 }
 
-func (c *change) rung(name string) bool {
+func (c *change) timerDue(name string) bool {
 	at, set := c.Timers[name]
 	return set && !at.After(c.in.Now)
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// states is a machine that its author wrote out. It takes one trigger at a time,
-// in the order in which they occurred. A transition becomes a task only when it
-// fails, and nothing overtakes it until it ends.
+// states is the logic of a state machine. It handles one trigger at a time, in the order in
+// which they occurred. A transition is stored as a task only when it fails, and no other
+// trigger is handled until that task ends.
 type states struct{ *change }
 
 func (s states) begin() {
@@ -22,29 +22,29 @@ func (s states) begin() {
 	s.Tasks = []Task{{Name: start.String(), Trigger: start}}
 }
 
-func (s states) misfit() string {
+func (s states) mismatch() string {
 	if s.def.state(s.State) == nil {
 		return fmt.Sprintf("there is no longer a state %q", s.State)
 	}
 	return ""
 }
 
-func (s states) here() *State { return s.def.state(s.State) }
+func (s states) current() *State { return s.def.state(s.State) }
 
 func (s states) advance() {
 	if s.in.Done != nil {
 		s.finish(s.in.Done)
 	}
-	s.obey(s.skip)
-	s.sortMail()
+	s.applyOperatorRequests(s.skip)
+	s.discardRoutineMail()
 	if len(s.Tasks) == 0 {
-		s.dropMisfits()
+		s.dropUnhandled()
 	}
 	s.schedule()
-	s.conclude(s.here().Status)
+	s.updateStatus(s.current().Status)
 }
 
-// cause returns the mail that a task takes in, or nil for a timer or the start.
+// cause returns the mail that a task handles, or nil for a timer or the start.
 func (s states) cause(t *Task) *Mail {
 	return find(s.Mail, func(m *Mail) bool { return m.Trigger == t.Trigger })
 }
@@ -61,7 +61,7 @@ func timer(trigger Trigger) string {
 	}
 }
 
-func alarm(name string) Trigger {
+func timerTrigger(name string) Trigger {
 	if name == TimeoutTimer {
 		return Trigger{Kind: OnTimeout}
 	}
@@ -89,15 +89,16 @@ func (s states) finish(r *Result) {
 		}
 		s.note(entry)
 		delete(s.Timers, timer(t.Trigger))
-		if s.carryOut(r); r.State != "" {
+		s.applyOutput(r)
+		if r.State != "" {
 			s.enter(r.State, strings.TrimSuffix(t.Name+": "+r.Job.Mail.Reason, ": "))
 		}
 		s.Tasks = nil
 	case Rejected, Unreadable, Crashed:
-		s.stick(t, r.Error)
+		s.setStuck(t, r.Error)
 	case Failed:
 		if !s.fail(t, r.Error, s.def.Retry) {
-			s.stick(t, spent(t))
+			s.setStuck(t, outOfAttempts(t))
 		}
 	case Interrupted, Overdue:
 	}
@@ -106,22 +107,22 @@ func (s states) finish(r *Result) {
 func (s states) enter(name, why string) {
 	s.State = name
 	delete(s.Timers, TimeoutTimer)
-	if t := s.here().transition(Trigger{Kind: OnTimeout}); t != nil {
+	if t := s.current().transition(Trigger{Kind: OnTimeout}); t != nil {
 		s.setTimer(TimeoutTimer, s.in.Now.Add(t.After))
 	}
-	if !s.Turned && s.here().Status.undoing() {
-		s.turn(why)
+	if !s.Compensating && s.current().Status.undoing() {
+		s.recordCompensating(why)
 	}
 }
 
 func (s Status) undoing() bool { return s == Compensating || s == Compensated }
 
-// dropMisfits disposes of the timers and mail that no state from here on acts
-// on. A verdict that goes against the saga's wishes cannot just be dropped: that
-// would lose a rejection, or an effect that was meant to be revoked.
-func (s states) dropMisfits() {
-	maps.DeleteFunc(s.Timers, func(name string, _ time.Time) bool { return !s.def.mayHear(s.here(), alarm(name)) })
-	for _, m := range s.pick(func(m *Mail) bool { return !s.def.mayHear(s.here(), m.Trigger) }) {
+// dropUnhandled drops the timers and mail that neither this state nor a later one acts on. An
+// unwanted verdict makes the saga stuck instead: dropping it would lose a rejection, or an
+// effect that was meant to be revoked.
+func (s states) dropUnhandled() {
+	maps.DeleteFunc(s.Timers, func(name string, _ time.Time) bool { return !s.def.mayHandle(s.current(), timerTrigger(name)) })
+	for _, m := range s.pick(func(m *Mail) bool { return !s.def.mayHandle(s.current(), m.Trigger) }) {
 		switch {
 		case !m.verdict():
 			s.ignore(m, fmt.Sprintf("no state from %q on acts on it", s.State))
@@ -129,14 +130,14 @@ func (s states) dropMisfits() {
 			s.read(m)
 			s.note(Entry{Subject: m.Name, What: What(m.Kind), Detail: m.Reason, Message: m.Message})
 		default:
-			s.Tasks = []Task{{Name: m.String(), Trigger: m.Trigger, Message: m.Message, Refused: m.Kind == OnRejected}}
-			s.stick(&s.Tasks[0], unheard(&m, s.State))
+			s.Tasks = []Task{{Name: m.String(), Trigger: m.Trigger, Message: m.Message, Rejected: m.Kind == OnRejected}}
+			s.setStuck(&s.Tasks[0], unhandledReason(&m, s.State))
 			return
 		}
 	}
 }
 
-func unheard(m *Mail, state string) string {
+func unhandledReason(m *Mail, state string) string {
 	if m.Kind == OnRejected {
 		return fmt.Sprintf("%s; no state from %q on acts on the rejection", m.Reason, state)
 	}
@@ -154,7 +155,7 @@ func (s states) schedule() {
 	if m := s.cause(t); m != nil {
 		job.Mail = *m
 	}
-	switch transition := s.here().transition(t.Trigger); {
+	switch transition := s.current().transition(t.Trigger); {
 	case t.Stuck:
 		return
 	case t.Trigger.Kind == OnStart:
@@ -164,27 +165,27 @@ func (s states) schedule() {
 	case t.Round > 0:
 		job.Run = sendAgain
 	default:
-		s.stick(t, unheard(&job.Mail, s.State))
+		s.setStuck(t, unhandledReason(&job.Mail, s.State))
 		return
 	}
-	s.ask(t, job)
+	s.requestJob(t, job)
 }
 
 // earliest returns a task for the first trigger to have occurred that the state
-// acts on. With none, it has the instance woken for its next timer.
+// acts on. With none, it makes the instance due at its next timer.
 func (s states) earliest() *Task {
 	var first Trigger
 	var when time.Time
 	consider := func(trigger Trigger, at time.Time) {
-		if s.here().transition(trigger) != nil && (first.Kind == "" || at.Before(when)) {
+		if s.current().transition(trigger) != nil && (first.Kind == "" || at.Before(when)) {
 			first, when = trigger, at
 		}
 	}
-	if m := find(s.Mail, func(m *Mail) bool { return s.here().transition(m.Trigger) != nil }); m != nil {
+	if m := find(s.Mail, func(m *Mail) bool { return s.current().transition(m.Trigger) != nil }); m != nil {
 		consider(m.Trigger, m.Time)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Timers)) {
-		consider(alarm(name), s.Timers[name])
+		consider(timerTrigger(name), s.Timers[name])
 	}
 	if first.Kind == "" {
 		return nil

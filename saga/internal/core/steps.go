@@ -10,10 +10,9 @@ import (
 	"github.com/google/uuid"
 )
 
-// steps is the machine that a list of steps makes. Going forward it has one
-// task. Once it has turned round, that task is first brought to a known or
-// doubtful end, and only then do compensations begin: an undo never overtakes
-// its action.
+// steps is the logic of a saga of steps. Going forward it has one task. Once it has decided to
+// compensate, that task must first end, with a known or a doubtful outcome. Only then do
+// compensations begin, so an undo never overtakes its action.
 type steps struct{ *change }
 
 func (s steps) begin() {
@@ -22,7 +21,7 @@ func (s steps) begin() {
 	}
 }
 
-func (s steps) misfit() string {
+func (s steps) mismatch() string {
 	for i, name := range s.Passed {
 		if i >= len(s.def.Steps) || s.def.Steps[i].Name != name {
 			return fmt.Sprintf("step %d is no longer %q", i+1, name)
@@ -42,9 +41,9 @@ func (s steps) advance() {
 	if done != nil && done.Job.Kind != Call {
 		s.finish(s.task(done.Job.Task.Name), done)
 	}
-	// A cancel that came during a call is heeded even if that was the last step.
-	s.heedCancel()
-	s.obey(s.skip)
+	// A cancel that came during a call takes effect even if that was the last step.
+	s.handleCancel()
+	s.applyOperatorRequests(s.skip)
 	if t := find(s.Tasks, func(t *Task) bool { return t.Calling }); t != nil {
 		if done != nil && done.Outcome == Overdue {
 			s.countOverdue(t, done.Error)
@@ -52,10 +51,10 @@ func (s steps) advance() {
 		}
 		s.finish(t, cmp.Or(done, &Result{Outcome: Interrupted, Error: "its process was lost"}))
 	}
-	s.sortMail()
-	s.hearRejections()
-	s.heedTimeout()
-	s.open()
+	s.discardRoutineMail()
+	s.handleRejections()
+	s.handleTimeout()
+	s.beginNextTask()
 	s.dropEvents()
 	s.schedule()
 }
@@ -95,27 +94,27 @@ func (s steps) awaited(t *Task) *Mail {
 	})
 }
 
-func (s steps) heedCancel() {
+func (s steps) handleCancel() {
 	for _, m := range s.pick(func(m *Mail) bool { return m.Kind == OnCancel }) {
 		switch {
-		case s.Turned:
+		case s.Compensating:
 			s.ignore(m, "the saga has turned round already")
 		case s.Pivoted:
 			s.ignore(m, "the pivot has begun")
 		default:
 			s.read(m)
-			s.turnRound(strings.TrimSuffix("cancelled: "+m.Reason, ": "))
+			s.compensate(strings.TrimSuffix("cancelled: "+m.Reason, ": "))
 		}
 	}
-	if s.rung(deadlineTimer) {
-		s.turnRound("the deadline passed")
+	if s.timerDue(deadlineTimer) {
+		s.compensate("the deadline passed")
 	}
 }
 
-// turnRound decides to compensate, and stops the step in hand as far as it can.
-func (s steps) turnRound(reason string) {
-	if !s.Turned {
-		s.turn(reason)
+// compensate decides to compensate, and stops the step in progress as far as it can.
+func (s steps) compensate(reason string) {
+	if !s.Compensating {
+		s.recordCompensating(reason)
 		s.Timers = nil
 	}
 	switch t := s.forward(); {
@@ -124,7 +123,7 @@ func (s steps) turnRound(reason string) {
 		if s.awaited(t) == nil {
 			s.revoke(s.command(t.Message))
 		}
-	case t.Doubt:
+	case t.InDoubt:
 		s.pass(t)
 	default:
 		s.end(t)
@@ -155,24 +154,25 @@ func (s steps) policy(t *Task) Retry {
 }
 
 // countOverdue counts a failure for a call that has not returned. Neither a retry
-// nor a compensation may run beside that call, so once the attempts are spent the
+// nor a compensation may run beside that call, so once the attempts run out the
 // saga is stuck until the call ends.
 func (s steps) countOverdue(t *Task, cause string) {
 	if !t.Stuck && !s.fail(t, cause, s.policy(t)) {
-		s.stick(t, spent(t))
+		s.setStuck(t, outOfAttempts(t))
 	}
 	s.KeepLease = true
-	s.conclude("")
+	s.updateStatus("")
 }
 
 func (s steps) finish(t *Task, r *Result) {
-	t.Doubt = t.Doubt || t.Calling && (r.Outcome == Failed || r.Outcome == Interrupted || r.Outcome == Crashed)
-	// Only an overdue call is both out and stuck.
+	t.InDoubt = t.InDoubt || t.Calling && (r.Outcome == Failed || r.Outcome == Interrupted || r.Outcome == Crashed)
+	// Only an overdue call is both in progress and stuck.
 	spentOverdue := t.Calling && t.Stuck
 	t.Calling, t.Stuck = false, false
 	switch r.Outcome {
 	case Done:
-		if s.carryOut(r); len(r.Sends) > 0 {
+		s.applyOutput(r)
+		if len(r.Sends) > 0 {
 			t.Message, t.Failures, t.Error, t.RetryTime = r.Sends[0].ID, 0, "", time.Time{}
 			return
 		}
@@ -183,37 +183,37 @@ func (s steps) finish(t *Task, r *Result) {
 		s.reject(t, r.Error)
 		return
 	case Unreadable, Crashed:
-		s.stick(t, r.Error)
+		s.setStuck(t, r.Error)
 	case Interrupted:
-		s.noteTask(t, WasCutOff, r.Error)
+		s.noteTask(t, WasInterrupted, r.Error)
 		if spentOverdue {
 			s.giveUp(t, t.Error)
 			return
 		}
 	case Failed, Overdue:
 		if !s.fail(t, r.Error, s.policy(t)) {
-			s.giveUp(t, spent(t))
+			s.giveUp(t, outOfAttempts(t))
 			return
 		}
 	}
-	if s.Turned && !t.undoes() {
-		s.turnRound(s.Reason)
+	if s.Compensating && !t.undoes() {
+		s.compensate(s.Reason)
 	}
 }
 
-// giveUp turns round because of a task, or where there is no way back is stuck.
-// A command that is applied has none until its result has been taken in.
+// giveUp starts to compensate because of a task, or makes the saga stuck if it cannot
+// compensate. An applied command cannot be compensated until its result has been handled.
 func (s steps) giveUp(t *Task, cause string) {
 	if t.undoes() || s.Pivoted || t.Message != uuid.Nil {
-		s.stick(t, cause)
+		s.setStuck(t, cause)
 		return
 	}
-	s.turnRound(t.Name + " " + cause)
+	s.compensate(t.Name + " " + cause)
 }
 
 func (s steps) reject(t *Task, reason string) {
 	s.noteTask(t, WasRejected, reason)
-	// A verdict that was applied stays, whatever the code that takes it in says.
+	// An applied verdict is kept, even if the code that handles its result rejects it.
 	if m := s.awaited(t); m != nil && m.Kind != OnApplied {
 		s.read(*m)
 		t.Message = uuid.Nil
@@ -222,23 +222,24 @@ func (s steps) reject(t *Task, reason string) {
 		delete(s.Timers, TimeoutTimer)
 		s.Pivoted = s.Pivoted && (!s.step(t).Pivot || t.Message != uuid.Nil)
 	}
-	t.Refused = true
+	t.Rejected = true
 	s.giveUp(t, "was rejected: "+reason)
 }
 
-func (s steps) hearRejections() {
+func (s steps) handleRejections() {
 	for _, m := range s.pick(func(m *Mail) bool { return m.Kind == OnRejected }) {
 		s.reject(find(s.Tasks, func(t *Task) bool { return t.Message == m.Message }), m.Reason)
 	}
 }
 
-func (s steps) heedTimeout() {
+func (s steps) handleTimeout() {
 	t := s.forward()
-	if t == nil || !s.rung(TimeoutTimer) {
+	if t == nil || !s.timerDue(TimeoutTimer) {
 		return
 	}
 	inTime := s.awaited(t) != nil
-	if delete(s.Timers, TimeoutTimer); inTime {
+	delete(s.Timers, TimeoutTimer)
+	if inTime {
 		return
 	}
 	s.noteTask(t, WasTimedOut, "")
@@ -249,16 +250,17 @@ func (s steps) heedTimeout() {
 		// The verdict will say which way to go.
 		s.revoke(s.command(t.Message))
 	default:
-		s.turnRound(t.Name + " timed out")
+		s.compensate(t.Name + " timed out")
 	}
 }
 
-// open begins the next step, or the next compensation.
-func (s steps) open() {
-	if !s.Turned {
+// beginNextTask begins the next step, or the next compensation.
+func (s steps) beginNextTask() {
+	if !s.Compensating {
 		if step := s.upcoming(); step != nil && len(s.Tasks) == 0 {
 			s.Tasks = append(s.Tasks, Task{Name: step.Name})
-			if s.Pivoted = s.Pivoted || step.Pivot; s.Pivoted {
+			s.Pivoted = s.Pivoted || step.Pivot
+			if s.Pivoted {
 				delete(s.Timers, deadlineTimer)
 			}
 		}
@@ -281,13 +283,13 @@ func (s steps) open() {
 func (s steps) dropEvents() {
 	for _, m := range s.pick(func(m *Mail) bool { return m.Kind == OnEvent }) {
 		awaits := func(step Step) bool { return step.Do.Kind == Await && step.Do.Type == m.Name }
-		if s.Turned || !slices.ContainsFunc(s.def.Steps[len(s.Passed):], awaits) {
+		if s.Compensating || !slices.ContainsFunc(s.def.Steps[len(s.Passed):], awaits) {
 			s.ignore(m, "no step is left to wait for it")
 		}
 	}
 }
 
-// schedule asks for the next job, and says how the saga stands.
+// schedule asks for the next job, and updates the state and status.
 func (s steps) schedule() {
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
@@ -295,16 +297,17 @@ func (s steps) schedule() {
 		job := Job{Kind: action.Kind, Run: action.Run}
 		switch m := s.awaited(t); {
 		case action.Kind == Local || action.Kind == Call:
-			if job.Timeout = step.Timeout; t.undoes() {
+			job.Timeout = step.Timeout
+			if t.undoes() {
 				job.Timeout = step.UndoTimeout
 			}
 		case m != nil:
-			job.Run, job.Mail = action.Hear, *m
+			job.Run, job.Mail = action.Receive, *m
 		case action.Kind == Await || t.Message != uuid.Nil:
 			s.limitWait(t)
 			continue
 		}
-		s.ask(t, job)
+		s.requestJob(t, job)
 	}
 	for _, at := range s.Timers {
 		s.wake(at)
@@ -314,12 +317,12 @@ func (s steps) schedule() {
 	switch {
 	case len(s.Tasks) > 0:
 		s.State = s.Tasks[0].Name
-	case s.Turned:
+	case s.Compensating:
 		final, s.State = Compensated, string(Compensated)
 	default:
 		final, s.State = Completed, string(Completed)
 	}
-	s.conclude(final)
+	s.updateStatus(final)
 }
 
 // limitWait starts the timeout of a step that waits. A compensation has none,
@@ -327,7 +330,7 @@ func (s steps) schedule() {
 func (s steps) limitWait(t *Task) {
 	_, set := s.Timers[TimeoutTimer]
 	command := s.command(t.Message)
-	if limit := s.step(t).Timeout; limit > 0 && !set && !s.Turned && !t.Stuck && (command == nil || !command.Revoked) {
+	if limit := s.step(t).Timeout; limit > 0 && !set && !s.Compensating && !t.Stuck && (command == nil || !command.Revoked) {
 		s.setTimer(TimeoutTimer, s.in.Now.Add(limit))
 	}
 }

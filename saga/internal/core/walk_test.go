@@ -118,7 +118,7 @@ func (w *walk) toEnd() {
 }
 
 func (w *walk) next(done *Result) Effects {
-	turned := w.instance.Turned
+	turned := w.instance.Compensating
 	next, effects := w.def.Next(w.instance, Input{Now: w.now, Done: done, NoCalls: !w.calm && w.IntN(8) == 0})
 	w.instance = next
 	for _, entry := range effects.History {
@@ -126,7 +126,7 @@ func (w *walk) next(done *Result) Effects {
 			w.effect[entry.Subject] = certain
 		}
 	}
-	w.must(next.Turned || !turned, "it turned forward again")
+	w.must(next.Compensating || !turned, "it turned forward again")
 	w.must(effects.Job != nil || effects.Starved || effects.Due.IsZero() || effects.Due.After(w.now), "it is due with nothing to do")
 	return effects
 }
@@ -218,7 +218,7 @@ func (w *walk) perform(job *Job) *Result {
 
 func (w *walk) checkOrder(job *Job) {
 	step, undoes := strings.CutPrefix(job.Task.Name, undoPrefix)
-	w.must(undoes == w.instance.Turned, job.Task.Name+" goes the wrong way")
+	w.must(undoes == w.instance.Compensating, job.Task.Name+" goes the wrong way")
 	w.must(!undoes || w.effect[step] != none, job.Task.Name+" has nothing to undo")
 	for _, send := range w.out {
 		w.must(strings.HasPrefix(send.Message.Type, undoPrefix) && !w.def.Strict, job.Task.Name+" overtakes "+send.Message.Type)

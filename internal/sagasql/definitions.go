@@ -9,7 +9,7 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// A SagaDefinition is how a stored version compares with one that is registered.
+// A SagaDefinition is a stored version, compared with the one that is being registered.
 type SagaDefinition struct {
 	Graph []byte `db:"graph"`
 	// HadShape is false for a new version, and for one of the first release.
@@ -33,8 +33,8 @@ func DefineSaga(ctx context.Context, tx *pg.Tx, v SagaVersion, graph, shape json
 	return stored[0], err
 }
 
-// NoteServing records that a running engine has these definitions.
-func NoteServing(ctx context.Context, tx *pg.Tx, versions []SagaVersion) error {
+// RecordHeartbeat records that a running engine has these definitions.
+func RecordHeartbeat(ctx context.Context, tx *pg.Tx, versions []SagaVersion) error {
 	tx.CommitAsync()
 	_, err := pg.SelectAll[int](ctx, tx, `
 		UPDATE amends.saga_definitions SET served_time = statement_timestamp() WHERE (name, version) IN (
@@ -63,18 +63,23 @@ type SagaTally struct {
 	Running      int `db:"running"`
 	Compensating int `db:"compensating"`
 	Stuck        int `db:"stuck"`
-	// Unserved is how long ago an engine that has it was last heard from.
+	// Unserved is the time since the last heartbeat of an engine that has the definition.
 	Unserved time.Duration `db:"unserved"`
 }
 
 // SagaTallies returns a tally for each stored definition.
 func SagaTallies(ctx context.Context, tx *pg.Tx) ([]SagaTally, error) {
 	return pg.SelectAll[SagaTally](ctx, tx, `
-		SELECT name, version, n.*, `+pg.Nanoseconds(`statement_timestamp() - served_time`)+` AS unserved
+		SELECT name, version, n.*, least(extract(epoch FROM statement_timestamp() - served_time) * 1e9, 9e18)::bigint AS unserved
 		FROM amends.saga_definitions d, LATERAL (
 			SELECT count(*) FILTER (WHERE status = 'running') AS running,
 			       count(*) FILTER (WHERE status = 'compensating') AS compensating,
 			       count(*) FILTER (WHERE status = 'stuck') AS stuck
 			FROM amends.sagas WHERE name = d.name AND version = d.version AND due_time IS NOT NULL) n
 		ORDER BY name, version`)
+}
+
+// SagaNames returns the names of the stored definitions, in order.
+func SagaNames(ctx context.Context, tx *pg.Tx) ([]string, error) {
+	return pg.SelectAll[string](ctx, tx, `SELECT DISTINCT name FROM amends.saga_definitions ORDER BY name`)
 }

@@ -2,9 +2,8 @@ package sagasql
 
 import (
 	"context"
+	"encoding/json"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/pg"
 )
@@ -23,15 +22,15 @@ type SagaRow struct {
 	Progress      []byte    `db:"progress"`
 }
 
-// A SagaFilter picks instances. A field that is empty picks all.
+// A SagaFilter selects instances. An empty field matches all.
 type SagaFilter struct {
 	Name, Key, Status string
 	Limit             int
 }
 
-// FindSagas returns the instances that a filter picks, newest first.
+// FindSagas returns the instances that match a filter, newest first.
 func FindSagas(ctx context.Context, tx *pg.Tx, f SagaFilter) ([]SagaRow, error) {
-	// The test of due_time lets a search for unfinished ones skip the markers.
+	// The test of due_time lets a search for unfinished ones skip the finished rows.
 	return pg.SelectAll[SagaRow](ctx, tx, `
 		SELECT id, name, version, key, status, coalesce(state, '') AS state, coalesce(correlation_id, '') AS correlation_id,
 		       create_time, update_time, data, progress
@@ -41,36 +40,8 @@ func FindSagas(ctx context.Context, tx *pg.Tx, f SagaFilter) ([]SagaRow, error) 
 		ORDER BY id DESC LIMIT $4`, f.Name, f.Key, f.Status, f.Limit)
 }
 
-// A SagaLine is an entry of an instance's history, or a piece of its mail.
-type SagaLine struct {
-	Time    time.Time `db:"create_time"`
-	Subject string    `db:"subject"`
-	What    string    `db:"what"`
-	Detail  string    `db:"detail"`
-	Message uuid.UUID `db:"message_id"`
-	Undo    bool      `db:"undo"`
-}
-
-// SagaHistory returns an instance's last limit entries and every failure of its
-// compensations, oldest first.
-func SagaHistory(ctx context.Context, tx *pg.Tx, saga int64, limit int) ([]SagaLine, error) {
-	return pg.SelectAll[SagaLine](ctx, tx, `
-		SELECT create_time, subject, what, detail, message_id, undo FROM amends.saga_history
-		WHERE saga = $1 AND (undo AND what IN ('failed', 'rejected') OR id >= (
-			SELECT min(id) FROM (SELECT id FROM amends.saga_history WHERE saga = $1 ORDER BY id DESC LIMIT $2) recent))
-		ORDER BY id`, saga, limit)
-}
-
-// KeptMail returns an instance's first limit pieces of mail, each with its name
-// as the subject and its kind as what.
-func KeptMail(ctx context.Context, tx *pg.Tx, saga int64, limit int) ([]SagaLine, error) {
-	return pg.SelectAll[SagaLine](ctx, tx, `
-		SELECT create_time, name AS subject, kind AS what, coalesce(reason, '') AS detail, message_id
-		FROM amends.saga_mail WHERE saga = $1 ORDER BY id LIMIT $2`, saga, limit)
-}
-
-// PurgeSagas reduces up to limit instances that finished before the retention to
-// their markers, and returns how many.
+// PurgeSagas deletes the data and history of up to limit instances that finished more than
+// retention ago, and returns how many. The rows stay, so that their keys cannot start again.
 func PurgeSagas(ctx context.Context, tx *pg.Tx, retention time.Duration, limit int) (int, error) {
 	return pg.One(ctx, tx, pg.Scalar[int], `
 		WITH purged AS (
@@ -81,4 +52,31 @@ func PurgeSagas(ctx context.Context, tx *pg.Tx, retention time.Duration, limit i
 			RETURNING id),
 		trimmed AS (DELETE FROM amends.saga_history WHERE saga = ANY (ARRAY(SELECT id FROM purged)))
 		SELECT count(*) FROM purged`, pg.Interval(retention), limit)
+}
+
+// A RequestTarget is what is needed to check a cancel, retry or skip of an instance.
+type RequestTarget struct {
+	ID       int64
+	Version  int
+	Status   string
+	State    string
+	Progress json.RawMessage
+	// RequestPending means that an earlier retry or skip has not been picked up yet.
+	RequestPending bool
+	Graph          json.RawMessage
+}
+
+// LockSagaByKey locks an instance in the caller's transaction. With none it
+// returns sql.ErrNoRows.
+func LockSagaByKey(ctx context.Context, tx pg.CallerTx, name, key string) (s RequestTarget, err error) {
+	err = tx.QueryRowContext(ctx, `
+		SELECT id, version, status, state, progress FROM amends.sagas WHERE name = $1 AND key = $2 AND version > 0 FOR NO KEY UPDATE`,
+		name, key).Scan(&s.ID, &s.Version, &s.Status, pg.OrZero(&s.State), pg.RawJSON(&s.Progress))
+	if err == nil {
+		err = tx.QueryRowContext(ctx, `
+			SELECT EXISTS (SELECT FROM amends.saga_mail WHERE saga = $1 AND kind IN ('retry', 'skip')),
+			       (SELECT graph FROM amends.saga_definitions WHERE name = $2 AND version = $3)`,
+			s.ID, name, s.Version).Scan(&s.RequestPending, pg.RawJSON(&s.Graph))
+	}
+	return s, err
 }
