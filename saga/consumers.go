@@ -8,7 +8,7 @@ func (e *Engine) Consumers() map[string][]string {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	bySaga := map[string][]string{}
-	for _, s := range e.served {
+	for _, s := range e.definitions {
 		consumers := bySaga[s.Name]
 		for _, step := range s.Steps {
 			for _, action := range []core.Action{step.Do, step.Undo} {
