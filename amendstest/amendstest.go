@@ -20,8 +20,8 @@ import (
 	"github.com/amends/amends/sql/schema"
 )
 
-// patience is how long an answer may take before the test fails.
-const patience = time.Minute
+// replyTimeout is how long an answer may take before the test fails.
+const replyTimeout = time.Minute
 
 // Database creates a database that has the engine's tables, and drops it when
 // the test ends. serverURL opens any existing database of the server, with

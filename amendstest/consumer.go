@@ -34,7 +34,7 @@ func NewConsumer(t testing.TB, db *sql.DB, name string, register func(*inbox.Inb
 	return &Consumer{t: t, db: db, name: name, register: register, source: uuid.New()}
 }
 
-// A Reply is what a message's sender would hear.
+// A Reply is what a message's sender would receive.
 type Reply struct {
 	// Verdict is "" after a failure.
 	Verdict message.Verdict
@@ -87,10 +87,10 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 	c.t.Helper()
 	codec, err := wire.For(message.CloudEvents, c.name, "")
 	must(c.t, "deliver", err)
-	ctx, stop := context.WithTimeout(c.t.Context(), patience)
+	ctx, stop := context.WithTimeout(c.t.Context(), replyTimeout)
 	defer stop()
 
-	heard := tally{codec: codec, replies: map[uuid.UUID]Reply{}, want: len(frames), complete: stop}
+	collected := replyCollector{codec: codec, replies: map[uuid.UUID]Reply{}, want: len(frames), complete: stop}
 	var subscribed sync.WaitGroup
 	var replicas []*inbox.Inbox
 	for _, f := range frames {
@@ -99,7 +99,7 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 		for range copies {
 			subscribed.Add(1)
 			together := func() { subscribed.Done(); subscribed.Wait() }
-			replicas = append(replicas, c.replica(f.Type, &fakeTransport{frame: frame, arriving: together, published: heard.add}))
+			replicas = append(replicas, c.replica(f.Type, &fakeTransport{frame: frame, arriving: together, published: collected.add}))
 		}
 	}
 	var group errgroup.Group
@@ -110,9 +110,9 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 
 	var replies []Reply
 	for _, f := range frames {
-		reply, ok := heard.replies[f.ID]
+		reply, ok := collected.replies[f.ID]
 		if !ok {
-			c.t.Fatalf("amendstest: no reply to %q in %s: the handler is stuck, or keeps meeting an outage or contention", f.Type, patience)
+			c.t.Fatalf("amendstest: no reply to %q in %s: the handler is stuck, or keeps meeting an outage or contention", f.Type, replyTimeout)
 		}
 		replies = append(replies, reply)
 	}
@@ -123,16 +123,16 @@ func (c *Consumer) replica(messageType string, transport message.Transport) *inb
 	c.t.Helper()
 	in := inbox.New(c.db, transport, inbox.Config{Consumer: c.name, Logger: logger(c.t)})
 	must(c.t, "register the handlers", c.register(in))
-	// An inbox meets an unknown type with silence, which a test should not wait out.
+	// An inbox does not reply to an unknown type, so fail now instead of after the timeout.
 	if !errors.Is(inbox.Handle(in, message.Define[any, any](messageType), nil), attempt.ErrRegistered) {
 		c.t.Fatalf("amendstest: no handler is registered for %q", messageType)
 	}
 	return in
 }
 
-// A tally keeps one reply for each message, a verdict rather than a failure, and
+// A replyCollector keeps one reply for each message, a verdict rather than a failure, and
 // calls complete once every message has one.
-type tally struct {
+type replyCollector struct {
 	codec    wire.Codec
 	want     int
 	complete func()
@@ -141,7 +141,7 @@ type tally struct {
 	replies map[uuid.UUID]Reply
 }
 
-func (t *tally) add(frame []byte) {
+func (t *replyCollector) add(frame []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r, err := t.codec.DecodeReply(frame); err == nil && t.replies[r.ID].Verdict == "" {

@@ -26,19 +26,19 @@ type Sender struct {
 	// Outbox is for your code to send with and register on. Do not run it.
 	Outbox *outbox.Outbox
 
-	t       testing.TB
-	db      *pg.DB
-	courier *fakeTransport
+	t         testing.TB
+	db        *pg.DB
+	transport *fakeTransport
 }
 
 // NewSender returns a Sender on db that has declared these consumers. Only their
 // names and events count.
 func NewSender(t testing.TB, db *sql.DB, consumers ...outbox.Consumer) *Sender {
 	t.Helper()
-	s := &Sender{t: t, db: pg.New(db, pg.Options{}), courier: &fakeTransport{arriving: func() {}, published: func([]byte) {}}}
-	s.Outbox = outbox.New(db, s.courier, outbox.Config{Logger: logger(t)})
+	s := &Sender{t: t, db: pg.New(db, pg.Options{}), transport: &fakeTransport{arriving: func() {}, published: func([]byte) {}}}
+	s.Outbox = outbox.New(db, s.transport, outbox.Config{Logger: logger(t)})
 	for _, c := range consumers {
-		// With such long waits, nothing is tried again behind the test's back.
+		// With such long waits, nothing is tried again unless the test asks for it.
 		quiet := outbox.Consumer{Name: c.Name, Events: c.Events, ResendAfter: time.Hour, RetryAfter: time.Hour}
 		must(t, "make a sender", s.Outbox.Declare(t.Context(), quiet))
 	}
@@ -96,12 +96,12 @@ func (s *Sender) Reject(m Sent, reason string) error {
 
 func (s *Sender) answer(m Sent, o wire.Outcome) error {
 	s.t.Helper()
-	registered := s.hears(m, o.Verdict)
+	registered := s.hasHandler(m, o.Verdict)
 	unhandled := errors.New("no handler is registered for " + string(o.Verdict) + " " + m.Type)
 	if !registered && (o.Verdict == message.Rejected || m.listener != "") {
 		return unhandled
 	}
-	ctx, stop := context.WithTimeout(s.t.Context(), patience)
+	ctx, stop := context.WithTimeout(s.t.Context(), replyTimeout)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
@@ -110,7 +110,7 @@ func (s *Sender) answer(m Sent, o wire.Outcome) error {
 	must(s.t, "read the source", err)
 	codec, err := wire.For(message.CloudEvents, m.Consumer, "")
 	must(s.t, "answer", err)
-	s.courier.frame, err = codec.EncodeReply(wire.Reply{Header: wire.Header{ID: m.ID, Source: source, Consumer: m.Consumer}, Outcome: o})
+	s.transport.frame, err = codec.EncodeReply(wire.Reply{Header: wire.Header{ID: m.ID, Source: source, Consumer: m.Consumer}, Outcome: o})
 	must(s.t, "answer", err)
 	running.Go(func() {
 		if err := s.Outbox.Run(ctx); err != nil {
@@ -135,8 +135,8 @@ func (s *Sender) answer(m Sent, o wire.Outcome) error {
 	}
 }
 
-// hears reports whether the Outbox has a handler for a verdict.
-func (s *Sender) hears(m Sent, verdict message.Verdict) bool {
+// hasHandler reports whether the Outbox has a handler for a verdict.
+func (s *Sender) hasHandler(m Sent, verdict message.Verdict) bool {
 	if name, ok := strings.CutPrefix(m.listener, "@"); ok {
 		return errors.Is(outbox.Listen(s.Outbox, name, nil), attempt.ErrRegistered)
 	}

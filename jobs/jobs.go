@@ -33,8 +33,8 @@ const stopTimeout = 5 * time.Second
 type Config struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
-	// Resend schedules the job that has overdue messages sent again, by any
-	// Outbox that is running on the database. "1s" suits most services.
+	// Resend schedules the job that makes overdue messages due again. Any Outbox that is running
+	// on the database then sends them. "1s" suits most services.
 	Resend string
 	// Purge schedules the job that deletes what is past its retention. Run it on
 	// consumers' databases as well as senders'. "10m" suits most services.
@@ -78,7 +78,7 @@ type job struct {
 	run      func(context.Context) error
 }
 
-// New returns a Scheduler, or the fault in config, which must schedule at least
+// New returns a Scheduler, or an error if config is invalid. It must schedule at least
 // one job. It does no I/O.
 func New(db *sql.DB, config Config) (*Scheduler, error) {
 	s := &Scheduler{
@@ -146,15 +146,16 @@ func (s *Scheduler) Run(ctx context.Context) error {
 }
 
 func (s *Scheduler) perform(ctx context.Context, j job) {
-	// An outage is not logged here, as the service's outbox or inbox tells of it.
-	// A schema that is too new is, since no wait will end that.
+	// An outage is not logged here, because the service's outbox or inbox logs it. A schema that
+	// is too new is logged, because waiting will not fix it.
 	err := record(ctx, s.db, j.name, j.run(ctx))
 	if err != nil && ctx.Err() == nil && (!pg.Transient(err) || errors.Is(err, schema.ErrTooNew)) {
 		s.repeats.Warn("a job failed", "job", j.name, "error", err)
 	}
 }
 
-// record notes a job's run in the database, and returns its failure or the note's.
+// record stores a job's run in the database. It returns the job's failure, or else the error
+// of storing it.
 func record(ctx context.Context, db *pg.DB, name string, failure error) error {
 	return cmp.Or(failure, db.InTx(ctx, func(tx *pg.Tx) error { return jobsql.NoteRun(ctx, tx, name, failure) }))
 }

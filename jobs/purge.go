@@ -23,19 +23,18 @@ type Purged struct {
 	History  int `json:"history"`
 	Unrouted int `json:"unrouted"`
 	Actions  int `json:"actions"`
-	// Sagas counts finished instances, of which only the markers are left.
+	// Sagas counts finished instances whose data and history were deleted. Their keys are kept.
 	Sagas int `json:"sagas"`
-	// Unparked counts messages that waited behind one that was deleted by hand,
-	// and are now free to go.
+	// Unparked counts messages that were parked behind one that was deleted by hand, and can now
+	// be sent.
 	Unparked int `json:"unparked"`
 }
 
-// Purge is the purge job as one pass, for crontab. It ignores config's schedules,
-// and first stores the retentions that config sets.
-// After an error, it still returns what it has deleted.
+// Purge runs the purge job once, for crontab. It ignores config's schedules, and first stores
+// the retentions that config sets. After an error, it still returns what it has deleted.
 //
-// An inbox row goes only once its sender has said that it holds no message that
-// old, so no retention is short enough to have a message applied twice.
+// An inbox row is deleted only once its sender has reported that it holds no message that old,
+// so no retention is short enough to get a message applied twice.
 func Purge(ctx context.Context, db *sql.DB, config Config) (Purged, error) {
 	if err := config.checkRetention(); err != nil {
 		return Purged{}, err
@@ -48,7 +47,8 @@ func Purge(ctx context.Context, db *sql.DB, config Config) (Purged, error) {
 	return purged, record(ctx, engine, jobsql.PurgeJob, err)
 }
 
-// purge goes on after a failure, so that one table's trouble fills no other.
+// purge continues after a failure, so that a problem with one table does not let the others
+// grow.
 func purge(ctx context.Context, db *pg.DB) (p Purged, err error) {
 	retentions, err := pg.Get(ctx, db, func(tx *pg.Tx) (map[string]time.Duration, error) { return jobsql.Retentions(ctx, tx) })
 	if err != nil {
@@ -70,17 +70,17 @@ func purgeHistories(ctx context.Context, db *pg.DB, retention time.Duration, p *
 		return fmt.Errorf("purge: %w", err)
 	}
 	cutoff := now.Add(-retention)
-	expire := func(log jobsql.Log, count *int) error {
-		return sweep(ctx, db, log.String(), count, func(tx *pg.Tx, floor pg.Floor) (pg.Purged, error) {
-			return jobsql.PurgeLog(ctx, tx, log, cutoff, floor, purgeLimit)
+	expire := func(table string, count *int, batch func(context.Context, *pg.Tx, time.Time, pg.Floor, int) (pg.Purged, error)) error {
+		return deleteInBatches(ctx, db, table, count, func(tx *pg.Tx, floor pg.Floor) (pg.Purged, error) {
+			return batch(ctx, tx, cutoff, floor, purgeLimit)
 		})
 	}
 	return errors.Join(
 		// Each table that keeps a history has a line here.
-		expire(jobsql.HistoryLog, &p.History),
-		expire(jobsql.UnroutedLog, &p.Unrouted),
-		expire(jobsql.ActionsLog, &p.Actions),
-		sweep(ctx, db, "amends.sagas", &p.Sagas, func(tx *pg.Tx, _ pg.Floor) (pg.Purged, error) {
+		expire("amends.history", &p.History, jobsql.PurgeHistory),
+		expire("amends.unrouted", &p.Unrouted, jobsql.PurgeUnrouted),
+		expire("amends.actions", &p.Actions, jobsql.PurgeActions),
+		deleteInBatches(ctx, db, "amends.sagas", &p.Sagas, func(tx *pg.Tx, _ pg.Floor) (pg.Purged, error) {
 			n, err := sagasql.PurgeSagas(ctx, tx, retention, purgeLimit)
 			return pg.Purged{Rows: n}, err
 		}),
@@ -88,15 +88,15 @@ func purgeHistories(ctx context.Context, db *pg.DB, retention time.Duration, p *
 }
 
 func purgeInbox(ctx context.Context, db *pg.DB, retention time.Duration, count *int) error {
-	inlets, err := pg.Get(ctx, db, func(tx *pg.Tx) ([]inboxsql.SourceKey, error) { return inboxsql.Sources(ctx, tx) })
+	sources, err := pg.Get(ctx, db, func(tx *pg.Tx) ([]inboxsql.SourceKey, error) { return inboxsql.Sources(ctx, tx) })
 	if err != nil {
 		return fmt.Errorf("purge amends.inbox: %w", err)
 	}
-	for _, in := range inlets {
+	for _, in := range sources {
 		if err := db.InTx(ctx, func(tx *pg.Tx) error { return inboxsql.AdvanceHorizon(ctx, tx, in, retention) }); err != nil {
 			return fmt.Errorf("advance the horizon of source %s: %w", in.Source, err)
 		}
-		err := sweep(ctx, db, "amends.inbox", count, func(tx *pg.Tx, floor pg.Floor) (pg.Purged, error) {
+		err := deleteInBatches(ctx, db, "amends.inbox", count, func(tx *pg.Tx, floor pg.Floor) (pg.Purged, error) {
 			return inboxsql.PurgeInbox(ctx, tx, in, floor, purgeLimit)
 		})
 		if err != nil {
@@ -106,15 +106,16 @@ func purgeInbox(ctx context.Context, db *pg.DB, retention time.Duration, count *
 	return nil
 }
 
-// sweep deletes batches until one is not full. Rows that another purge has
+// deleteInBatches deletes batches until one is not full. Rows that another purge has
 // locked are left to it.
-func sweep(ctx context.Context, db *pg.DB, table string, count *int, batch func(*pg.Tx, pg.Floor) (pg.Purged, error)) error {
+func deleteInBatches(ctx context.Context, db *pg.DB, table string, count *int, batch func(*pg.Tx, pg.Floor) (pg.Purged, error)) error {
 	for floor := pg.NoFloor; ; {
 		swept, err := pg.Get(ctx, db, func(tx *pg.Tx) (pg.Purged, error) { return batch(tx, floor) })
 		if err != nil {
 			return fmt.Errorf("purge %s: %w", table, err)
 		}
-		if *count += swept.Rows; swept.Rows < purgeLimit {
+		*count += swept.Rows
+		if swept.Rows < purgeLimit {
 			return nil
 		}
 		floor = swept.Floor
@@ -130,7 +131,8 @@ func unparkOrphans(ctx context.Context, db *pg.DB, count *int) error {
 		if err != nil {
 			return fmt.Errorf("unpark messages whose predecessors are gone: %w", err)
 		}
-		if *count += freed; after == (outboxsql.Ref{}) {
+		*count += freed
+		if after == (outboxsql.Ref{}) {
 			return nil
 		}
 	}

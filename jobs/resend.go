@@ -18,8 +18,8 @@ import (
 	"github.com/amends/amends/outbox"
 )
 
-// drainGap is how often Drain looks at its progress.
-const drainGap = 100 * time.Millisecond
+// drainInterval is how often Drain looks at its progress.
+const drainInterval = 100 * time.Millisecond
 
 func resend(ctx context.Context, db *pg.DB) error {
 	return db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkOverdue(ctx, tx, time.Time{}) })
@@ -36,10 +36,9 @@ type DrainConfig struct {
 	Silence time.Duration
 }
 
-// Drain is the resend job as one pass, for crontab. It runs out, which must not
-// be running already, and returns nil once no message from before its start is
-// due or unanswered. It fails if some are, and their consumers stay silent, or if
-// the database is a copy.
+// Drain runs the resend job once, for crontab. It runs the Outbox, which must not be running
+// already, and returns nil once no message from before its start is due or unanswered. It
+// fails if such messages remain and their consumers stay silent, or if the database is a copy.
 func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConfig) error {
 	d := drain{
 		db: pg.New(db, pg.Options{Unprepared: true}), out: out,
@@ -77,7 +76,7 @@ type drain struct {
 }
 
 func (d *drain) watch(ctx context.Context, start time.Time) error {
-	for d.advanced = time.Now(); loop.Sleep(ctx, drainGap); {
+	for d.advanced = time.Now(); loop.Sleep(ctx, drainInterval); {
 		awaited, err := d.pass(ctx, start)
 		unready := d.out.Ready()
 		if errors.Is(unready, identity.ErrListening) {
@@ -99,7 +98,7 @@ func (d *drain) watch(ctx context.Context, start time.Time) error {
 	return fmt.Errorf("resend: %w", ctx.Err())
 }
 
-// pass marks what is overdue, and returns the consumers that are still awaited.
+// pass runs the resend job once, and returns the consumers that are still awaited.
 func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
 	if err := record(ctx, d.db, jobsql.ResendJob, resend(ctx, d.db)); err != nil {
 		return nil, err
@@ -112,7 +111,8 @@ func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
 			if err != nil {
 				return nil, err
 			}
-			if d.checked = time.Now(); progress != d.progress {
+			d.checked = time.Now()
+			if progress != d.progress {
 				d.progress, d.advanced = progress, d.checked
 			}
 		}

@@ -12,7 +12,7 @@ const (
 	MaxNameBytes = 255
 )
 
-// ErrInvalid is wrapped by every refusal of a name or payload that is empty,
-// past its limit or not text, and of what a consumer's format cannot carry. No
-// statement has failed, so the caller's transaction is still usable.
+// ErrInvalid is wrapped by the error for a name or payload that is empty, past its limit or
+// not text, and for anything that a consumer's format cannot carry. No statement has failed,
+// so the caller's transaction is still usable.
 var ErrInvalid = errors.New("invalid")

@@ -32,7 +32,7 @@ type Message struct {
 // None is the result of a message that has none.
 type None = *struct{}
 
-// A Verdict is a consumer's final word on a message.
+// A Verdict is a consumer's final decision on a message.
 type Verdict string
 
 const (

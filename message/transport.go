@@ -2,7 +2,7 @@ package message
 
 import "context"
 
-// A Transport moves frames between services. It is trusted with nothing:
+// A Transport moves frames between services. It need not be reliable:
 // losing, repeating or reordering a frame costs only time.
 //
 // Implementations must be safe for concurrent use. Transport will never gain a

@@ -61,7 +61,7 @@ func (l *link) listen(ctx context.Context, replies message.Channel) {
 }
 
 func (l *link) onReply(ctx context.Context, frame []byte) {
-	if l.out.guard.Hear(frame) {
+	if l.out.guard.Receive(frame) {
 		return
 	}
 	r := l.relay

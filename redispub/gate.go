@@ -22,7 +22,7 @@ func (g *gate) ready() {
 	}
 }
 
-// frame reports whether a listener took the frame, or was told of its refusal.
+// frame reports whether a listener took the frame, or was told that it is too large.
 func (g *gate) frame(frame []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -37,8 +37,8 @@ func (g *gate) frame(frame []byte) bool {
 	return true
 }
 
-// room returns how many frames the listener wants, up to limit.
-func (g *gate) room(limit int) int {
+// wanted returns how many frames the listener wants, up to limit.
+func (g *gate) wanted(limit int) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.listener.Room == nil {
@@ -47,8 +47,8 @@ func (g *gate) room(limit int) int {
 	return min(max(g.listener.Room(), 1), limit)
 }
 
-// shut waits for a call in progress, and lets no other through.
-func (g *gate) shut() {
+// close waits for a call in progress, and blocks later calls from reaching the listener.
+func (g *gate) close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.listener, g.closed = message.Listener{}, true

@@ -36,7 +36,7 @@ func (t *Transport) exec(ctx context.Context, pipe redis.Pipeliner) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, t.timeout, os.ErrDeadlineExceeded)
 	defer cancel()
 	err := t.call(ctx, func(ctx context.Context) error {
-		return failure(pipe.Exec(ctx))
+		return firstError(pipe.Exec(ctx))
 	})
 	if err != nil && errors.Is(context.Cause(ctx), os.ErrDeadlineExceeded) {
 		return os.ErrDeadlineExceeded
@@ -44,9 +44,9 @@ func (t *Transport) exec(ctx context.Context, pipe redis.Pipeliner) error {
 	return err
 }
 
-// failure returns a pipeline's first error. An empty answer is none, and must
-// not hide one that follows.
-func failure(commands []redis.Cmder, first error) error {
+// firstError returns a pipeline's first error. redis.Nil is only an empty answer, and must not
+// hide a later error.
+func firstError(commands []redis.Cmder, first error) error {
 	if !errors.Is(first, redis.Nil) {
 		return first
 	}
@@ -58,7 +58,7 @@ func failure(commands []redis.Cmder, first error) error {
 	return nil
 }
 
-// explain puts a timeout in words.
+// explain adds the length of the timeout to a timeout error.
 func (t *Transport) explain(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return fmt.Errorf("no answer for %s: %w", t.timeout, err)

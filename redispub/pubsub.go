@@ -16,7 +16,7 @@ import (
 const (
 	// pingsPerTimeout is how many pings a subscription sends in one timeout.
 	pingsPerTimeout = 4
-	// lastPing marks the end of a subscription that has been replaced.
+	// lastPing signals the end of a subscription that has been replaced.
 	// UNSUBSCRIBE would need an ACL permission of its own.
 	lastPing = "replaced"
 )
@@ -38,9 +38,8 @@ func (t topic) queue(ctx context.Context, pipe redis.Pipeliner, frames [][]byte)
 	}
 }
 
-// A subscription is one connection's turn at listening. After
-// connectionLifetime the next one subscribes, and only then does this one
-// end, so no frame falls between them.
+// A subscription listens on one connection. After connectionLifetime the next one subscribes,
+// and only then does this one end, so no frame is lost between them.
 type subscription struct {
 	conn  *redis.PubSub
 	close func()
@@ -78,7 +77,7 @@ func (t topic) listen(ctx context.Context, g *gate) error {
 
 // subscribe opens a connection, and returns once Redis has confirmed the subscription.
 func (t topic) subscribe(ctx context.Context) (*subscription, error) {
-	// With no channel yet: given one, the client would discard the error.
+	// Subscribe with no channel first: given a channel, go-redis would discard the error.
 	conn := t.client.Subscribe(ctx)
 	open, closeConn := context.WithCancel(ctx)
 	t.calls.Go(func() {
@@ -97,7 +96,7 @@ func (t topic) subscribe(ctx context.Context) (*subscription, error) {
 	return sub, nil
 }
 
-// keepUntilReplaced pings, so that a live server always has something to say,
+// keepUntilReplaced pings, so that a live server is never silent,
 // and replaces sub when its time is up. While no new connection can be opened,
 // sub stays in use. A broken connection shows in receive.
 func (t topic) keepUntilReplaced(ctx context.Context, sub *subscription) {
@@ -125,7 +124,7 @@ func (t topic) keepUntilReplaced(ctx context.Context, sub *subscription) {
 // receive passes frames on until sub is replaced, and returns those that the
 // next subscription may also get. It skips the first frames if the previous
 // subscription has delivered them. It never reads on after a timeout, which
-// may have struck in the middle of a frame.
+// may have occurred in the middle of a frame.
 func (t topic) receive(ctx context.Context, sub *subscription, g *gate, delivered frameCounts) (frameCounts, error) {
 	overlap := frameCounts{}
 	for {

@@ -6,7 +6,7 @@
 //
 // A channel in the mode [message.Streams] is a Redis stream that holds only what
 // some live group has yet to read: at most 65,536 frames and 64 MiB, for a
-// minute. It needs no upkeep, and goes when its listeners have.
+// minute. It needs no maintenance, and expires once it has no listeners.
 //
 // Connections are replaced every few seconds, without losing a frame, so the
 // transport follows a host name that moves to another server. A frame larger
@@ -121,9 +121,8 @@ func newTransport(opts []Option) *Transport {
 	return t
 }
 
-// Close fails the calls in progress and waits for their connections to be let
-// go, which a frozen server can delay by the timeout. Do not call it from a
-// [message.Listener].
+// Close fails the calls in progress and waits for their connections to be released, which a
+// frozen server can delay by the timeout. Do not call it from a [message.Listener].
 func (t *Transport) Close() error {
 	t.mu.Lock()
 	if t.isClosed() {
@@ -156,8 +155,8 @@ func (t *Transport) call(ctx context.Context, f func(context.Context) error) err
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// Without ctx's deadline, which would reach the socket and could surface
-	// as an I/O error just before ctx itself reports that it has ended.
+	// Drop ctx's deadline. It would reach the socket, and could surface as an I/O error just
+	// before ctx itself reports that it has ended.
 	inner, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	result := make(chan error, 1)
@@ -198,7 +197,7 @@ func (t *Transport) Subscribe(ctx context.Context, ch message.Channel, l message
 	c, err := t.carrier(ch)
 	if err == nil {
 		g := &gate{listener: l}
-		defer g.shut()
+		defer g.close()
 		err = t.call(ctx, func(ctx context.Context) error { return c.listen(ctx, g) })
 	}
 	if err != nil && ctx.Err() == nil {
@@ -207,7 +206,7 @@ func (t *Transport) Subscribe(ctx context.Context, ch message.Channel, l message
 	return nil
 }
 
-// A carrier is a channel in one of the modes.
+// A carrier implements a channel in one of the modes.
 type carrier interface {
 	// queue adds the commands that publish frames. It copies them, since a
 	// cancelled pipeline can outlive the call that made it.

@@ -44,7 +44,7 @@ type stream struct {
 	key, group string
 }
 
-// queue stores nothing where no listener has made the stream.
+// queue stores nothing unless a listener has created the stream.
 func (s stream) queue(ctx context.Context, pipe redis.Pipeliner, frames [][]byte) {
 	for _, frame := range frames {
 		pipe.XAdd(ctx, &redis.XAddArgs{Stream: s.key, NoMkStream: true, Values: []string{frameField, string(frame)}})
@@ -56,7 +56,7 @@ func (s stream) tidy(ctx context.Context, pipe redis.Pipeliner) {
 	pipe.Eval(ctx, tidyScript, []string{s.key}, s.limits.entries, s.limits.bytes, s.limits.lifetime.Milliseconds())
 }
 
-// listen never reads ahead, so frames go to other listeners while g's is busy.
+// listen never reads ahead, so frames go to other listeners while this one is busy.
 func (s stream) listen(ctx context.Context, g *gate) error {
 	if s.group == "" {
 		return errors.New("listening on a stream needs a group")
@@ -67,14 +67,14 @@ func (s stream) listen(ctx context.Context, g *gate) error {
 	g.ready()
 	wait := max(min(s.timeout/pingsPerTimeout, longestWait), time.Millisecond)
 	for joined := time.Now(); ctx.Err() == nil; {
-		frames, err := s.read(ctx, g.room(readFrames), wait)
+		frames, err := s.read(ctx, g.wanted(readFrames), wait)
 		if err != nil {
 			return err
 		}
 		for i, frame := range frames {
 			if !g.frame(frame) {
-				// The read outlived its subscription. Another listener may
-				// as well have these now as after a resend.
+				// The subscription ended during the read. Publishing the frames again gets them to another
+				// listener sooner than a resend would.
 				return s.publish(context.WithoutCancel(ctx), s, frames[i:])
 			}
 		}
@@ -116,7 +116,7 @@ func (s stream) read(ctx context.Context, count int, wait time.Duration) ([][]by
 }
 
 // frameOf returns an entry's frame. An entry without one is passed on empty, to
-// be reported as garbage, and one with an oversized field is refused whole.
+// be reported as garbage, and one with an oversized field is discarded.
 func frameOf(entry redis.XMessage) []byte {
 	for _, value := range entry.Values {
 		if value == oversized {

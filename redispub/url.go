@@ -45,7 +45,7 @@ func newClient(raw string, timeout time.Duration) (redis.UniversalClient, error)
 	case cluster || query.Has("addr"):
 		open = openCluster
 	}
-	tune(query, timeout)
+	setDefaults(query, timeout)
 	u.RawQuery = query.Encode()
 	client, err := open(u.String(), files)
 	switch {
@@ -79,8 +79,8 @@ func take(query url.Values, name string) string {
 	return query.Get(name)
 }
 
-// tune fills in what the URL left open.
-func tune(query url.Values, timeout time.Duration) {
+// setDefaults sets the parameters that the URL does not have.
+func setDefaults(query url.Values, timeout time.Duration) {
 	for name, value := range map[string]string{
 		"dial_timeout": timeout.String(),
 		"read_timeout": timeout.String(),

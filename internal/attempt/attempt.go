@@ -17,18 +17,18 @@ const (
 	// DefaultTimeout limits a handler that sets no limit of its own.
 	DefaultTimeout = 30 * time.Second
 
-	// SharedLockWait is how long a transaction that holds several handlers'
-	// locks waits for another. It takes them in no order, so it gives way well
-	// before PostgreSQL would find a deadlock, and perhaps end the other party.
+	// SharedLockWait limits the lock waits of a transaction that takes several locks in no fixed
+	// order. It is well below PostgreSQL's deadlock timeout, so this transaction gives up before
+	// PostgreSQL could cancel the other one.
 	SharedLockWait = 200 * time.Millisecond
 )
 
-// ErrInterrupted marks an attempt that an outage, contention or a shutdown cut
-// short. It says nothing about the message, and the transaction is lost.
+// ErrInterrupted reports an attempt that an outage, contention or a shutdown cut short. It is
+// not the message's fault, and the transaction is lost.
 var ErrInterrupted = errors.New("interrupted")
 
-// ErrRegistered refuses a second handler for one name. It comes before any other
-// refusal, so offering a nil handler is how amendstest asks whether there is one.
+// ErrRegistered is the error for a second handler of one name. It is checked first, so
+// amendstest can register a nil handler to find out whether one exists.
 var ErrRegistered = errors.New("there is one already")
 
 func interrupted(cause error) error { return fmt.Errorf("%w: %w", ErrInterrupted, cause) }
@@ -68,17 +68,17 @@ func (r Runner) Run(ctx context.Context, tx *pg.Tx, handle func(context.Context,
 	if err != nil {
 		return interrupted(err)
 	}
-	lent := newLentTx(raw, tx.Abort)
-	overrun, err := r.watch(ctx, lent, func(ctx context.Context) error {
-		defer lent.end()
-		lent.limit = ctx.Done()
-		return handle(ctx, lent)
+	wrapped := newHandlerTx(raw, tx.Abort)
+	overrun, err := r.watch(ctx, wrapped, func(ctx context.Context) error {
+		defer wrapped.end()
+		wrapped.limit = ctx.Done()
+		return handle(ctx, wrapped)
 	})
 	if overrun != nil {
 		return overrun
 	}
 
-	fault, outage := diagnose(ctx, tx, lent, err)
+	fault, outage := diagnose(ctx, tx, wrapped, err)
 	switch {
 	case outage == nil && fault == nil:
 		r.Evidence.succeeded(r.Work, start)
@@ -94,17 +94,17 @@ func (r Runner) Run(ctx context.Context, tx *pg.Tx, handle func(context.Context,
 
 // diagnose explains a run that returned err in time. It returns the handler's
 // fault, or an error that looks like an outage or contention, or neither.
-func diagnose(ctx context.Context, tx *pg.Tx, lent *lentTx, err error) (fault, outage error) {
-	cancelled := lent.cancelled || lent.opaque && pg.Cancelled(err)
+func diagnose(ctx context.Context, tx *pg.Tx, wrapped *handlerTx, err error) (fault, outage error) {
+	cancelled := wrapped.cancelled || wrapped.hasStmt && pg.Cancelled(err)
 	switch {
 	case !cancelled && (pg.Contended(err) || pg.Unavailable(err)):
 		return nil, err
-	case lent.failure == nil && !pg.Disconnected(err) && (err == nil || !lent.opaque):
+	case wrapped.failure == nil && !pg.Disconnected(err) && (err == nil || !wrapped.hasStmt):
 		return err, nil
 	}
 
 	// The handler may have hidden a statement's error, or recovered from it;
-	// and a network error may be another connection's. The transaction knows.
+	// and a network error may be another connection's. So test the transaction itself.
 	broken := tx.Check(ctx)
 	switch {
 	case broken == nil:
@@ -112,13 +112,13 @@ func diagnose(ctx context.Context, tx *pg.Tx, lent *lentTx, err error) (fault, o
 	case cancelled && err != nil:
 		return errors.New(fmt.Sprint(err)), nil
 	case cancelled:
-		return fmt.Errorf("the handler cancelled a statement, which ends its transaction: %s", lent.failure.Error()), nil
-	case pg.Transient(lent.failure):
-		return nil, lent.failure
+		return fmt.Errorf("the handler cancelled a statement, which ends its transaction: %s", wrapped.failure.Error()), nil
+	case pg.Transient(wrapped.failure):
+		return nil, wrapped.failure
 	case pg.Transient(broken):
 		return nil, broken
 	case err == nil:
-		return fmt.Errorf("the handler ignored a failed statement: %w", lent.failure), nil
+		return fmt.Errorf("the handler ignored a failed statement: %w", wrapped.failure), nil
 	}
 	return err, nil
 }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/marksql"
 	"github.com/amends/amends/internal/pg"
 )
 
@@ -21,10 +20,10 @@ const (
 	// runs alone before the work is blamed.
 	maxDeaths = 3
 
-	// A live process's mark is exposed for a moment before and after its run. So
-	// a mark counts as left behind only once this many checks have all found it.
-	markChecks   = 5
-	markCheckGap = 100 * time.Millisecond
+	// A live process holds no lock for a moment before and after its run, while its mark exists.
+	// So a mark counts as left by a dead process only once this many checks have all found it.
+	markChecks        = 5
+	markCheckInterval = 100 * time.Millisecond
 
 	// clearTimeout limits the deletion of a mark, which also follows a shutdown.
 	clearTimeout = 2 * time.Second
@@ -32,8 +31,8 @@ const (
 	allHandlers = math.MaxInt32
 )
 
-// A crash takes the whole process, so these two are shared by all of its inboxes,
-// outboxes and saga engines.
+// A crash ends the whole process, so all of its inboxes, outboxes and saga engines share
+// these.
 var (
 	thisProcess = uuid.NullUUID{UUID: uuid.New(), Valid: true}
 	handlers    = semaphore.NewWeighted(allHandlers)
@@ -61,10 +60,10 @@ func enter(ctx context.Context, weight int64) (leave func(), err error) {
 
 // A Guard finds the work that kills its process.
 //
-// A crash looks the same as a kill from outside, so blame needs evidence. The
-// Guard commits a mark before the work runs, and deletes it afterwards. Work whose
-// mark was left behind runs alone from then on, and only those deaths count.
-// That costs two more transactions, so it is for work that may have run before.
+// A crash looks the same as a kill from outside, so blame needs evidence. The Guard commits a
+// row in amends.run_marks before the work runs, and deletes it afterwards. Work whose mark was
+// left behind runs alone from then on, and only those deaths count. That costs two more
+// transactions, so it is for work that may have run before.
 type Guard struct {
 	DB  *pg.DB
 	Log *slog.Logger
@@ -97,18 +96,18 @@ func (g Guard) Run(ctx context.Context, w Work) error {
 
 // run runs w unless its mark says that it must run alone and alone is false. In
 // that case the mark that it returns has no process.
-func (g Guard) run(ctx context.Context, w Work, alone bool) (marksql.RunMark, error) {
+func (g Guard) run(ctx context.Context, w Work, alone bool) (runMark, error) {
 	weight := int64(1)
 	if alone {
 		weight = allHandlers
 	}
 	leave, err := enter(ctx, weight)
 	if err != nil {
-		return marksql.RunMark{}, err
+		return runMark{}, err
 	}
 	defer leave()
 
-	mark, err := g.mark(ctx, w, alone)
+	mark, err := g.saveNextMark(ctx, w, alone)
 	switch {
 	case err != nil:
 		return mark, err
@@ -122,12 +121,12 @@ func (g Guard) run(ctx context.Context, w Work, alone bool) (marksql.RunMark, er
 	return mark, nil
 }
 
-func blamed(mark marksql.RunMark, w Work) bool {
+func blamed(mark runMark, w Work) bool {
 	return mark.Deaths >= maxDeaths && w.Try <= mark.ReportedTry
 }
 
-// mark commits the work's next mark, which names this process if the work may run.
-func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark marksql.RunMark, err error) {
+// saveNextMark commits the work's next mark, which names this process if the work may run.
+func (g Guard) saveNextMark(ctx context.Context, w Work, alone bool) (mark runMark, err error) {
 	var seen time.Time
 	for checks := 0; ; {
 		saved := false
@@ -139,11 +138,12 @@ func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark marksql.RunMa
 				if !mark.UpdateTime.Equal(seen) {
 					seen, checks = mark.UpdateTime, 0
 				}
-				if checks++; checks < markChecks {
+				checks++
+				if checks < markChecks {
 					return nil
 				}
 				mark = afterDeath(mark, w)
-				if err := marksql.DeleteOldRunMarks(ctx, tx); err != nil {
+				if err := deleteOldRunMarks(ctx, tx); err != nil {
 					return err
 				}
 			}
@@ -152,30 +152,30 @@ func (g Guard) mark(ctx context.Context, w Work, alone bool) (mark marksql.RunMa
 				mark.Process = thisProcess
 			}
 			saved = true
-			return marksql.SaveRunMark(ctx, tx, mark)
+			return saveRunMark(ctx, tx, mark)
 		})
 		if err != nil || saved {
 			return mark, err
 		}
-		if !loop.Sleep(ctx, markCheckGap) {
+		if !loop.Sleep(ctx, markCheckInterval) {
 			return mark, interrupted(ctx.Err())
 		}
 	}
 }
 
-func lockAndReadMark(ctx context.Context, tx *pg.Tx, w Work) (marksql.RunMark, error) {
+func lockAndReadMark(ctx context.Context, tx *pg.Tx, w Work) (runMark, error) {
 	waiting, err := w.Lock(ctx, tx)
 	if err != nil {
-		return marksql.RunMark{}, err
+		return runMark{}, err
 	}
 	if !waiting {
-		return marksql.RunMark{}, ErrGone
+		return runMark{}, ErrGone
 	}
-	return marksql.ReadRunMark(ctx, tx, w.Name)
+	return readRunMark(ctx, tx, w.Name)
 }
 
 // afterDeath returns the mark that follows one which a dead process left behind.
-func afterDeath(mark marksql.RunMark, w Work) marksql.RunMark {
+func afterDeath(mark runMark, w Work) runMark {
 	if mark.Alone {
 		mark.Deaths++
 	}
@@ -188,7 +188,7 @@ func afterDeath(mark marksql.RunMark, w Work) marksql.RunMark {
 func (g Guard) clear(ctx context.Context, w Work) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), clearTimeout)
 	defer cancel()
-	err := g.DB.InTx(ctx, func(tx *pg.Tx) error { return marksql.DeleteRunMark(ctx, tx, w.Name) })
+	err := g.DB.InTx(ctx, func(tx *pg.Tx) error { return deleteRunMark(ctx, tx, w.Name) })
 	if err != nil {
 		g.Log.DebugContext(ctx, "cannot delete a run's mark", "work", w.Name, "error", err)
 	}

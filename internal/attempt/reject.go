@@ -2,7 +2,7 @@ package attempt
 
 import "errors"
 
-// Reject returns the error with which a handler or a step refuses for good.
+// Reject returns the error with which a handler or a step rejects its work permanently.
 func Reject(reason string) error { return &rejection{reason} }
 
 // Rejection returns the reason, if err wraps an error from Reject.

@@ -13,7 +13,7 @@ import (
 const (
 	// returnTimeout is how long a handler has to return once its context has ended.
 	returnTimeout = 500 * time.Millisecond
-	// pingTimeout is how long a database that is up may take over a ping.
+	// pingTimeout is how long a database that is up may take to answer a ping.
 	pingTimeout = 2 * time.Second
 )
 
@@ -42,8 +42,8 @@ func (a *Abandoned) Wait(ctx context.Context) (returned bool, err error) {
 }
 
 // watch runs a handler under its timeout. It returns why the handler's context
-// ended, if it did, and the handler's error. lent is nil for a call.
-func (r Runner) watch(ctx context.Context, lent *lentTx, handle func(context.Context) error) (overrun, err error) {
+// ended, if it did, and the handler's error. wrapped is nil for a call.
+func (r Runner) watch(ctx context.Context, wrapped *handlerTx, handle func(context.Context) error) (overrun, err error) {
 	limited, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	returned := make(chan error, 1)
@@ -60,7 +60,7 @@ func (r Runner) watch(ctx context.Context, lent *lentTx, handle func(context.Con
 	}
 
 	// A frozen database looks like a slow handler. Only a ping made as the
-	// time runs out can tell them apart: by the return, it may have thawed.
+	// time runs out can tell them apart: by the return, it may be answering again.
 	awaitPing := r.ping(ctx)
 	if !finished {
 		select {
@@ -70,8 +70,8 @@ func (r Runner) watch(ctx context.Context, lent *lentTx, handle func(context.Con
 		}
 	}
 	inStatement := false
-	if !finished && lent != nil {
-		inStatement = lent.abandon()
+	if !finished && wrapped != nil {
+		inStatement = wrapped.abandon()
 	}
 
 	// Handlers that time out together can leave the ping no connection. A ping

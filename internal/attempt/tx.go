@@ -11,9 +11,9 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// lentTx is the message.Tx that a handler gets. It hides Commit and Rollback,
+// handlerTx is the message.Tx that a handler gets. It hides Commit and Rollback,
 // and remembers how statements failed, since a handler may not pass that on.
-type lentTx struct {
+type handlerTx struct {
 	raw   *sqlx.Tx
 	abort func()
 	// limit is the Done channel of the handler's own context.
@@ -28,20 +28,20 @@ type lentTx struct {
 	rows []*sql.Rows
 	// failure is the error that best explains a broken transaction.
 	failure error
-	// cancelled means that a statement's context ended, which costs the connection.
+	// cancelled means that a statement's context ended, which closes the connection.
 	cancelled bool
-	// opaque means that the handler has a *sql.Stmt, whose errors pass unseen.
-	opaque bool
+	// hasStmt means that the handler has a *sql.Stmt, whose errors handlerTx cannot see.
+	hasStmt bool
 }
 
-func newLentTx(raw *sqlx.Tx, abort func()) *lentTx {
+func newHandlerTx(raw *sqlx.Tx, abort func()) *handlerTx {
 	ended, cancel := context.WithCancel(context.Background())
-	return &lentTx{raw: raw, abort: abort, ended: ended, cancel: cancel}
+	return &handlerTx{raw: raw, abort: abort, ended: ended, cancel: cancel}
 }
 
 // abandon ends the transaction under a handler that is still running, and reports
 // whether one of the handler's statements was in progress.
-func (tx *lentTx) abandon() (inStatement bool) {
+func (tx *handlerTx) abandon() (inStatement bool) {
 	inStatement = tx.statements.Load() > 0
 	tx.cancel()
 	tx.abort()
@@ -50,7 +50,7 @@ func (tx *lentTx) abandon() (inStatement bool) {
 
 // begin starts a statement, and returns its context. If the handler passed one that
 // is not its own, abandon must still be able to cancel the statement.
-func (tx *lentTx) begin(ctx context.Context) context.Context {
+func (tx *handlerTx) begin(ctx context.Context) context.Context {
 	tx.statements.Add(1)
 	if ctx.Done() == tx.limit {
 		return ctx
@@ -61,19 +61,19 @@ func (tx *lentTx) begin(ctx context.Context) context.Context {
 }
 
 // finish ends a statement that begin started.
-func (tx *lentTx) finish(ctx context.Context, err error) {
+func (tx *handlerTx) finish(ctx context.Context, err error) {
 	tx.statements.Add(-1)
-	tx.see(ctx, err)
+	tx.recordError(ctx, err)
 }
 
-func (tx *lentTx) lend(stmt *sql.Stmt) *sql.Stmt {
+func (tx *handlerTx) trackStmt(stmt *sql.Stmt) *sql.Stmt {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	tx.opaque = true
+	tx.hasStmt = true
 	return stmt
 }
 
-func (tx *lentTx) see(ctx context.Context, err error) {
+func (tx *handlerTx) recordError(ctx context.Context, err error) {
 	if err == nil {
 		return
 	}
@@ -84,7 +84,7 @@ func (tx *lentTx) see(ctx context.Context, err error) {
 	}
 }
 
-func (tx *lentTx) track(rows *sql.Rows) {
+func (tx *handlerTx) track(rows *sql.Rows) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	tx.rows = append(tx.rows, rows)
@@ -92,23 +92,23 @@ func (tx *lentTx) track(rows *sql.Rows) {
 
 // end closes the rows that the handler left open, which would fail the next
 // statement and so be taken for an outage.
-func (tx *lentTx) end() {
+func (tx *handlerTx) end() {
 	defer tx.cancel()
 	for _, rows := range tx.rows {
-		tx.see(context.Background(), rows.Close())
+		tx.recordError(context.Background(), rows.Close())
 		if err := rows.Err(); pg.Transient(err) {
-			tx.see(context.Background(), err)
+			tx.recordError(context.Background(), err)
 		}
 	}
 }
 
-func (tx *lentTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+func (tx *handlerTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	result, err := tx.raw.ExecContext(tx.begin(ctx), query, args...)
 	tx.finish(ctx, err)
 	return result, err
 }
 
-func (tx *lentTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+func (tx *handlerTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	rows, err := tx.QueryxContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (tx *lentTx) QueryContext(ctx context.Context, query string, args ...any) (
 	return rows.Rows, nil
 }
 
-func (tx *lentTx) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
+func (tx *handlerTx) QueryxContext(ctx context.Context, query string, args ...any) (*sqlx.Rows, error) {
 	rows, err := tx.raw.QueryxContext(tx.begin(ctx), query, args...)
 	tx.finish(ctx, err)
 	if err == nil {
@@ -125,31 +125,31 @@ func (tx *lentTx) QueryxContext(ctx context.Context, query string, args ...any) 
 	return rows, err
 }
 
-func (tx *lentTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+func (tx *handlerTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	row := tx.raw.QueryRowContext(tx.begin(ctx), query, args...)
 	tx.finish(ctx, row.Err())
 	return row
 }
 
-func (tx *lentTx) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
+func (tx *handlerTx) QueryRowxContext(ctx context.Context, query string, args ...any) *sqlx.Row {
 	row := tx.raw.QueryRowxContext(tx.begin(ctx), query, args...)
 	tx.finish(ctx, row.Err())
 	return row
 }
 
-func (tx *lentTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+func (tx *handlerTx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	stmt, err := tx.raw.PrepareContext(tx.begin(ctx), query)
 	tx.finish(ctx, err)
-	return tx.lend(stmt), err
+	return tx.trackStmt(stmt), err
 }
 
-func (tx *lentTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {
-	return tx.lend(tx.raw.StmtContext(ctx, stmt))
+func (tx *handlerTx) StmtContext(ctx context.Context, stmt *sql.Stmt) *sql.Stmt {
+	return tx.trackStmt(tx.raw.StmtContext(ctx, stmt))
 }
 
-func (tx *lentTx) DriverName() string         { return tx.raw.DriverName() }
-func (tx *lentTx) Rebind(query string) string { return tx.raw.Rebind(query) }
+func (tx *handlerTx) DriverName() string         { return tx.raw.DriverName() }
+func (tx *handlerTx) Rebind(query string) string { return tx.raw.Rebind(query) }
 
-func (tx *lentTx) BindNamed(query string, arg any) (string, []any, error) {
+func (tx *handlerTx) BindNamed(query string, arg any) (string, []any, error) {
 	return tx.raw.BindNamed(query, arg)
 }

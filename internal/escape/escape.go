@@ -1,4 +1,4 @@
-// Package escape keeps users' text from steering a terminal, or reordering the
+// Package escape keeps users' text from controlling a terminal, or reordering the
 // text around it.
 package escape
 
@@ -12,19 +12,19 @@ import (
 	"unicode"
 )
 
-// Line writes such characters as escapes, and line ends too, so that text cannot
-// pose as another line of output.
+// Line escapes control characters and bidirectional controls. It escapes line ends too, so
+// that text cannot pose as another line of output.
 func Line(text string) string { return escape(text, "") }
 
 // Page is Line for text that may keep its line ends and tabs.
 func Page(text string) string { return escape(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") }
 
-func escape(text, spared string) string {
+func escape(text, allowed string) string {
 	var b strings.Builder
 	b.Grow(len(text))
 	for _, r := range text {
-		steers := unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)
-		if steers && !strings.ContainsRune(spared, r) {
+		isControl := unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)
+		if isControl && !strings.ContainsRune(allowed, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)

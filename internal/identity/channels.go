@@ -13,14 +13,13 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// Presences travel on the identity's own channel, where every process of the
-// database hears them whatever its job. A Redis user may be limited to its
-// consumers' channels, though. Then presences fall back to the channels that the
-// process already listens on.
+// Presences are published on the identity's own channel, where every process of the database
+// receives them, whatever its job. A Redis user may be limited to its consumers' channels,
+// though. Then presences fall back to the channels that the process already listens on.
 
 const (
-	// maxHeard bounds the servers that one round takes note of.
-	maxHeard = 64
+	// maxSeenServers bounds the servers that one round records.
+	maxSeenServers = 64
 	// deniedRetry is the wait before asking again for a channel that Redis denied.
 	deniedRetry = time.Minute
 )
@@ -62,7 +61,7 @@ func (g *Guard) listenOnFallback(ctx context.Context, ch message.Channel) {
 			return
 		}
 	}
-	// In the usual group it would take frames of a stream from the original.
+	// Use a new group: in the consumer's own group it would take frames from the original.
 	ch.Group = "presence." + uuid.NewString()
 	g.listen(ctx, &subscription{channel: ch, fallback: true})
 }
@@ -78,7 +77,7 @@ func (g *Guard) listen(ctx context.Context, s *subscription) {
 	}
 	set(errNotSubscribed)
 	defer g.track(s)()
-	listener := message.Listener{Ready: func() { set(nil) }, Frame: func(frame []byte) { g.Hear(frame) }}
+	listener := message.Listener{Ready: func() { set(nil) }, Frame: func(frame []byte) { g.Receive(frame) }}
 	for {
 		err := g.transport.Subscribe(ctx, s.channel, listener)
 		if err != nil {
@@ -151,25 +150,25 @@ func (g *Guard) announce(ctx context.Context, p presence) error {
 	return nil
 }
 
-// news is what has happened on the channels since the last round.
-type news struct {
+// observations are what has happened on the channels since the last round.
+type observations struct {
 	// otherServer means that a process on another database has this identity, and
 	// otherOriginal that the identity belongs to that database.
 	otherServer, otherOriginal bool
 	resubscribed               bool
 }
 
-func (g *Guard) takeNews(ownServer string) news {
+func (g *Guard) takeObservations(ownServer string) observations {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	n := news{resubscribed: g.resubscribed}
-	for server, isOriginal := range g.heard {
+	n := observations{resubscribed: g.resubscribed}
+	for server, isOriginal := range g.seenServers {
 		if server != ownServer {
 			n.otherServer = true
 			n.otherOriginal = n.otherOriginal || isOriginal
 		}
 	}
-	clear(g.heard)
+	clear(g.seenServers)
 	g.resubscribed = false
 	return n
 }

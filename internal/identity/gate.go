@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// declineGap is the least time between two declines to one source.
-	declineGap = 50 * time.Millisecond
-	// recordGap is the least time between two records of a refused frame.
-	recordGap = 5 * time.Second
+	// declineInterval is the least time between two declines to one source.
+	declineInterval = 50 * time.Millisecond
+	// recordInterval is the least time between two records of a refused frame.
+	recordInterval = 5 * time.Second
 	// maxDeclines bounds the sources that wait for a decline.
 	maxDeclines = 1000
 	// maxReturnedBytes bounds the frames that wait to go back on their stream.
@@ -71,11 +71,11 @@ func (g *Gate) Listen(ctx context.Context, outage *logutil.Outage, receive func(
 	publisher.Go(func() {
 		for g.waiting.Wait(ctx, time.Hour) {
 			g.flush(ctx)
-			loop.Sleep(ctx, declineGap)
+			loop.Sleep(ctx, declineInterval)
 		}
 	})
 	listener := message.Listener{Room: room, Frame: func(frame []byte) {
-		if !g.guard.Hear(frame) {
+		if !g.guard.Receive(frame) {
 			receive(frame)
 		}
 	}}
@@ -142,7 +142,8 @@ func (g *Gate) refuse(f identitysql.RefusedFrame, encoded []byte) {
 		return
 	}
 	g.leaveGroup()
-	if g.returnedBytes += len(encoded); g.returnedBytes <= maxReturnedBytes {
+	g.returnedBytes += len(encoded)
+	if g.returnedBytes <= maxReturnedBytes {
 		g.returned = append(g.returned, encoded)
 	}
 }
@@ -151,7 +152,7 @@ func (g *Gate) refuse(f identitysql.RefusedFrame, encoded []byte) {
 func (g *Gate) flush(ctx context.Context) {
 	g.mu.Lock()
 	declines, returned, refused, accepted := g.declines, g.returned, g.refused, g.accepted
-	record := g.unrecorded && !accepted && time.Since(g.refusedRecordTime) >= recordGap
+	record := g.unrecorded && !accepted && time.Since(g.refusedRecordTime) >= recordInterval
 	g.declines, g.returned, g.returnedBytes = map[uuid.UUID]wire.Header{}, nil, 0
 	if record {
 		g.unrecorded, g.refusedRecordTime = false, time.Now()

@@ -13,14 +13,14 @@ import (
 )
 
 // Before its first frame, a sender asks for the consumer's identity on a channel
-// that other kinds of consumer do not hear. That only saves sending the first
+// that other kinds of consumer do not listen on. That only saves sending the first
 // frames twice: with no answer, the frames themselves ask for pairing.
 
 const (
 	// greetingWait is how long the first frame waits for an answer.
 	greetingWait = 250 * time.Millisecond
-	// greetingGap is how often the question is repeated meanwhile.
-	greetingGap = 50 * time.Millisecond
+	// greetingInterval is how often the question is repeated meanwhile.
+	greetingInterval = 50 * time.Millisecond
 )
 
 // A greeting asks for a consumer's identity, or with a Responder states it.
@@ -62,14 +62,14 @@ func askIdentity(ctx context.Context, transport message.Transport, frames messag
 		}})
 	})
 	ready.Wait(ctx, time.Second)
-	for range greetingWait / greetingGap {
+	for range greetingWait / greetingInterval {
 		greeting{Consumer: consumer}.publish(ctx, transport, ch)
 		select {
 		case id := <-answers:
 			return id
 		case <-ctx.Done():
 			return uuid.Nil
-		case <-time.After(greetingGap):
+		case <-time.After(greetingInterval):
 		}
 	}
 	return uuid.Nil

@@ -36,7 +36,7 @@ type role int
 const (
 	unread   role = iota // nothing, until the identity has been read
 	original             // use it
-	moved                // listen for the original, which decides between the other two
+	moved                // listen for the original, to learn whether this is the original or a copy
 	copied               // nothing, until an operator acts
 )
 
@@ -73,13 +73,13 @@ type Guard struct {
 
 	mu    sync.Mutex
 	state *state
-	// trouble is why the identity could not be read, or the listening cannot go on.
-	trouble error
+	// err is why the identity could not be read, or the listening cannot go on.
+	err error
 	// channels are the subscriptions on which a presence can arrive.
 	channels map[*subscription]bool
-	// heard holds the servers whose presence has arrived since the last round, and
+	// seenServers holds the servers whose presence has arrived since the last round, and
 	// whether each is an original.
-	heard map[string]bool
+	seenServers map[string]bool
 	// resubscribed means that a subscription has begun since the last round.
 	resubscribed bool
 }
@@ -88,7 +88,7 @@ type Guard struct {
 func NewGuard(db *pg.DB, transport message.Transport, log *slog.Logger) *Guard {
 	return &Guard{
 		db: db, transport: transport, log: log, repeats: logutil.NewRepeats(log),
-		state: newState(uuid.Nil, unread), channels: map[*subscription]bool{}, heard: map[string]bool{},
+		state: newState(uuid.Nil, unread), channels: map[*subscription]bool{}, seenServers: map[string]bool{},
 	}
 }
 
@@ -101,7 +101,7 @@ func (g *Guard) Run(ctx context.Context) {
 	}
 	listener.Wait()
 	g.setState(uuid.Nil, unread)
-	g.setTrouble(nil)
+	g.setErr(nil)
 }
 
 // Err returns nil while the database may use its identity, and otherwise why not.
@@ -113,18 +113,18 @@ func (g *Guard) Err() error {
 		return nil
 	case g.state.role == copied:
 		return ErrCopy
-	case g.state.role == moved && g.trouble != nil:
-		return fmt.Errorf("this database was restored or moved, and cannot listen for its original: %w", g.trouble)
+	case g.state.role == moved && g.err != nil:
+		return fmt.Errorf("this database was restored or moved, and cannot listen for its original: %w", g.err)
 	case g.state.role == moved:
 		return ErrListening
-	case g.trouble != nil:
-		return fmt.Errorf("PostgreSQL: %w", g.trouble)
+	case g.err != nil:
+		return fmt.Errorf("PostgreSQL: %w", g.err)
 	}
 	return errUnread
 }
 
-// Explain returns what a Ready method should, given its other problems. Those of a
-// copy are left out, since it does not try to connect.
+// Explain returns the error for a Ready method: the Guard's own error if it has one, or else
+// the other problems. A copy does not try to connect, so its other problems mean nothing.
 func (g *Guard) Explain(problems ...error) error {
 	if err := g.Err(); err != nil && !errors.Is(err, errUnread) || errors.Join(problems...) == nil {
 		return err
@@ -134,7 +134,7 @@ func (g *Guard) Explain(problems ...error) error {
 
 // While calls listen whenever the database may use its identity, until ctx ends.
 // The context of each call ends when that identity may no longer be used. listen
-// should subscribe to ch, and show each frame to [Guard.Hear].
+// should subscribe to ch, and show each frame to [Guard.Receive].
 func (g *Guard) While(ctx context.Context, ch message.Channel, listen func(ctx context.Context, id uuid.UUID)) {
 	g.eachState(ctx, func(ctx context.Context, s *state) {
 		switch s.role {
@@ -147,16 +147,16 @@ func (g *Guard) While(ctx context.Context, ch message.Channel, listen func(ctx c
 	})
 }
 
-// Hear reports whether a frame was meant for the Guard, and so is no message or reply.
-func (g *Guard) Hear(frame []byte) bool {
+// Receive handles a frame if it is a presence, and reports whether it was one.
+func (g *Guard) Receive(frame []byte) bool {
 	p, ok := decodePresence(frame)
 	if !ok {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if p.Identity == g.state.id && len(g.heard) < maxHeard {
-		g.heard[p.Server] = g.heard[p.Server] || p.Original
+	if p.Identity == g.state.id && len(g.seenServers) < maxSeenServers {
+		g.seenServers[p.Server] = g.seenServers[p.Server] || p.Original
 	}
 	return true
 }
@@ -220,14 +220,14 @@ func (g *Guard) setState(id uuid.UUID, r role) *state {
 	previous := g.state
 	if previous.id != id || previous.role != r {
 		g.state = newState(id, r)
-		clear(g.heard)
+		clear(g.seenServers)
 		previous.replace()
 	}
 	return previous
 }
 
-func (g *Guard) setTrouble(err error) {
+func (g *Guard) setErr(err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.trouble = err
+	g.err = err
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// recheckGap is the least time between two lookups for one unexpected identity.
-const recheckGap = time.Second
+// recheckInterval is the least time between two lookups for one unexpected identity.
+const recheckInterval = time.Second
 
 // A Pairing is the sender's half: it pairs a consumer with the first database that
 // states its identity, and tells that database's replies from those of any other.
@@ -83,7 +83,7 @@ func (p *Pairing) Accept(ctx context.Context, reply wire.Reply, paired uuid.UUID
 	// The pairing may have changed, so the database decides.
 	known := reply.Database == p.stated || reply.Database == p.paired
 	// A decline from the paired database may mean that an operator has unpaired it.
-	if !known || time.Since(p.checked) >= recheckGap || reply.Declined && reply.Database == p.paired {
+	if !known || time.Since(p.checked) >= recheckInterval || reply.Declined && reply.Database == p.paired {
 		if err := p.pair(ctx, reply.Database); err != nil {
 			warn(ctx, p.repeats, "cannot pair with a consumer; it will answer again", err)
 			return false

@@ -10,10 +10,10 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// Durations are counted in rounds, so that a process that was frozen does not take
-// the time for silence.
+// Durations are counted in rounds, so that a process that was frozen does not mistake the time
+// that has passed for silence.
 const (
-	roundGap = time.Second
+	roundInterval = time.Second
 	// listenRounds is how long a moved database listens for its original.
 	listenRounds = 10
 	// answerRounds is how long an original announces itself after it last heard another server.
@@ -23,8 +23,9 @@ const (
 	duplicateRounds = 3
 )
 
-// A watcher is the loop of a running Guard. Each round reads the identity, and only
-// then announces it. So a process whose database is gone silences no successor.
+// A watcher is the loop of a running Guard. Each round reads the identity, and only then
+// announces it. So a process whose database is gone cannot make a restored database look like
+// a copy.
 type watcher struct {
 	guard *Guard
 	// last is what the previous round read.
@@ -43,15 +44,15 @@ func (w *watcher) round(ctx context.Context) time.Duration {
 	g := w.guard
 	identity, err := g.read(ctx)
 	if err != nil {
-		// The state stands, so an outage never silences an original.
+		// The state is kept, so an outage never stops an original from using its identity.
 		w.listened = 0
 		if ctx.Err() == nil {
-			g.setTrouble(err)
+			g.setErr(err)
 		}
 		if g.currentState().role == unread {
 			return loop.Pause
 		}
-		return roundGap
+		return roundInterval
 	}
 	if identity.ID != w.last.ID || identity.Server != w.last.Server || roleOf(identity) != roleOf(w.last) {
 		*w = watcher{guard: g, announcements: 1}
@@ -59,7 +60,7 @@ func (w *watcher) round(ctx context.Context) time.Duration {
 	w.last = identity
 	g.enter(identity)
 
-	switch n := g.takeNews(identity.Server); roleOf(identity) {
+	switch n := g.takeObservations(identity.Server); roleOf(identity) {
 	case original:
 		w.answer(ctx, n)
 	case moved:
@@ -70,20 +71,21 @@ func (w *watcher) round(ctx context.Context) time.Duration {
 		if errors.Is(err, errNotSubscribed) {
 			return loop.Pause
 		}
-		if g.setTrouble(err); err != nil && ctx.Err() == nil {
+		g.setErr(err)
+		if err != nil && ctx.Err() == nil {
 			g.repeats.Warn("this database was restored or moved, and cannot listen for its original; retrying", "error", err)
 		}
 	}
-	return roundGap
+	return roundInterval
 }
 
 // answer is an original's round. It announces itself when it starts, and for as long
 // as it hears another server. Two originals thus keep each other announcing.
-func (w *watcher) answer(ctx context.Context, n news) {
+func (w *watcher) answer(ctx context.Context, n observations) {
 	g := w.guard
 	switch {
 	case w.last.ReadOnly:
-		// A standby or a fenced server takes no messages, and so is nobody's rival.
+		// A standby or a fenced server takes no messages, so it does not compete for the identity.
 		w.announcements = 1
 		return
 	case n.otherServer:
@@ -111,7 +113,7 @@ func (w *watcher) answer(ctx context.Context, n news) {
 }
 
 // listen is a moved database's round. It reports whether it has found out what the database is.
-func (w *watcher) listen(ctx context.Context, n news) (decided bool, err error) {
+func (w *watcher) listen(ctx context.Context, n observations) (decided bool, err error) {
 	if n.resubscribed {
 		// An answer may have been missed.
 		w.listened = 0
@@ -161,7 +163,7 @@ func (g *Guard) enter(identity identitysql.Identity) {
 	if previous.role == now && previous.id == identity.ID {
 		return
 	}
-	g.setTrouble(nil)
+	g.setErr(nil)
 	switch {
 	case now == moved:
 		g.log.Info(ErrListening.Error(), "identity", identity.ID)

@@ -58,7 +58,7 @@ func ReadIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
 	return pg.One(ctx, tx, (*Identity).fields, identityQuery)
 }
 
-// LockIdentity is Identity, and keeps others from changing it until the commit.
+// LockIdentity is [ReadIdentity], and keeps others from changing it until the commit.
 func LockIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
 	return pg.One(ctx, tx, (*Identity).fields, identityQuery+` FOR NO KEY UPDATE OF i`)
 }

@@ -1,5 +1,5 @@
-// Package logutil keeps logs short when trouble is long: an outage is told once,
-// and a fault that repeats is told at a bounded rate with its count.
+// Package logutil keeps logs short during long failures: an outage is logged once, and a fault
+// that repeats is logged at a bounded rate with its count.
 package logutil
 
 import (
@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// stallTime is how long a check may take before its server counts as away. A
-// frozen server returns no error to tell by.
+// stallTime is how long a check may take before its server counts as unavailable. A frozen
+// server returns no error.
 const stallTime = 4 * time.Second
 
 var (
@@ -31,12 +31,12 @@ type Outage struct {
 	err     error
 }
 
-// NewOutage returns an Outage of the named server, which is not up until told.
+// NewOutage returns an Outage of the named server, which counts as down until the first Set.
 func NewOutage(log *slog.Logger, server string) *Outage {
 	return &Outage{log: log, server: server, repeats: NewRepeats(log)}
 }
 
-// Set records the latest news: nil if the server is up.
+// Set records the server's latest error, or nil if it is up.
 func (o *Outage) Set(err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// churnRate is how many connections a second a pool may close for want of room
-// before that is worth a warning.
+// churnRate is how many surplus idle connections a pool may close each second without a
+// warning.
 const churnRate = 10
 
 // A Pool watches for database/sql's default of two idle connections, under which
@@ -28,7 +28,8 @@ func (p *Pool) Check() {
 		return
 	}
 	closed := p.Stats().MaxIdleClosed
-	if p.warned = float64(closed-p.closed) > churnRate*elapsed.Seconds(); p.warned {
+	p.warned = float64(closed-p.closed) > churnRate*elapsed.Seconds()
+	if p.warned {
 		p.Log.Warn("the database pool keeps closing and reopening connections: raise its SetMaxIdleConns")
 	}
 	p.checked, p.closed = time.Now(), closed

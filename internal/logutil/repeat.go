@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// repeatGap is the least time between two lines about the same fault.
-const repeatGap = 10 * time.Second
+// repeatInterval is the least time between two lines about the same fault.
+const repeatInterval = 10 * time.Second
 
 // Repeats logs faults that can come in floods.
 type Repeats struct {
@@ -38,7 +38,7 @@ func (r *Repeats) Warn(msg string, args ...any) {
 		r.faults[msg] = fault
 	}
 	fault.count++
-	if time.Since(fault.logged) >= repeatGap {
+	if time.Since(fault.logged) >= repeatInterval {
 		fault.logged = time.Now()
 		r.log.Warn(msg, append(args, "count", fault.count)...)
 	}

@@ -49,7 +49,7 @@ func (s Signal) Wait(ctx context.Context, d time.Duration) bool {
 // Sleep waits for d, and reports whether ctx is still live.
 func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }
 
-// Linger returns the context for work in progress, which ends the timeout after
+// Linger returns the context for work in progress, which ends one timeout after
 // ctx does. A timeout that is not positive means DefaultShutdownTimeout.
 func Linger(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if timeout <= 0 {
@@ -67,7 +67,7 @@ func Linger(ctx context.Context, timeout time.Duration) (context.Context, contex
 }
 
 // Backoff is the wait after the given number of failures: first, doubling up
-// to limit, plus up to a quarter more so that a crowd of retries spreads out.
+// to limit, plus up to a quarter more so that simultaneous retries spread out.
 func Backoff(first, limit time.Duration, failures int) time.Duration {
 	wait := max(first, time.Microsecond)
 	for ; failures > 1 && wait < limit; failures-- {
@@ -76,7 +76,7 @@ func Backoff(first, limit time.Duration, failures int) time.Duration {
 	return wait + rand.N(wait/4)
 }
 
-// Listen keeps a subscription up until ctx ends, and tells outage how it is.
+// Listen keeps a subscription up until ctx ends, and reports its state to outage.
 func Listen(ctx context.Context, t message.Transport, ch message.Channel, outage *logutil.Outage, l message.Listener) {
 	l.Refused = outage.Refused
 	ready := l.Ready

@@ -12,8 +12,8 @@ import (
 // connections, one of which could otherwise take a port while its server is down.
 const firstPort, lastPort = 12000, 32000
 
-// claims keeps the sockets that mark ports as taken from being collected.
-var claims struct {
+// portLocks keeps the sockets that reserve ports from being garbage collected.
+var portLocks struct {
 	sync.Mutex
 	sockets []net.PacketConn
 }
@@ -24,21 +24,21 @@ var claims struct {
 func FreePort() (port int, err error) {
 	for range 100 {
 		port = firstPort + rand.IntN(lastPort-firstPort)
-		if err = claim(port); err == nil {
+		if err = reservePort(port); err == nil {
 			return port, nil
 		}
 	}
 	return 0, fmt.Errorf("find a free port: %w", err)
 }
 
-func claim(port int) error {
+func reservePort(port int) error {
 	lock, err := net.ListenPacket("udp", Addr(port))
 	if err != nil {
 		return err
 	}
-	claims.Lock()
-	claims.sockets = append(claims.sockets, lock)
-	claims.Unlock()
+	portLocks.Lock()
+	portLocks.sockets = append(portLocks.sockets, lock)
+	portLocks.Unlock()
 
 	trial, err := net.Listen("tcp", Addr(port))
 	if err != nil {

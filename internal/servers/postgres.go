@@ -52,12 +52,12 @@ func startPostgres(opts PostgresOptions, createData func(*Postgres) error) (*Pos
 		return nil, err
 	}
 	pg := &Postgres{port: port, dir: dir, options: opts, process: Process{
-		Path:     filepath.Join(bin, "postgres"),
-		Args:     postgresArgs(dir.Path, port, opts),
-		Env:      []string{"LC_ALL=C"},
-		dir:      dir.Path,
-		user:     postgresUser(),
-		farewell: "QUIT", // Unlike KILL, it ends the backends and frees the shared memory.
+		Path:         filepath.Join(bin, "postgres"),
+		Args:         postgresArgs(dir.Path, port, opts),
+		Env:          []string{"LC_ALL=C"},
+		dir:          dir.Path,
+		user:         postgresUser(),
+		orphanSignal: "QUIT", // Unlike KILL, it ends the backends and frees the shared memory.
 	}}
 	if err = createData(pg); err == nil {
 		err = pg.Start()
@@ -186,11 +186,11 @@ func (pg *Postgres) Crash() error {
 	if err := pg.signalChildren(syscall.SIGKILL); err != nil {
 		return err
 	}
-	// The postmaster gets to collect the dead and free the shared memory, or
+	// The postmaster must reap the killed backends and free the shared memory, or
 	// the next one could find it in use. It writes no checkpoint.
 	err := pg.process.stopWith(syscall.SIGQUIT)
 	if _, ok := errors.AsType[*exec.ExitError](err); ok {
-		return nil // It noticed the dead before the signal.
+		return nil // It noticed the killed backends before the signal.
 	}
 	return err
 }

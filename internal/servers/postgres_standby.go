@@ -117,7 +117,7 @@ func (pg *Postgres) waitFor(ctx context.Context, query string, args ...any) erro
 	}
 	defer db.Close()
 	db.SetMaxIdleConns(0)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for {
 		var done bool

@@ -16,9 +16,9 @@ import (
 	"time"
 )
 
-// patience bounds every wait for a process. It is long enough for a machine
+// waitTimeout bounds every wait for a process. It is long enough for a machine
 // that is badly overloaded.
-const patience = time.Minute
+const waitTimeout = time.Minute
 
 // A Process is a program that can be started, broken and started again. Set
 // its fields before Start. Its methods are safe for concurrent use.
@@ -34,15 +34,15 @@ type Process struct {
 	// Output, if set, gets a copy of what the program prints.
 	Output io.Writer
 
-	dir      string
-	user     *syscall.Credential
-	farewell string // The signal that ends the program if we die; KILL by default.
+	dir          string
+	user         *syscall.Credential
+	orphanSignal string // The signal that ends the program if we die; KILL by default.
 
 	mu   sync.Mutex
 	runs []*run
 }
 
-// A run is one life of a Process.
+// A run is one execution of a Process.
 type run struct {
 	process *os.Process
 	log     logBuffer
@@ -71,7 +71,7 @@ func (p *Process) Start() error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", p.name(), err)
 	}
-	release, err := guard(`kill -s "${1:-KILL}" "$2"; kill -s CONT "$2"`, p.farewell, strconv.Itoa(cmd.Process.Pid))
+	release, err := guard(`kill -s "${1:-KILL}" "$2"; kill -s CONT "$2"`, p.orphanSignal, strconv.Itoa(cmd.Process.Pid))
 	if err != nil {
 		return errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}
@@ -185,7 +185,7 @@ func (p *Process) stopWith(sig os.Signal) error {
 	// If these fail it has exited already, and Wait tells how.
 	_ = p.Signal(sig)
 	_ = p.Thaw()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	return p.Wait(ctx)
 }
@@ -228,7 +228,7 @@ func (p *Process) startUntil(text string) error {
 }
 
 func (p *Process) await(ctx context.Context, ready func(*run) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	r := p.latest()
 	for !ready(r) {

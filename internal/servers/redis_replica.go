@@ -36,7 +36,7 @@ func (r *Redis) Promote() error {
 // Follow makes r a replica of master, and returns once it has the master's
 // data. Its clients stay connected. After Kill and Start it is a master again.
 func (r *Redis) Follow(master *Redis) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	replica, source := r.client(), master.client()
 	defer replica.Close()
@@ -59,5 +59,5 @@ func (r *Redis) Follow(master *Redis) error {
 }
 
 func (r *Redis) client() *redis.Client {
-	return redis.NewClient(&redis.Options{Addr: r.Addr(), Protocol: 2, ReadTimeout: patience})
+	return redis.NewClient(&redis.Options{Addr: r.Addr(), Protocol: 2, ReadTimeout: waitTimeout})
 }

@@ -27,31 +27,31 @@ type Stack struct {
 }
 
 // OnClose adds to what Close does, last in first out.
-func (l *Stack) OnClose(cleanup func() error) { l.cleanups = append(l.cleanups, cleanup) }
+func (s *Stack) OnClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }
 
 // Close ends all that was started, and deletes its data.
-func (l *Stack) Close() (err error) {
-	for _, cleanup := range slices.Backward(l.cleanups) {
+func (s *Stack) Close() (err error) {
+	for _, cleanup := range slices.Backward(s.cleanups) {
 		err = errors.Join(err, cleanup())
 	}
-	l.cleanups = nil
+	s.cleanups = nil
 	return err
 }
 
 // StartPostgres starts a server.
-func (l *Stack) StartPostgres() (*servers.Postgres, error) {
+func (s *Stack) StartPostgres() (*servers.Postgres, error) {
 	pg, err := servers.StartPostgres(servers.PostgresOptions{})
 	if err == nil {
-		l.OnClose(pg.Close)
+		s.OnClose(pg.Close)
 	}
 	return pg, err
 }
 
 // StartRedis starts a server.
-func (l *Stack) StartRedis() (*servers.Redis, error) {
+func (s *Stack) StartRedis() (*servers.Redis, error) {
 	redis, err := servers.StartRedis()
 	if err == nil {
-		l.OnClose(redis.Close)
+		s.OnClose(redis.Close)
 	}
 	return redis, err
 }
@@ -64,7 +64,7 @@ type Database struct {
 }
 
 // CreateDatabase creates a database on pg, and opens it.
-func (l *Stack) CreateDatabase(ctx context.Context, pg *servers.Postgres, name string) (Database, error) {
+func (s *Stack) CreateDatabase(ctx context.Context, pg *servers.Postgres, name string) (Database, error) {
 	url, err := pg.CreateDatabase(ctx, name)
 	if err != nil {
 		return Database{}, err
@@ -73,14 +73,14 @@ func (l *Stack) CreateDatabase(ctx context.Context, pg *servers.Postgres, name s
 	if err != nil {
 		return Database{}, err
 	}
-	l.OnClose(db.Close)
+	s.OnClose(db.Close)
 	return Database{db, url}, nil
 }
 
 // Serve starts a long-running command of one of the programs, with its other
 // settings in env. It does not wait until the program is ready.
-func (l *Stack) Serve(name, command string, db Database, redisURL string, env ...string) (*servers.Process, error) {
-	path, err := l.find(name)
+func (s *Stack) Serve(name, command string, db Database, redisURL string, env ...string) (*servers.Process, error) {
+	path, err := s.find(name)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (l *Stack) Serve(name, command string, db Database, redisURL string, env ..
 	if err != nil {
 		return nil, err
 	}
-	log, err := l.createLog(name)
+	log, err := s.createLog(name)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (l *Stack) Serve(name, command string, db Database, redisURL string, env ..
 		Listen: servers.Addr(port),
 		Output: log,
 	}
-	l.OnClose(func() error {
+	s.OnClose(func() error {
 		p.Kill()
 		return log.Close()
 	})
@@ -108,8 +108,8 @@ func (l *Stack) Serve(name, command string, db Database, redisURL string, env ..
 
 // find returns the path of one of the programs. It never looks on PATH, where a
 // name such as worker could be anything.
-func (l *Stack) find(name string) (string, error) {
-	if l.Bin == "" {
+func (s *Stack) find(name string) (string, error) {
+	if s.Bin == "" {
 		self, err := os.Executable()
 		if err == nil {
 			self, err = filepath.EvalSymlinks(self) // On macOS it may be a link.
@@ -117,9 +117,9 @@ func (l *Stack) find(name string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("look for %s beside this program: %w", name, err)
 		}
-		l.Bin = filepath.Dir(self)
+		s.Bin = filepath.Dir(self)
 	}
-	path, err := exec.LookPath(filepath.Join(l.Bin, name))
+	path, err := exec.LookPath(filepath.Join(s.Bin, name))
 	if err != nil {
 		return "", fmt.Errorf("%w; %s must be beside this program, so unpack the whole archive, "+
 			"or in a clone run: go install ./cmd/... ./examples/checkout", err, name)
@@ -128,23 +128,24 @@ func (l *Stack) find(name string) (string, error) {
 }
 
 // createLog creates NAME.log, or for a further process NAME-2.log and so on.
-func (l *Stack) createLog(name string) (*os.File, error) {
-	if l.Logs == "" {
+func (s *Stack) createLog(name string) (*os.File, error) {
+	if s.Logs == "" {
 		dir, err := servers.TempDir("logs")
 		if err != nil {
 			return nil, err
 		}
-		l.OnClose(dir.Remove)
-		l.Logs = dir.Path
+		s.OnClose(dir.Remove)
+		s.Logs = dir.Path
 	}
-	if l.started == nil {
-		l.started = map[string]int{}
+	if s.started == nil {
+		s.started = map[string]int{}
 	}
-	if l.started[name]++; l.started[name] > 1 {
-		name = fmt.Sprintf("%s-%d", name, l.started[name])
+	s.started[name]++
+	if s.started[name] > 1 {
+		name = fmt.Sprintf("%s-%d", name, s.started[name])
 	}
-	if err := os.MkdirAll(l.Logs, 0o755); err != nil {
+	if err := os.MkdirAll(s.Logs, 0o755); err != nil {
 		return nil, err
 	}
-	return os.Create(filepath.Join(l.Logs, name+".log"))
+	return os.Create(filepath.Join(s.Logs, name+".log"))
 }

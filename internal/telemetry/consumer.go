@@ -69,7 +69,7 @@ func (l *Lane) Process(ctx context.Context, frames []*wire.Frame) (context.Conte
 	}
 	b.spans = make(map[uuid.UUID]trace.Span, len(frames))
 	for _, f := range frames {
-		b.spans[f.ID] = l.process.start(under(ctx, f.Traceparent))
+		b.spans[f.ID] = l.process.start(withParent(ctx, f.Traceparent))
 	}
 	return context.WithValue(ctx, batchKey{}, b.spans), b
 }
@@ -83,8 +83,8 @@ func Enter(ctx context.Context, id uuid.UUID) context.Context {
 	return ctx
 }
 
-// End notes what became of the batch. A message with no outcome goes again,
-// because of err if that is not nil.
+// End records the batch's outcomes. A message with no outcome will be tried again, because of
+// err if that is not nil.
 func (b Batch) End(outcomes, duplicates map[uuid.UUID]wire.Outcome, err error) {
 	if b.lane == nil {
 		return
@@ -107,9 +107,9 @@ func (b Batch) End(outcomes, duplicates map[uuid.UUID]wire.Outcome, err error) {
 		if span := b.spans[f.ID]; span != nil {
 			describeFrame(span, f, o.Verdict, duplicate)
 			if !answered {
-				mark(span, interrupted, err)
+				setError(span, interrupted, err)
 			} else if o.Verdict == "" {
-				mark(span, failure, errors.New(o.Error))
+				setError(span, failure, errors.New(o.Error))
 			}
 			span.End()
 		}

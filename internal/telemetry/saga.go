@@ -17,8 +17,7 @@ const (
 	sagaKeyKey  = attribute.Key("amends.saga.key")
 )
 
-// StartSaga starts the span under which all of an instance's work will go, and
-// has the instance name it.
+// StartSaga starts the parent span of all of an instance's work, and sets s.Traceparent to it.
 func (k *Kit) StartSaga(ctx context.Context, s *sagasql.SagaStart) End {
 	if !k.traces() {
 		return endNothing
@@ -27,7 +26,7 @@ func (k *Kit) StartSaga(ctx context.Context, s *sagasql.SagaStart) End {
 		trace.WithAttributes(sagaNameKey.String(s.Name), sagaKeyKey.String(s.Key), CorrelationKey.String(s.CorrelationID)))
 	s.Traceparent = Traceparent(ctx)
 	return func(err error) {
-		mark(span, refused, err)
+		setError(span, refused, err)
 		span.End()
 	}
 }
@@ -66,7 +65,7 @@ func (s *Saga) Step(ctx context.Context, row *sagasql.Saga, task string) (contex
 	if s.tracer == nil {
 		return ctx, timed
 	}
-	ctx, span := s.tracer.Start(under(ctx, row.Traceparent), row.Name+" "+task,
+	ctx, span := s.tracer.Start(withParent(ctx, row.Traceparent), row.Name+" "+task,
 		trace.WithAttributes(sagaNameKey.String(row.Name), sagaKeyKey.String(row.Key), CorrelationKey.String(row.CorrelationID)))
 	return ctx, func(err error) {
 		timed(err)
@@ -74,9 +73,9 @@ func (s *Saga) Step(ctx context.Context, row *sagasql.Saga, task string) (contex
 		case rejected:
 			span.SetAttributes(verdictKey.String("rejected"))
 		case errors.Is(err, attempt.ErrInterrupted):
-			mark(span, interrupted, err)
+			setError(span, interrupted, err)
 		default:
-			mark(span, failure, err)
+			setError(span, failure, err)
 		}
 		span.End()
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// Send starts a span for each draft, under the one that its Traceparent names,
-// and has it name the new one. A draft with no consumer is an event.
+// Send starts a span for each draft, as a child of the draft's Traceparent, and then sets
+// Traceparent to the new span. A draft with no consumer is an event.
 func (k *Kit) Send(ctx context.Context, drafts []outboxsql.Draft) End {
 	if !k.traces() {
 		return endNothing
@@ -29,14 +29,14 @@ func (k *Kit) Send(ctx context.Context, drafts []outboxsql.Draft) End {
 		case i == 0 || d.Consumer != drafts[i-1].Consumer:
 			op = k.operation("send", semconv.MessagingOperationTypeSend, trace.SpanKindProducer, d.Consumer)
 		}
-		parent := trace.SpanContextFromContext(under(ctx, d.Traceparent)).WithRemote(false)
+		parent := trace.SpanContextFromContext(withParent(ctx, d.Traceparent)).WithRemote(false)
 		spans[i] = op.start(trace.ContextWithSpanContext(ctx, parent))
 		subject{id: d.ID, messageType: d.Type, correlationID: d.CorrelationID}.describe(spans[i])
 		d.Traceparent = Traceparent(trace.ContextWithSpan(ctx, spans[i]))
 	}
 	return func(err error) {
 		for _, span := range spans {
-			mark(span, refused, err)
+			setError(span, refused, err)
 			span.End()
 		}
 	}
@@ -51,10 +51,10 @@ func (k *Kit) Settle(ctx context.Context, row *outboxsql.Unsettled) (context.Con
 	if !k.traces() {
 		return ctx, endNothing
 	}
-	span := k.settling(row.Consumer).start(under(ctx, row.Traceparent))
+	span := k.settling(row.Consumer).start(withParent(ctx, row.Traceparent))
 	subject{row.ID, row.Type, row.CorrelationID, row.Verdict}.describe(span)
 	return trace.ContextWithSpan(ctx, span), func(err error) {
-		mark(span, failure, err)
+		setError(span, failure, err)
 		span.End()
 	}
 }
@@ -112,7 +112,7 @@ func (l *Link) Settled(settled outboxsql.Settled) {
 // it would say nothing.
 func (l *Link) endTrace(m outboxsql.TracedMessage) {
 	if l.settle.tracer != nil && m.Traceparent != "" {
-		span := l.settle.start(under(context.Background(), m.Traceparent))
+		span := l.settle.start(withParent(context.Background(), m.Traceparent))
 		subject{m.ID, m.Type, m.CorrelationID, message.Applied}.describe(span)
 		span.End()
 	}

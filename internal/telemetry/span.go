@@ -77,8 +77,8 @@ const (
 	refused     = "refused"     // a message that was not written
 )
 
-// mark gives a span its error, if there is one.
-func mark(span trace.Span, kind string, err error) {
+// setError gives a span its error, if there is one.
+func setError(span trace.Span, kind string, err error) {
 	if err != nil {
 		span.SetAttributes(semconv.ErrorTypeKey.String(kind))
 		span.SetStatus(codes.Error, wire.Clean(fmt.Sprint(err)))
@@ -100,9 +100,9 @@ func Traceparent(ctx context.Context) string {
 	return string(c)
 }
 
-// under returns ctx with the span that traceparent names. If it names none,
+// withParent returns ctx with the span that traceparent names. If it names none,
 // the next span begins a trace, whatever span ctx had.
-func under(ctx context.Context, traceparent string) context.Context {
+func withParent(ctx context.Context, traceparent string) context.Context {
 	if trace.SpanContextFromContext(ctx).IsValid() {
 		ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{})
 	}

@@ -1,4 +1,4 @@
-package marksql
+package attempt
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// A RunMark is a row of amends.run_marks.
-type RunMark struct {
+// A runMark is a row of amends.run_marks.
+type runMark struct {
 	Work        string
 	UpdateTime  time.Time
 	Process     uuid.NullUUID
@@ -21,9 +21,9 @@ type RunMark struct {
 	ReportedTry int
 }
 
-// ReadRunMark returns the mark of a piece of work, or an empty one if it has none.
-func ReadRunMark(ctx context.Context, tx *pg.Tx, work string) (RunMark, error) {
-	mark, err := pg.One(ctx, tx, func(m *RunMark) []any { return []any{&m.UpdateTime, &m.Process, &m.Alone, &m.Deaths, &m.ReportedTry} },
+// readRunMark returns the mark of a piece of work, or an empty one if it has none.
+func readRunMark(ctx context.Context, tx *pg.Tx, work string) (runMark, error) {
+	mark, err := pg.One(ctx, tx, func(m *runMark) []any { return []any{&m.UpdateTime, &m.Process, &m.Alone, &m.Deaths, &m.ReportedTry} },
 		`SELECT update_time, process, alone, deaths, reported_try FROM amends.run_marks WHERE work = $1`, work)
 	mark.Work = work
 	if errors.Is(err, sql.ErrNoRows) {
@@ -32,9 +32,9 @@ func ReadRunMark(ctx context.Context, tx *pg.Tx, work string) (RunMark, error) {
 	return mark, err
 }
 
-// SaveRunMark stores a mark. The commit does not wait for the disk, because a
+// saveRunMark stores a mark. The commit does not wait for the disk, because a
 // mark has to outlive only this process.
-func SaveRunMark(ctx context.Context, tx *pg.Tx, m RunMark) error {
+func saveRunMark(ctx context.Context, tx *pg.Tx, m runMark) error {
 	tx.CommitAsync()
 	_, err := tx.Exec(ctx, `
 		INSERT INTO amends.run_marks (work, process, alone, deaths, reported_try) VALUES ($1, $2, $3, $4, $5)
@@ -45,16 +45,16 @@ func SaveRunMark(ctx context.Context, tx *pg.Tx, m RunMark) error {
 	return err
 }
 
-// DeleteRunMark deletes the mark of a piece of work.
-func DeleteRunMark(ctx context.Context, tx *pg.Tx, work string) error {
+// deleteRunMark deletes the mark of a piece of work.
+func deleteRunMark(ctx context.Context, tx *pg.Tx, work string) error {
 	tx.CommitAsync()
 	_, err := tx.Exec(ctx, `DELETE FROM amends.run_marks WHERE work = $1`, work)
 	return err
 }
 
-// DeleteOldRunMarks deletes the marks that nobody has touched for 30 days. They
+// deleteOldRunMarks deletes the marks that nobody has touched for 30 days. They
 // belong to work that was revoked, or that committed just before a crash.
-func DeleteOldRunMarks(ctx context.Context, tx *pg.Tx) error {
+func deleteOldRunMarks(ctx context.Context, tx *pg.Tx) error {
 	_, err := pg.SelectAll[int](ctx, tx, `
 		DELETE FROM amends.run_marks WHERE work IN (
 			SELECT work FROM amends.run_marks WHERE update_time < statement_timestamp() - interval '30 days'

@@ -1,2 +1,0 @@
-// Package marksql holds the statements on amends.run_marks.
-package marksql
