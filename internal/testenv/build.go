@@ -30,11 +30,11 @@ var builds = struct {
 // Build compiles a main package, once for all tests, and returns the program's
 // path. pkg is an import path, or a path from the module's root such as
 // "cmd/sell". All programs land in one directory, and have the race detector
-// if the tests do. In a full run, scripts/test has built them for every package.
+// if the tests do. In a full run, scripts/test has built all but those in testdata.
 func Build(t testing.TB, pkg string) (path string) {
 	t.Helper()
 	requireMain(t)
-	if built := os.Getenv("AMENDS_TEST_BIN"); built != "" {
+	if built := os.Getenv("AMENDS_TEST_BIN"); built != "" && !strings.Contains(pkg, "/testdata/") {
 		return filepath.Join(built, filepath.Base(pkg))
 	}
 	dir, err := binDir()
@@ -47,6 +47,10 @@ func Build(t testing.TB, pkg string) (path string) {
 		return path
 	}
 	path = filepath.Join(dir.Path, filepath.Base(pkg))
+	if strings.Contains(pkg, "/testdata/") {
+		// It may have the same name as one of the module's own programs.
+		path = filepath.Join(dir.Path, "testdata", filepath.Base(pkg))
+	}
 	// Leaving out what only a debugger needs makes linking quicker.
 	build := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", path, pkg)
 	if out, err := build.CombinedOutput(); err != nil {

@@ -18,7 +18,7 @@ func TestTheFirstReleaseRunsSagasBesideThisOne(t *testing.T) {
 	for _, style := range []string{checkout.Orchestrated, checkout.Machine} {
 		t.Run(style, func(t *testing.T) {
 			t.Parallel()
-			c := newMixedCheckout(t, style)
+			c := newMixedCheckout(t, firstRelease, style)
 
 			// The new processes migrate as they start, while the old ones work.
 			oldOrder := c.running["order"]
@@ -45,7 +45,7 @@ func TestTheFirstReleaseRunsSagasBesideThisOne(t *testing.T) {
 
 const teapots = 1_000_000
 
-// A mixedCheckout is examples/checkout on databases that the first release created.
+// A mixedCheckout is examples/checkout with services of any version.
 type mixedCheckout struct {
 	t        *testing.T
 	shop     checkout.Shop
@@ -54,12 +54,12 @@ type mixedCheckout struct {
 	accepted []string
 }
 
-func newMixedCheckout(t *testing.T, style string) *mixedCheckout {
+func newMixedCheckout(t *testing.T, v version, style string) *mixedCheckout {
 	c := &mixedCheckout{t: t, shop: checkout.Shop{Style: style}, sites: map[string]*site{}, running: map[string]service{}}
 	redis := testenv.Redis(t)
 	_, err := c.shop.Open(func(name string, env ...string) (stack.Database, []string, error) {
 		c.sites[name] = newSite(t, redis, env...)
-		c.start(firstRelease, name)
+		c.start(v, name)
 		return stack.Database{DB: c.sites[name].db}, []string{c.running[name].Listen}, nil
 	}, "CHECKOUT_PATIENCE=1h")
 	harness.Must(t, err)

@@ -23,6 +23,8 @@ type version int
 const (
 	current version = iota
 	firstRelease
+	// recompiled is the first release's examples, built with today's library.
+	recompiled
 )
 
 var versions = []version{firstRelease, current}
@@ -42,6 +44,8 @@ func (v version) path(t *testing.T, program string) string {
 		dir, err := firstReleaseDir()
 		harness.Must(t, err)
 		return filepath.Join(dir, program)
+	case v == recompiled:
+		return buildDocumented(t, program)
 	case program == "checkout":
 		return testenv.Build(t, "examples/checkout")
 	default:
