@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
@@ -137,6 +138,7 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 }
 
 func TestAMessageThatWasBlamedForACrashRunsAgainWhenItIsRetried(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	id := s.Send(s.Outbox(), harness.Numbered(1))

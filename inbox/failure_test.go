@@ -199,6 +199,7 @@ func TestNothingGoesDeadWhileTheConsumersDatabaseIsAway(t *testing.T) {
 // Other runs may time out honestly on a busy machine, so the test follows the one
 // that still had time left when the database froze.
 func TestAHandlerThatTimesOutOnAFrozenDatabaseHasNotFailed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 100})
 	pg := s.privateReceiver()

@@ -9,8 +9,9 @@ else
 	cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/amends
 fi
 
-# Vet, lint and the tests all compile with these, and so reuse each other's work.
-test_flags="${GOFLAGS:-} -race -buildvcs=false -gcflags=all=-dwarf=false"
+# The linter and the tests both compile with these, and so reuse each other's work.
+# Without inlining (-l), this module's packages compile about four times as fast.
+test_flags="${GOFLAGS:-} -race -buildvcs=false -gcflags=all=-dwarf=false -gcflags=github.com/amends/amends/...=-l"
 
 say() { printf '%s\n' "$*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }

@@ -7,6 +7,7 @@ import (
 )
 
 func TestTheCheckoutStoryEndsWithBalancedBooks(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testenv.Build(t, "examples/checkout")
 	s := start(t, "checkout", "--pause=0")

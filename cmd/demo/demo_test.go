@@ -134,6 +134,7 @@ func TestTheStoryEndsWithBalancedBooksAndAShopToTry(t *testing.T) {
 }
 
 func TestStockThatGoesMissingFailsTheDemo(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, "--pause=0")
 	db, err := sql.Open("postgres", "postgres://postgres@"+s.expect(address)+"/reserve?sslmode=disable")
@@ -149,6 +150,7 @@ func TestStockThatGoesMissingFailsTheDemo(t *testing.T) {
 }
 
 func TestCtrlCCleansUpWhileAnAppIsPaused(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, "--pause=2s")
 	s.expect(`The message goes out`)

@@ -7,6 +7,7 @@ import (
 )
 
 func TestThePayoutsStoryEndsWithOneFileDespiteACrash(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testenv.Build(t, "cmd/payouts")
 	s := start(t, "payouts", "--pause=0")

@@ -58,12 +58,19 @@ func Postgres(t testing.TB) *servers.Postgres {
 	return pg
 }
 
-// Topology skips a test that takes many servers, or PgBouncer, unless those are
-// asked for.
+// Topology marks a test that takes many servers, or PgBouncer. It runs with the
+// [Slow] ones.
 func Topology(t testing.TB) {
 	t.Helper()
+	Slow(t)
+}
+
+// Slow skips a test unless scripts/test was given --slow. The main test of a
+// behaviour should stay in the quick run.
+func Slow(t testing.TB) {
+	t.Helper()
 	if os.Getenv("AMENDS_TEST_TOPOLOGIES") == "" {
-		t.Skip("run scripts/test --topologies for this")
+		t.Skip("run scripts/test --slow for this")
 	}
 }
 

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 
 func run(t *testing.T, c faults.Config, work faults.Workload) faults.Report {
 	t.Helper()
+	testenv.Slow(t)
 	c.Seed, c.Progress = 1, log.New(t.Output(), "", 0)
 	for _, app := range []string{"reserve", "sell", "worker"} {
 		c.Bin = filepath.Dir(testenv.Build(t, "cmd/"+app))

@@ -40,6 +40,7 @@ func (g *thievingGateway) Open(ctx context.Context, w *faults.World, duration ti
 }
 
 func TestTheCheckoutCheckerFindsAKeptRefundAndNothingElse(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	work := &thievingGateway{checkouts: checkouts{Shop: checkout.Shop{Style: checkout.Orchestrated}}, t: t}
 	report, err := faults.Run(t.Context(), faults.Config{

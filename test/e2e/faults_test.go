@@ -38,6 +38,7 @@ func TestBooksBalanceAfterAProgramIsKilled(t *testing.T) {
 }
 
 func TestBooksBalanceWithTwoOfEachProgram(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	first, second := w.startAll(), w.startAll()
@@ -90,6 +91,9 @@ func TestProgramsRideOutAnOutageInAStreamOfOrders(t *testing.T) {
 	t.Parallel()
 	for name, o := range outages {
 		t.Run(name, func(t *testing.T) {
+			if name != "Redis is killed" && name != "PostgreSQL crashes" {
+				testenv.Slow(t)
+			}
 			t.Parallel()
 			w := o.world(t)
 			all := w.startAll()
@@ -214,6 +218,7 @@ func TestSIGTERMFinishesTheOrderInHand(t *testing.T) {
 }
 
 func TestSIGTERMEndsAProgramWhileBothServersAreFrozen(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := breakableWorld(t)
 	all := w.startAll()

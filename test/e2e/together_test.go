@@ -116,6 +116,7 @@ func TestTwoProcessesShareProductsAndKeysWithRestocks(t *testing.T) {
 }
 
 func TestAProcessThatFreezesInAnOrderGivesUpItsProduct(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	// An order stays in its transaction for as long as the gate has a row.

@@ -38,6 +38,7 @@ func onPath(t *testing.T, program string) string {
 
 func newBrowser(t *testing.T, site string) *browser {
 	t.Helper()
+	testenv.Slow(t)
 	port, err := servers.FreePort()
 	harness.Must(t, err)
 	profile, err := servers.TempDir("chromium")
