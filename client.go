@@ -58,8 +58,10 @@ func New(db *sql.DB, config Config) (*Client, error) {
 		// The outbox already logs each outage.
 		writable: logutil.NewOutage(slog.New(slog.DiscardHandler), "PostgreSQL"),
 	}
+	c.pool.Isolation = config.Isolation
 	c.Outbox = outbox.New(db, config.Transport, outbox.Config{
-		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
+		OnFailure: config.OnFailure,
+		Logger:    config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	})
 	c.Inbox = inbox.New(db, config.Transport, inbox.Config{
@@ -79,6 +81,9 @@ func New(db *sql.DB, config Config) (*Client, error) {
 	c.Sagas = saga.New(db, sagas)
 
 	if config.Resend == Off && config.Purge == Off {
+		if config.InboxRetention != 0 || config.HistoryRetention != 0 {
+			return nil, errors.New("new client: with both jobs off it stores no retention; set it where the purge runs")
+		}
 		return c, nil
 	}
 	var err error

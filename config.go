@@ -2,6 +2,8 @@ package amends
 
 import (
 	"cmp"
+	"context"
+	"database/sql"
 	"fmt"
 	"log/slog"
 	"time"
@@ -48,6 +50,13 @@ type Config struct {
 	InboxRetention   time.Duration
 	HistoryRetention time.Duration
 
+	// OnFailure, if set, is called after this process has recorded a failure of a
+	// message that it sends, including the last, which makes the message dead.
+	// Calls come one at a time and delay no message. A crash can lose one.
+	OnFailure func(context.Context, outbox.Failure)
+
+	// Isolation is the level of [Client.InTx]. The default is the database's own.
+	Isolation sql.IsolationLevel
 	// ShutdownTimeout is how long work in progress may go on after the context of
 	// Run has ended. The default is 5s.
 	ShutdownTimeout time.Duration

@@ -80,5 +80,8 @@ func OpenPostgres(dsn string, options ...PostgresOption) (*sql.DB, error) {
 }
 
 // Migrate creates or updates the tables of Amends, in the PostgreSQL schema "amends".
-// Any number of processes may call it at once.
-func Migrate(ctx context.Context, db *sql.DB) error { return schema.Migrate(ctx, db) }
+// Any number of processes may call it at once. On a pool from [OpenPostgres] it opens
+// connections of its own, with an I/O timeout of ten minutes.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	return pg.ForMigration(db, func(db *sql.DB) error { return schema.Migrate(ctx, db) })
+}

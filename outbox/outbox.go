@@ -46,6 +46,10 @@ var (
 type Config struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
+	// OnFailure, if set, is called after this process has recorded a failure of a
+	// message that it sends, including the last, which makes the message dead.
+	// Calls come one at a time and delay no message. A crash can lose one.
+	OnFailure func(context.Context, Failure)
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics that
@@ -74,6 +78,7 @@ type Outbox struct {
 	database  *logutil.Outage
 	guard     *identity.Guard
 	telemetry *telemetry.Kit
+	onFailure *loop.Hook[Failure]
 
 	handlerTimeout  time.Duration
 	shutdownTimeout time.Duration
@@ -103,6 +108,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		db: engine, transport: transport, log: log,
 		repeats:   logutil.NewRepeats(log),
 		database:  logutil.NewOutage(log, "PostgreSQL"),
+		onFailure: loop.NewHook("OnFailure", config.OnFailure, logutil.NewRepeats(log)),
 		guard:     identity.NewGuard(engine, transport, log),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		pollNow:   loop.NewSignal(), unsettled: loop.NewSignal(),

@@ -125,7 +125,9 @@ func (p *poller) assign(ctx context.Context, work []outboxsql.Work, fromStart bo
 		case l != nil:
 			l.schedule.found(w)
 		default:
-			err = o.db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkUndeclaredDead(ctx, tx, w.Flow, sweepLimit) })
+			err = o.markDead(ctx, w.Flow, func(tx *pg.Tx) (map[uuid.UUID]outboxsql.Failure, error) {
+				return outboxsql.MarkUndeclaredDead(ctx, tx, w.Flow, sweepLimit)
+			})
 		}
 		if err != nil {
 			return err

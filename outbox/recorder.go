@@ -260,7 +260,7 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 		return nil, err
 	}
 
-	r.logFailures(updates.failures)
+	r.reportFailures(rows, updates.failures)
 	r.schedule.unparked(unparked)
 	r.schedule.replied(types)
 	r.relay.telemetry.Recorded(rows, updates.settle, updates.hold, len(updates.failures))
@@ -315,8 +315,9 @@ func (r *recorder) noteReplies(ctx context.Context, tx *pg.Tx, rows map[uuid.UUI
 	return types, nil
 }
 
-func (r *recorder) logFailures(failures map[uuid.UUID]outboxsql.Failure) {
+func (r *recorder) reportFailures(rows map[uuid.UUID]outboxsql.Undecided, failures map[uuid.UUID]outboxsql.Failure) {
 	for id, failure := range failures {
+		r.out.notifyFailure(outboxsql.Flow{Consumer: r.relay.name, Type: rows[id].Type}, id, failure)
 		if failure.Dead {
 			r.out.repeats.Warn("a message is dead: see `worker messages list --state dead`",
 				"consumer", r.relay.name, "message", id, "error", failure.Error)

@@ -117,7 +117,9 @@ func (r *relay) publish(ctx context.Context, channel message.Channel, messageTyp
 		}
 	}
 	if len(unsendable) > 0 {
-		err := r.out.db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkDead(ctx, tx, r.name, unsendable) })
+		err := r.out.markDead(ctx, outboxsql.Flow{Consumer: r.name, Type: messageType}, func(tx *pg.Tx) (map[uuid.UUID]outboxsql.Failure, error) {
+			return outboxsql.MarkDead(ctx, tx, r.name, unsendable)
+		})
 		if err != nil || len(frames) == 0 {
 			return err
 		}

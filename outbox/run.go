@@ -30,6 +30,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	o.database.Reset()
 	work, cancel := loop.Linger(ctx, o.shutdownTimeout)
 	defer cancel()
+	stopHook := o.onFailure.Start(work)
 	var group sync.WaitGroup
 	group.Go(func() { o.guard.Run(ctx) })
 	if len(o.handlers) > 0 {
@@ -48,6 +49,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		loop.Sleep(ctx, expectedPollDelay) // A stream of events must not keep it polling.
 	}
 	group.Wait()
+	stopHook()
 
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -10,7 +10,7 @@ import (
 	"github.com/amends/amends/outbox"
 )
 
-// With choreography nobody is in charge. Each service hears an event, does its
+// With choreography no service is in charge. Each one receives an event, does its
 // part, and publishes the next in the same transaction.
 var (
 	Reserved    = message.Define[Order, message.None]("Reserved")
@@ -22,7 +22,7 @@ var (
 
 type event = message.Type[Order, message.None]
 
-// routes lead forward, and then back.
+// routes lists the events of a success, and then those of the compensation.
 var routes = []struct {
 	from  string
 	event event
@@ -34,11 +34,10 @@ var routes = []struct {
 
 func choreographedOrder(ctx context.Context, s *service) (flow, error) {
 	start := func(ctx context.Context, tx outbox.Tx, o Order) error {
-		return s.publish(ctx, tx, Placed, o, outbox.Deadline(time.Now().Add(s.Patience)))
+		return s.publish(ctx, tx, Placed, o, outbox.Deadline(time.Now().Add(s.StockTimeout)))
 	}
 	return flow{start, s.recordedStatus}, errors.Join(
 		s.create(ctx, `CREATE TABLE IF NOT EXISTS failures (order_id text PRIMARY KEY, reason text NOT NULL)`),
-		s.declareRoutes(ctx),
 		s.on(Paid, func(ctx context.Context, tx message.Tx, o Order) error {
 			err := confirm(ctx, tx, &o)
 			if errors.Is(err, errNoCourier) {
@@ -48,15 +47,14 @@ func choreographedOrder(ctx context.Context, s *service) (flow, error) {
 		}),
 		s.on(Unreserved, recordFailure),
 		// The deadline passed, and stock never acted on it.
-		outbox.OnRejected(s.out, Placed, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
+		outbox.OnRejected(s.client.Outbox, Placed, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
 			return recordFailure(ctx, tx, m.Payload.because(m.Reason))
 		}),
 	)
 }
 
-func choreographedStock(ctx context.Context, s *service) error {
+func choreographedStock(s *service) error {
 	return errors.Join(
-		s.declareRoutes(ctx),
 		s.on(Placed, func(ctx context.Context, tx message.Tx, o Order) (err error) {
 			switch o.Reservation, err = reserve(ctx, tx, o); {
 			case err == nil:
@@ -78,26 +76,24 @@ func choreographedStock(ctx context.Context, s *service) error {
 
 // A call to the gateway has no transaction to publish in. So payment sends itself
 // the command, and publishes in the transaction that settles the verdict.
-func choreographedPayment(ctx context.Context, s *service) error {
+func choreographedPayment(s *service) error {
 	type applied = outbox.Applied[Order, message.None]
 	ask := func(command message.Type[Order, message.None]) reaction {
 		return func(ctx context.Context, tx message.Tx, o Order) error {
-			_, err := s.out.Send(ctx, tx, "payment", command.New(o))
+			_, err := s.client.Send(ctx, tx, "payment", command.New(o))
 			return err
 		}
 	}
 	return errors.Join(
-		s.declareRoutes(ctx),
-		s.declare(ctx, "payment"),
 		s.on(Reserved, ask(Charge)),
-		outbox.OnApplied(s.out, Charge, func(ctx context.Context, tx message.Tx, m applied) error {
+		outbox.OnApplied(s.client.Outbox, Charge, func(ctx context.Context, tx message.Tx, m applied) error {
 			return s.publish(ctx, tx, Paid, m.Payload)
 		}),
-		outbox.OnRejected(s.out, Charge, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
+		outbox.OnRejected(s.client.Outbox, Charge, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
 			return s.publish(ctx, tx, Unpaid, m.Payload.because(m.Reason))
 		}),
 		s.on(Unconfirmed, ask(Refund)),
-		outbox.OnApplied(s.out, Refund, func(ctx context.Context, tx message.Tx, m applied) error {
+		outbox.OnApplied(s.client.Outbox, Refund, func(ctx context.Context, tx message.Tx, m applied) error {
 			return s.publish(ctx, tx, Unpaid, m.Payload)
 		}),
 	)
@@ -125,21 +121,12 @@ func (s *service) recordedStatus(ctx context.Context, id string) (st status, err
 type reaction func(context.Context, message.Tx, Order) error
 
 func (s *service) on(e event, react reaction) error {
-	return inbox.Handle(s.in, e, func(ctx context.Context, tx message.Tx, m inbox.Message[Order]) (message.None, error) {
+	return inbox.Handle(s.client.Inbox, e, func(ctx context.Context, tx message.Tx, m inbox.Message[Order]) (message.None, error) {
 		return nil, react(ctx, tx, m.Payload)
 	})
 }
 
 func (s *service) publish(ctx context.Context, tx outbox.Tx, e event, o Order, options ...outbox.Option) error {
-	_, err := s.out.Publish(ctx, tx, e.New(o), options...)
-	return err
-}
-
-func (s *service) declareRoutes(ctx context.Context) (err error) {
-	for _, r := range routes {
-		if r.from == s.Name {
-			err = errors.Join(err, s.declare(ctx, r.to, r.event.Name()))
-		}
-	}
+	_, err := s.client.Publish(ctx, tx, e.New(o), options...)
 	return err
 }

@@ -17,7 +17,7 @@ const gatewayTables = `CREATE TABLE IF NOT EXISTS charges (key text PRIMARY KEY,
 // to every charge, or with "-once" after them only to the first.
 type standInGateway struct {
 	db      *sql.DB
-	tricked sync.Map // by key
+	faulted sync.Map // the keys whose one fault has happened
 }
 
 func setUpGateway(ctx context.Context, s *service) error {
@@ -35,8 +35,8 @@ func (g *standInGateway) charge(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "a charge needs an Idempotency-Key and positive cents", http.StatusBadRequest)
 		return
 	}
-	trick := g.trick(key, r.FormValue("card"))
-	switch trick {
+	fault := g.fault(key, r.FormValue("card"))
+	switch fault {
 	case "declined":
 		status = "declined"
 	case "hangs":
@@ -48,7 +48,7 @@ func (g *standInGateway) charge(w http.ResponseWriter, r *http.Request) {
 		INSERT INTO charges VALUES ($1, $2, $3, $4) ON CONFLICT (key) DO UPDATE SET status = charges.status
 		RETURNING status`, key, r.FormValue("order"), cents, status).Scan(&status)
 	switch {
-	case trick == "loses-reply":
+	case fault == "loses-reply":
 		slog.Info("losing the reply", "key", key)
 		panic(http.ErrAbortHandler) // net/http drops the connection.
 	case err != nil:
@@ -73,12 +73,12 @@ func (g *standInGateway) refund(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (g *standInGateway) trick(key, card string) string {
-	trick, once := strings.CutSuffix(card, "-once")
+func (g *standInGateway) fault(key, card string) string {
+	fault, once := strings.CutSuffix(card, "-once")
 	if once {
-		if _, done := g.tricked.LoadOrStore(key, true); done {
+		if _, done := g.faulted.LoadOrStore(key, true); done {
 			return ""
 		}
 	}
-	return trick
+	return fault
 }

@@ -15,7 +15,7 @@ type (
 	transitions = []saga.Transition[Order]
 )
 
-// machine is the checkout as states. Every way, forward or back, is written out.
+// machine is the checkout as states. Every transition is written out, those that compensate too.
 func machine(patience time.Duration) saga.Machine[Order] {
 	return saga.Machine[Order]{
 		Name:   "checkout-machine",
@@ -85,7 +85,9 @@ func tryToConfirm(ctx context.Context, t *turn, _ outbox.Applied[Order, message.
 }
 
 func machineOrder(ctx context.Context, s *service) (flow, error) {
-	engine, checkout, err := register(ctx, s, machine(s.Patience))
-	start := func(ctx context.Context, tx outbox.Tx, o Order) error { return engine.Deliver(ctx, tx, Placed.New(o)) }
+	checkout, err := saga.Register(ctx, s.client.Sagas, machine(s.StockTimeout))
+	start := func(ctx context.Context, tx outbox.Tx, o Order) error {
+		return s.client.Sagas.Deliver(ctx, tx, Placed.New(o))
+	}
 	return flow{start, sagaStatus(checkout)}, err
 }

@@ -31,7 +31,7 @@ func steps(patience time.Duration) saga.Steps[Order] {
 }
 
 func orchestratedOrder(ctx context.Context, s *service) (flow, error) {
-	_, checkout, err := register(ctx, s, steps(s.Patience))
+	checkout, err := saga.Register(ctx, s.client.Sagas, steps(s.StockTimeout))
 	start := func(ctx context.Context, tx outbox.Tx, o Order) error {
 		_, err := checkout.Start(ctx, tx, o.ID, o)
 		return err

@@ -9,6 +9,9 @@ import (
 	"net/http"
 	"regexp"
 
+	"github.com/jmoiron/sqlx"
+
+	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -49,10 +52,10 @@ var styles = map[string]func(context.Context, *service) (flow, error){
 	"orchestrated": orchestratedOrder, "machine": machineOrder, "choreographed": choreographedOrder,
 }
 
-// A desk takes orders over HTTP.
-type desk struct {
-	db *sql.DB
-	flow
+// An orderAPI takes orders over HTTP.
+type orderAPI struct {
+	client *amends.Client
+	flow   flow
 }
 
 func setUpOrder(ctx context.Context, s *service) error {
@@ -60,33 +63,27 @@ func setUpOrder(ctx context.Context, s *service) error {
 		return err
 	}
 	flow, err := styles[s.Style](ctx, s)
-	s.mux.HandleFunc("PUT /orders/{id}", desk{s.db, flow}.put)
-	s.mux.HandleFunc("GET /orders/{id}", desk{s.db, flow}.get)
+	api := orderAPI{s.client, flow}
+	s.mux.HandleFunc("PUT /orders/{id}", api.put)
+	s.mux.HandleFunc("GET /orders/{id}", api.get)
 	return err
 }
 
 // place commits an order together with the start of its checkout. It reports
 // false if the id belongs to a different order.
-func (d desk) place(ctx context.Context, o Order) (ok bool, err error) {
+func (a orderAPI) place(ctx context.Context, o Order) (ok bool, err error) {
 	request, _ := json.Marshal(o.Request) // It is only strings and a number.
-	// A cancelled COMMIT would stop waiting for a synchronous standby, and report success.
-	tx, err := d.db.BeginTx(context.WithoutCancel(ctx), nil)
-	if err != nil {
-		return false, err
-	}
-	defer tx.Rollback()
-	err = tx.QueryRowContext(ctx, `INSERT INTO orders VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true`, o.ID, string(request)).Scan(&ok)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = tx.QueryRowContext(ctx, `SELECT request = $2 FROM orders WHERE id = $1`, o.ID, string(request)).Scan(&ok)
-		return ok, err
-	}
-	if err == nil {
-		err = d.start(message.WithCorrelationID(ctx, o.ID), tx, o)
-	}
-	if err != nil {
-		return false, err
-	}
-	return true, tx.Commit()
+	err = a.client.InTx(ctx, func(tx *sqlx.Tx) error {
+		err := tx.GetContext(ctx, &ok, `INSERT INTO orders VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true`, o.ID, string(request))
+		if errors.Is(err, sql.ErrNoRows) {
+			return tx.GetContext(ctx, &ok, `SELECT request = $2 FROM orders WHERE id = $1`, o.ID, string(request))
+		}
+		if err != nil {
+			return err
+		}
+		return a.flow.start(message.WithCorrelationID(ctx, o.ID), tx, o)
+	})
+	return ok, err
 }
 
 var (
@@ -94,7 +91,7 @@ var (
 	isText = regexp.MustCompile(`^[^\x00]{1,200}$`).MatchString
 )
 
-func (d desk) put(w http.ResponseWriter, r *http.Request) {
+func (a orderAPI) put(w http.ResponseWriter, r *http.Request) {
 	o := Order{ID: r.PathValue("id")}
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 4096)).Decode(&o.Request); err != nil {
 		http.Error(w, "an order is a JSON object of at most 4 KiB: "+err.Error(), http.StatusBadRequest)
@@ -105,7 +102,7 @@ func (d desk) put(w http.ResponseWriter, r *http.Request) {
 			"and a product, card and address of up to 200 characters", http.StatusBadRequest)
 		return
 	}
-	switch ok, err := d.place(r.Context(), o); {
+	switch ok, err := a.place(r.Context(), o); {
 	case err != nil:
 		unavailable(w, err)
 	case !ok:
@@ -115,9 +112,9 @@ func (d desk) put(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (d desk) get(w http.ResponseWriter, r *http.Request) {
+func (a orderAPI) get(w http.ResponseWriter, r *http.Request) {
 	id := r.PathValue("id")
-	switch st, err := d.status(r.Context(), id); {
+	switch st, err := a.flow.status(r.Context(), id); {
 	case !isID(id) || errors.Is(err, saga.ErrNotFound) || errors.Is(err, sql.ErrNoRows):
 		http.NotFound(w, r)
 	case err != nil:

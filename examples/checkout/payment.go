@@ -24,44 +24,44 @@ const (
 
 var errDeclined = inbox.Reject("the card was declined")
 
-// A till takes payments through the gateway. Its idempotency key is the order's
+// A gatewayClient takes payments through the gateway. Its idempotency key is the order's
 // id and not the message's, so even two messages make one charge.
-type till struct {
+type gatewayClient struct {
 	db      *sql.DB
 	gateway string
 }
 
-func (t till) charge(ctx context.Context, m inbox.Message[Order]) (message.None, error) {
-	switch outcome, err := t.outcome(ctx, m.Payload); {
+func (g gatewayClient) charge(ctx context.Context, m inbox.Message[Order]) (message.None, error) {
+	switch outcome, err := g.outcome(ctx, m.Payload); {
 	case err != nil || outcome == "paid":
 		return nil, err
 	case outcome == "declined":
 		return nil, errDeclined
 	}
 	// A rejection promises that nothing took effect, so first make that true.
-	if _, err := t.refund(ctx, m); err != nil {
+	if _, err := g.refund(ctx, m); err != nil {
 		return nil, err
 	}
 	return nil, inbox.Reject("the gateway did not answer")
 }
 
 // outcome returns what came of an order's charge, and makes it if need be. The
-// first to be stored stands. Otherwise one replica could give up, and refund a
+// first outcome that is stored is final. Otherwise one replica could give up, and refund a
 // charge that another has just reported as paid.
-func (t till) outcome(ctx context.Context, o Order) (outcome string, err error) {
-	err = t.db.QueryRowContext(ctx, `SELECT status FROM payments WHERE order_id = $1`, o.ID).Scan(&outcome)
+func (g gatewayClient) outcome(ctx context.Context, o Order) (outcome string, err error) {
+	err = g.db.QueryRowContext(ctx, `SELECT status FROM payments WHERE order_id = $1`, o.ID).Scan(&outcome)
 	if errors.Is(err, sql.ErrNoRows) {
-		err = t.db.QueryRowContext(ctx, `
+		err = g.db.QueryRowContext(ctx, `
 			INSERT INTO payments VALUES ($1, $2, $3) ON CONFLICT (order_id) DO UPDATE SET status = payments.status
-			RETURNING status`, o.ID, o.Reservation.Cents, t.tryToCharge(ctx, o)).Scan(&outcome)
+			RETURNING status`, o.ID, o.Reservation.Cents, g.tryToCharge(ctx, o)).Scan(&outcome)
 	}
 	return outcome, err
 }
 
-func (t till) tryToCharge(ctx context.Context, o Order) (outcome string) {
+func (g gatewayClient) tryToCharge(ctx context.Context, o Order) (outcome string) {
 	for try := range chargeTries {
 		time.Sleep(time.Duration(try) * 250 * time.Millisecond)
-		switch err := t.post(ctx, "/charges", o); {
+		switch err := g.post(ctx, "/charges", o); {
 		case err == nil:
 			return "paid"
 		case errors.Is(err, errDeclined):
@@ -73,19 +73,19 @@ func (t till) tryToCharge(ctx context.Context, o Order) (outcome string) {
 	return "abandoned"
 }
 
-func (t till) refund(ctx context.Context, m inbox.Message[Order]) (message.None, error) {
-	if err := t.post(ctx, "/refunds", m.Payload); err != nil {
+func (g gatewayClient) refund(ctx context.Context, m inbox.Message[Order]) (message.None, error) {
+	if err := g.post(ctx, "/refunds", m.Payload); err != nil {
 		return nil, err
 	}
-	_, err := t.db.ExecContext(ctx, `UPDATE payments SET status = 'refunded' WHERE order_id = $1 AND status = 'paid'`, m.Payload.ID)
+	_, err := g.db.ExecContext(ctx, `UPDATE payments SET status = 'refunded' WHERE order_id = $1 AND status = 'paid'`, m.Payload.ID)
 	return nil, err
 }
 
-func (t till) post(ctx context.Context, path string, o Order) error {
+func (g gatewayClient) post(ctx context.Context, path string, o Order) error {
 	ctx, cancel := context.WithTimeout(ctx, gatewayTimeout)
 	defer cancel()
 	form := url.Values{"order": {o.ID}, "card": {o.Card}, "cents": {fmt.Sprint(o.Reservation.Cents)}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+t.gateway+path, strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+g.gateway+path, strings.NewReader(form.Encode()))
 	if err != nil {
 		return err
 	}
@@ -110,11 +110,11 @@ func setUpPayment(ctx context.Context, s *service) error {
 	if err := s.connect(ctx, paymentTables); err != nil {
 		return err
 	}
-	t := till{s.db, s.Gateway}
+	g := gatewayClient{s.db, s.Gateway}
 	options := []inbox.Option{inbox.Timeout((chargeTries + 2) * gatewayTimeout), inbox.Concurrency(32)}
-	err := errors.Join(inbox.HandleCall(s.in, Charge, t.charge, options...), inbox.HandleCall(s.in, Refund, t.refund, options...))
+	err := errors.Join(inbox.HandleCall(s.client.Inbox, Charge, g.charge, options...), inbox.HandleCall(s.client.Inbox, Refund, g.refund, options...))
 	if s.Style == "choreographed" {
-		return errors.Join(err, choreographedPayment(ctx, s))
+		return errors.Join(err, choreographedPayment(s))
 	}
 	return err
 }

@@ -1,69 +1,55 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/lib/pq"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/amendshttp"
-	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
-	"github.com/amends/amends/sql/schema"
 )
 
-// A service is the plumbing of one process.
+// A service is one process.
 type service struct {
 	settings
-	db    *sql.DB
-	redis *redispub.Transport
-	in    *inbox.Inbox
-	out   *outbox.Outbox
-	mux   *http.ServeMux
-	parts []part
+	db     *sql.DB
+	redis  *redispub.Transport
+	client *amends.Client // nil in the gateway
+	mux    *http.ServeMux
 }
-
-// A part runs for as long as its service does.
-type part interface{ Run(context.Context) error }
 
 // run sets the service up, waiting for its database if need be, and runs it
 // until ctx ends.
-func (s *service) run(ctx context.Context, setUp func(context.Context, *service) error) error {
-	connector, err := pq.NewConnector(s.Database)
-	if err != nil {
-		return errors.New("AMENDS_DATABASE_URL is not a PostgreSQL URL") // err may repeat the password
+func (s *service) run(ctx context.Context, setUp func(context.Context, *service) error) (err error) {
+	if s.db, err = amends.OpenPostgres(s.Database, amends.PoolSize(16)); err != nil {
+		return err
 	}
-	s.db = sql.OpenDB(connector)
 	defer s.db.Close()
-	s.db.SetMaxOpenConns(16)
-	s.db.SetMaxIdleConns(16)
 	if s.redis, err = redispub.Open(s.Redis); err != nil {
 		return err
 	}
 	defer s.redis.Close()
 
-	for {
-		s.mux, s.parts = http.NewServeMux(), nil
-		if err = setUp(ctx, s); err == nil {
+	for ctx.Err() == nil {
+		s.mux = http.NewServeMux()
+		err := setUp(ctx, s)
+		if err == nil {
 			return s.serve(ctx)
 		}
-		slog.Warn("cannot start yet", "error", err)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(time.Second):
+		if !amends.IsOutage(err) && ctx.Err() == nil {
+			return err
 		}
+		slog.Warn("waiting for the database", "error", err)
+		time.Sleep(time.Second)
 	}
+	return nil
 }
 
 func (s *service) serve(ctx context.Context) error {
@@ -73,29 +59,32 @@ func (s *service) serve(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, p := range s.parts {
-		group.Go(func() error { return p.Run(ctx) })
+	if s.client != nil {
+		group.Go(func() error { return s.client.Run(ctx) })
 	}
 	group.Go(func() error { return amendshttp.Serve(ctx, listener, s.mux, slog.Default()) })
 	return group.Wait()
 }
 
 func (s *service) ready(w http.ResponseWriter, _ *http.Request) {
-	for _, p := range s.parts {
-		if p, ok := p.(interface{ Ready() error }); ok && p.Ready() != nil {
-			http.Error(w, fmt.Sprint(p.Ready()), http.StatusServiceUnavailable)
-			return
-		}
+	if s.client == nil {
+		return
+	}
+	if err := s.client.Ready(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
 }
 
-// connect gives the service its tables, an inbox, and an outbox with its jobs.
-func (s *service) connect(ctx context.Context, tables string) error {
-	s.in = inbox.New(s.db, s.redis, inbox.Config{Consumer: s.Name, Mode: s.Transport})
-	s.out = outbox.New(s.db, s.redis, outbox.Config{})
-	scheduler, err := jobs.New(s.db, jobs.Config{Resend: "1s", Purge: "10m"})
-	s.parts = append(s.parts, s.in, s.out, scheduler)
-	return cmp.Or(err, schema.Migrate(ctx, s.db), s.create(ctx, tables))
+// connect gives the service its tables and its client.
+func (s *service) connect(ctx context.Context, tables string) (err error) {
+	if err := amends.Migrate(ctx, s.db); err != nil {
+		return err
+	}
+	if err := s.create(ctx, tables); err != nil {
+		return err
+	}
+	s.client, err = amends.New(s.db, amends.Config{Name: s.Name, Transport: s.redis, Mode: s.Transport, Consumers: s.consumers()})
+	return err
 }
 
 // create stands for your own migrations. The lock lets replicas start together.
@@ -104,7 +93,25 @@ func (s *service) create(ctx context.Context, tables string) error {
 	return err
 }
 
-// declare lets this service send to a consumer, and routes events to it.
-func (s *service) declare(ctx context.Context, consumer string, events ...string) error {
-	return s.out.Declare(ctx, outbox.Consumer{Name: consumer, Events: events, Mode: s.Transport, ResendAfter: 2 * time.Second})
+// consumers lists the services that this one sends to, with the events that each gets.
+func (s *service) consumers() (consumers []outbox.Consumer) {
+	add := func(name string, events ...string) {
+		consumers = append(consumers, outbox.Consumer{Name: name, Events: events, Mode: s.Transport, ResendAfter: 2 * time.Second})
+	}
+	if s.Style != "choreographed" {
+		if s.Name == "order" {
+			add("stock")
+			add("payment")
+		}
+		return consumers
+	}
+	for _, r := range routes {
+		if r.from == s.Name {
+			add(r.to, r.event.Name())
+		}
+	}
+	if s.Name == "payment" {
+		add("payment") // It sends itself the commands that call the gateway.
+	}
+	return consumers
 }

@@ -52,7 +52,7 @@ func setUpStock(ctx context.Context, s *service) error {
 		return err
 	}
 	if s.Style == "choreographed" {
-		return choreographedStock(ctx, s)
+		return choreographedStock(s)
 	}
-	return errors.Join(inbox.Handle(s.in, Reserve, handleReserve), inbox.Handle(s.in, Release, handleRelease))
+	return errors.Join(inbox.Handle(s.client.Inbox, Reserve, handleReserve), inbox.Handle(s.client.Inbox, Release, handleRelease))
 }

@@ -1,57 +1,73 @@
-// Quickstart sends one message and consumes it, on one database.
+// Quickstart sends one message, consumes it and prints the result, on one database.
 package main
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"os/signal"
 
-	_ "github.com/lib/pq"
-	"golang.org/x/sync/errgroup"
+	"github.com/jmoiron/sqlx"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
-	"github.com/amends/amends/sql/schema"
 )
 
-var greet = message.Define[string, string]("Greet") // wire name, payload and result
+var greet = message.Define[string, string]("Greet") // The types of its payload and result.
 
 func main() {
-	ctx, done := context.WithCancel(context.Background())
-	db, redis := must(sql.Open("postgres", os.Getenv("AMENDS_DATABASE_URL"))), must(redispub.Open(os.Getenv("AMENDS_REDIS_URL")))
-	check(schema.Migrate(ctx, db))
-
-	in := inbox.New(db, redis, inbox.Config{Consumer: "greeter"})
-	check(inbox.Handle(in, greet, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (string, error) {
-		return "Hello, " + m.Payload, nil // what it writes through its Tx is committed once
-	}))
-	out := outbox.New(db, redis, outbox.Config{})
-	check(out.Declare(ctx, outbox.Consumer{Name: "greeter"}))
-	check(outbox.OnApplied(out, greet, func(_ context.Context, _ message.Tx, m outbox.Applied[string, string]) error {
-		fmt.Println(m.Result)
-		done()
-		return nil
-	}))
-	tx := must(db.BeginTx(ctx, nil)) // your own transaction, with your own writes
-	must(out.Send(ctx, tx, "greeter", greet.New("world")))
-	check(tx.Commit())
-
-	var group errgroup.Group
-	for _, run := range []func(context.Context) error{in.Run, out.Run, must(jobs.New(db, jobs.Config{Resend: "1s"})).Run} {
-		group.Go(func() error { return run(ctx) })
-	}
-	check(group.Wait())
-}
-
-func must[T any](value T, err error) T { check(err); return value }
-
-func check(err error) {
-	if err != nil {
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	db, err := amends.OpenPostgres(os.Getenv("AMENDS_DATABASE_URL"))
+	if err != nil {
+		return err
+	}
+	if err := amends.Migrate(ctx, db); err != nil {
+		return err
+	}
+	redis, err := redispub.Open(os.Getenv("AMENDS_REDIS_URL"))
+	if err != nil {
+		return err
+	}
+	client, err := amends.New(db, amends.Config{Name: "greeter", Transport: redis, Consumers: []outbox.Consumer{{Name: "greeter"}}})
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		inbox.Handle(client.Inbox, greet, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (string, error) {
+			return "Hello, " + m.Payload, nil // Or refuse it with inbox.Reject.
+		}),
+		outbox.OnApplied(client.Outbox, greet, func(_ context.Context, _ message.Tx, m outbox.Applied[string, string]) error {
+			fmt.Println(m.Result)
+			stop()
+			return nil
+		}),
+		outbox.OnRejected(client.Outbox, greet, func(_ context.Context, _ message.Tx, m outbox.Rejected[string]) error {
+			fmt.Println("rejected:", m.Reason) // Undo your own writes here, in this transaction.
+			stop()
+			return nil
+		}),
+	)
+	if err != nil {
+		return err
+	}
+	err = client.InTx(ctx, func(tx *sqlx.Tx) error { // Your own writes go in this transaction too.
+		_, err := client.Send(ctx, tx, "greeter", greet.New("world"))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return client.Run(ctx)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"database/sql"
 	"time"
 
 	"github.com/amends/amends"
@@ -56,5 +57,6 @@ func (e *Env) Client(config amends.Config) (*amends.Client, error) {
 	config.InboxRetention, config.HistoryRetention = time.Duration(s.InboxRetention), time.Duration(s.HistoryRetention)
 	config.Logger, config.TracerProvider, config.MeterProvider = e.Log, e.telemetry.Traces, e.telemetry.Meters
 	config.ShutdownTimeout = time.Duration(s.ShutdownTimeout)
+	config.Isolation = sql.LevelReadCommitted // The programs' statements are written for it.
 	return amends.New(e.DB, config)
 }

@@ -131,15 +131,15 @@ func Release(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) e
 }
 
 // MarkDead marks rows dead, each with the reason why it cannot be sent. It skips
-// those that are locked or decided.
-func MarkDead(ctx context.Context, tx *pg.Tx, consumer string, causes map[uuid.UUID]string) error {
+// those that are locked or decided, and returns the others.
+func MarkDead(ctx context.Context, tx *pg.Tx, consumer string, causes map[uuid.UUID]string) (map[uuid.UUID]Failure, error) {
 	locked, err := LockUndecided(ctx, tx, consumer, slices.Collect(maps.Keys(causes)))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	failures := make(map[uuid.UUID]Failure, len(locked))
 	for id := range locked {
 		failures[id] = Failure{Error: wire.Clean("cannot be sent: " + causes[id]), Dead: true}
 	}
-	return Fail(ctx, tx, consumer, failures)
+	return failures, Fail(ctx, tx, consumer, failures)
 }

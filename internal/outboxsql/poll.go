@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/internal/pg"
@@ -120,16 +121,22 @@ func Oldest(ctx context.Context, tx *pg.Tx, consumer string) (oldest time.Time, 
 }
 
 // MarkUndeclaredDead marks dead up to limit due rows of a flow whose consumer is not
-// declared. Only a row that was inserted by hand can be one.
-func MarkUndeclaredDead(ctx context.Context, tx *pg.Tx, flow Flow, limit int) error {
-	_, err := tx.Exec(ctx, `
+// declared, and returns them. Only a row that was inserted by hand can be one.
+func MarkUndeclaredDead(ctx context.Context, tx *pg.Tx, flow Flow, limit int) (map[uuid.UUID]Failure, error) {
+	const cause = "cannot be sent: its consumer is not declared"
+	ids, err := pg.SelectAll[uuid.UUID](ctx, tx, `
 		UPDATE amends.outbox
-		SET state = 'dead', error = 'cannot be sent: its consumer is not declared', failures = failures + 1,
+		SET state = 'dead', error = $4, failures = failures + 1,
 		    update_time = statement_timestamp()
 		WHERE consumer = $1 AND (SELECT true FROM amends.consumers WHERE name = $1) IS NULL AND message_id = ANY (ARRAY(
 			SELECT message_id FROM amends.outbox
 			WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL
 			  AND consumer = $1 AND type = $2 AND due_time <= statement_timestamp()
-			ORDER BY due_time LIMIT $3 FOR UPDATE SKIP LOCKED))`, flow.Consumer, flow.Type, limit)
-	return err
+			ORDER BY due_time LIMIT $3 FOR UPDATE SKIP LOCKED))
+		RETURNING message_id`, flow.Consumer, flow.Type, limit, cause)
+	failures := make(map[uuid.UUID]Failure, len(ids))
+	for _, id := range ids {
+		failures[id] = Failure{Error: cause, Dead: true}
+	}
+	return failures, err
 }

@@ -2,6 +2,7 @@ package pg
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type connector struct {
 	// The server would not notice that, and would keep the abandoned session.
 	lockTimeout time.Duration
 	health      health
+	// reopen opens another pool like this one, with the given I/O timeout.
+	reopen func(time.Duration) (*sql.DB, error)
 }
 
 // ownDriver is the Driver of a pool that [Open] returned.

@@ -59,6 +59,7 @@ func Open(url, application string, patience time.Duration, options ...Option) (*
 	for _, option := range options {
 		option(c)
 	}
+	c.reopen = func(timeout time.Duration) (*sql.DB, error) { return Open(url, application, timeout, options...) }
 
 	db := sql.OpenDB(c)
 	db.SetMaxOpenConns(maxConnections)
@@ -67,4 +68,23 @@ func Open(url, application string, patience time.Duration, options ...Option) (*
 	// the time the first busy one gives up, and do not each cost another wait.
 	db.SetConnMaxIdleTime(patience * 3 / 4)
 	return db, nil
+}
+
+// migrationTimeout is the I/O timeout of a migration, which may build an index or
+// wait for another process's migration.
+const migrationTimeout = 10 * time.Minute
+
+// ForMigration calls migrate with a pool whose I/O timeout suits migrations. That is
+// db itself, unless db is from [Open].
+func ForMigration(db *sql.DB, migrate func(*sql.DB) error) error {
+	own, ok := db.Driver().(ownDriver)
+	if !ok {
+		return migrate(db)
+	}
+	slow, err := own.connector.reopen(migrationTimeout)
+	if err != nil {
+		return err
+	}
+	defer slow.Close()
+	return migrate(slow)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/jmoiron/sqlx"
 )
 
-// A PlainTx is a READ COMMITTED transaction. The end of its context rolls it back, but
+// A PlainTx is a transaction of a [Pool]. The end of its context rolls it back, but
 // only until [Tx.Commit] is called. Defer [Tx.Rollback].
 type PlainTx struct {
 	// SQL runs the statements. Do not commit or roll back through it.
@@ -76,7 +76,7 @@ func (p *Pool) beginOnce(ctx context.Context, readOnly bool) (*PlainTx, error) {
 	tx.detach = context.AfterFunc(ctx, tx.abort)
 	// Close waits for database/sql to roll the transaction back.
 	tx.keepConn = context.AfterFunc(tx.life, func() { _ = conn.Close() })
-	tx.SQL, err = conn.BeginTxx(tx.life, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: readOnly})
+	tx.SQL, err = conn.BeginTxx(tx.life, &sql.TxOptions{Isolation: p.Isolation, ReadOnly: readOnly})
 	if err != nil {
 		tx.stale = SQLState(err) == codeFeatureNotSupported
 		tx.release()

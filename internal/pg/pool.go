@@ -12,6 +12,9 @@ import (
 
 // A Pool runs transactions on a *sql.DB of any PostgreSQL driver.
 type Pool struct {
+	// Isolation is the level of its transactions. [NewPool] sets READ COMMITTED.
+	Isolation sql.IsolationLevel
+
 	db *sqlx.DB
 	// own is nil unless [Open] returned the *sql.DB.
 	own    *connector
@@ -21,7 +24,7 @@ type Pool struct {
 
 // NewPool returns a Pool on db, and does no I/O.
 func NewPool(db *sql.DB) *Pool {
-	p := &Pool{db: sqlx.NewDb(db, "postgres"), health: new(health)}
+	p := &Pool{Isolation: sql.LevelReadCommitted, db: sqlx.NewDb(db, "postgres"), health: new(health)}
 	if db == nil {
 		return p
 	}

@@ -28,8 +28,7 @@ func load(t *testing.T, given ...string) (Settings, error) {
 func TestEmptyAndUnprefixedVariablesLeaveTheDefaults(t *testing.T) {
 	got, err := load(t, "AMENDS_MIGRATE=", "AMENDS_RESEND_SCHEDULE= ", "AMENDS_MAX_FAILURES=", "REDIS_URL=redis://other", "FORMAT=bare")
 	want := Settings{
-		DatabaseURL: "postgres:///db", Migrate: true, ResendSchedule: "1s", PurgeSchedule: "10m",
-		InboxRetention: Duration(168 * time.Hour), HistoryRetention: Duration(168 * time.Hour),
+		DatabaseURL: "postgres:///db", Migrate: true, ResendSchedule: "1s", PurgeSchedule: "10m", ShutdownTimeout: Duration(5 * time.Second),
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
@@ -45,7 +44,7 @@ func TestEverySettingIsReadAsPeopleTypeIt(t *testing.T) {
 	want := Settings{
 		DatabaseURL: "postgresql://me%40corp:p,@s,s@db/shop?application_name=a@b", RedisURL: "rediss://:p%2F@cache:6380/2",
 		Listen: "[::1]:80", LogLevel: Level(slog.LevelWarn), ResendSchedule: "*/5 * * * *",
-		PurgeSchedule: "10m", InboxRetention: Duration(168 * time.Hour),
+		PurgeSchedule: "10m", ShutdownTimeout: Duration(5 * time.Second),
 		HistoryRetention: Duration(90 * time.Minute), ResendAfter: Duration(1500 * time.Millisecond),
 		RetryAfter: Duration(20 * time.Millisecond), MaxFailures: 10, Format: "bare", Transport: "pubsub",
 	}
