@@ -21,6 +21,7 @@ import (
 	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/schedule"
 	"github.com/amends/amends/sql/schema"
 )
 
@@ -74,7 +75,7 @@ type Scheduler struct {
 
 type job struct {
 	name     string
-	schedule schedule
+	schedule schedule.Schedule
 	run      func(context.Context) error
 }
 
@@ -110,7 +111,7 @@ func (s *Scheduler) add(name, text string, run func(context.Context) error) erro
 	if text == "" {
 		return nil
 	}
-	when, err := parseSchedule(text)
+	when, err := schedule.Parse(text)
 	if err != nil {
 		return fmt.Errorf("schedule the %s job: %w", name, err)
 	}
@@ -126,13 +127,13 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return fmt.Errorf("start the scheduler: %w", err)
 	}
 	for _, j := range s.jobs {
-		options := append(j.schedule.options(),
+		options := append(j.schedule.Options(),
 			gocron.WithName(j.name),
 			gocron.WithSingletonMode(gocron.LimitModeReschedule),
 			gocron.WithEventListeners(gocron.AfterJobRunsWithPanic(func(_ uuid.UUID, name string, cause any) {
 				s.repeats.Warn("a job panicked", "job", name, "cause", cause)
 			})))
-		if _, err := cron.NewJob(j.schedule.definition(), gocron.NewTask(func() { s.perform(ctx, j) }), options...); err != nil {
+		if _, err := cron.NewJob(j.schedule.Definition(), gocron.NewTask(func() { s.perform(ctx, j) }), options...); err != nil {
 			return errors.Join(fmt.Errorf("schedule the %s job: %w", j.name, err), cron.Shutdown())
 		}
 	}

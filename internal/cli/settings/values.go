@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amends/amends/jobs"
+	"github.com/amends/amends/internal/schedule"
 	"github.com/amends/amends/message"
 )
 
@@ -132,7 +132,8 @@ func (s *Schedule) Decode(text string) error {
 	if strings.Contains(text, "://") {
 		return want("a duration or a cron expression", text)
 	}
-	return jobs.CheckSchedule(text)
+	_, err := schedule.Parse(text)
+	return err
 }
 
 // A Format is a [message.Format].

@@ -1,4 +1,4 @@
-package jobs
+package schedule
 
 import (
 	"testing"
@@ -10,12 +10,12 @@ import (
 
 func TestASchedulesFormIsChecked(t *testing.T) {
 	for _, text := range []string{"1s", " 10m ", "*/5 * * * *", "*/2  * * * * *", "@hourly", "@every 2s", "TZ=Europe/Berlin 30 2 * * *"} {
-		if err := CheckSchedule(text); err != nil {
+		if _, err := Parse(text); err != nil {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
 	for _, text := range []string{"", "0s", "-1s", "5", "soon", "TZ=UTC", "TZ=UTC ", "CRON_TZ=UTC", "TZ=Nowhere * * * * *", "* * *", "61 * * * *", "0 0 30 2 *", "@never"} {
-		if CheckSchedule(text) == nil {
+		if _, err := Parse(text); err == nil {
 			t.Errorf("%q is accepted", text)
 		}
 	}
@@ -24,7 +24,7 @@ func TestASchedulesFormIsChecked(t *testing.T) {
 func TestATimeThatTheClocksJumpOverIsNotSkipped(t *testing.T) {
 	// NextRuns gives the scheduler only a second to answer, so the clock is virtual.
 	synctest.Test(t, func(t *testing.T) {
-		s, err := parseSchedule("TZ=Europe/Berlin 30 2 * * *")
+		s, err := Parse("TZ=Europe/Berlin 30 2 * * *")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -34,7 +34,7 @@ func TestATimeThatTheClocksJumpOverIsNotSkipped(t *testing.T) {
 		}
 		defer func() { _ = cron.Shutdown() }()
 		eve := time.Date(2200, time.March, 29, 1, 30, 0, 0, time.UTC) // Berlin's clocks go forward on the 30th.
-		job, err := cron.NewJob(s.definition(), gocron.NewTask(func() {}), append(s.options(), gocron.WithStartAt(gocron.WithStartDateTime(eve)))...)
+		job, err := cron.NewJob(s.Definition(), gocron.NewTask(func() {}), append(s.Options(), gocron.WithStartAt(gocron.WithStartDateTime(eve)))...)
 		if err != nil {
 			t.Fatal(err)
 		}
