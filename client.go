@@ -71,11 +71,11 @@ func New(db *sql.DB, config Config) (*Client, error) {
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	})
 	sagas := saga.Config{
-		Outbox: c.Outbox,
+		Outbox: c.Outbox, OnStuck: config.OnStuck,
 		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	}
-	if config.Name != "" {
+	if config.Name != "" && !config.ManualSagaEvents {
 		sagas.Inbox = c.Inbox
 	}
 	c.Sagas = saga.New(db, sagas)

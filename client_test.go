@@ -220,3 +220,30 @@ func TestOnFailureGetsEachFailureAndSurvivesAPanic(t *testing.T) {
 		t.Errorf("for a row with no consumer, got %+v", f)
 	}
 }
+
+func TestOnStuckNamesTheSagaAndTheCause(t *testing.T) {
+	db, _ := harness.Database(t)
+	config := greeter(t, testenv.Redis(t).URL())
+	stuck := make(chan saga.StuckSaga, 10)
+	config.OnStuck = func(_ context.Context, s saga.StuckSaga) { stuck <- s }
+	client := newClient(t, db, config)
+	returning := func(err error) saga.Action[string] {
+		return saga.Local(func(context.Context, message.Tx, *string) error { return err })
+	}
+	trip, err := saga.Register(t.Context(), client.Sagas, saga.Steps[string]{Name: "trip", Steps: []saga.Step[string]{
+		{Name: "book", Do: returning(nil), Undo: returning(saga.Reject("no refunds"))},
+		{Name: "pay", Do: returning(saga.Reject("declined"))},
+	}})
+	harness.Must(t, err)
+	harness.Start(t, client)
+
+	harness.Must(t, client.InTx(t.Context(), func(tx *sqlx.Tx) error {
+		_, err := trip.Start(t.Context(), tx, "trip-1", "")
+		return err
+	}))
+
+	if s := <-stuck; s.Name != "trip" || s.Key != "trip-1" || !strings.Contains(s.Task, "book") || !strings.Contains(s.Error, "no refunds") {
+		t.Errorf("got %+v", s)
+	}
+	harness.Expect(t, db, "stuck", `SELECT status FROM amends.sagas`)
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga"
 )
 
 // Off, as the schedule of a job, keeps this Client from running that job.
@@ -39,6 +40,10 @@ type Config struct {
 	Mode         message.Mode
 	Format       message.Format
 
+	// ManualSagaEvents keeps the Inbox from receiving the events that sagas correlate.
+	// Pass them to [saga.Engine.Deliver] yourself, such as from your own handler.
+	ManualSagaEvents bool
+
 	// Resend schedules the job that sends overdue messages again, and Purge the job
 	// that deletes what is past its retention. A schedule is a duration, a cron
 	// expression or [Off]. The defaults are "1s" and "10m".
@@ -54,6 +59,9 @@ type Config struct {
 	// message that it sends, including the last, which makes the message dead.
 	// Calls come one at a time and delay no message. A crash can lose one.
 	OnFailure func(context.Context, outbox.Failure)
+	// OnStuck, if set, is called after a saga has got stuck in this process.
+	// Calls come one at a time and delay no saga. A crash can lose one.
+	OnStuck func(context.Context, saga.StuckSaga)
 
 	// Isolation is the level of [Client.InTx]. The default is the database's own.
 	Isolation sql.IsolationLevel

@@ -59,6 +59,8 @@
 // receives, resends and purges until its context ends, and waits out outages of
 // either server. Answer your readiness check with [Client.Ready].
 //
+// To hear of trouble in your own code, set [Config.OnFailure] and [Config.OnStuck].
+//
 // # Other packages
 //
 // Packages outbox, inbox, saga and jobs also work without a Client. Packages

@@ -49,6 +49,9 @@ type Config struct {
 	// of Run has ended. The default is 5s.
 	ShutdownTimeout time.Duration
 
+	// OnStuck, if set, is called after a saga has got stuck in this process.
+	// Calls come one at a time and delay no saga. A crash can lose one.
+	OnStuck func(context.Context, StuckSaga)
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics that
@@ -62,6 +65,16 @@ type Config struct {
 	Unprepared bool
 }
 
+// A StuckSaga is an instance that waits for an operator, as [Config.OnStuck] gets it.
+type StuckSaga struct {
+	_ [0]func() // No ==, so that it can gain a field of any type.
+
+	Name, Key string
+	// Task is the step or transition at which it is stuck.
+	Task  string
+	Error string
+}
+
 // An Engine runs the sagas that are registered with it, and can inspect and repair
 // any in its database. It is safe for concurrent use.
 type Engine struct {
@@ -71,6 +84,7 @@ type Engine struct {
 	repeats   *logutil.Repeats
 	database  *logutil.Outage
 	telemetry *telemetry.Kit
+	onStuck   *loop.Hook[StuckSaga]
 	// expected is woken when an instance is due, or will be once a caller commits.
 	expected loop.Signal
 
@@ -107,6 +121,7 @@ func New(db *sql.DB, config Config) *Engine {
 		repeats:   logutil.NewRepeats(log),
 		database:  logutil.NewOutage(log, "PostgreSQL"),
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
+		onStuck:   loop.NewHook("OnStuck", config.OnStuck, logutil.NewRepeats(log)),
 		expected:  loop.NewSignal(),
 	}
 }
@@ -122,6 +137,8 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.database.Reset()
 	work, cancel := loop.Linger(ctx, e.config.ShutdownTimeout)
 	defer cancel()
+	stopHook := e.onStuck.Start(work)
+	defer stopHook()
 	newDispatcher(e).run(ctx, work)
 	return nil
 }

@@ -168,6 +168,7 @@ func (m *move) report(ctx context.Context, e *Engine) {
 		switch {
 		case entry.What == core.WasStuck:
 			e.log.ErrorContext(m.correlate(ctx), "a saga is stuck: see `worker sagas show`", args()...)
+			e.onStuck.Notify(StuckSaga{Name: m.row.Name, Key: m.row.Key, Task: entry.Subject, Error: entry.Detail})
 		case entry.What == core.WasFailed:
 			e.repeats.Warn("a saga's step failed", args()...)
 		case entry.What == core.StartedCompensating:

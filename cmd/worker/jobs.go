@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/jobs"
@@ -13,17 +14,16 @@ import (
 type runCommand struct{}
 
 func (runCommand) Run(ctx context.Context, env *cli.Env) error {
-	return env.Serve(ctx, func(_ context.Context, t message.Transport) (*cli.Service, error) {
-		scheduler, err := jobs.New(env.DB, env.Jobs())
+	return env.Serve(ctx, func(_ context.Context, _ message.Transport) (*cli.Service, error) {
+		client, err := env.Client(amends.Config{})
 		if err != nil {
 			return nil, err
 		}
-		out := env.Outbox(t)
 		routes, err := newConsole(env)
 		if err != nil {
 			return nil, err
 		}
-		return &cli.Service{Tasks: []cli.Task{out.Run, scheduler.Run}, Ready: out.Ready, Routes: routes}, nil
+		return &cli.Service{Client: client, Routes: routes}, nil
 	})
 }
 
@@ -33,15 +33,17 @@ type resendCommand struct {
 }
 
 func (c resendCommand) Run(ctx context.Context, env *cli.Env) error {
-	t, err := env.Transport()
-	if err != nil {
+	if err := env.Settings.RequireRedis(); err != nil {
 		return err
 	}
 	if err := env.Connect(ctx); err != nil {
 		return err
 	}
-	out := env.Outbox(t)
-	return jobs.Drain(ctx, env.DB, out, jobs.DrainConfig{Now: c.Now, Silence: time.Duration(c.Timeout)})
+	client, err := env.Client(amends.Config{})
+	if err != nil {
+		return err
+	}
+	return jobs.Drain(ctx, env.DB, client.Outbox, jobs.DrainConfig{Now: c.Now, Silence: time.Duration(c.Timeout)})
 }
 
 type purgeCommand struct{ output }
@@ -50,7 +52,9 @@ func (c purgeCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err := env.Connect(ctx); err != nil {
 		return err
 	}
-	purged, err := jobs.Purge(ctx, env.DB, env.Jobs())
+	purged, err := jobs.Purge(ctx, env.DB, jobs.Config{
+		InboxRetention: time.Duration(env.Settings.InboxRetention), HistoryRetention: time.Duration(env.Settings.HistoryRetention),
+	})
 	if err != nil {
 		return err
 	}
