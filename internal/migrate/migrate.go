@@ -62,7 +62,7 @@ func (s Set) up(ctx context.Context, db *sql.DB) error {
 	if err := s.Check(ctx, db); !errors.Is(err, ErrTooOld) {
 		return err
 	}
-	return s.apply(ctx, db, provider)
+	return withInheritedGrants(ctx, db, func() error { return s.apply(ctx, db, provider) })
 }
 
 func (s Set) apply(ctx context.Context, db *sql.DB, provider *goose.Provider) error {
