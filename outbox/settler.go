@@ -47,9 +47,9 @@ type lane struct {
 	// queue holds the listed verdicts that have not started, oldest first.
 	queue   []outboxsql.DueVerdict
 	running map[orderKey]uuid.UUID
-	// stale means that a new listing may find more, and truncated that the last
-	// listing reached its limit.
-	stale, truncated bool
+	// stale means that a new listing may find more, and full that the last listing
+	// reached its limit. truncated means that some due verdicts are not in the queue.
+	stale, full, truncated bool
 	// floor is a time before which the handler has no verdict.
 	floor time.Time
 }
@@ -99,6 +99,9 @@ func (s *settler) run(ctx, work context.Context) {
 		}
 		for _, l := range s.lanes {
 			s.start(ctx, work, l)
+			if l.full && l.crowded() && l.idle() {
+				s.out.unsettled.Wake()
+			}
 		}
 		select {
 		case r := <-s.finished:
@@ -124,28 +127,33 @@ func (s *settler) run(ctx, work context.Context) {
 // list refills, with one query, the lanes that have room and nothing to start.
 func (s *settler) list(ctx context.Context) error {
 	var keys []outboxsql.HandlerKey
+	var busy []outboxsql.BusyKey
 	var committed time.Time
 	if t := s.out.pollFloor.Load(); t != nil {
 		committed = *t
 	}
 	floor := committed
 	for key, h := range s.out.handlers {
-		if l := s.lanes[h]; l.stale && len(l.running) < l.concurrency && l.next() < 0 {
+		if l := s.lanes[h]; l.stale && l.idle() {
 			keys, floor = append(keys, key), earlier(floor, l.floor)
+			busy = append(busy, l.busyKeys(key.Name)...)
 		}
 	}
 	if len(keys) == 0 {
 		return nil
 	}
 	due, err := pg.Get(ctx, s.out.db, func(tx *pg.Tx) ([]outboxsql.DueVerdict, error) {
-		return outboxsql.DueVerdicts(ctx, tx, keys, floor, listLimit, time.Since(s.started))
+		return outboxsql.DueVerdicts(ctx, tx, keys, busy, floor, listLimit, time.Since(s.started))
 	})
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
 		l := s.lanes[s.out.handlers[key]]
-		l.queue, l.stale, l.floor = nil, false, committed
+		l.stale, l.full = false, false
+		if !l.crowded() {
+			l.queue, l.truncated, l.floor = nil, false, committed
+		}
 	}
 	// A listener's applied and rejected verdicts are listed separately.
 	slices.SortStableFunc(due, func(a, b outboxsql.DueVerdict) int { return a.DueTime.Compare(b.DueTime) })
@@ -154,7 +162,9 @@ func (s *settler) list(ctx context.Context) error {
 		l := s.lanes[s.out.handlers[v.Handler]]
 		listed[l]++
 		l.floor = earlier(l.floor, v.DueTime)
-		l.truncated = listed[l] >= listLimit
+		if listed[l] >= listLimit {
+			l.full, l.truncated = true, true
+		}
 		if l.running[orderKeyOf(v)] != v.ID {
 			l.queue = append(l.queue, v)
 		}
@@ -167,6 +177,26 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// idle reports whether the lane has room, and nothing in its queue may start.
+func (l *lane) idle() bool { return len(l.running) < l.concurrency && l.next() < 0 }
+
+// crowded reports whether an idle lane's queue is taken up by the verdicts of running
+// keys. Its next listing then looks past those keys, and adds to the queue.
+func (l *lane) crowded() bool { return l.truncated && len(l.queue) > 0 }
+
+// busyKeys returns the keys that an idle lane's next listing must leave out.
+func (l *lane) busyKeys(handler string) (busy []outboxsql.BusyKey) {
+	if !l.crowded() {
+		return nil
+	}
+	for k := range l.running {
+		if k.key != "" {
+			busy = append(busy, outboxsql.BusyKey{Handler: handler, Consumer: k.consumer, Key: k.key})
+		}
+	}
+	return busy
 }
 
 // next returns the place in the queue of the first verdict that may start, or -1.
@@ -197,6 +227,7 @@ func (s *settler) start(ctx, work context.Context, l *lane) {
 func (s *settler) finish(ctx context.Context, r finishedRun) {
 	l := r.lane
 	delete(l.running, r.key)
+	hasKey := func(v outboxsql.DueVerdict) bool { return orderKeyOf(v) == r.key }
 	switch {
 	case r.err != nil:
 		// The poll asks for a new listing, so an outage is not retried in a tight loop.
@@ -204,8 +235,8 @@ func (s *settler) finish(ctx context.Context, r finishedRun) {
 		l.queue = nil
 	case !r.handled:
 		// Another process has the verdict. The later ones of its key must not overtake it.
-		l.queue = slices.DeleteFunc(l.queue, func(v outboxsql.DueVerdict) bool { return orderKeyOf(v) == r.key })
-	case l.truncated && len(l.queue) == 0:
-		l.stale, l.truncated = true, false
+		l.queue = slices.DeleteFunc(l.queue, hasKey)
+	case l.truncated && !slices.ContainsFunc(l.queue, hasKey):
+		l.stale = true
 	}
 }

@@ -37,9 +37,13 @@ type DueVerdict struct {
 	RetryAfter time.Duration
 }
 
+// A BusyKey is a consumer and key whose verdicts a handler cannot start now.
+type BusyKey struct{ Handler, Consumer, Key string }
+
 // DueVerdicts returns the oldest due verdicts of each handler from the floor on, up to
-// limit for each, and locks nothing. uptime is how long the caller has been running.
-func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, floor time.Time, limit int, uptime time.Duration) ([]DueVerdict, error) {
+// limit for each, and locks nothing. It leaves out those of the busy keys.
+// uptime is how long the caller has been running.
+func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, busy []BusyKey, floor time.Time, limit int, uptime time.Duration) ([]DueVerdict, error) {
 	return pg.Collect(ctx, tx, func(v *DueVerdict) []any {
 		return []any{
 			&v.Handler.Name, &v.Handler.Verdict, &v.ID, &v.Consumer, &v.Type, pg.OrZero(&v.Key), pg.OrZero(&v.CorrelationID),
@@ -53,9 +57,13 @@ func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, floor ti
 			FROM amends.outbox
 			WHERE state IN ('applied', 'rejected') AND coalesce(listener, type) = h.name AND state = h.verdict
 			  AND due_time BETWEEN $5 AND statement_timestamp()
+			  AND (h.name, consumer, coalesce(key, '')) NOT IN (SELECT * FROM unnest($6::text[], $7::text[], $8::text[]))
 			ORDER BY due_time LIMIT $3) o`,
 		pg.Column(handlers, func(h *HandlerKey) string { return h.Name }),
-		pg.Column(handlers, func(h *HandlerKey) string { return string(h.Verdict) }), limit, pg.Interval(uptime), pg.Since(floor))
+		pg.Column(handlers, func(h *HandlerKey) string { return string(h.Verdict) }), limit, pg.Interval(uptime), pg.Since(floor),
+		pg.Column(busy, func(b *BusyKey) string { return b.Handler }),
+		pg.Column(busy, func(b *BusyKey) string { return b.Consumer }),
+		pg.Column(busy, func(b *BusyKey) string { return b.Key }))
 }
 
 // An Unsettled is a locked row whose verdict waits for its handler.
