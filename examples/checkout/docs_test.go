@@ -14,7 +14,11 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-const manual = "../../docs/sagas.md"
+const (
+	manual = "README.md"
+	// sagasPage takes its code from this example too.
+	sagasPage = "../../docs/sagas.md"
+)
 
 var update = flag.Bool("update", false, "rewrite the generated parts of "+manual)
 
@@ -74,7 +78,7 @@ func TestTheManualsCodeIsTheExamples(t *testing.T) {
 	for _, file := range files {
 		source.WriteString(words(read(t, file)))
 	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, manual), -1)
+	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, manual)+read(t, sagasPage), -1)
 	if len(blocks) == 0 {
 		t.Error("the manual has no code")
 	}

@@ -12,31 +12,44 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
+const root = "../.."
+
 func readFromRoot(t *testing.T, path string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", path))
+	text, err := os.ReadFile(filepath.Join(root, path))
 	harness.Must(t, err)
 	return string(text)
 }
 
-// snippets returns the code in one language from the library's pages of the manual.
-func snippets(t *testing.T, language string) (found []string) {
+// blocks returns a page's code blocks in one language.
+func blocks(t *testing.T, page, language string) (found []string) {
 	t.Helper()
-	pages := readFromRoot(t, "README.md") + readFromRoot(t, "docs/messaging.md") + readFromRoot(t, "docs/adopting.md")
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(pages, -1) {
-		found = append(found, strings.Split(block[1], "\n\n")...)
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readFromRoot(t, page), -1) {
+		found = append(found, block[1])
 	}
 	if len(found) == 0 {
-		t.Fatalf("the manual has no %s", language)
+		t.Fatalf("%s has no %s", page, language)
 	}
 	return found
+}
+
+// snippets returns the code on the messaging page, split at empty lines.
+func snippets(t *testing.T, language string) []string {
+	t.Helper()
+	return strings.Split(strings.Join(blocks(t, "docs/messaging.md", language), "\n"), "\n\n")
+}
+
+func TestTheReadmesProgramIsTheQuickstart(t *testing.T) {
+	t.Parallel()
+	if !slices.Equal(blocks(t, "README.md", "go"), []string{readFromRoot(t, "examples/quickstart/main.go")}) {
+		t.Error("the program in README.md differs from examples/quickstart/main.go")
+	}
 }
 
 func TestTheManualsGoIsFromExamplesThatRun(t *testing.T) {
 	t.Parallel()
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go") +
-		readFromRoot(t, "test/docs/readme_test.go"))
+	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go"))
 	for _, snippet := range snippets(t, "go") {
 		if !strings.Contains(examples, words(snippet)) {
 			t.Errorf("no example has:\n%s", snippet)
