@@ -68,7 +68,7 @@ func auditOrders(l ledger, accepted map[uuid.UUID]order, soldByID map[uuid.UUID]
 	for _, row := range l.verdicts {
 		verdicts[row.MessageID] = row.Verdict
 	}
-	var sold, rejected, astray int
+	var sold, rejected, wrong int
 	for id, o := range accepted {
 		blocked := o.Customer == blockedCustomer
 		switch {
@@ -77,8 +77,8 @@ func auditOrders(l ledger, accepted map[uuid.UUID]order, soldByID map[uuid.UUID]
 		case blocked && verdicts[id] == message.Rejected && soldByID[id] == 0:
 			rejected++
 		default:
-			astray++
+			wrong++
 		}
 	}
-	return finding{astray == 0, fmt.Sprintf("%d orders: %d sold, %d rejected, %d astray", len(accepted), sold, rejected, astray)}
+	return finding{wrong == 0, fmt.Sprintf("%d orders: %d sold, %d rejected, %d astray", len(accepted), sold, rejected, wrong)}
 }

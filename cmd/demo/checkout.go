@@ -15,7 +15,7 @@ import (
 type checkoutCommand struct{}
 
 func (checkoutCommand) Run(ctx context.Context, st *stage) error {
-	c := &counter{stage: st, shop: checkout.Shop{Style: checkout.Orchestrated}, services: map[string]*servers.Process{}}
+	c := &checkoutDemo{stage: st, shop: checkout.Shop{Style: checkout.Orchestrated}, services: map[string]*servers.Process{}}
 	if err := c.open(ctx); err != nil {
 		return err
 	}
@@ -39,18 +39,18 @@ func (checkoutCommand) Run(ctx context.Context, st *stage) error {
 	return nil
 }
 
-// A counter is examples/checkout at work.
-type counter struct {
+// A checkoutDemo is a running examples/checkout.
+type checkoutDemo struct {
 	*stage
 	shop     checkout.Shop
 	services map[string]*servers.Process
-	// sagas only looks; the order service runs them.
+	// sagas only reads the sagas. The order service runs them.
 	sagas    *saga.Engine
 	stock    int64
 	accepted []string
 }
 
-func (c *counter) open(ctx context.Context) error {
+func (c *checkoutDemo) open(ctx context.Context) error {
 	if _, err := c.shop.Open(func(name string, env ...string) (db stack.Database, _ []string, err error) {
 		if db, err = c.createDatabase(ctx, name); err != nil {
 			return db, nil, err
@@ -65,26 +65,26 @@ func (c *counter) open(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	c.sagas, c.invitation = saga.New(c.shop.Order.DB, saga.Config{}), c.thingsToTry
-	c.exhibit = exhibit{c.shop.Order, []string{"stock=" + c.shop.Stock.URL, "payment=" + c.shop.Payment.URL}, c.visit}
+	c.sagas, c.instructions = saga.New(c.shop.Order.DB, saga.Config{}), c.thingsToTry
+	c.console = consoleSettings{c.shop.Order, []string{"stock=" + c.shop.Stock.URL, "payment=" + c.shop.Payment.URL}, c.backgroundOrder}
 	books, err := c.shop.Read(ctx)
 	c.stock = books.InStock
 	c.say("The gateway is a stand-in. There are %d teapots in stock, at %d cents each", c.stock, checkout.Price)
 	return err
 }
 
-func (c *counter) success(ctx context.Context) error {
-	return inTurn(ctx, c.place("A1", 2, "good", "home"), c.end("A1", saga.Completed))
+func (c *checkoutDemo) success(ctx context.Context) error {
+	return runSteps(ctx, c.place("A1", 2, "good", "home"), c.end("A1", saga.Completed))
 }
 
-func (c *counter) decline(ctx context.Context) error {
-	return inTurn(ctx, c.place("A2", 5, "declined", "home"), c.end("A2", saga.Compensated))
+func (c *checkoutDemo) decline(ctx context.Context) error {
+	return runSteps(ctx, c.place("A2", 5, "declined", "home"), c.end("A2", saga.Compensated))
 }
 
-func (c *counter) crash(ctx context.Context) error {
+func (c *checkoutDemo) crash(ctx context.Context) error {
 	const id = "A3"
 	order := c.services["order"]
-	return inTurn(ctx,
+	return runSteps(ctx,
 		c.place(id, 3, "hangs-once", "nowhere"),
 		func(ctx context.Context) error {
 			return waitFor(ctx, "the gateway to hang", func() (bool, error) {
@@ -110,7 +110,7 @@ func (c *counter) crash(ctx context.Context) error {
 	)
 }
 
-func (c *counter) place(id string, quantity int64, card, address string) step {
+func (c *checkoutDemo) place(id string, quantity int64, card, address string) step {
 	return func(ctx context.Context) error {
 		c.say("Order %s: %d teapots, card %q, address %q", id, quantity, card, address)
 		c.accepted = append(c.accepted, id)
@@ -119,7 +119,7 @@ func (c *counter) place(id string, quantity int64, card, address string) step {
 }
 
 // end waits for a saga to finish, and shows its history.
-func (c *counter) end(id string, want saga.Status) step {
+func (c *checkoutDemo) end(id string, want saga.Status) step {
 	return func(ctx context.Context) error {
 		var instance saga.Instance
 		if err := waitFor(ctx, "order "+id+" to end", func() (_ bool, err error) {
@@ -141,7 +141,7 @@ func (c *counter) end(id string, want saga.Status) step {
 	}
 }
 
-func (c *counter) showRecords(id, caption string) step {
+func (c *checkoutDemo) showRecords(id, caption string) step {
 	return func(ctx context.Context) error {
 		books, err := c.shop.Read(ctx)
 		if err != nil {
@@ -164,7 +164,7 @@ func (c *counter) showRecords(id, caption string) step {
 	}
 }
 
-func (c *counter) checkBooks(ctx context.Context) error {
+func (c *checkoutDemo) checkBooks(ctx context.Context) error {
 	books, err := c.shop.Read(ctx)
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func (c *counter) checkBooks(ctx context.Context) error {
 	return nil
 }
 
-func (c *counter) thingsToTry() string {
+func (c *checkoutDemo) thingsToTry() string {
 	return fmt.Sprintf(`# Paste into another terminal:
 export AMENDS_DATABASE_URL=%s
 export AMENDS_REDIS_URL=%s
@@ -196,5 +196,5 @@ curl -X PUT "$ORDER_URL/orders/B1" -d '{"product":"teapot","quantity":1,"card":"
 curl "$ORDER_URL/orders/B1"
 worker sagas show checkout B1
 worker sagas graph checkout
-`, shellQuote(c.shop.Order.URL), c.redis.URL(), c.services["order"].Listen, shellQuote(c.lab.Bin))
+`, shellQuote(c.shop.Order.URL), c.redis.URL(), c.services["order"].Listen, shellQuote(c.stack.Bin))
 }

@@ -12,18 +12,19 @@ import (
 	"github.com/amends/amends/tables"
 )
 
-// An exhibit is what the console shows of a story that is kept running.
-type exhibit struct {
+// consoleSettings say what the console shows of a demo that is kept running.
+type consoleSettings struct {
 	db    stack.Database
 	peers []string // as name=url
-	// visit, if set, places the nth order of the traffic, and returns how long to rest.
-	visit func(ctx context.Context, n int) (time.Duration, error)
+	// placeOrder, if set, places the nth background order, and returns how long to wait before the
+	// next.
+	placeOrder func(ctx context.Context, n int) (time.Duration, error)
 }
 
 // showConsole starts a worker for the console, and keeps traffic coming until ctx ends.
 func (s *stage) showConsole(ctx context.Context) error {
 	token := rand.Text()
-	worker, err := s.serve("worker", "run", s.exhibit.db, "AMENDS_CONSOLE_TOKEN="+token, "AMENDS_PEERS="+strings.Join(s.exhibit.peers, " "))
+	worker, err := s.serve("worker", "run", s.console.db, "AMENDS_CONSOLE_TOKEN="+token, "AMENDS_PEERS="+strings.Join(s.console.peers, " "))
 	if err == nil {
 		err = worker.WaitReady(ctx)
 	}
@@ -34,18 +35,18 @@ func (s *stage) showConsole(ctx context.Context) error {
 		return fmt.Errorf("start the console: %w", err)
 	}
 	s.verbatim(fmt.Sprintf("\n# The console: http://%s/\n# Its token:   %s\n", worker.Listen, token))
-	for n := 0; s.exhibit.visit != nil && ctx.Err() == nil; n++ {
-		// The reader is invited to kill things, so an order that fails ends nothing.
-		rest, _ := s.exhibit.visit(ctx, n)
+	for n := 0; s.console.placeOrder != nil && ctx.Err() == nil; n++ {
+		// The reader is invited to kill things, so a failed order is ignored.
+		rest, _ := s.console.placeOrder(ctx, n)
 		_ = sleep(ctx, rest)
 	}
 	<-ctx.Done()
 	return nil
 }
 
-// visit orders saucers, and so leaves the story's teapots to the reader. Its pace
-// rises and falls, and one order in twelve is rejected.
-func (s *shop) visit(ctx context.Context, n int) (rest time.Duration, err error) {
+// backgroundOrder orders saucers, so that the teapots' stock changes only by the reader's
+// orders. Its pace rises and falls, and one order in twelve is rejected.
+func (s *shop) backgroundOrder(ctx context.Context, n int) (rest time.Duration, err error) {
 	const saucer = "saucer"
 	if n == 0 {
 		err = tables.SetStock(ctx, s.reserveDB, saucer, 100_000_000)
@@ -60,9 +61,9 @@ func (s *shop) visit(ctx context.Context, n int) (rest time.Duration, err error)
 	return time.Duration(100+max(n%200-100, 100-n%200)*4) * time.Millisecond, err
 }
 
-// visit starts a saga. Some are declined, and some have to be refunded. Now and then
+// backgroundOrder starts a saga. Some are declined, and some have to be refunded. Now and then
 // it replaces the teapots that were sold.
-func (c *counter) visit(ctx context.Context, n int) (time.Duration, error) {
+func (c *checkoutDemo) backgroundOrder(ctx context.Context, n int) (time.Duration, error) {
 	r := checkout.Request{Product: "teapot", Quantity: 1, Card: "good", Address: "home"}
 	if n%50 == 49 {
 		if _, err := c.shop.Stock.ExecContext(ctx, `UPDATE stock SET quantity = quantity + 25`); err != nil {

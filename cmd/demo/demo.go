@@ -1,4 +1,4 @@
-// Demo tells stories with the real programs on private servers. All
+// Demo runs scenarios with the real programs on private servers. All
 // that it shows is read from the databases, from Redis or from the apps'
 // answers, and it leaves nothing behind.
 package main
@@ -15,7 +15,7 @@ import (
 	"github.com/amends/amends/internal/stack"
 )
 
-// commandLine has a subcommand for each story.
+// commandLine has a subcommand for each scenario.
 type commandLine struct {
 	Orders ordersCommand `cmd:"" default:"withargs" help:"Follow orders from stock to sale while things break. The default."`
 
@@ -43,7 +43,7 @@ func (cli *commandLine) run(ctx context.Context, command *kong.Context) (err err
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}
-	if s.invitation == nil {
+	if s.instructions == nil {
 		return err
 	}
 	if !cli.Keep {
@@ -57,6 +57,6 @@ func (cli *commandLine) run(ctx context.Context, command *kong.Context) (err err
 		s.sayIn(red, "%v", err)
 	}
 	s.heading("Everything is still running. Ctrl-C ends it.")
-	s.verbatim(s.invitation())
+	s.verbatim(s.instructions())
 	return errors.Join(err, s.showConsole(ctx))
 }

@@ -13,7 +13,7 @@ func (s *shop) sellKilled(ctx context.Context) error {
 	s.sayIn(red, "kill -9 %d: sell is gone", s.sell.PID())
 	s.sell.Kill()
 
-	r := s.newRush(200, time.Second)
+	r := s.newBurst(200, time.Second)
 	if err := r.place(ctx, nil); err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s *shop) sellKilled(ctx context.Context) error {
 }
 
 func (s *shop) redisKilled(ctx context.Context) error {
-	r := s.newRush(1200, 3*time.Second)
+	r := s.newBurst(1200, 3*time.Second)
 	s.say("%d orders are coming, one in %d from the blocked customer", r.total, blockedEvery)
 	err := r.place(ctx, map[int]step{
 		r.total / 3: func(context.Context) error {
@@ -62,30 +62,30 @@ func (s *shop) redisKilled(ctx context.Context) error {
 // blockedEvery is how often a rush has an order that will be rejected.
 const blockedEvery = 20
 
-// A rush is many orders, spread over some time and shown as a progress bar.
-type rush struct {
-	*shop
-	total  int
-	gap    time.Duration
-	before int // Orders accepted before it began.
+// A burst is many orders, spread over some time and shown as a progress bar.
+type burst struct {
+	shop     *shop
+	total    int
+	interval time.Duration
+	before   int // Orders accepted before it began.
 }
 
-func (s *shop) newRush(total int, over time.Duration) *rush {
-	return &rush{shop: s, total: total, gap: over / time.Duration(total), before: len(s.accepted)}
+func (s *shop) newBurst(total int, over time.Duration) *burst {
+	return &burst{shop: s, total: total, interval: over / time.Duration(total), before: len(s.accepted)}
 }
 
-// place places the orders. Before the nth it takes events[n], if there is one,
-// while earlier orders are still on their way.
-func (r *rush) place(ctx context.Context, events map[int]step) error {
+// place places the orders. Before the nth it runs events[n], if there is one, while earlier
+// orders are still in flight.
+func (r *burst) place(ctx context.Context, events map[int]step) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(callers + 1) // One more for the dispatcher.
 	group.Go(func() error {
 		start := time.Now()
 		for n := range r.total {
-			if err := r.interlude(ctx, n, events[n]); err != nil {
+			if err := r.beforeOrder(ctx, n, events[n]); err != nil {
 				return err
 			}
-			if err := sleep(ctx, time.Until(start.Add(time.Duration(n)*r.gap))); err != nil {
+			if err := sleep(ctx, time.Until(start.Add(time.Duration(n)*r.interval))); err != nil {
 				return err
 			}
 			group.Go(func() error {
@@ -98,17 +98,17 @@ func (r *rush) place(ctx context.Context, events map[int]step) error {
 	return group.Wait()
 }
 
-// interlude takes the event, if any, and now and then redraws the progress bar.
-func (r *rush) interlude(ctx context.Context, n int, event step) error {
+// beforeOrder runs the event, if any, and now and then redraws the progress bar.
+func (r *burst) beforeOrder(ctx context.Context, n int, event step) error {
 	if event != nil {
 		return event(ctx)
 	}
 	if n%20 != 19 {
 		return nil
 	}
-	t, err := r.tally(ctx)
+	t, err := r.shop.countOrders(ctx)
 	if err == nil {
-		r.progress(r.bar(t))
+		r.shop.progress(r.bar(t))
 	}
 	return err
 }
@@ -121,38 +121,38 @@ func nthOrder(n int) order {
 	return o
 }
 
-func (r *rush) sayBacklog(ctx context.Context, lead string) error {
-	t, err := r.tally(ctx)
+func (r *burst) sayBacklog(ctx context.Context, lead string) error {
+	t, err := r.shop.countOrders(ctx)
 	if err == nil {
-		r.say("%s: %d rows wait safely in product_message", lead, t.waiting)
+		r.shop.say("%s: %d rows wait safely in product_message", lead, t.waiting)
 	}
 	return err
 }
 
 // drain waits until every order has settled.
-func (r *rush) drain(ctx context.Context) error {
+func (r *burst) drain(ctx context.Context) error {
 	return waitFor(ctx, "product_message to empty", func() (bool, error) {
-		t, err := r.tally(ctx)
+		t, err := r.shop.countOrders(ctx)
 		if err != nil {
 			return false, err
 		}
 		if t.waiting > 0 {
-			r.progress(r.bar(t))
+			r.shop.progress(r.bar(t))
 			return false, nil
 		}
-		r.say("%s", r.bar(t))
-		r.say("product_message is empty again")
+		r.shop.say("%s", r.bar(t))
+		r.shop.say("product_message is empty again")
 		return true, nil
 	})
 }
 
-func (r *rush) bar(t tally) string {
+func (r *burst) bar(t orderCounts) string {
 	const width = 30
 	settled := max(0, t.settled-r.before)
 	done, placed := width*settled/r.total, width*(settled+t.waiting)/r.total
 	return fmt.Sprintf("%s%s%s %4d settled, %4d waiting",
-		r.paint(green, strings.Repeat("█", done)),
-		r.paint(red, strings.Repeat("▒", placed-done)),
-		r.paint(faint, strings.Repeat("·", max(0, width-placed))),
+		r.shop.paint(green, strings.Repeat("█", done)),
+		r.shop.paint(red, strings.Repeat("▒", placed-done)),
+		r.shop.paint(faint, strings.Repeat("·", max(0, width-placed))),
 		settled, t.waiting)
 }

@@ -31,7 +31,7 @@ AMENDS_DATABASE_URL="$SELL_DATABASE_URL" AMENDS_LISTEN=${sellListen} sell serve
 
 // thingsToTry returns shell commands for the shop as it is running now.
 func (s *shop) thingsToTry() string {
-	path := s.lab.Bin
+	path := s.stack.Bin
 	if psql, err := s.postgres.Program("psql"); err == nil {
 		path += ":" + filepath.Dir(psql)
 	}
@@ -45,7 +45,7 @@ func (s *shop) thingsToTry() string {
 		"redisURL":    s.redis.URL(),
 		"reserveHTTP": "http://" + s.reserve.Listen,
 		"path":        shellQuote(path),
-		"logs":        shellQuote(s.lab.Logs),
+		"logs":        shellQuote(s.stack.Logs),
 		"product":     product,
 		"good":        strconv.Itoa(goodCustomer),
 		"blocked":     strconv.Itoa(blockedCustomer),

@@ -31,7 +31,7 @@ func (s *shop) readLedger(ctx context.Context) (ledger, error) {
 	return l, errors.Join(errs[:]...)
 }
 
-// showTables prints the two databases side by side, and marks what has changed
+// showTables prints the two databases side by side, and highlights what has changed
 // since it last did.
 func (s *shop) showTables(ctx context.Context) error {
 	now, err := s.readLedger(ctx)

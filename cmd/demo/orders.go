@@ -45,8 +45,8 @@ func (ordersCommand) Run(ctx context.Context, st *stage) error {
 // A step is a part of a story.
 type step func(context.Context) error
 
-// inTurn takes steps until one fails.
-func inTurn(ctx context.Context, steps ...step) error {
+// runSteps runs steps until one fails.
+func runSteps(ctx context.Context, steps ...step) error {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
@@ -57,7 +57,7 @@ func inTurn(ctx context.Context, steps ...step) error {
 
 func (s *shop) oneOrder(ctx context.Context) error {
 	s.say("The apps are paused in turn, so that each step can be seen")
-	return s.follow(ctx, &journey{
+	return s.follow(ctx, &watchedOrder{
 		order:      order{product, 2, goodCustomer},
 		showFrames: true,
 		decided:    "sell commits its verdict and the sale together",
@@ -66,16 +66,16 @@ func (s *shop) oneOrder(ctx context.Context) error {
 }
 
 func (s *shop) rejectedOrder(ctx context.Context) error {
-	return s.follow(ctx, &journey{
+	return s.follow(ctx, &watchedOrder{
 		order:   order{product, 5, blockedCustomer},
 		decided: "sell commits a rejection, and no sale",
 		settled: "reserve restocks and deletes the message, in one transaction",
 	})
 }
 
-// A journey is one order, watched at each of its three commits.
-type journey struct {
-	*shop
+// A watchedOrder is one order, shown at each of its three commits.
+type watchedOrder struct {
+	shop             *shop
 	order            order
 	showFrames       bool
 	decided, settled string // What to say at the second and third commits.
@@ -84,7 +84,7 @@ type journey struct {
 	sends, replies *tap
 }
 
-func (s *shop) follow(ctx context.Context, j *journey) (err error) {
+func (s *shop) follow(ctx context.Context, j *watchedOrder) (err error) {
 	j.shop = s
 	if j.sends, err = openTap(ctx, s.redis.URL(), shopapp.SendChannel); err != nil {
 		return err
@@ -94,75 +94,75 @@ func (s *shop) follow(ctx context.Context, j *journey) (err error) {
 		return err
 	}
 	defer j.replies.close()
-	return inTurn(ctx, j.send, s.pause, j.decide, s.pause, j.settle)
+	return runSteps(ctx, j.send, s.pause, j.decide, s.pause, j.settle)
 }
 
-func (j *journey) send(ctx context.Context) (err error) {
-	if err := j.sell.Freeze(); err != nil {
+func (j *watchedOrder) send(ctx context.Context) (err error) {
+	if err := j.shop.sell.Freeze(); err != nil {
 		return err
 	}
-	if j.id, err = j.place(ctx, j.order); err != nil {
+	if j.id, err = j.shop.place(ctx, j.order); err != nil {
 		return err
 	}
-	j.say("Customer %d orders %d %ss: POST /orders answers 202", j.order.Customer, j.order.Amount, product)
-	j.say("reserve commits the deduction and a message together")
-	if err := j.showTables(ctx); err != nil {
+	j.shop.say("Customer %d orders %d %ss: POST /orders answers 202", j.order.Customer, j.order.Amount, product)
+	j.shop.say("reserve commits the deduction and a message together")
+	if err := j.shop.showTables(ctx); err != nil {
 		return err
 	}
-	return j.overhear(ctx, j.sends, "The message goes out on")
+	return j.showFrame(ctx, j.sends, "The message goes out on")
 }
 
-func (j *journey) decide(ctx context.Context) error {
-	// The worker too, since it would settle the order just as well.
-	if err := errors.Join(j.reserve.Freeze(), j.worker.Freeze(), j.sell.Thaw()); err != nil {
+func (j *watchedOrder) decide(ctx context.Context) error {
+	// Freeze the worker too, since it could also settle the order.
+	if err := errors.Join(j.shop.reserve.Freeze(), j.shop.worker.Freeze(), j.shop.sell.Thaw()); err != nil {
 		return err
 	}
 	thawed := time.Now()
 	err := waitFor(ctx, "sell's verdict", func() (bool, error) {
-		// After a long pause sell subscribes afresh and misses the frame, and
-		// those who would resend it are the ones paused now.
+		// After a long pause sell subscribes again and misses the frame. The processes that would
+		// resend it are paused now.
 		if time.Since(thawed) > time.Second {
 			if err := j.sends.repeat(ctx); err != nil {
 				return false, err
 			}
 		}
-		verdicts, err := tables.ListProductMessageApply(ctx, j.sellDB)
+		verdicts, err := tables.ListProductMessageApply(ctx, j.shop.sellDB)
 		return slices.ContainsFunc(verdicts, func(v tables.ProductMessageApply) bool { return v.MessageID == j.id }), err
 	})
 	if err != nil {
 		return err
 	}
-	j.say("%s", j.decided)
-	if err := j.showTables(ctx); err != nil {
+	j.shop.say("%s", j.decided)
+	if err := j.shop.showTables(ctx); err != nil {
 		return err
 	}
-	return j.overhear(ctx, j.replies, "The verdict comes back on")
+	return j.showFrame(ctx, j.replies, "The verdict comes back on")
 }
 
-func (j *journey) settle(ctx context.Context) error {
-	if err := errors.Join(j.reserve.Thaw(), j.worker.Thaw()); err != nil {
+func (j *watchedOrder) settle(ctx context.Context) error {
+	if err := errors.Join(j.shop.reserve.Thaw(), j.shop.worker.Thaw()); err != nil {
 		return err
 	}
 	err := waitFor(ctx, "the order to settle", func() (bool, error) {
-		t, err := j.tally(ctx)
+		t, err := j.shop.countOrders(ctx)
 		return t.waiting == 0, err
 	})
 	if err != nil {
 		return err
 	}
-	j.say("%s", j.settled)
-	return j.showTables(ctx)
+	j.shop.say("%s", j.settled)
+	return j.shop.showTables(ctx)
 }
 
-// overhear waits for the order's frame to pass through Redis.
-func (j *journey) overhear(ctx context.Context, t *tap, what string) error {
+// showFrame waits for the order's frame to pass through Redis.
+func (j *watchedOrder) showFrame(ctx context.Context, t *tap, what string) error {
 	frame, err := t.await(ctx, j.id)
 	if err != nil {
 		return err
 	}
-	j.say("%s %s", what, t.channel)
+	j.shop.say("%s %s", what, t.channel)
 	if j.showFrames {
-		j.quote(frame)
+		j.shop.quote(frame)
 	}
 	return nil
 }

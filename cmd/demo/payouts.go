@@ -14,7 +14,7 @@ import (
 type payoutsCommand struct{}
 
 func (payoutsCommand) Run(ctx context.Context, st *stage) error {
-	o, err := openPayOffice(ctx, st)
+	o, err := openPayoutsDemo(ctx, st)
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func (payoutsCommand) Run(ctx context.Context, st *stage) error {
 	return nil
 }
 
-func (o *payOffice) collect(ctx context.Context) error {
+func (o *payoutsDemo) collect(ctx context.Context) error {
 	return o.play(ctx,
 		o.payment("rent-1", "526.80", "Würth & Söhne", http.StatusAccepted),
 		o.payment("wage-2", "1999.99", "Łukasz Żak", http.StatusAccepted),
@@ -49,15 +49,15 @@ func (o *payOffice) collect(ctx context.Context) error {
 	)
 }
 
-func (o *payOffice) crash(ctx context.Context) error {
-	// The export's last transaction publishes an event that nobody is routed, so
-	// this lock stops it after the file is out, and before that is on record.
-	trap, err := o.db.BeginTx(ctx, nil)
+func (o *payoutsDemo) crash(ctx context.Context) error {
+	// The export's last transaction publishes an event that has no route, so this lock stops it
+	// after the file is written and before that is recorded.
+	blocker, err := o.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	defer trap.Rollback()
-	if _, err := trap.ExecContext(ctx, `LOCK amends.unrouted IN SHARE MODE`); err != nil {
+	defer blocker.Rollback()
+	if _, err := blocker.ExecContext(ctx, `LOCK amends.unrouted IN SHARE MODE`); err != nil {
 		return err
 	}
 	o.say("An operator cuts the day off early: payouts batches close %s", o.batch)
@@ -69,7 +69,7 @@ func (o *payOffice) crash(ctx context.Context) error {
 	}
 	o.server.Kill()
 	o.sayIn(red, "payouts is killed before it can record that. The folder has no file")
-	if err := errors.Join(trap.Rollback(), o.showBatch(ctx), o.pause(ctx), o.server.Start()); err != nil {
+	if err := errors.Join(blocker.Rollback(), o.showBatch(ctx), o.pause(ctx), o.server.Start()); err != nil {
 		return err
 	}
 	o.say("payouts is back, and its saga's command is sent again")
@@ -80,17 +80,17 @@ func (o *payOffice) crash(ctx context.Context) error {
 	return errors.Join(err, o.showBatch(ctx), o.server.WaitReady(ctx))
 }
 
-func (o *payOffice) showBatch(ctx context.Context) error {
+func (o *payoutsDemo) showBatch(ctx context.Context) error {
 	shown, err := o.run(ctx, "batches", "show", o.batch)
 	o.show(strings.Split(shown, "\n"))
 	return err
 }
 
-func (o *payOffice) afterwards(ctx context.Context) error {
+func (o *payoutsDemo) afterwards(ctx context.Context) error {
 	return o.play(ctx, cancellation("wage-2"), o.payment("tip-5", "12.50", "José Núñez", http.StatusAccepted))
 }
 
-func (o *payOffice) showFile(ctx context.Context) error {
+func (o *payoutsDemo) showFile(ctx context.Context) error {
 	if _, err := o.upload(); err != nil {
 		return err
 	}

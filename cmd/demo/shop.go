@@ -25,7 +25,7 @@ const (
 	callers = 8
 )
 
-// A shop is reserve, sell and worker at work, with their two databases.
+// A shop is a running reserve, sell and worker, with their two databases.
 type shop struct {
 	*stage
 	reserveDB, sellDB     stack.Database
@@ -48,7 +48,7 @@ type order struct {
 func openShop(ctx context.Context, st *stage) (s *shop, err error) {
 	s = &shop{
 		stage:    st,
-		client:   &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: callers}},
+		client:   &http.Client{Timeout: waitTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: callers}},
 		accepted: map[uuid.UUID]order{},
 	}
 	if s.reserveDB, err = s.createDatabase(ctx, "reserve"); err != nil {
@@ -67,8 +67,8 @@ func openShop(ctx context.Context, st *stage) (s *shop, err error) {
 		return nil, fmt.Errorf("block a customer: %w", err)
 	}
 	s.say("There are %d %ss in stock, and sell has blocked customer %d", startingStock, product, blockedCustomer)
-	s.invitation = s.thingsToTry
-	s.exhibit = exhibit{s.reserveDB, []string{"sell=" + s.sellDB.URL}, s.visit}
+	s.instructions = s.thingsToTry
+	s.console = consoleSettings{s.reserveDB, []string{"sell=" + s.sellDB.URL}, s.backgroundOrder}
 	s.shown, err = s.readLedger(ctx)
 	return s, err
 }
@@ -131,10 +131,10 @@ func (s *shop) place(ctx context.Context, o order) (uuid.UUID, error) {
 	return answer.ID, nil
 }
 
-// A tally counts orders by how far they have come.
-type tally struct{ settled, waiting int }
+// An orderCounts counts orders by how far they have come.
+type orderCounts struct{ settled, waiting int }
 
-func (s *shop) tally(ctx context.Context) (t tally, err error) {
+func (s *shop) countOrders(ctx context.Context) (t orderCounts, err error) {
 	err = s.reserveDB.QueryRowContext(ctx,
 		`SELECT (SELECT count(*) FROM amends.history), (SELECT count(*) FROM product_message)`).Scan(&t.settled, &t.waiting)
 	if err != nil {

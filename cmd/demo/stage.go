@@ -9,29 +9,29 @@ import (
 	"github.com/amends/amends/internal/stack"
 )
 
-// patience is how long the story waits for anything before it gives up.
-const patience = time.Minute
+// waitTimeout is how long the story waits for anything before it gives up.
+const waitTimeout = time.Minute
 
 // A stage is what every story needs: servers, a way to run the programs, and a
 // narrator.
 type stage struct {
 	*narrator
-	lab      stack.Stack
+	stack    stack.Stack
 	postgres *servers.Postgres
 	redis    *servers.Redis
-	// invitation says what to try by hand. A story sets it once its apps are up.
-	invitation func() string
-	// exhibit is set with it.
-	exhibit exhibit
+	// instructions says what to try by hand. A story sets it once its apps are up.
+	instructions func() string
+	// console is set at the same time.
+	console consoleSettings
 }
 
 // open starts the servers. Call close even if it fails.
 func (s *stage) open() (err error) {
 	s.heading("Amends: services with separate databases, kept consistent over Redis")
-	if s.postgres, err = s.lab.StartPostgres(); err != nil {
+	if s.postgres, err = s.stack.StartPostgres(); err != nil {
 		return err
 	}
-	if s.redis, err = s.lab.StartRedis(); err != nil {
+	if s.redis, err = s.stack.StartRedis(); err != nil {
 		return err
 	}
 	s.say("PostgreSQL is up on %s, Redis on %s", s.postgres.Addr(), s.redis.Addr())
@@ -39,7 +39,7 @@ func (s *stage) open() (err error) {
 }
 
 func (s *stage) close() error {
-	if err := s.lab.Close(); err != nil {
+	if err := s.stack.Close(); err != nil {
 		return err
 	}
 	s.verbatim("\n")
@@ -48,17 +48,17 @@ func (s *stage) close() error {
 }
 
 func (s *stage) createDatabase(ctx context.Context, name string) (stack.Database, error) {
-	return s.lab.CreateDatabase(ctx, s.postgres, name)
+	return s.stack.CreateDatabase(ctx, s.postgres, name)
 }
 
-// serve is [stack.Lab.Serve] on the stage's Redis.
+// serve is [stack.Stack.Serve] on the stage's Redis.
 func (s *stage) serve(name, command string, db stack.Database, env ...string) (*servers.Process, error) {
-	return s.lab.Serve(name, command, db, s.redis.URL(), env...)
+	return s.stack.Serve(name, command, db, s.redis.URL(), env...)
 }
 
 // waitFor polls until done says so, fails, or takes too long.
 func waitFor(ctx context.Context, what string, done func() (bool, error)) error {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline); {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
@@ -66,5 +66,5 @@ func waitFor(ctx context.Context, what string, done func() (bool, error)) error 
 			return err
 		}
 	}
-	return fmt.Errorf("waited %s for %s", patience, what)
+	return fmt.Errorf("waited %s for %s", waitTimeout, what)
 }

@@ -27,7 +27,7 @@ func openTap(ctx context.Context, url, channel string) (*tap, error) {
 	}
 	client := redis.NewClient(options)
 	t := &tap{channel: channel, client: client, sub: client.Subscribe(ctx, channel)}
-	if _, err := t.sub.ReceiveTimeout(ctx, patience); err != nil {
+	if _, err := t.sub.ReceiveTimeout(ctx, waitTimeout); err != nil {
 		return nil, errors.Join(fmt.Errorf("listen on %s: %w", channel, err), client.Close())
 	}
 	return t, nil
@@ -35,7 +35,7 @@ func openTap(ctx context.Context, url, channel string) (*tap, error) {
 
 // await returns the next frame that mentions the message.
 func (t *tap) await(ctx context.Context, id uuid.UUID) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for {
 		select {

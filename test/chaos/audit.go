@@ -11,8 +11,8 @@ import (
 	"github.com/amends/amends/tables"
 )
 
-// A file is every record of one message.
-type file struct {
+// A messageRecords is every record of one message.
+type messageRecords struct {
 	// order is nil if the run ended before its caller had an answer.
 	order    *order
 	sent     []sentRow
@@ -23,15 +23,15 @@ type file struct {
 // An auditor collects violations.
 type auditor struct {
 	ids        []uuid.UUID
-	files      map[uuid.UUID]*file
+	records    map[uuid.UUID]*messageRecords
 	violations []stack.Violation
 }
 
-func (a *auditor) file(id uuid.UUID) *file {
-	if a.files[id] == nil {
-		a.ids, a.files[id] = append(a.ids, id), new(file)
+func (a *auditor) recordsOf(id uuid.UUID) *messageRecords {
+	if a.records[id] == nil {
+		a.ids, a.records[id] = append(a.ids, id), new(messageRecords)
 	}
-	return a.files[id]
+	return a.records[id]
 }
 
 func (a *auditor) note(harm stack.Harm, subject, format string, args ...any) {
@@ -40,21 +40,21 @@ func (a *auditor) note(harm stack.Harm, subject, format string, args ...any) {
 
 // audit follows each message by itself, as totals can hide mistakes that cancel out.
 func (b books) audit() []stack.Violation {
-	a := &auditor{files: map[uuid.UUID]*file{}}
+	a := &auditor{records: map[uuid.UUID]*messageRecords{}}
 	for _, o := range b.orders {
-		a.file(o.id).order = &o
+		a.recordsOf(o.id).order = &o
 	}
 	for _, row := range b.sent {
-		a.file(row.ID).sent = append(a.file(row.ID).sent, row)
+		a.recordsOf(row.ID).sent = append(a.recordsOf(row.ID).sent, row)
 	}
 	for _, row := range b.received {
-		a.file(row.ID).received = append(a.file(row.ID).received, row)
+		a.recordsOf(row.ID).received = append(a.recordsOf(row.ID).received, row)
 	}
 	for _, row := range b.sales {
-		a.file(row.MessageID).sales = append(a.file(row.MessageID).sales, row)
+		a.recordsOf(row.MessageID).sales = append(a.recordsOf(row.MessageID).sales, row)
 	}
 	for _, id := range a.ids {
-		if f := a.files[id]; a.checkRecords(id.String(), f) {
+		if f := a.records[id]; a.checkRecords(id.String(), f) {
 			a.checkVerdict(id.String(), f)
 		}
 	}
@@ -64,7 +64,7 @@ func (b books) audit() []stack.Violation {
 }
 
 // checkRecords reports whether the message is settled, with one row on each side.
-func (a *auditor) checkRecords(id string, f *file) bool {
+func (a *auditor) checkRecords(id string, f *messageRecords) bool {
 	switch {
 	case len(f.sent) > 1 || len(f.received) > 1 || len(f.sales) > 1:
 		a.note(stack.Doubled, id, "%d rows at the sender, %d verdicts and %d sales", len(f.sent), len(f.received), len(f.sales))
@@ -83,7 +83,7 @@ func (a *auditor) checkRecords(id string, f *file) bool {
 	return false
 }
 
-func (a *auditor) checkVerdict(id string, f *file) {
+func (a *auditor) checkVerdict(id string, f *messageRecords) {
 	sent, received := f.sent[0], f.received[0]
 	applied, blocked := sent.Verdict == message.Applied, sent.Customer == blockedCustomer
 	switch {
@@ -126,11 +126,11 @@ func (a *auditor) checkStock(b books) {
 	}
 }
 
-// checkKeys goes by the consumer's clock. Only a revoke may jump the queue.
+// checkKeys checks each key's order by the consumer's clock. Only a revoke may overtake.
 func (a *auditor) checkKeys(orders []order) {
 	latest := map[string]time.Time{}
 	for _, o := range orders {
-		f := a.files[o.id]
+		f := a.records[o.id]
 		if o.key == "" || len(f.sent) == 0 || len(f.received) == 0 {
 			continue
 		}

@@ -27,7 +27,7 @@ const (
 func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
 	var callers sync.WaitGroup
 	for i := range httpCallers + keyedCallers {
-		c := &caller{shop: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), front: i}
+		c := &caller{shop: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), addrIndex: i}
 		place, pause := c.orderOverHTTP, httpPause
 		if i >= httpCallers {
 			c.key = fmt.Sprintf("key %d", i-httpCallers)
@@ -44,24 +44,24 @@ func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
 
 // A caller places one order after another.
 type caller struct {
-	*shop
-	random *rand.Rand
-	front  int    // Counts up to the next reserve whenever one fails.
-	key    string // Its own, so that the order of the key is that of its commits.
+	shop      *shop
+	random    *rand.Rand
+	addrIndex int    // Which reserve to call. It moves to the next whenever one fails.
+	key       string // Its own, so that the order of the key is that of its commits.
 }
 
 func (c *caller) oneIn(n int) bool { return c.random.IntN(n) == 0 }
 
 func (c *caller) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
 
-func (c *caller) draw() order {
+func (c *caller) randomOrder() order {
 	o := order{key: c.key, revocable: c.oneIn(8)}
 	o.Product, o.Amount, o.Customer = sharedProduct, 1+c.random.Int64N(9), new(int64(goodCustomer))
 	if c.oneIn(10) {
 		*o.Customer = blockedCustomer
 	}
 	if !c.oneIn(5) {
-		if n := c.taken.Add(1); n <= c.products {
+		if n := c.shop.taken.Add(1); n <= c.shop.products {
 			o.Product = fmt.Sprintf("p%d", n)
 		}
 	}
@@ -69,18 +69,19 @@ func (c *caller) draw() order {
 }
 
 func (c *caller) remember(orders ...order) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.orders = append(c.orders, orders...)
+	c.shop.mu.Lock()
+	defer c.shop.mu.Unlock()
+	c.shop.orders = append(c.shop.orders, orders...)
 }
 
 // orderOverHTTP asks under one Idempotency-Key until the order is accepted, and
 // may then revoke it while it is on its way.
 func (c *caller) orderOverHTTP(ctx context.Context) {
-	o, key := c.draw(), uuid.NewString()
+	o, key := c.randomOrder(), uuid.NewString()
 	body := fmt.Sprintf(`{"product":%q,"amount":%d,"customer":%d}`, o.Product, o.Amount, *o.Customer)
 	for o.id == uuid.Nil {
-		if o.id = c.request(ctx, http.MethodPost, "/orders", key, body); o.id == uuid.Nil && !loop.Sleep(ctx, httpPause) {
+		o.id = c.request(ctx, http.MethodPost, "/orders", key, body)
+		if o.id == uuid.Nil && !loop.Sleep(ctx, httpPause) {
 			return
 		}
 	}
@@ -92,13 +93,13 @@ func (c *caller) orderOverHTTP(ctx context.Context) {
 
 // request returns the id in an answer of 202, and otherwise uuid.Nil.
 func (c *caller) request(ctx context.Context, method, path, key, body string) uuid.UUID {
-	wait := c.longWait
+	wait := c.shop.longWait
 	if c.oneIn(4) {
 		wait = shortWait
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, "http://"+c.fronts[c.front%len(c.fronts)]+path, strings.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+c.shop.reserveAddrs[c.addrIndex%len(c.shop.reserveAddrs)]+path, strings.NewReader(body))
 	if err != nil {
 		return uuid.Nil
 	}
@@ -107,13 +108,13 @@ func (c *caller) request(ctx context.Context, method, path, key, body string) uu
 		req.Header.Set("Idempotency-Key", key)
 	}
 	var answer struct{ ID uuid.UUID }
-	resp, err := c.client.Do(req)
+	resp, err := c.shop.client.Do(req)
 	if err == nil {
 		defer resp.Body.Close()
 		err = json.NewDecoder(resp.Body).Decode(&answer)
 	}
 	if err != nil || resp.StatusCode != http.StatusAccepted {
-		c.front++
+		c.addrIndex++
 		return uuid.Nil
 	}
 	return answer.ID
@@ -122,16 +123,16 @@ func (c *caller) request(ctx context.Context, method, path, key, body string) uu
 // orderWithKey commits up to three orders through the library, as reserve's own
 // have no key. Those that are revocable get a deadline that they may just miss.
 func (c *caller) orderWithKey(ctx context.Context) {
-	// Uncancelled, a commit fails only with its server, and cannot land later.
+	// Without cancellation, a commit fails only with its server, and cannot take effect later.
 	ctx = context.WithoutCancel(ctx)
-	tx, err := c.reserveDB.BeginTx(ctx, nil)
+	tx, err := c.shop.reserveDB.BeginTx(ctx, nil)
 	if err != nil {
 		return
 	}
 	defer tx.Rollback()
 	orders := make([]order, 1+c.random.IntN(3))
 	for i := range orders {
-		o := c.draw()
+		o := c.randomOrder()
 		options := []outbox.Option{outbox.Key(o.key)}
 		if o.revocable {
 			options = append(options, outbox.Deadline(time.Now().Add(c.upTo(200*time.Millisecond))))
@@ -139,7 +140,7 @@ func (c *caller) orderWithKey(ctx context.Context) {
 		if tables.DeductStock(ctx, tx, map[string]int64{o.Product: o.Amount}) != nil {
 			return
 		}
-		if o.id, err = c.out.Send(ctx, tx, shopapp.Consumer, shopapp.ProductMessage.New(o.Order), options...); err != nil {
+		if o.id, err = c.shop.out.Send(ctx, tx, shopapp.Consumer, shopapp.ProductMessage.New(o.Order), options...); err != nil {
 			return
 		}
 		orders[i] = o

@@ -36,15 +36,15 @@ var cards = []string{
 // checkouts is the workload of examples/checkout.
 type checkouts struct {
 	checkout.Shop
-	fronts []string
+	orderAddrs []string
 
 	mu       sync.Mutex
 	accepted []string
 }
 
 func (c *checkouts) Open(ctx context.Context, w *faults.World, _ time.Duration) (err error) {
-	// Little patience, so that outages make reservations time out.
-	c.fronts, err = c.Shop.Open(func(name string, env ...string) (db stack.Database, addrs []string, err error) {
+	// A short timeout, so that outages make reservations time out.
+	c.orderAddrs, err = c.Shop.Open(func(name string, env ...string) (db stack.Database, addrs []string, err error) {
 		if db, err = w.Database(ctx, name); err == nil {
 			addrs, err = w.Serve(ctx, "checkout", name, db, env...)
 		}
@@ -81,7 +81,7 @@ func (c *checkouts) order(ctx context.Context, random *rand.Rand, id string) {
 	place := func() error {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		return checkout.Place(ctx, c.fronts[random.IntN(len(c.fronts))], id, r)
+		return checkout.Place(ctx, c.orderAddrs[random.IntN(len(c.orderAddrs))], id, r)
 	}
 	for place() != nil {
 		if !loop.Sleep(ctx, shopperPause) {

@@ -32,7 +32,7 @@ func (g *thievingGateway) Open(ctx context.Context, w *faults.World, duration ti
 	// On a busy machine a reservation can time out, and then nothing is charged.
 	testenv.Eventually(g.t, "an order is charged", func() bool {
 		g.victim = fmt.Sprint("victim-", time.Now().UnixNano())
-		harness.Must(g.t, checkout.Place(ctx, g.fronts[0], g.victim, checkout.Request{Product: "teapot", Quantity: 1, Card: "good", Address: "nowhere"}))
+		harness.Must(g.t, checkout.Place(ctx, g.orderAddrs[0], g.victim, checkout.Request{Product: "teapot", Quantity: 1, Card: "good", Address: "nowhere"}))
 		harness.Await(g.t, g.Order.DB, "compensated", `SELECT status FROM amends.sagas WHERE key = $1`, g.victim)
 		return harness.Value[bool](g.t, g.Gateway.DB, `SELECT EXISTS (SELECT FROM charges WHERE status = 'charged')`)
 	})

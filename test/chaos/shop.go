@@ -32,7 +32,7 @@ const (
 // A shop is the orders workload: reserve, sell and worker, and their customers.
 type shop struct {
 	reserveDB, sellDB stack.Database
-	fronts            []string // reserve's addresses
+	reserveAddrs      []string // reserve's addresses
 	client            *http.Client
 	// longWait is how long most callers wait for an answer.
 	longWait time.Duration
@@ -65,7 +65,7 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 		return err
 	}
 	// Sooner than the default, so that resends race the frames that are only late.
-	if s.fronts, err = w.Serve(ctx, "reserve", "serve", s.reserveDB, "AMENDS_RESEND_AFTER=1s"); err != nil {
+	if s.reserveAddrs, err = w.Serve(ctx, "reserve", "serve", s.reserveDB, "AMENDS_RESEND_AFTER=1s"); err != nil {
 		return err
 	}
 	if _, err = w.Serve(ctx, "sell", "serve", s.sellDB); err != nil {

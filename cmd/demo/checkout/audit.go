@@ -29,10 +29,10 @@ func (b Books) Totals() (t Totals) {
 			t.Compensated++
 		default:
 		}
-		if Sum(o.Charges, "refunded") > 0 {
+		if sum(o.Charges, "refunded") > 0 {
 			t.Refunded++
 		}
-		t.Cents += Sum(o.Charges, "charged")
+		t.Cents += sum(o.Charges, "charged")
 	}
 	return t
 }
@@ -55,7 +55,7 @@ func (b Books) Audit(stock int64, accepted []string) (violations []stack.Violati
 	for _, id := range slices.Sorted(maps.Keys(b.Orders)) {
 		harm, detail := b.Orders[id].audit()
 		note(harm, "order "+id, detail)
-		held += Sum(b.Orders[id].Reservations, "held")
+		held += sum(b.Orders[id].Reservations, "held")
 	}
 	if b.InStock+held != stock {
 		note(stack.Mismatched, "the stock", fmt.Sprintf("%d at the start, but %d left and %d held", stock, b.InStock, held))
@@ -66,7 +66,7 @@ func (b Books) Audit(stock int64, accepted []string) (violations []stack.Violati
 	return violations
 }
 
-// effects is what an order has cost and gained. A completed one has them all,
+// effects are an order's effects in the four services. A completed one has them all,
 // and a compensated one none.
 type effects struct {
 	Deliveries               int
@@ -74,8 +74,8 @@ type effects struct {
 }
 
 func (o *Order) audit() (stack.Harm, string) {
-	got := effects{len(o.Deliveries), Sum(o.Reservations, "held"), Sum(o.Payments, "paid"), Sum(o.Charges, "charged")}
-	doomed := o.Address == "nowhere" || slices.Contains([]string{"declined", "hangs", "loses-reply"}, o.Card)
+	got := effects{len(o.Deliveries), sum(o.Reservations, "held"), sum(o.Payments, "paid"), sum(o.Charges, "charged")}
+	mustFail := o.Address == "nowhere" || slices.Contains([]string{"declined", "hangs", "loses-reply"}, o.Card)
 	switch all := (effects{1, o.Quantity, o.Quantity * Price, o.Quantity * Price}); {
 	case o.Status == "":
 		return stack.Lost, "others have acted on it, but the order service has no record"
@@ -85,10 +85,10 @@ func (o *Order) audit() (stack.Harm, string) {
 		return stack.Doubled, fmt.Sprintf("%d deliveries, %d reservations and %d charges", len(o.Deliveries), len(o.Reservations), len(o.Charges))
 	case o.Status == saga.Completed && got != all, o.Status == saga.Compensated && got != effects{}:
 		return stack.Lost, fmt.Sprintf("%s, for %d teapots, with %+v", o.Status, o.Quantity, got)
-	case o.Status == saga.Completed && doomed:
+	case o.Status == saga.Completed && mustFail:
 		return stack.Mismatched, fmt.Sprintf("completed with the card %q and the address %q", o.Card, o.Address)
-	// A sound order may fail only for a timeout, at stock or at the gateway.
-	case !doomed && Sum(o.Payments, "declined")+Sum(o.Payments, "refunded") > 0:
+	// A valid order may fail only for a timeout, at stock or at the gateway.
+	case !mustFail && sum(o.Payments, "declined")+sum(o.Payments, "refunded") > 0:
 		return stack.Mismatched, "declined or refunded for no cause"
 	}
 	return "", ""

@@ -89,14 +89,14 @@ func (s *Shop) Read(ctx context.Context) (Books, error) {
 	for _, o := range orders {
 		b.Orders[o.ID] = &Order{Request: o.Request, Status: o.Status}
 	}
-	b.file(deliveries, func(o *Order) *[]Entry { return &o.Deliveries })
-	b.file(reservations, func(o *Order) *[]Entry { return &o.Reservations })
-	b.file(payments, func(o *Order) *[]Entry { return &o.Payments })
-	b.file(charges, func(o *Order) *[]Entry { return &o.Charges })
+	b.addEntries(deliveries, func(o *Order) *[]Entry { return &o.Deliveries })
+	b.addEntries(reservations, func(o *Order) *[]Entry { return &o.Reservations })
+	b.addEntries(payments, func(o *Order) *[]Entry { return &o.Payments })
+	b.addEntries(charges, func(o *Order) *[]Entry { return &o.Charges })
 	return b, nil
 }
 
-func (b Books) file(entries []Entry, under func(*Order) *[]Entry) {
+func (b Books) addEntries(entries []Entry, under func(*Order) *[]Entry) {
 	for _, e := range entries {
 		if b.Orders[e.ID] == nil {
 			b.Orders[e.ID] = new(Order)
@@ -110,8 +110,8 @@ func list[Row any](ctx context.Context, db stack.Database, into *[]Row, query st
 	return sqlx.NewDb(db.DB, "postgres").SelectContext(ctx, into, query)
 }
 
-// Sum adds up the entries that have a status.
-func Sum(entries []Entry, status string) (amount int64) {
+// sum adds up the entries that have a status.
+func sum(entries []Entry, status string) (amount int64) {
 	for _, e := range entries {
 		if e.Status == status {
 			amount += e.Amount

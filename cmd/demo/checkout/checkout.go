@@ -33,7 +33,7 @@ type Shop struct {
 type Starter func(service string, env ...string) (db stack.Database, addrs []string, err error)
 
 // Open starts the four services, and returns the addresses that take orders.
-func (s *Shop) Open(start Starter, orderEnv ...string) (fronts []string, err error) {
+func (s *Shop) Open(start Starter, orderEnv ...string) (addrs []string, err error) {
 	style := "CHECKOUT_STYLE=" + s.Style
 	var gateways []string
 	if s.Gateway, gateways, err = start("gateway"); err != nil {
@@ -45,8 +45,8 @@ func (s *Shop) Open(start Starter, orderEnv ...string) (fronts []string, err err
 	if s.Stock, _, err = start("stock", style); err != nil {
 		return nil, err
 	}
-	s.Order, fronts, err = start("order", append(orderEnv, style)...)
-	return fronts, err
+	s.Order, addrs, err = start("order", append(orderEnv, style)...)
+	return addrs, err
 }
 
 // A Request is the body of an order.

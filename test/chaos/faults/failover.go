@@ -14,34 +14,34 @@ const (
 )
 
 const (
-	// failoverGap is the least time for work between two failovers, and after the last.
-	failoverGap = 3 * time.Second
-	// longAbsence outlasts the programs' timeouts, so that a program that cancels
+	// failoverInterval is the least time for work between two failovers, and after the last.
+	failoverInterval = 3 * time.Second
+	// longStandbyStop outlasts the programs' timeouts, so that a program that cancels
 	// a waiting COMMIT has done so before the standby is promoted.
-	longAbsence = 12 * time.Second
+	longStandbyStop = 12 * time.Second
 )
 
 // planFailovers draws as many rounds as fit in duration, and at least one. A round
 // has every failover once, one after another. It returns how long the run must last.
-func planFailovers(random *rand.Rand, failovers []fault, duration time.Duration) (blows []blow, length time.Duration) {
+func planFailovers(random *rand.Rand, failovers []fault, duration time.Duration) (planned []plannedFault, length time.Duration) {
 	for {
 		next, end := planFailoverRound(random, failovers, length)
-		if len(blows) > 0 && end+failoverGap > duration {
+		if len(planned) > 0 && end+failoverInterval > duration {
 			break
 		}
-		blows, length = append(blows, next...), end
+		planned, length = append(planned, next...), end
 	}
-	length += failoverGap
+	length += failoverInterval
 	spare := max(duration-length, 0)
-	for i := range blows {
-		blows[i].at += spare * time.Duration(i+1) / time.Duration(len(blows))
+	for i := range planned {
+		planned[i].at += spare * time.Duration(i+1) / time.Duration(len(planned))
 	}
-	return blows, length + spare
+	return planned, length + spare
 }
 
 // planFailoverRound puts the Redis failover last. So a run ends with one, and no
 // later kill or cut helps the programs to find the new master.
-func planFailoverRound(random *rand.Rand, failovers []fault, start time.Duration) (blows []blow, end time.Duration) {
+func planFailoverRound(random *rand.Rand, failovers []fault, start time.Duration) (planned []plannedFault, end time.Duration) {
 	failovers = slices.Clone(failovers)
 	random.Shuffle(len(failovers), func(i, j int) { failovers[i], failovers[j] = failovers[j], failovers[i] })
 	if i := slices.IndexFunc(failovers, func(f fault) bool { return f.kind == failOverRedis }); i >= 0 {
@@ -50,14 +50,14 @@ func planFailoverRound(random *rand.Rand, failovers []fault, start time.Duration
 	}
 	end = start
 	for _, f := range failovers {
-		b := blow{fault: f, at: end + failoverGap}
+		b := plannedFault{fault: f, at: end + failoverInterval}
 		switch {
 		case f.kind == promoteAfterStop:
-			b.lasts = longAbsence
-		case f.mend != nil:
+			b.lasts = longStandbyStop
+		case f.repair != nil:
 			b.lasts = between(random, longestOutage/2, 2*longestOutage)
 		}
-		blows, end = append(blows, b), b.at+b.lasts
+		planned, end = append(planned, b), b.at+b.lasts
 	}
-	return blows, end
+	return planned, end
 }

@@ -10,7 +10,7 @@ func TestARunOfAnyDurationHasEveryFailoverAndEndsWithRedis(t *testing.T) {
 	failovers := []fault{{kind: failOverRedis, target: redisTarget}}
 	for _, target := range []string{"reserve", "sell"} {
 		for _, kind := range []Kind{stopStandby, promoteStandby, promoteAfterStop} {
-			failovers = append(failovers, fault{kind: kind, target: target, mend: func() error { return nil }})
+			failovers = append(failovers, fault{kind: kind, target: target, repair: func() error { return nil }})
 		}
 	}
 	for _, duration := range []time.Duration{time.Second, time.Minute, time.Hour} {
@@ -18,7 +18,7 @@ func TestARunOfAnyDurationHasEveryFailoverAndEndsWithRedis(t *testing.T) {
 		var free time.Duration
 		seen := map[string]bool{}
 		for _, b := range blows {
-			if b.at < free+failoverGap {
+			if b.at < free+failoverInterval {
 				t.Errorf("%s: %v comes too soon after %s", duration, b, free)
 			}
 			free, seen[string(b.kind)+b.target] = b.at+b.lasts, true
@@ -26,7 +26,7 @@ func TestARunOfAnyDurationHasEveryFailoverAndEndsWithRedis(t *testing.T) {
 		if last := blows[len(blows)-1]; len(seen) != len(failovers) || last.kind != failOverRedis {
 			t.Errorf("%s: got %v", duration, blows)
 		}
-		if length < duration || length != free+failoverGap {
+		if length < duration || length != free+failoverInterval {
 			t.Errorf("%s: the run lasts %s, and its last failover ends at %s", duration, length, free)
 		}
 	}

@@ -24,7 +24,7 @@ func must(t *testing.T, err error) {
 func TestASeedFixesAScheduleWithEveryKindOfFault(t *testing.T) {
 	t.Parallel()
 	var faults []fault
-	for i, kind := range round {
+	for i, kind := range faultMix {
 		faults = append(faults, fault{kind: kind, target: strconv.Itoa(i)})
 	}
 	draw := func(seed uint64) string {
@@ -34,7 +34,7 @@ func TestASeedFixesAScheduleWithEveryKindOfFault(t *testing.T) {
 	if first != again || first == other {
 		t.Errorf("seeds 1, 1 and 2 gave\n%s\n%s\n%s", first, again, other)
 	}
-	for _, kind := range round {
+	for _, kind := range faultMix {
 		if !strings.Contains(first, string(kind)) {
 			t.Errorf("%s is missing from %s", kind, first)
 		}
@@ -64,8 +64,8 @@ func TestTheProxyDoesToFramesWhatItCounts(t *testing.T) {
 
 // meddleWith publishes n numbered frames through the proxy, and returns what arrives.
 func meddleWith(t *testing.T, mode message.Mode, n int) (got []int, counts FrameCounts) {
-	w := &World{lab: new(stack.Stack)}
-	t.Cleanup(func() { must(t, w.lab.Close()) })
+	w := &World{stack: new(stack.Stack)}
+	t.Cleanup(func() { must(t, w.stack.Close()) })
 	must(t, w.startRedis())
 	transport, err := redispub.Open(w.redisURL, redispub.Timeout(time.Minute))
 	must(t, err)
@@ -87,9 +87,9 @@ func meddleWith(t *testing.T, mode message.Mode, n int) (got []int, counts Frame
 	for i := range frames {
 		frames[i] = []byte(strconv.Itoa(i))
 	}
-	w.meddler.start(Config{}.random(framesStream))
+	w.frameFaults.start(Config{}.random(framesStream))
 	must(t, transport.Publish(t.Context(), channel, frames))
-	counts = w.meddler.stop()
+	counts = w.frameFaults.stop()
 	must(t, transport.Publish(t.Context(), channel, [][]byte{[]byte("end")}))
 	for frame := range heard {
 		i, err := strconv.Atoi(frame)

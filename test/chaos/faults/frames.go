@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// odds is one in how many frames meets each of the four mishaps.
-	odds = 50
+	// Each of the four frame faults affects one in faultOdds frames.
+	faultOdds = 50
 	// longestDelay is past the resend, so that a late frame can find its
 	// message settled.
 	longestDelay = 3 * time.Second
-	// overtaking is the head start of a frame that passes another.
-	overtaking = 5 * time.Millisecond
+	// reorderDelay is how long a held frame waits after the next one has passed it.
+	reorderDelay = 5 * time.Millisecond
 )
 
 // FrameCounts says what became of the frames, of messages and replies alike.
@@ -31,10 +31,10 @@ type FrameCounts struct {
 	Reordered int `json:"reordered"`
 }
 
-// A meddler drops, repeats, delays and reorders the frames on their way into
+// A frameFaults drops, repeats, delays and reorders the frames on their way into
 // Redis, in either mode.
-type meddler struct {
-	redis *redis.Client // Its own way in, for frames that come out of turn.
+type frameFaults struct {
+	redis *redis.Client // For delayed and repeated frames.
 	late  sync.WaitGroup
 
 	mu     sync.Mutex
@@ -43,14 +43,14 @@ type meddler struct {
 	counts FrameCounts
 }
 
-func (m *meddler) start(random *rand.Rand) {
+func (m *frameFaults) start(random *rand.Rand) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.random, m.held = random, map[string]command{}
 }
 
 // stop returns once the delayed frames have gone in.
-func (m *meddler) stop() FrameCounts {
+func (m *frameFaults) stop() FrameCounts {
 	m.mu.Lock()
 	m.random = nil
 	m.counts.Dropped += len(m.held)
@@ -61,7 +61,7 @@ func (m *meddler) stop() FrameCounts {
 	return counts
 }
 
-func (m *meddler) forward(server io.Writer, client io.Reader) {
+func (m *frameFaults) forward(server io.Writer, client io.Reader) {
 	r, w := bufio.NewReader(client), bufio.NewWriter(server)
 	for {
 		c, err := readCommand(r)
@@ -69,7 +69,7 @@ func (m *meddler) forward(server io.Writer, client io.Reader) {
 			return
 		}
 		if c.carriesFrame() && !m.passes(c) {
-			// The client still gets its answer, in its turn.
+			// Send it to an unused channel, so that the client still gets its answers in order.
 			c = slices.Concat(c[:1], command{"nowhere"}, c[2:])
 		}
 		c.write(w)
@@ -79,8 +79,8 @@ func (m *meddler) forward(server io.Writer, client io.Reader) {
 	}
 }
 
-// passes decides a frame's fate, and reports whether it goes on now.
-func (m *meddler) passes(c command) bool {
+// passes chooses a fault for a frame, if any, and reports whether to forward the frame now.
+func (m *frameFaults) passes(c command) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.random == nil {
@@ -91,10 +91,10 @@ func (m *meddler) passes(c command) bool {
 	if earlier, ok := m.held[channel]; ok {
 		delete(m.held, channel)
 		m.counts.Reordered++
-		m.inject(earlier, overtaking)
+		m.inject(earlier, reorderDelay)
 		return true
 	}
-	switch m.random.IntN(odds) {
+	switch m.random.IntN(faultOdds) {
 	case 0:
 		m.counts.Dropped++
 	case 1:
@@ -114,7 +114,7 @@ func (m *meddler) passes(c command) bool {
 	return false
 }
 
-func (m *meddler) inject(c command, delay time.Duration) {
+func (m *frameFaults) inject(c command, delay time.Duration) {
 	args := make([]any, len(c))
 	for i, word := range c {
 		args[i] = word

@@ -23,7 +23,7 @@ type postgresCluster struct {
 // Database creates a database on a server of its own. Its URL leads through a
 // proxy that gets cut; its pool fails only when the server does.
 func (w *World) Database(ctx context.Context, name string) (stack.Database, error) {
-	pg, err := w.lab.StartPostgres()
+	pg, err := w.stack.StartPostgres()
 	if err != nil {
 		return stack.Database{}, err
 	}
@@ -36,7 +36,7 @@ func (w *World) Database(ctx context.Context, name string) (stack.Database, erro
 	w.faults = append(w.faults,
 		fault{crashPostgres, target, func() error { return c.primary.Crash() }, func() error { return c.primary.Start() }},
 		fault{freezeServer, target, func() error { return c.primary.Freeze() }, func() error { return c.primary.Thaw() }})
-	programs, own, err := w.interpose(target, pg.Addr(), verbatim)
+	programs, own, err := w.startProxies(target, pg.Addr(), verbatim)
 	if err != nil {
 		return stack.Database{}, err
 	}
@@ -45,7 +45,7 @@ func (w *World) Database(ctx context.Context, name string) (stack.Database, erro
 	if err != nil {
 		return stack.Database{}, err
 	}
-	w.lab.OnClose(db.Close)
+	w.stack.OnClose(db.Close)
 	if w.failover {
 		err = w.addStandby(ctx, target, c)
 	}
@@ -57,7 +57,7 @@ func (w *World) addStandby(ctx context.Context, target string, c *postgresCluste
 	if err != nil {
 		return err
 	}
-	w.lab.OnClose(standby.Close)
+	w.stack.OnClose(standby.Close)
 	c.standby = standby
 	w.failovers = append(w.failovers,
 		fault{stopStandby, target, func() error { return c.standby.Crash() }, func() error { return c.standby.Start() }},

@@ -13,10 +13,10 @@ type proxy struct {
 	forward  forwarder
 	running  sync.WaitGroup
 
-	mu     sync.Mutex
-	server string
-	line   context.Context // Connections last until it ends.
-	hangUp context.CancelFunc
+	mu         sync.Mutex
+	server     string
+	connected  context.Context // Open connections are closed when it ends.
+	disconnect context.CancelFunc
 }
 
 // A forwarder passes on what a client says, until either side closes.
@@ -32,7 +32,7 @@ func startProxy(server string, forward forwarder) (*proxy, error) {
 		return nil, err
 	}
 	p := &proxy{listener: listener, server: server, forward: forward}
-	p.line, p.hangUp = context.WithCancel(context.Background())
+	p.connected, p.disconnect = context.WithCancel(context.Background())
 	p.running.Go(p.accept)
 	return p, nil
 }
@@ -43,7 +43,7 @@ func (p *proxy) accept() {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.hangUp()
+		p.disconnect()
 	}()
 	for {
 		client, err := p.listener.Accept()
@@ -51,9 +51,9 @@ func (p *proxy) accept() {
 			return
 		}
 		p.mu.Lock()
-		line, server := p.line, p.server
+		connected, server := p.connected, p.server
 		p.mu.Unlock()
-		p.running.Go(func() { p.connect(line, client, server) })
+		p.running.Go(func() { p.connect(connected, client, server) })
 	}
 }
 
@@ -88,8 +88,8 @@ func (p *proxy) redirect(server string) {
 func (p *proxy) cut() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.hangUp()
-	p.line, p.hangUp = context.WithCancel(context.Background())
+	p.disconnect()
+	p.connected, p.disconnect = context.WithCancel(context.Background())
 	return nil
 }
 

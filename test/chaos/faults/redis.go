@@ -22,15 +22,15 @@ type redisCluster struct {
 
 func (w *World) startRedis() (err error) {
 	c := new(redisCluster)
-	if c.master, err = w.lab.StartRedis(); err != nil {
+	if c.master, err = w.stack.StartRedis(); err != nil {
 		return err
 	}
-	w.meddler = new(meddler)
-	if c.programs, c.own, err = w.interpose(redisTarget, c.master.Addr(), w.meddler.forward); err != nil {
+	w.frameFaults = new(frameFaults)
+	if c.programs, c.own, err = w.startProxies(redisTarget, c.master.Addr(), w.frameFaults.forward); err != nil {
 		return err
 	}
-	w.meddler.redis = redis.NewClient(&redis.Options{Addr: c.own.addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 2 * longestFreeze})
-	w.lab.OnClose(w.meddler.redis.Close)
+	w.frameFaults.redis = redis.NewClient(&redis.Options{Addr: c.own.addr(), MaxRetries: -1, DialerRetries: 1, ReadTimeout: 2 * longestFreeze})
+	w.stack.OnClose(w.frameFaults.redis.Close)
 	w.redisURL = "redis://" + c.programs.addr()
 	w.faults = append(w.faults,
 		fault{restartRedis, redisTarget, c.kill, func() error { return c.master.Start() }},
@@ -42,7 +42,7 @@ func (w *World) startRedis() (err error) {
 	if c.replica, err = c.master.StartReplica(); err != nil {
 		return err
 	}
-	w.lab.OnClose(c.replica.Close)
+	w.stack.OnClose(c.replica.Close)
 	w.failovers = append(w.failovers, fault{failOverRedis, redisTarget, c.failOver, nil})
 	return nil
 }

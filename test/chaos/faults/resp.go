@@ -35,12 +35,12 @@ func readCommand(r *bufio.Reader) (c command, err error) {
 	return c, nil
 }
 
-func readLength(r *bufio.Reader, mark string) (int, error) {
+func readLength(r *bufio.Reader, prefix string) (int, error) {
 	line, err := r.ReadString('\n')
 	if err != nil {
 		return 0, err
 	}
-	n, err := strconv.ParseUint(strings.TrimSpace(strings.TrimPrefix(line, mark)), 10, 24)
+	n, err := strconv.ParseUint(strings.TrimSpace(strings.TrimPrefix(line, prefix)), 10, 24)
 	return int(n), err
 }
 

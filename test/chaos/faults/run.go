@@ -19,8 +19,8 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// patience is how long a backlog may fail to shrink before it counts as stuck.
-const patience = time.Minute
+// stuckAfter is how long a backlog may fail to shrink before it counts as stuck.
+const stuckAfter = time.Minute
 
 // A Workload is some services, the work that they get, and their books.
 type Workload interface {
@@ -43,7 +43,7 @@ type Config struct {
 	// Failover gives every server a standby, and adds failovers. The run lasts
 	// longer than Duration if one of each takes longer.
 	Failover bool
-	// Bin and Logs are those of [stack.Lab].
+	// Bin and Logs are those of [stack.Stack].
 	Bin, Logs string
 	// Progress is told of each step and each fault.
 	Progress *log.Logger
@@ -62,8 +62,8 @@ func (c Config) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(c
 // Run takes a workload through faults, lets it recover, and checks it. An error
 // means that the run could not be finished; wrong books are in the report.
 func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
-	w := &World{lab: &stack.Stack{Bin: c.Bin, Logs: c.Logs}, mode: c.Mode, failover: c.Failover}
-	defer func() { err = errors.Join(err, w.lab.Close()) }()
+	w := &World{stack: &stack.Stack{Bin: c.Bin, Logs: c.Logs}, mode: c.Mode, failover: c.Failover}
+	defer func() { err = errors.Join(err, w.stack.Close()) }()
 	r = Report{Seed: c.Seed, Transport: c.Mode, Faults: map[Kind]int{}}
 
 	c.Progress.Printf("Starting the servers and programs: seed %d, %s, %s", c.Seed, c.Mode, c.Duration)
@@ -73,29 +73,29 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 	if err := work.Open(ctx, w, c.Duration); err != nil {
 		return r, err
 	}
-	var blows []blow
-	blows, c.Duration = w.schedule(c)
+	var planned []plannedFault
+	planned, c.Duration = w.schedule(c)
 	r.Seconds = c.Duration.Round(100 * time.Millisecond).Seconds()
-	for _, b := range blows {
+	for _, b := range planned {
 		r.Faults[b.kind]++
 	}
-	w.meddler.start(c.random(framesStream))
-	err = storm(ctx, c, work, blows)
-	r.Frames = w.meddler.stop()
+	w.frameFaults.start(c.random(framesStream))
+	err = driveWithFaults(ctx, c, work, planned)
+	r.Frames = w.frameFaults.stop()
 	if err != nil {
 		return r, err
 	}
 
-	c.Progress.Print("Everything is mended. Waiting for the work to finish")
-	calm := time.Now()
+	c.Progress.Print("Everything is repaired. Waiting for the work to finish")
+	repaired := time.Now()
 	left, err := drain(ctx, work)
 	if err != nil {
 		return r, err
 	}
-	r.RecoverySeconds = time.Since(calm).Round(100 * time.Millisecond).Seconds()
-	broken := w.retire(ctx)
+	r.RecoverySeconds = time.Since(repaired).Round(100 * time.Millisecond).Seconds()
+	broken := w.stopApps(ctx)
 	if left == 0 && len(broken) == 0 {
-		if broken, err = finishLatecomers(ctx, w, work); err != nil {
+		if broken, err = finishLateWork(ctx, w, work); err != nil {
 			return r, err
 		}
 	}
@@ -104,19 +104,20 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 	return r, err
 }
 
-// schedule returns the run's blows in the order of their times, and its duration.
-func (w *World) schedule(c Config) ([]blow, time.Duration) {
+// schedule returns the run's faults in the order of their times, and its duration.
+func (w *World) schedule(c Config) ([]plannedFault, time.Duration) {
 	if !c.Failover {
 		return plan(c.random(scheduleStream), w.faults, c.Duration), c.Duration
 	}
-	blows, length := planFailovers(c.random(failoverStream), w.failovers, c.Duration)
-	blows = append(blows, plan(c.random(scheduleStream), w.faults, length-failoverGap)...)
-	slices.SortStableFunc(blows, func(a, b blow) int { return cmp.Compare(a.at, b.at) })
-	return blows, length
+	planned, length := planFailovers(c.random(failoverStream), w.failovers, c.Duration)
+	planned = append(planned, plan(c.random(scheduleStream), w.faults, length-failoverInterval)...)
+	slices.SortStableFunc(planned, func(a, b plannedFault) int { return cmp.Compare(a.at, b.at) })
+	return planned, length
 }
 
-// storm drives the work for the run's duration, and until the last blow is mended.
-func storm(ctx context.Context, c Config, work Workload, blows []blow) error {
+// driveWithFaults drives the work for the run's duration, and until the last fault is
+// repaired.
+func driveWithFaults(ctx context.Context, c Config, work Workload, planned []plannedFault) error {
 	var driving sync.WaitGroup
 	defer driving.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -124,16 +125,16 @@ func storm(ctx context.Context, c Config, work Workload, blows []blow) error {
 	driving.Go(func() { work.Drive(ctx, c.random(workStream)) })
 
 	end := time.Now().Add(c.Duration)
-	if err := deal(ctx, blows, func(b blow) { c.Progress.Print(b) }); err != nil {
+	if err := injectAll(ctx, planned, func(b plannedFault) { c.Progress.Print(b) }); err != nil {
 		return err
 	}
 	loop.Sleep(ctx, time.Until(end))
 	return ctx.Err()
 }
 
-// finishLatecomers runs the retired apps once more if there is a backlog again. A
-// request that its caller gave up on can commit after the backlog was seen empty.
-func finishLatecomers(ctx context.Context, w *World, work Workload) ([]stack.Violation, error) {
+// finishLateWork runs the stopped apps once more if there is a backlog again. A request that
+// its caller gave up on can commit after the backlog was seen empty.
+func finishLateWork(ctx context.Context, w *World, work Workload) ([]stack.Violation, error) {
 	if n, err := work.Backlog(ctx); err == nil && n == 0 {
 		return nil, nil
 	}
@@ -145,7 +146,7 @@ func finishLatecomers(ctx context.Context, w *World, work Workload) ([]stack.Vio
 	if _, err := drain(ctx, work); err != nil {
 		return nil, err
 	}
-	return w.retire(ctx), nil
+	return w.stopApps(ctx), nil
 }
 
 // drain waits until the backlog is gone, or has stopped shrinking, and returns
@@ -158,7 +159,7 @@ func drain(ctx context.Context, work Workload) (int, error) {
 		if err == nil && (least < 0 || n < least) {
 			least, shrank = n, time.Now()
 		}
-		if least == 0 || time.Since(shrank) > patience || !loop.Sleep(ctx, 100*time.Millisecond) {
+		if least == 0 || time.Since(shrank) > stuckAfter || !loop.Sleep(ctx, 100*time.Millisecond) {
 			if err != nil {
 				return least, fmt.Errorf("count the backlog: %w", err)
 			}

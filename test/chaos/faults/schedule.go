@@ -26,15 +26,14 @@ const (
 	cutConnections Kind = "cut connections"
 )
 
-// round is what is shuffled and dealt, again and again, so that even a short
-// run meets every kind.
-var round = []Kind{
+// faultMix is shuffled and used up, again and again, so that even a short run has every kind.
+var faultMix = []Kind{
 	killProcess, killProcess, killProcess, freezeProcess, freezeProcess, cutConnections, cutConnections,
 	restartRedis, flushRedis, crashPostgres, freezeServer,
 }
 
 const (
-	usualGap      = 1500 * time.Millisecond
+	faultInterval = 1500 * time.Millisecond
 	longestOutage = 2 * time.Second
 	// longestFreeze outlasts the programs' timeouts, so that others take over.
 	longestFreeze = 15 * time.Second
@@ -44,67 +43,67 @@ const (
 type fault struct {
 	kind   Kind
 	target string
-	strike func() error
-	mend   func() error // nil if it is over at once
+	inject func() error
+	repair func() error // nil if it is over at once
 }
 
-// A blow is a fault at its place in a run.
-type blow struct {
+// A plannedFault is a fault with its time and duration in a run.
+type plannedFault struct {
 	fault
 	at, lasts time.Duration
 }
 
-func (b blow) String() string {
+func (b plannedFault) String() string {
 	text := fmt.Sprintf("%6.1fs  %-18s  %s", b.at.Seconds(), b.kind, b.target)
-	if b.mend != nil {
+	if b.repair != nil {
 		text += fmt.Sprintf(", for %.1fs", b.lasts.Seconds())
 	}
 	return text
 }
 
-// plan draws a run's blows. They depend on nothing but its arguments.
-func plan(random *rand.Rand, faults []fault, duration time.Duration) (blows []blow) {
-	gap := min(usualGap, duration/time.Duration(len(round)+1))
-	var deck []Kind
+// plan draws a run's faults. They depend on nothing but its arguments.
+func plan(random *rand.Rand, faults []fault, duration time.Duration) (planned []plannedFault) {
+	gap := min(faultInterval, duration/time.Duration(len(faultMix)+1))
+	var remaining []Kind
 	for slot := gap; slot+gap <= duration; slot += gap {
-		if len(deck) == 0 {
-			deck = slices.Clone(round)
-			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		if len(remaining) == 0 {
+			remaining = slices.Clone(faultMix)
+			random.Shuffle(len(remaining), func(i, j int) { remaining[i], remaining[j] = remaining[j], remaining[i] })
 		}
-		kind := deck[0]
-		deck = deck[1:]
+		kind := remaining[0]
+		remaining = remaining[1:]
 		choices := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.kind != kind })
 		if len(choices) == 0 {
 			continue
 		}
-		b := blow{fault: choices[random.IntN(len(choices))], at: slot + between(random, 0, gap)}
+		b := plannedFault{fault: choices[random.IntN(len(choices))], at: slot + between(random, 0, gap)}
 		longest := longestOutage
 		if kind == freezeProcess || kind == freezeServer && random.IntN(4) == 0 {
 			longest = longestFreeze
 		}
 		b.lasts = between(random, 0, min(longest, duration/8))
-		blows = append(blows, b)
+		planned = append(planned, b)
 	}
-	return blows
+	return planned
 }
 
-// deal strikes each blow at its time, and returns with all of them mended.
-// Blows overlap, but those at one target wait for each other.
-func deal(ctx context.Context, blows []blow, announce func(blow)) error {
-	byTarget := map[string][]blow{}
-	for _, b := range blows {
+// injectAll injects each fault at its time, and returns once all are repaired. Faults overlap,
+// except that those on one target wait for each other.
+func injectAll(ctx context.Context, planned []plannedFault, announce func(plannedFault)) error {
+	byTarget := map[string][]plannedFault{}
+	for _, b := range planned {
 		byTarget[b.target] = append(byTarget[b.target], b)
 	}
 	start := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
-	for blows := range maps.Values(byTarget) {
+	for planned := range maps.Values(byTarget) {
 		group.Go(func() error {
-			for _, b := range blows {
+			for _, b := range planned {
 				if !loop.Sleep(ctx, time.Until(start.Add(b.at))) {
 					return ctx.Err()
 				}
 				announce(b)
-				if err := b.land(ctx); err != nil {
+				if err := b.run(ctx); err != nil {
 					return fmt.Errorf("%s (%s): %w", b.kind, b.target, err)
 				}
 			}
@@ -114,10 +113,10 @@ func deal(ctx context.Context, blows []blow, announce func(blow)) error {
 	return group.Wait()
 }
 
-func (b blow) land(ctx context.Context) error {
-	if err := b.strike(); err != nil || b.mend == nil {
+func (b plannedFault) run(ctx context.Context) error {
+	if err := b.inject(); err != nil || b.repair == nil {
 		return err
 	}
 	loop.Sleep(ctx, b.lasts)
-	return b.mend()
+	return b.repair()
 }

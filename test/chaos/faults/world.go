@@ -18,12 +18,12 @@ const replicas = 2
 // A World is the servers and processes of one run. All that a workload starts
 // through it gets broken.
 type World struct {
-	lab      *stack.Stack
-	mode     message.Mode
-	redisURL string
-	meddler  *meddler
-	apps     []*app
-	faults   []fault
+	stack       *stack.Stack
+	mode        message.Mode
+	redisURL    string
+	frameFaults *frameFaults
+	apps        []*app
+	faults      []fault
 
 	failover  bool
 	failovers []fault
@@ -32,17 +32,17 @@ type World struct {
 // HasFailovers reports whether the run has standbys, which commits wait for.
 func (w *World) HasFailovers() bool { return w.failover }
 
-// interpose starts two proxies before a server: one for the programs, which gets
+// startProxies starts two proxies before a server: one for the programs, which gets
 // cut, and one for the run's own connections.
-func (w *World) interpose(target, server string, forward forwarder) (programs, own *proxy, err error) {
+func (w *World) startProxies(target, server string, forward forwarder) (programs, own *proxy, err error) {
 	if programs, err = startProxy(server, forward); err != nil {
 		return nil, nil, err
 	}
-	w.lab.OnClose(programs.close)
+	w.stack.OnClose(programs.close)
 	if own, err = startProxy(server, verbatim); err != nil {
 		return nil, nil, err
 	}
-	w.lab.OnClose(own.close)
+	w.stack.OnClose(own.close)
 	w.faults = append(w.faults, fault{cutConnections, target, programs.cut, nil})
 	return programs, own, nil
 }
@@ -52,7 +52,7 @@ func (w *World) interpose(target, server string, forward forwarder) (programs, o
 func (w *World) Serve(ctx context.Context, program, command string, db stack.Database, env ...string) (addrs []string, err error) {
 	env = append([]string{"AMENDS_TRANSPORT=" + string(w.mode)}, env...)
 	for i := range replicas {
-		p, err := w.lab.Serve(program, command, db, w.redisURL, env...)
+		p, err := w.stack.Serve(program, command, db, w.redisURL, env...)
 		if err != nil {
 			return nil, err
 		}
@@ -81,8 +81,8 @@ func (a *app) kill() error {
 	return nil
 }
 
-// retire stops the apps, which must all have recovered and must exit cleanly.
-func (w *World) retire(ctx context.Context) (violations []stack.Violation) {
+// stopApps stops the apps, which must all have recovered and must exit cleanly.
+func (w *World) stopApps(ctx context.Context) (violations []stack.Violation) {
 	errs := make([]error, len(w.apps))
 	var stopping sync.WaitGroup
 	for i, a := range w.apps {

@@ -17,8 +17,8 @@ import (
 	"github.com/amends/amends/internal/stack"
 )
 
-// A payOffice is payouts at work, with its clients and the bank's uploader.
-type payOffice struct {
+// A payoutsDemo is a running payouts, with its clients and the bank's uploader.
+type payoutsDemo struct {
 	*stage
 	db     stack.Database
 	dir    string
@@ -29,13 +29,13 @@ type payOffice struct {
 	uploads [][]byte
 }
 
-func openPayOffice(ctx context.Context, st *stage) (o *payOffice, err error) {
+func openPayoutsDemo(ctx context.Context, st *stage) (o *payoutsDemo, err error) {
 	dir, err := servers.TempDir("payouts")
 	if err != nil {
 		return nil, err
 	}
-	st.lab.OnClose(dir.Remove)
-	o = &payOffice{stage: st, dir: filepath.Join(dir.Path, "out"), day: time.Now().Add(time.Hour)}
+	st.stack.OnClose(dir.Remove)
+	o = &payoutsDemo{stage: st, dir: filepath.Join(dir.Path, "out"), day: time.Now().Add(time.Hour)}
 	if o.db, err = o.createDatabase(ctx, "payouts"); err != nil {
 		return nil, err
 	}
@@ -52,8 +52,8 @@ func openPayOffice(ctx context.Context, st *stage) (o *payOffice, err error) {
 		return nil, err
 	}
 	o.say("%s", account)
-	o.exhibit = exhibit{db: o.db}
-	o.invitation = func() string {
+	o.console = consoleSettings{db: o.db}
+	o.instructions = func() string {
 		return fmt.Sprintf("export AMENDS_DATABASE_URL=%s\nexport PATH=%s:\"$PATH\"\n\ncurl http://%s/payments/rent-1\npayouts batches list\nls %s\n",
 			shellQuote(o.db.URL), shellQuote(filepath.Dir(o.server.Path)), o.server.Listen, shellQuote(o.dir))
 	}
@@ -61,7 +61,7 @@ func openPayOffice(ctx context.Context, st *stage) (o *payOffice, err error) {
 }
 
 // run runs an operator's command, and returns what it printed.
-func (o *payOffice) run(ctx context.Context, args ...string) (string, error) {
+func (o *payoutsDemo) run(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, o.server.Path, args...)
 	cmd.Env = []string{"AMENDS_DATABASE_URL=" + o.db.URL, "AMENDS_MIGRATE=false"}
 	out, err := cmd.CombinedOutput()
@@ -77,7 +77,7 @@ type payRequest struct {
 	want              int
 }
 
-func (o *payOffice) payment(id, amount, name string, want int) payRequest {
+func (o *payoutsDemo) payment(id, amount, name string, want int) payRequest {
 	return payRequest{fmt.Sprintf("Pay %s: %s to %s", id, amount, name), "/payments", fmt.Sprintf(
 		`{"id":%q,"bank":"B1","merchant":"M1","currency":"EUR","amount":%q,"name":%q,"iban":"nl91 abna 0417 1643 00","time":%q}`,
 		id, amount, name, o.day.Format(time.RFC3339)), want}
@@ -87,7 +87,7 @@ func cancellation(id string) payRequest {
 	return payRequest{"Cancel " + id, "/payments/" + id + "/cancel", "", http.StatusOK}
 }
 
-func (o *payOffice) play(ctx context.Context, requests ...payRequest) error {
+func (o *payoutsDemo) play(ctx context.Context, requests ...payRequest) error {
 	for _, r := range requests {
 		o.say("%s", r.title)
 		if err := errors.Join(o.post(ctx, r), o.pause(ctx)); err != nil {
@@ -97,12 +97,12 @@ func (o *payOffice) play(ctx context.Context, requests ...payRequest) error {
 	return nil
 }
 
-func (o *payOffice) post(ctx context.Context, r payRequest) error {
+func (o *payoutsDemo) post(ctx context.Context, r payRequest) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+o.server.Listen+r.path, strings.NewReader(r.body))
 	if err != nil {
 		return err
 	}
-	response, err := (&http.Client{Timeout: patience}).Do(request)
+	response, err := (&http.Client{Timeout: waitTimeout}).Do(request)
 	if err != nil {
 		return err
 	}
@@ -118,14 +118,15 @@ func (o *payOffice) post(ctx context.Context, r payRequest) error {
 		}
 	}
 	o.quote(strings.Join(shown, ", "))
-	if o.batch = cmp.Or(o.batch, strings.Trim(string(answer["batch"]), `"`)); response.StatusCode != r.want {
+	o.batch = cmp.Or(o.batch, strings.Trim(string(answer["batch"]), `"`))
+	if response.StatusCode != r.want {
 		return fmt.Errorf("payouts answered %s, not %d", response.Status, r.want)
 	}
 	return nil
 }
 
 // upload takes the finished files away, and reports whether there were any.
-func (o *payOffice) upload() (took bool, err error) {
+func (o *payoutsDemo) upload() (took bool, err error) {
 	entries, err := os.ReadDir(o.dir)
 	for _, entry := range entries {
 		if path := filepath.Join(o.dir, entry.Name()); filepath.Ext(path) == ".xml" {
