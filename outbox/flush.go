@@ -13,14 +13,12 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// Flush publishes the messages that are due, as far as their consumers have room
-// for them, and returns. It is for a short-lived process that does not Run. It
-// hears no replies: a running Outbox does, or else the resend job has the
-// messages sent again.
+// Flush publishes the messages that are due, as far as their consumers have room for them, and
+// returns. It is for a short-lived process that does not Run. It receives no replies: a
+// running Outbox does, or else the messages are resent.
 //
-// It waits up to a quarter of a second to pair with a consumer that it has not met. On a
-// database that was restored or moved, it first listens ten seconds for the
-// original. On a copy it fails.
+// It waits up to a quarter of a second to pair with a new consumer. On a database that was
+// restored or moved, it first listens ten seconds for the original. On a copy it fails.
 func (o *Outbox) Flush(ctx context.Context) error {
 	source, consumers, err := o.readConsumers(ctx)
 	if err == nil {

@@ -32,7 +32,7 @@ func checkType(name string) error {
 }
 
 // sagaLockTimeout is how long a saga's verdict waits for its instance, which is
-// locked while a step runs. The verdict is then put off, so that it does not take
+// locked while a step runs. The verdict is then postponed, so that it does not take
 // a place that other instances' verdicts need.
 const sagaLockTimeout = 50 * time.Millisecond
 
@@ -70,7 +70,7 @@ type Rejected[P any] struct {
 	Payload  P
 	Reason   string
 	// Revoked means that a revoke was asked for, or that the deadline passed,
-	// before the verdict was heard.
+	// before the verdict was received.
 	Revoked bool
 }
 
@@ -85,7 +85,7 @@ type Applied[P, R any] struct {
 	Result   R
 }
 
-// OnRejected registers the handler that makes amends for a rejected message of
+// OnRejected registers the handler that compensates for a rejected message of
 // type t. It runs in the transaction that settles the message, which no other
 // message shares. If it fails, that is rolled back and tried again with backoff,
 // for as long as it takes.
@@ -139,7 +139,7 @@ type Decision struct {
 
 // Listen registers the handler for both verdicts on messages that are sent with
 // [ReplyTo] and this name. So two parts of a program can send one type, and each
-// hears only its own verdicts. The handler runs as that of [OnRejected] does.
+// receives only its own verdicts. The handler runs as that of [OnRejected] does.
 //
 // A name belongs to the database, not the process, and "saga" is package saga's.
 func Listen(o *Outbox, name string, handle func(context.Context, message.Tx, Decision) error, options ...HandlerOption) error {
@@ -181,7 +181,7 @@ func (o *Outbox) register(name string, badName error, given bool,
 	}
 	for _, verdict := range verdicts {
 		o.handlers[outboxsql.HandlerKey{Name: name, Verdict: verdict}] = h
-		o.hearsApplied = o.hearsApplied || verdict == message.Applied
+		o.handlesApplied = o.handlesApplied || verdict == message.Applied
 	}
 	return nil
 }

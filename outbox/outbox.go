@@ -1,4 +1,4 @@
-// Package outbox sends messages from inside a business transaction, and hears
+// Package outbox sends messages from inside a business transaction, and receives
 // their verdicts.
 //
 // A message that is committed with [Outbox.Send] stays in the database until
@@ -7,7 +7,7 @@
 // that handler's writes happen exactly once.
 //
 // Any number of processes can run an Outbox on one database, with no leader. The
-// resend job of package jobs has lost frames sent again. Where none runs, an Outbox
+// resend job of package jobs resends lost frames. Where none runs, an Outbox
 // does that itself, two seconds later.
 package outbox
 
@@ -96,8 +96,8 @@ type Outbox struct {
 	handlers map[outboxsql.HandlerKey]*handler
 	sealed   bool             // Run has been called, so handlers no longer changes
 	links    map[string]*link // by consumer; replaced and never changed; nil unless running
-	// hearsApplied means that some handler is for applied messages.
-	hearsApplied bool
+	// handlesApplied means that some handler is for applied messages.
+	handlesApplied bool
 }
 
 // New returns an Outbox on db, whose tables package schema has made. It does no I/O.
@@ -118,9 +118,8 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 	}
 }
 
-// trouble logs an error that the next round will try again after. An outage is
-// left to the poll, which tells of it once.
-func (o *Outbox) trouble(ctx context.Context, what string, err error) {
+// warn logs an error that will be retried. It skips an outage, which the poll logs once.
+func (o *Outbox) warn(ctx context.Context, what string, err error) {
 	if ctx.Err() == nil && !pg.Transient(err) {
 		o.repeats.Warn(what, "error", err)
 	}

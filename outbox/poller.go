@@ -194,7 +194,7 @@ func (p *poller) refresh(ctx context.Context, changed bool) error {
 
 func (o *Outbox) readConsumers(ctx context.Context) (source uuid.UUID, consumers []outboxsql.Consumer, err error) {
 	err = o.db.InTx(ctx, func(tx *pg.Tx) error {
-		tx.SkipStandby = true // Each claim waits for it.
+		tx.SkipStandby() // Each claim waits for it.
 		if source, err = outboxsql.Source(ctx, tx); err != nil {
 			return err
 		}

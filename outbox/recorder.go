@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// heardBytes bounds the replies that wait to be recorded. One that does not
+	// maxWaitingBytes bounds the replies that wait to be recorded. One that does not
 	// fit is dropped, and comes again with the resend.
-	heardBytes = 32 << 20
+	maxWaitingBytes = 32 << 20
 	// recordLimit and recordBytes bound one transaction's replies.
 	recordLimit = 2048
 	recordBytes = 4 << 20
@@ -42,14 +42,14 @@ func replySize(r wire.Reply) int {
 	return wire.FrameOverhead + len(r.Result) + len(r.Reason) + len(r.Error)
 }
 
-// A recorder hears one consumer's replies, and writes them to the outbox in
+// A recorder receives one consumer's replies, and writes them to the outbox in
 // batches of whatever is waiting.
 type recorder struct {
 	out      *Outbox
 	relay    *relay
 	schedule *schedule
-	// heard is woken by the first reply of a batch, and gathered by the last.
-	heard, gathered loop.Signal
+	// received is woken by the first reply of a batch, and gathered by the last.
+	received, gathered loop.Signal
 
 	mu       sync.Mutex
 	waiting  replies
@@ -58,12 +58,12 @@ type recorder struct {
 }
 
 func newRecorder(r *relay, s *schedule) *recorder {
-	return &recorder{out: r.out, relay: r, schedule: s, heard: loop.NewSignal(), gathered: loop.NewSignal(), waiting: replies{}}
+	return &recorder{out: r.out, relay: r, schedule: s, received: loop.NewSignal(), gathered: loop.NewSignal(), waiting: replies{}}
 }
 
 func (r *recorder) offer(reply wire.Reply) {
 	r.keep(reply)
-	r.heard.Wake()
+	r.received.Wake()
 }
 
 // keep adds a reply to those waiting, unless one of them says more: a verdict
@@ -78,13 +78,13 @@ func (r *recorder) keep(reply wire.Reply) {
 		return
 	}
 	bytes := r.bytes + replySize(reply)
-	if rival, ok := r.waiting[reply.ID]; ok {
-		if rival.Verdict != "" || reply.Verdict == "" && reply.Attempt <= rival.Attempt {
+	if existing, ok := r.waiting[reply.ID]; ok {
+		if existing.Verdict != "" || reply.Verdict == "" && reply.Attempt <= existing.Attempt {
 			return
 		}
-		bytes -= replySize(rival)
+		bytes -= replySize(existing)
 	}
-	if bytes <= heardBytes {
+	if bytes <= maxWaitingBytes {
 		r.waiting[reply.ID], r.bytes = reply, bytes
 	}
 	if len(r.waiting) == gatherLimit {
@@ -129,10 +129,10 @@ func (r *recorder) run(ctx, work context.Context) {
 			return
 		case len(again) > 0:
 			retries++
-			live = r.heard.Wait(ctx, loop.Backoff(lockedRetry, pollGap, retries))
+			live = r.received.Wait(ctx, loop.Backoff(lockedRetry, pollGap, retries))
 		default:
 			retries = 0
-			live = r.heard.Wait(ctx, time.Hour) && r.gather(ctx)
+			live = r.received.Wait(ctx, time.Hour) && r.gather(ctx)
 		}
 	}
 }
@@ -140,7 +140,7 @@ func (r *recorder) run(ctx, work context.Context) {
 // gather waits a moment for more replies, unless a handler or a key's next message
 // may be waiting for these. It reports whether ctx is still live.
 func (r *recorder) gather(ctx context.Context) bool {
-	if r.out.hearsApplied || r.schedule.hasKeys() {
+	if r.out.handlesApplied || r.schedule.hasKeys() {
 		return true
 	}
 	return r.gathered.Wait(ctx, gatherTime)
@@ -154,7 +154,7 @@ func (r *recorder) recordHoldings(ctx context.Context) {
 	for _, holding := range holdings {
 		messageType, err := outboxsql.NoteHolding(ctx, r.out.db, r.relay.name, holding)
 		if err != nil {
-			r.out.trouble(ctx, "cannot record what a consumer holds; it will say so again", err)
+			r.out.warn(ctx, "cannot record what a consumer holds; it will say so again", err)
 			return
 		}
 		if messageType != "" {
@@ -163,7 +163,7 @@ func (r *recorder) recordHoldings(ctx context.Context) {
 	}
 }
 
-// settleApplied is the short way for the usual reply: applied, and needing no handler.
+// settleApplied is the fast path for the usual reply: applied, and needing no handler.
 // It returns the replies that are left, which after an error is all of them.
 func (r *recorder) settleApplied(ctx context.Context, batch replies) replies {
 	applied, rest := make([]wire.Reply, 0, len(batch)), replies{}
@@ -188,14 +188,14 @@ func (r *recorder) settleApplied(ctx context.Context, batch replies) replies {
 		rest[id] = batch[id]
 	}
 	// Another process may have stored a verdict that only this one can settle.
-	if r.out.hearsApplied && len(settled.Ages)+len(settled.Undecided) < len(applied) {
+	if r.out.handlesApplied && len(settled.Ages)+len(settled.Undecided) < len(applied) {
 		r.out.unsettled.Wake()
 	}
 	return rest
 }
 
 // recordOrIsolate records a batch, and returns the replies to try again. It
-// fails only in an outage. Any other error may be one reply's doing, so then
+// fails only in an outage. Any other error may be caused by one reply, so then
 // each goes alone. One that still fails is put off if it met contention, and
 // otherwise dropped.
 func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies, error) {
@@ -214,7 +214,7 @@ func (r *recorder) recordOrIsolate(ctx context.Context, batch replies) (replies,
 		}
 		return nil, nil
 	case len(batch) == 1:
-		r.out.trouble(ctx, "cannot record a reply; it will come again", err)
+		r.out.warn(ctx, "cannot record a reply; it will come again", err)
 		return nil, nil
 	}
 	again = replies{}
@@ -266,7 +266,7 @@ func (r *recorder) record(ctx context.Context, batch replies) (replies, error) {
 	r.relay.telemetry.Recorded(rows, updates.settle, updates.hold, len(updates.failures))
 	// Another process may have stored a verdict that only this one can settle.
 	for _, reply := range batch {
-		if reply.Verdict == message.Rejected || r.out.hearsApplied {
+		if reply.Verdict == message.Rejected || r.out.handlesApplied {
 			r.out.unsettled.Wake()
 			break
 		}

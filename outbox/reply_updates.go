@@ -16,8 +16,8 @@ import (
 const (
 	// maxRetryWait caps the backoff of a failing message.
 	maxRetryWait = time.Hour
-	// unparkLockWait is how long a verdict waits for a follower that a caller's
-	// transaction is revoking. It gives way before a deadlock could end that.
+	// unparkLockWait is how long a verdict waits for a parked row that a caller's transaction is
+	// revoking. It gives up before a deadlock could end that transaction.
 	unparkLockWait = 500 * time.Millisecond
 )
 
@@ -29,7 +29,7 @@ type replyUpdates struct {
 	// hold is verdicts that do need one.
 	hold     map[uuid.UUID]wire.Outcome
 	failures map[uuid.UUID]outboxsql.Failure
-	// keyed is those of settle and hold that may have a follower.
+	// keyed is those of settle and hold that may have a row parked behind them.
 	keyed []uuid.UUID
 }
 

@@ -13,8 +13,8 @@ import (
 // expectedPollDelay is how soon after a Publish whose commit is not reported the next poll comes.
 const expectedPollDelay = 5 * time.Millisecond
 
-// Run publishes committed messages, hears replies and settles, until ctx ends.
-// It rides out outages of either server. At the end it finishes the work in
+// Run publishes committed messages, receives replies and runs verdict handlers, until ctx ends.
+// It retries through outages of either server. At the end it finishes the work in
 // progress, within the ShutdownTimeout, and returns nil.
 func (o *Outbox) Run(ctx context.Context) error {
 	o.mu.Lock()
@@ -58,7 +58,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 }
 
 // Ready returns nil while Run can reach the database and listens for every
-// consumer's replies, and otherwise what is amiss. A copy of a database is not ready.
+// consumer's replies, and otherwise the cause. A copy of a database is not ready.
 func (o *Outbox) Ready() error {
 	o.mu.RLock()
 	defer o.mu.RUnlock()

@@ -94,7 +94,7 @@ func newSettler(o *Outbox) *settler {
 func (s *settler) run(ctx, work context.Context) {
 	for ctx.Err() == nil {
 		if err := s.list(ctx); err != nil {
-			s.out.trouble(ctx, "cannot list verdicts; retrying", err)
+			s.out.warn(ctx, "cannot list verdicts; retrying", err)
 			loop.Sleep(ctx, loop.Pause)
 		}
 		for _, l := range s.lanes {
@@ -231,7 +231,7 @@ func (s *settler) finish(ctx context.Context, r finishedRun) {
 	switch {
 	case r.err != nil:
 		// The poll asks for a new listing, so an outage is not retried in a tight loop.
-		s.out.trouble(ctx, "cannot settle a verdict; retrying", r.err)
+		s.out.warn(ctx, "cannot settle a verdict; retrying", r.err)
 		l.queue = nil
 	case !r.handled:
 		// Another process has the verdict. The later ones of its key must not overtake it.

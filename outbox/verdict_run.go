@@ -55,8 +55,8 @@ func (r verdictRun) run(ctx, work context.Context) (handled bool, err error) {
 	return true, r.fail(work, failure, r.backoff())
 }
 
-// protect calls settle, behind a committed mark if the verdict may have killed an
-// earlier process.
+// protect calls settle, under an [attempt.Guard] if the verdict may have killed an earlier
+// process.
 func (r verdictRun) protect(ctx context.Context, settle func()) error {
 	if r.verdict.MayHaveRun {
 		return attempt.Guard{DB: r.out.db, Log: r.out.log}.Run(ctx, attempt.Work{
@@ -79,8 +79,8 @@ func (r verdictRun) protect(ctx context.Context, settle func()) error {
 	return nil
 }
 
-// settle moves the row to the history and runs its handler, in one transaction.
-// The row's lock decides which process does so, and the move that it happens once.
+// settle moves the row to the history and runs its handler, in one transaction. The row's lock
+// decides which process does so, and the move ensures that it happens once.
 func (r verdictRun) settle(ctx, work context.Context) (locked bool, err error) {
 	err = r.out.db.InTx(work, func(tx *pg.Tx) error {
 		tx.AllowIdle(r.handler.timeout)
@@ -110,9 +110,9 @@ func (r verdictRun) handle(ctx context.Context, tx *pg.Tx, row *outboxsql.Unsett
 	return err
 }
 
-// fail records why the verdict was not settled, and makes it wait. It does so
-// whoever's fault that was: a verdict never goes dead, and one that always meets
-// contention must not stay first in line.
+// fail records why the verdict was not settled, and makes it wait. It does so after an outage
+// or contention too: a verdict never goes dead, and one that always meets contention must not
+// stay first in the queue.
 func (r verdictRun) fail(ctx context.Context, cause error, wait time.Duration) error {
 	v := r.verdict
 	failure := outboxsql.Failure{Error: wire.Clean(fmt.Sprint(cause)), Wait: wait}
@@ -131,7 +131,7 @@ func (r verdictRun) backoff() time.Duration {
 	return loop.Backoff(first, maxSettleWait, r.verdict.Failures+1)
 }
 
-// name identifies the verdict in its mark and in the log.
+// name identifies the verdict in its run mark and in the log.
 func (r verdictRun) name() string {
 	return "verdict of " + r.verdict.Consumer + " on message " + r.verdict.ID.String() + " of type " + r.verdict.Type
 }

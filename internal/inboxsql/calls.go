@@ -14,14 +14,14 @@ import (
 
 // A Call is one run of a call's handler, which holds the lease on its inbox row.
 type Call struct {
-	Inlet SourceKey
-	ID    uuid.UUID
+	Key SourceKey
+	ID  uuid.UUID
 	// Timeout is when the run times out. No other run has the same, so it also
 	// shows whether the row still belongs to this one.
 	Timeout time.Time
 }
 
-// LeaseCall gives a begun call to this process until the margin past its timeout.
+// LeaseCall gives a begun call to this process until margin after its timeout.
 // It returns nil if the call has a verdict or is leased.
 func LeaseCall(ctx context.Context, tx *pg.Tx, in SourceKey, id uuid.UUID, timeout, margin time.Duration) (*Call, error) {
 	at, err := pg.One(ctx, tx, pg.Scalar[time.Time], `
@@ -36,7 +36,7 @@ func LeaseCall(ctx context.Context, tx *pg.Tx, in SourceKey, id uuid.UUID, timeo
 	case err != nil:
 		return nil, err
 	}
-	return &Call{Inlet: in, ID: id, Timeout: at}, nil
+	return &Call{Key: in, ID: id, Timeout: at}, nil
 }
 
 // RenewCall extends a call's lease to d from now, unless it has been taken over.
@@ -44,7 +44,7 @@ func RenewCall(ctx context.Context, tx *pg.Tx, c Call, d time.Duration) error {
 	_, err := tx.Exec(ctx, `
 		UPDATE amends.inbox SET lease_time = greatest(lease_time, clock_timestamp() + $5::interval)
 		WHERE consumer = $1 AND source = $2 AND message_id = $3 AND timeout_time = $4 AND verdict IS NULL AND lease_time IS NOT NULL`,
-		c.Inlet.Consumer, c.Inlet.Source, c.ID, c.Timeout, pg.Interval(d))
+		c.Key.Consumer, c.Key.Source, c.ID, c.Timeout, pg.Interval(d))
 	return err
 }
 
@@ -57,7 +57,7 @@ func EndCall(ctx context.Context, tx *pg.Tx, c Call, o wire.Outcome) (bool, erro
 		SET lease_time = NULL, verdict = nullif($5, ''), result = nullif($6, '')::json, reason = nullif($7, '')
 		WHERE consumer = $1 AND source = $2 AND message_id = $3 AND timeout_time = $4
 		  AND (verdict IS NULL OR verdict = $5 AND coalesce(result::text, '') = $6 AND coalesce(reason, '') = $7)`,
-		c.Inlet.Consumer, c.Inlet.Source, c.ID, c.Timeout, o.Verdict, pg.FreeText(o.Result), pg.FreeText(o.Reason))
+		c.Key.Consumer, c.Key.Source, c.ID, c.Timeout, o.Verdict, pg.FreeText(o.Result), pg.FreeText(o.Reason))
 	return n > 0, err
 }
 
@@ -73,7 +73,7 @@ type CallState struct {
 // ReadCallState returns the state of a message's call.
 func ReadCallState(ctx context.Context, tx *pg.Tx, in SourceKey, id uuid.UUID) (CallState, error) {
 	state, err := pg.One(ctx, tx, func(s *CallState) []any { return []any{&s.Begun, &s.Leased, pg.OrZero(&s.Overrun)} }, `
-		SELECT true, (lease_time >= clock_timestamp()) IS TRUE, `+pg.Nanoseconds(`coalesce(lease_time - timeout_time, '0')`)+`
+		SELECT true, (lease_time >= clock_timestamp()) IS TRUE, least(extract(epoch FROM coalesce(lease_time - timeout_time, '0')) * 1e9, 9e18)::bigint
 		FROM amends.inbox WHERE consumer = $1 AND source = $2 AND message_id = $3 AND verdict IS NULL`,
 		in.Consumer, in.Source, id)
 	if errors.Is(err, sql.ErrNoRows) {

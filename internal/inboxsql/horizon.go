@@ -18,9 +18,9 @@ func Sources(ctx context.Context, tx *pg.Tx) ([]SourceKey, error) {
 		`SELECT consumer, source FROM amends.sources WHERE source <> $1 ORDER BY consumer, source`, uuid.Nil)
 }
 
-// AdvanceHorizon moves an inlet's horizon as far as both the source's oldest
+// AdvanceHorizon moves a source's horizon as far as both the source's oldest
 // message and the retention allow. It never moves it back, though a restored
-// source's oldest message does: what lies below may be gone already.
+// source's oldest message does: earlier rows may be deleted already.
 func AdvanceHorizon(ctx context.Context, tx *pg.Tx, in SourceKey, retention time.Duration) error {
 	_, err := tx.Exec(ctx, `
 		UPDATE amends.sources SET horizon = greatest(horizon, least(oldest, statement_timestamp() - $3::interval))
@@ -28,7 +28,7 @@ func AdvanceHorizon(ctx context.Context, tx *pg.Tx, in SourceKey, retention time
 	return err
 }
 
-// PurgeInbox deletes up to limit decided rows below an inlet's horizon.
+// PurgeInbox deletes up to limit decided rows below a source's horizon.
 //
 // It must not share a transaction with AdvanceHorizon. Whoever finds a row gone
 // must also find the horizon that explains it, whichever batch fails later.
@@ -44,7 +44,7 @@ func PurgeInbox(ctx context.Context, tx *pg.Tx, in SourceKey, floor pg.Floor, li
 		SELECT count(*), max(message_time)::text FROM gone`, in.Consumer, in.Source, floor, limit)
 }
 
-// Horizon returns the time below which an inlet's rows may have been purged, or
+// Horizon returns the time below which a source's rows may have been purged, or
 // the zero time.
 func Horizon(ctx context.Context, tx *pg.Tx, in SourceKey) (time.Time, error) {
 	horizon, err := pg.One(ctx, tx, func(t *time.Time) []any { return []any{pg.OrZero(t)} },

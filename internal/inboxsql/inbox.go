@@ -19,9 +19,6 @@ type SourceKey struct {
 	Source   uuid.UUID
 }
 
-// inletRows keeps to an inlet's inbox rows with the ids in $3.
-const inletRows = `consumer = $1 AND source = $2 AND message_id = ANY ($3)`
-
 type inboxRow struct {
 	id uuid.UUID
 	wire.Outcome
@@ -51,7 +48,7 @@ type Exceptions struct {
 }
 
 // Admit inserts an inbox row for each frame that has none, and then sets the savepoint
-// for a handler. A revoked or expired message is rejected there and then. The others
+// for a handler. A revoked or expired message is rejected at once. The others
 // get the presumed verdict, which is Applied where a handler is to run in this
 // transaction, so that its success needs no second write.
 //
@@ -127,7 +124,7 @@ func Verdicts(ctx context.Context, tx *pg.Tx, in SourceKey, ids []uuid.UUID) (ma
 	return outcomes(pg.Collect(ctx, tx, (*inboxRow).fields, `
 		SELECT message_id, verdict, result, reason FROM (
 			SELECT message_id, verdict, result, reason, sum(octet_length(result::text)) OVER (ROWS UNBOUNDED PRECEDING) AS bytes
-			FROM amends.inbox WHERE `+inletRows+`) known
+			FROM amends.inbox WHERE consumer = $1 AND source = $2 AND message_id = ANY ($3)) known
 		WHERE result IS NULL OR bytes <= $4`, in.Consumer, in.Source, pg.IDArray(ids), resultBudget))
 }
 
@@ -141,7 +138,7 @@ func UpdateVerdicts(ctx context.Context, tx *pg.Tx, in SourceKey, verdicts map[u
 		UPDATE amends.inbox SET (verdict, result, reason) = (
 			SELECT verdict, result::json, reason
 			FROM jsonb_to_record($4::jsonb -> message_id::text) AS v (verdict text, result text, reason text))
-		WHERE `+inletRows, in.Consumer, in.Source, rows.IDs(), rows)
+		WHERE consumer = $1 AND source = $2 AND message_id = ANY ($3)`, in.Consumer, in.Source, rows.IDs(), rows)
 	return err
 }
 
@@ -150,11 +147,11 @@ func DeleteRows(ctx context.Context, tx *pg.Tx, in SourceKey, ids []uuid.UUID) e
 	if len(ids) == 0 {
 		return nil
 	}
-	_, err := tx.Exec(ctx, `DELETE FROM amends.inbox WHERE `+inletRows, in.Consumer, in.Source, pg.IDArray(ids))
+	_, err := tx.Exec(ctx, `DELETE FROM amends.inbox WHERE consumer = $1 AND source = $2 AND message_id = ANY ($3)`, in.Consumer, in.Source, pg.IDArray(ids))
 	return err
 }
 
-// NoteOldest records a source's word that it holds no message before oldest.
+// NoteOldest records a source's report that it holds no message before oldest.
 func NoteOldest(ctx context.Context, tx *pg.Tx, in SourceKey, oldest time.Time) error {
 	tx.CommitAsync()
 	_, err := tx.Exec(ctx, `
@@ -164,7 +161,7 @@ func NoteOldest(ctx context.Context, tx *pg.Tx, in SourceKey, oldest time.Time) 
 }
 
 // ClaimKey reports whether a message is the first to claim a business key. It
-// waits for a rival claim to commit or roll back.
+// waits for a concurrent claim to commit or roll back.
 func ClaimKey(ctx context.Context, db *pg.DB, tx pg.CallerTx, consumer, key string, id uuid.UUID) (bool, error) {
 	n, err := db.ExecIn(ctx, tx, `
 		INSERT INTO amends.business_keys (consumer, key, message_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,

@@ -9,7 +9,7 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// NeedsAppliedHandler holds for an outbox row o whose applied verdict must wait
+// NeedsAppliedHandler is true for an outbox row o whose applied verdict must wait
 // for a handler. Send sets the row's own flag for a listener, and in a process
 // that has the handler. The first release reads only that flag.
 const NeedsAppliedHandler = `(o.applied_handler OR (SELECT true FROM amends.applied_handlers h WHERE h.type = o.type) IS NOT NULL)`
@@ -59,7 +59,7 @@ type AppliedHandler struct {
 func AppliedHandlers(ctx context.Context, tx *pg.Tx) ([]AppliedHandler, error) {
 	return pg.SelectAll[AppliedHandler](ctx, tx, `
 		SELECT type, coalesce(waiting, 0) AS waiting,
-		       `+pg.Nanoseconds(`greatest(statement_timestamp() - due_time, '0')`)+` AS longest_wait
+		       least(extract(epoch FROM greatest(statement_timestamp() - due_time, '0')) * 1e9, 9e18)::bigint AS longest_wait
 		FROM amends.applied_handlers FULL JOIN (
 			SELECT type, count(*) AS waiting, min(due_time) FILTER (WHERE isfinite(due_time)) AS due_time
 			FROM amends.outbox WHERE state = 'applied' AND listener IS NULL GROUP BY type) verdicts USING (type)

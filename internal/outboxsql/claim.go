@@ -104,7 +104,9 @@ func ClaimRows(ctx context.Context, db *pg.DB, r ClaimRequest) (Claim, error) {
 	if err == nil && len(rows) == 0 {
 		rows, err = pg.Get(ctx, db, func(tx *pg.Tx) ([]claimedRow, error) {
 			rows, err := pg.CallIn(ctx, tx, (*claimedRow).fields, `amends.claim`, args(true)...)
-			tx.SkipStandby = len(rows) <= 1
+			if len(rows) <= 1 {
+				tx.SkipStandby()
+			}
 			return rows, err
 		})
 	}

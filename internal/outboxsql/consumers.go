@@ -42,9 +42,6 @@ func (c *Consumer) fields() []any {
 	}
 }
 
-var consumerColumns = `name, send_channel, reply_channel, transport, format, bare_type, ` +
-	pg.Nanoseconds("resend_after") + `, ` + pg.Nanoseconds("retry_after") + `, max_failures, paused, paired_with`
-
 // Source returns the id that names this database as a sender.
 func Source(ctx context.Context, tx *pg.Tx) (uuid.UUID, error) {
 	return pg.One(ctx, tx, pg.Scalar[uuid.UUID], `SELECT source FROM amends.identity WHERE single`)
@@ -52,7 +49,11 @@ func Source(ctx context.Context, tx *pg.Tx) (uuid.UUID, error) {
 
 // Consumers returns the declared consumers, by name.
 func Consumers(ctx context.Context, tx *pg.Tx) ([]Consumer, error) {
-	return pg.Collect(ctx, tx, (*Consumer).fields, `SELECT `+consumerColumns+` FROM amends.consumers ORDER BY name`)
+	return pg.Collect(ctx, tx, (*Consumer).fields, `
+		SELECT name, send_channel, reply_channel, transport, format, bare_type,
+		       least(extract(epoch FROM resend_after) * 1e9, 9e18)::bigint, least(extract(epoch FROM retry_after) * 1e9, 9e18)::bigint,
+		       max_failures, paused, paired_with
+		FROM amends.consumers ORDER BY name`)
 }
 
 // Declare adds a consumer, or changes the settings of it that c does not leave
@@ -66,12 +67,15 @@ func Declare(ctx context.Context, tx *pg.Tx, c Consumer) error {
 		ON CONFLICT DO NOTHING`, c.Name, wire.SendChannel(c.Name), wire.ReplyChannel(c.Name)); err != nil {
 		return err
 	}
-	was, err := pg.One(ctx, tx, (*Consumer).fields,
-		`SELECT `+consumerColumns+` FROM amends.consumers WHERE name = $1 FOR NO KEY UPDATE`, c.Name)
+	was, err := pg.One(ctx, tx, (*Consumer).fields, `
+		SELECT name, send_channel, reply_channel, transport, format, bare_type,
+		       least(extract(epoch FROM resend_after) * 1e9, 9e18)::bigint, least(extract(epoch FROM retry_after) * 1e9, 9e18)::bigint,
+		       max_failures, paused, paired_with
+		FROM amends.consumers WHERE name = $1 FOR NO KEY UPDATE`, c.Name)
 	if err != nil {
 		return err
 	}
-	now := c.over(was)
+	now := c.mergedInto(was)
 	if now == was {
 		return nil
 	}
@@ -89,8 +93,8 @@ func Declare(ctx context.Context, tx *pg.Tx, c Consumer) error {
 	return err
 }
 
-// over returns was with the settings that c names.
-func (c Consumer) over(was Consumer) Consumer {
+// mergedInto returns was with the settings that c does not leave zero.
+func (c Consumer) mergedInto(was Consumer) Consumer {
 	return Consumer{
 		Name: was.Name,
 		Path: Path{
@@ -153,12 +157,12 @@ func checkChange(ctx context.Context, tx *pg.Tx, was, now Consumer) error {
 	return err
 }
 
-// Route has events of a type go to a declared consumer from now on.
+// Route sends events of a type to a declared consumer from now on.
 func Route(ctx context.Context, tx *pg.Tx, messageType, consumer string) error {
 	if err := cmp.Or(wire.CheckName("type", messageType), wire.CheckName("consumer", consumer)); err != nil {
 		return err
 	}
-	if err := refusal(ctx, tx.SQL, Draft{Consumer: consumer, Type: messageType}); err != nil {
+	if err := checkAccepted(ctx, tx.SQL, Draft{Consumer: consumer, Type: messageType}); err != nil {
 		return err
 	}
 	_, err := tx.Exec(ctx, `INSERT INTO amends.routes (type, consumer) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
@@ -169,4 +173,24 @@ func Route(ctx context.Context, tx *pg.Tx, messageType, consumer string) error {
 // Routes returns each type of event with each consumer that it goes to.
 func Routes(ctx context.Context, tx *pg.Tx) ([]Flow, error) {
 	return pg.Collect(ctx, tx, (*Flow).Fields, `SELECT consumer, type FROM amends.routes ORDER BY type, consumer`)
+}
+
+// SetPaused pauses or resumes a declared consumer. Every claim reads the flag,
+// so no frame is claimed once a pause has committed.
+func SetPaused(ctx context.Context, tx *pg.Tx, consumer string, paused bool) error {
+	n, err := tx.Exec(ctx, `UPDATE amends.consumers SET paused = $2 WHERE name = $1`, consumer, paused)
+	if err == nil && n == 0 {
+		err = fmt.Errorf("%w %q", ErrUndeclared, consumer)
+	}
+	return err
+}
+
+// Unroute stops new events of a type going to a consumer. Those that are in the
+// outbox already still go.
+func Unroute(ctx context.Context, tx *pg.Tx, messageType, consumer string) error {
+	n, err := tx.Exec(ctx, `DELETE FROM amends.routes WHERE type = $1 AND consumer = $2`, messageType, consumer)
+	if err == nil && n == 0 {
+		err = fmt.Errorf("the type %q is not routed to consumer %q", messageType, consumer)
+	}
+	return err
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// ErrUndeclared marks a message for a consumer that the database does not know.
+// ErrUndeclared reports a message for a consumer that the database does not know.
 var ErrUndeclared = errors.New("undeclared consumer")
 
-// A Draft is a message on its way into the outbox.
+// A Draft is a message to insert into the outbox.
 type Draft struct {
 	ID             uuid.UUID
 	Consumer       string
@@ -37,7 +37,7 @@ type Draft struct {
 // draftColumns is the number of a draft's parameters.
 const draftColumns = 12
 
-// texts returns the draft's parameters, in the order of draftNames.
+// texts returns the draft's parameters, in the order in which the statements below name them.
 func (d *Draft) texts() [draftColumns]string {
 	return [...]string{
 		d.ID.String(), d.Consumer, d.Type, string(d.Payload), d.Key, d.Listener, d.Reference, d.CorrelationID,
@@ -54,28 +54,9 @@ func (d *Draft) args(hook *pg.CommitHook) []any {
 	return args
 }
 
-// The statements that enqueue read their drafts from a table d, and name each
-// row's consumer c.name.
-const (
-	draftNames = `message_id, consumer, type, payload, key, listener, reference, correlation_id,
-		traceparent, not_before, deadline, applied_handler`
-	oneDraft = `(SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
-		$9::text, $10::text, $11::text, $12::boolean) AS d (` + draftNames + `)`
-	insertDrafts = `
-		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
-		                           correlation_id, traceparent, due_time, deadline, applied_handler)
-		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
-		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
-		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
-		       nullif(d.deadline, '')::timestamptz, d.applied_handler `
-	// A refusal is a row that is not inserted, never an error from the server,
-	// which would spoil the caller's transaction.
-	accepts = `c.name = d.consumer AND ` + carries
-	carries = `(c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`
-)
-
-// Enqueue writes commands in the caller's transaction, with one statement: all
-// of them, in order, or none.
+// Enqueue writes commands in the caller's transaction, with one statement: all of them, in
+// order, or none. If a consumer cannot take its command, the statement inserts nothing instead
+// of failing, because an error from the server would abort the caller's transaction.
 func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hook *pg.CommitHook) error {
 	written, err := enqueue(ctx, db, tx, drafts, hook)
 	if err != nil || written == len(drafts) {
@@ -87,9 +68,9 @@ func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 	}
 	asked := map[kind]bool{}
 	for _, d := range drafts {
-		if k := (kind{d.Consumer, d.Type, d.plain()}); !asked[k] {
+		if k := (kind{d.Consumer, d.Type, d.needsNoRevoke()}); !asked[k] {
 			asked[k] = true
-			if err := refusal(ctx, tx, d); err != nil {
+			if err := checkAccepted(ctx, tx, d); err != nil {
 				return err
 			}
 		}
@@ -99,7 +80,19 @@ func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 
 func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hook *pg.CommitHook) (int, error) {
 	if len(drafts) == 1 {
-		return db.ExecIn(ctx, tx, insertDrafts+`FROM `+oneDraft+`, amends.consumers c WHERE `+accepts, drafts[0].args(hook)...)
+		return db.ExecIn(ctx, tx, `
+		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
+		                           correlation_id, traceparent, due_time, deadline, applied_handler)
+		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
+		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
+		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
+		       nullif(d.deadline, '')::timestamptz, d.applied_handler
+		FROM (SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
+		             $9::text, $10::text, $11::text, $12::boolean)
+		AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
+		      traceparent, not_before, deadline, applied_handler), amends.consumers c
+		WHERE c.name = d.consumer AND (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`,
+			drafts[0].args(hook)...)
 	}
 	texts := make([][draftColumns]string, len(drafts))
 	for i := range drafts {
@@ -114,9 +107,19 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 		WITH d AS (
 			SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
 			                     $8::text[], $9::text[], $10::text[], $11::text[], $12::boolean[])
-			WITH ORDINALITY AS d (`+draftNames+`, position))`+
-		insertDrafts+`FROM d, LATERAL (SELECT d.consumer AS name) c
-		WHERE NOT EXISTS (SELECT FROM d WHERE NOT EXISTS (SELECT FROM amends.consumers c WHERE `+accepts+`))
+			WITH ORDINALITY
+			AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
+			      traceparent, not_before, deadline, applied_handler, position))
+		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
+		                           correlation_id, traceparent, due_time, deadline, applied_handler)
+		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
+		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
+		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
+		       nullif(d.deadline, '')::timestamptz, d.applied_handler
+		FROM d, LATERAL (SELECT d.consumer AS name) c
+		WHERE NOT EXISTS (SELECT FROM d WHERE NOT EXISTS (
+			SELECT FROM amends.consumers c
+			WHERE c.name = d.consumer AND (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')))
 		ORDER BY d.position`, args...)
 }
 
@@ -124,10 +127,23 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 // caller's transaction. With none, it records the event as unrouted.
 func Publish(ctx context.Context, db *pg.DB, tx pg.CallerTx, d Draft, hook *pg.CommitHook) error {
 	refused, err := db.ExecIn(ctx, tx, `
-		WITH d AS (SELECT * FROM `+oneDraft+`),
+		WITH d AS (
+			SELECT * FROM (SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
+			                      $9::text, $10::text, $11::text, $12::boolean)
+			AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
+			      traceparent, not_before, deadline, applied_handler)),
 		routed AS (SELECT c.* FROM amends.routes r JOIN amends.consumers c ON c.name = r.consumer WHERE r.type = $3),
-		refused AS (SELECT FROM d, routed c WHERE NOT `+carries+`),
-		sent AS (`+insertDrafts+`FROM d, routed c WHERE NOT EXISTS (SELECT FROM refused)),
+		refused AS (
+			SELECT FROM d, routed c
+			WHERE NOT (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')),
+		sent AS (
+			INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
+			                           correlation_id, traceparent, due_time, deadline, applied_handler)
+			SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
+			       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
+			       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
+			       nullif(d.deadline, '')::timestamptz, d.applied_handler
+			FROM d, routed c WHERE NOT EXISTS (SELECT FROM refused)),
 		unrouted AS (INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM routed))
 		SELECT FROM refused`, d.args(hook)...)
 	if refused > 0 {
@@ -137,11 +153,12 @@ func Publish(ctx context.Context, db *pg.DB, tx pg.CallerTx, d Draft, hook *pg.C
 	return err
 }
 
-// plain reports whether the draft could do without a revoke.
-func (d *Draft) plain() bool { return d.Deadline.IsZero() && d.Listener == "" }
+// needsNoRevoke reports whether the draft has neither a deadline nor a listener. Both rely on
+// revokes.
+func (d *Draft) needsNoRevoke() bool { return d.Deadline.IsZero() && d.Listener == "" }
 
-// refusal returns why d's consumer does not take it, or nil if it does.
-func refusal(ctx context.Context, tx pg.CallerTx, d Draft) error {
+// checkAccepted returns why d's consumer cannot take it, or nil if it can.
+func checkAccepted(ctx context.Context, tx pg.CallerTx, d Draft) error {
 	var path Path
 	err := tx.QueryRowContext(ctx, `SELECT format, bare_type FROM amends.consumers WHERE name = $1`, d.Consumer).
 		Scan(&path.Format, pg.OrZero(&path.BareType))
@@ -152,7 +169,7 @@ func refusal(ctx context.Context, tx pg.CallerTx, d Draft) error {
 		return err
 	case path.BareType != d.Type:
 		return fmt.Errorf("%w type: consumer %q has the bare format, which carries only the type %q", message.ErrInvalid, d.Consumer, path.BareType)
-	case !d.plain():
+	case !d.needsNoRevoke():
 		return fmt.Errorf("%w message: consumer %q has the bare format, which cannot revoke and so takes no deadline or saga step",
 			message.ErrInvalid, d.Consumer)
 	}

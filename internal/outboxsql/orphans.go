@@ -28,7 +28,7 @@ func UnparkOrphans(ctx context.Context, tx *pg.Tx, after Ref, limit int) (freed 
 	rows, err := pg.Collect(ctx, tx, func(p *parked) []any { return []any{&p.ID, &p.Consumer, &p.behind, &p.orphan} }, `
 		SELECT message_id, consumer, parked_behind, (
 			SELECT true FROM amends.outbox p
-			WHERE p.message_id = o.parked_behind AND p.consumer = o.consumer AND `+IsUndecided+`) IS NULL
+			WHERE p.message_id = o.parked_behind AND p.consumer = o.consumer AND state NOT IN ('applied', 'rejected')) IS NULL
 		FROM amends.outbox o WHERE parked_behind IS NOT NULL AND (parked_behind, consumer) > ($1, $2)
 		ORDER BY parked_behind, consumer LIMIT $3`, after.ID, after.Consumer, limit)
 	if err != nil {
@@ -36,7 +36,8 @@ func UnparkOrphans(ctx context.Context, tx *pg.Tx, after Ref, limit int) (freed 
 	}
 	orphans := map[string][]uuid.UUID{}
 	for _, row := range rows {
-		if next = (Ref{row.behind, row.Consumer}); row.orphan {
+		next = (Ref{row.behind, row.Consumer})
+		if row.orphan {
 			orphans[row.Consumer] = append(orphans[row.Consumer], row.ID)
 		}
 	}
@@ -45,7 +46,8 @@ func UnparkOrphans(ctx context.Context, tx *pg.Tx, after Ref, limit int) (freed 
 			UPDATE amends.outbox SET parked_behind = NULL WHERE consumer = $1 AND message_id = ANY (ARRAY(
 				SELECT message_id FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) FOR UPDATE SKIP LOCKED))`,
 			consumer, pg.IDArray(ids))
-		if freed += n; err != nil {
+		freed += n
+		if err != nil {
 			return 0, Ref{}, err
 		}
 	}

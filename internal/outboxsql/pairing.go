@@ -38,7 +38,7 @@ func ReleaseUnanswered(ctx context.Context, tx *pg.Tx, consumer string) ([]strin
 		WITH released AS (
 			UPDATE amends.outbox SET send_time = NULL, attempt = greatest(attempt - 1, 0)
 			WHERE consumer = $1 AND message_id = ANY (ARRAY(
-				SELECT message_id FROM amends.outbox WHERE `+IsUnanswered+` AND consumer = $1 FOR UPDATE SKIP LOCKED))
+				SELECT message_id FROM amends.outbox WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = $1 FOR UPDATE SKIP LOCKED))
 			RETURNING type)
 		SELECT DISTINCT type FROM released`, consumer)
 }

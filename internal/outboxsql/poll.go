@@ -19,9 +19,6 @@ type Flow struct {
 // Fields returns the destinations for scanning a consumer and a type.
 func (f *Flow) Fields() []any { return []any{&f.Consumer, &f.Type} }
 
-// isReady is the predicate of the index outbox_ready.
-const isReady = `state = 'pending' AND send_time IS NULL AND parked_behind IS NULL`
-
 // IsUnanswered is the predicate of the index outbox_unanswered.
 const IsUnanswered = `state = 'pending' AND send_time IS NOT NULL`
 
@@ -106,7 +103,7 @@ func Scan(ctx context.Context, db *pg.DB, grace time.Duration) (work []Work, pag
 // Oldest returns a time before which the consumer has no message here, and will
 // get none. It also returns how many pages of the outbox it read.
 func Oldest(ctx context.Context, tx *pg.Tx, consumer string) (oldest time.Time, pages int, err error) {
-	tx.SkipStandby = true // The claim that follows waits for it.
+	tx.SkipStandby() // The claim that follows waits for it.
 	// Open transactions may hold messages that cannot be seen yet. They are
 	// read first, so that one which commits in between is in the second answer.
 	open, err := pg.SelectAll[time.Time](ctx, tx, `

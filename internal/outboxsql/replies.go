@@ -11,8 +11,9 @@ import (
 	"github.com/amends/amends/internal/wire"
 )
 
-// IsUndecided keeps to rows with no verdict. It is not spelled as the partial
-// indexes spell it, so that a lookup by id can use only the primary key.
+// IsUndecided selects rows with no verdict. The statements here write it the same way. It
+// differs from the partial indexes' predicates on purpose, so that a lookup by id can use only
+// the primary key.
 const IsUndecided = `state NOT IN ('applied', 'rejected')`
 
 // An Undecided is a locked row that has no verdict.
@@ -43,10 +44,12 @@ func LockUndecided(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.U
 			&u.Age, &u.Traceparent, &u.CorrelationID,
 		}
 	}, `
-		SELECT message_id, type, key IS NOT NULL, state = 'dead', `+NeedsAppliedHandler+`, attempt, failed_attempt, failures, send_time,
+		SELECT message_id, type, key IS NOT NULL, state = 'dead',
+		       (o.applied_handler OR (SELECT true FROM amends.applied_handlers h WHERE h.type = o.type) IS NOT NULL),
+		       attempt, failed_attempt, failures, send_time,
 		       CASE WHEN isfinite(create_time) THEN greatest(date_part('epoch', statement_timestamp() - create_time), 0) ELSE 0 END,
 		       coalesce(traceparent, ''), coalesce(CASE WHEN traceparent IS NOT NULL THEN correlation_id END, '')
-		FROM amends.outbox o WHERE consumer = $1 AND message_id = ANY ($2) AND `+IsUndecided+`
+		FROM amends.outbox o WHERE consumer = $1 AND message_id = ANY ($2) AND state NOT IN ('applied', 'rejected')
 		FOR UPDATE SKIP LOCKED`, consumer, pg.IDArray(ids))
 	byID := make(map[uuid.UUID]Undecided, len(rows))
 	for _, row := range rows {
@@ -61,7 +64,7 @@ func StillUndecided(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.
 		return nil, nil
 	}
 	return pg.Collect(ctx, tx, pg.Scalar[uuid.UUID], `
-		SELECT message_id FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) AND `+IsUndecided,
+		SELECT message_id FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) AND state NOT IN ('applied', 'rejected')`,
 		consumer, pg.IDArray(ids))
 }
 
@@ -71,7 +74,7 @@ func BySequence(ctx context.Context, tx *pg.Tx, flow Flow, sequences []string) (
 	// IS TRUE makes the list a hashed filter, where it would be a join.
 	rows, err := pg.Collect(ctx, tx, func(h *wire.Header) []any { return []any{&h.Sequence, &h.ID} }, `
 		SELECT id, message_id FROM amends.outbox
-		WHERE `+IsUnanswered+` AND consumer = $1 AND type = $2 AND id IN (SELECT unnest($3::bigint[])) IS TRUE
+		WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = $1 AND type = $2 AND id IN (SELECT unnest($3::bigint[])) IS TRUE
 		ORDER BY send_time`, flow.Consumer, flow.Type, pq.StringArray(sequences))
 	ids := make(map[string]uuid.UUID, len(rows))
 	for _, row := range rows {
@@ -91,7 +94,8 @@ func StoreVerdicts(ctx context.Context, tx *pg.Tx, consumer string, verdicts map
 		SET (state, result, reason) = (
 		        SELECT verdict, result::json, reason
 		        FROM jsonb_to_record($3::jsonb -> message_id::text) AS v (verdict text, result text, reason text)),
-		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, error_code = NULL, revoked = `+revokedOrLate+`,
+		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, error_code = NULL,
+		    revoked = (revoked OR deadline <= statement_timestamp()) IS TRUE,
 		    due_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, rows.IDs(), rows)
 	return err
@@ -114,15 +118,15 @@ func Settle(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID, re
 	return err
 }
 
-// Unpark makes the followers of decided messages due, and returns their types.
+// Unpark makes due the rows that are parked behind decided messages, and returns their types.
 //
-// It must be a statement of its own, after the one that locked those messages:
-// only then does it see a follower whose parking held that lock up.
+// It must be a statement of its own, after the one that locked those messages: only then does
+// it see a row that was parked while that lock was awaited.
 func Unpark(ctx context.Context, tx *pg.Tx, consumer string, decided []uuid.UUID) ([]string, error) {
 	if len(decided) == 0 {
 		return nil, nil
 	}
-	// As an expression, the consumer cannot draw the plan to the primary key.
+	// The expression on consumer keeps the planner from choosing the primary key.
 	return pg.Collect(ctx, tx, pg.Scalar[string], `
 		UPDATE amends.outbox SET parked_behind = NULL, due_time = statement_timestamp()
 		WHERE parked_behind = ANY ($2) AND consumer || '' = $1 RETURNING type`, consumer, pg.IDArray(decided))

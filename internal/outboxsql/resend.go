@@ -7,12 +7,12 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// MarkOverdue has every running relay send again the rows that have gone
-// unanswered for their consumer's resend_after. It moves one mark for each
-// consumer, so more schedulers do not mean more sends.
+// MarkOverdue makes every running relay resend the rows that have gone unanswered for their
+// consumer's resend_after. It only advances each consumer's resend_before, so more schedulers
+// do not mean more sends.
 //
-// It looks only at the rows that have become overdue since the given time, which is
-// that of an earlier call or else zero. So it steps over dead index entries.
+// It looks only at the rows that have become overdue since the given time, which is that of an
+// earlier call or else zero. So it skips dead index entries.
 func MarkOverdue(ctx context.Context, tx *pg.Tx, since time.Time) error {
 	tx.CommitAsync()
 	_, err := tx.Exec(ctx, `
@@ -40,15 +40,15 @@ func MakeDue(ctx context.Context, tx *pg.Tx) error {
 	return err
 }
 
-// Progress is a mark that changes whenever a message from before the given time
+// Progress returns a value that changes whenever a message from before the given time
 // gets a verdict or a failure. It reads the whole outbox.
 func Progress(ctx context.Context, tx *pg.Tx, before time.Time) (string, error) {
-	marks, err := pg.SelectAll[string](ctx, tx, `
+	values, err := pg.SelectAll[string](ctx, tx, `
 		SELECT concat(count(*), ' ', sum(failures)) FROM amends.outbox WHERE state = 'pending' AND create_time <= $1`, before)
 	if err != nil {
 		return "", err
 	}
-	return marks[0], nil
+	return values[0], nil
 }
 
 // Awaiting returns the consumers, other than paused ones, that have a due or
@@ -58,8 +58,8 @@ func Awaiting(ctx context.Context, tx *pg.Tx, before time.Time) ([]string, error
 		SELECT name
 		FROM amends.consumers c
 		WHERE NOT paused AND (
-			EXISTS (SELECT FROM amends.outbox WHERE `+IsUnanswered+` AND consumer = c.name AND create_time <= $1)
-			OR EXISTS (SELECT FROM amends.outbox WHERE `+isReady+` AND consumer = c.name AND create_time <= $1
+			EXISTS (SELECT FROM amends.outbox WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = c.name AND create_time <= $1)
+			OR EXISTS (SELECT FROM amends.outbox WHERE state = 'pending' AND send_time IS NULL AND parked_behind IS NULL AND consumer = c.name AND create_time <= $1
 			           AND due_time <= statement_timestamp())
 			OR EXISTS (SELECT FROM amends.outbox WHERE consumer = c.name AND deadline <= $1 AND NOT revoked
 			           AND state IN ('pending', 'dead')))

@@ -12,16 +12,13 @@ import (
 )
 
 var (
-	// ErrNotFound marks a message that is in neither the outbox nor the history.
+	// ErrNotFound reports a message that is in neither the outbox nor the history.
 	ErrNotFound = errors.New("no such message")
-	// ErrDecided marks a change that comes after the message's verdict.
+	// ErrDecided reports a change that comes after the message's verdict.
 	ErrDecided = errors.New("the message already has its verdict")
-	// ErrBare marks a revoke for a consumer whose format has none.
+	// ErrBare reports a revoke for a consumer whose format has none.
 	ErrBare = fmt.Errorf("%w revoke: its consumer has the bare format, which cannot revoke", message.ErrInvalid)
 )
-
-// revokedOrLate holds for a row that is revoked, or that the next poll would revoke.
-const revokedOrLate = `(revoked OR deadline <= statement_timestamp()) IS TRUE`
 
 // WakeRow makes a row due now, with its failures forgotten. Those of attempts
 // that are still in flight will not count either.
@@ -33,8 +30,10 @@ const WakeRow = `state = 'pending', send_time = NULL, parked_behind = NULL, fail
 // settings could fix a plan that suits only an empty table.
 func Revoke(ctx context.Context, tx pg.CallerTx, id uuid.UUID) error {
 	n, err := pg.Affected(tx.ExecContext(ctx, `
-		UPDATE amends.outbox o SET revoked = true, `+WakeRow+`
-		WHERE message_id = $1 AND `+IsUndecided+`
+		UPDATE amends.outbox o
+		SET revoked = true, state = 'pending', send_time = NULL, parked_behind = NULL, failures = 0,
+		    failed_attempt = attempt, due_time = statement_timestamp(), update_time = statement_timestamp()
+		WHERE message_id = $1 AND state NOT IN ('applied', 'rejected')
 		  AND NOT EXISTS (SELECT FROM amends.consumers WHERE name = o.consumer AND format = 'bare')`, id))
 	if err != nil || n > 0 {
 		return err
@@ -42,7 +41,7 @@ func Revoke(ctx context.Context, tx pg.CallerTx, id uuid.UUID) error {
 	var bare, known bool
 	err = tx.QueryRowContext(ctx, `
 		SELECT EXISTS (SELECT FROM amends.outbox o JOIN amends.consumers c ON c.name = o.consumer
-		               WHERE message_id = $1 AND `+IsUndecided+` AND c.format = 'bare'),
+		               WHERE message_id = $1 AND state NOT IN ('applied', 'rejected') AND c.format = 'bare'),
 		       EXISTS (SELECT FROM amends.outbox WHERE message_id = $1 AND state IN ('applied', 'rejected'))
 		       OR EXISTS (SELECT FROM amends.history WHERE message_id = $1)`, id).Scan(&bare, &known)
 	switch {
@@ -84,7 +83,10 @@ func Expire(ctx context.Context, tx *pg.Tx, limit int) (int, error) {
 
 // RevokeLocked revokes locked rows that have no verdict.
 func RevokeLocked(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) error {
-	_, err := tx.Exec(ctx, `UPDATE amends.outbox SET revoked = true, `+WakeRow+`
+	_, err := tx.Exec(ctx, `
+		UPDATE amends.outbox
+		SET revoked = true, state = 'pending', send_time = NULL, parked_behind = NULL, failures = 0,
+		    failed_attempt = attempt, due_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, pg.IDArray(ids))
 	return err
 }

@@ -50,7 +50,7 @@ func DueVerdicts(ctx context.Context, tx *pg.Tx, handlers []HandlerKey, busy []B
 			pg.Finite(&v.DueTime), &v.MayHaveRun, &v.Failures, pg.OrZero(&v.RetryAfter),
 		}
 	}, `
-		SELECT h.name, h.verdict, o.*, (SELECT `+pg.Nanoseconds("retry_after")+` FROM amends.consumers WHERE name = o.consumer)
+		SELECT h.name, h.verdict, o.*, (SELECT least(extract(epoch FROM retry_after) * 1e9, 9e18)::bigint FROM amends.consumers WHERE name = o.consumer)
 		FROM unnest($1::text[], $2::text[]) AS h (name, verdict), LATERAL (
 			SELECT message_id, consumer, type, key, correlation_id, due_time,
 			       error IS NOT NULL OR update_time < statement_timestamp() - $4::interval, failures
@@ -82,7 +82,7 @@ type Unsettled struct {
 // LockUnsettled locks a verdict's row. It returns nil if the row has settled, is
 // no longer due, or is locked by someone else.
 func LockUnsettled(ctx context.Context, tx *pg.Tx, v DueVerdict) (*Unsettled, error) {
-	// As an expression, the state cannot draw the plan away from the primary key.
+	// The expression on state keeps the planner on the primary key.
 	row, err := pg.One(ctx, tx, func(u *Unsettled) []any {
 		return []any{
 			&u.ID, &u.Consumer, &u.Type, pg.OrZero(&u.Reference), pg.OrZero(&u.Key), pg.OrZero(&u.CorrelationID),

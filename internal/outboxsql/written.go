@@ -23,5 +23,5 @@ func ListWritten(ctx context.Context, tx *pg.Tx) ([]Written, error) {
 	}, `
 		SELECT message_id, consumer, type, payload, key, listener, correlation_id,
 		       CASE WHEN due_time > statement_timestamp() THEN due_time END, deadline, revoked
-		FROM amends.outbox WHERE `+IsUndecided+` ORDER BY id`)
+		FROM amends.outbox WHERE state NOT IN ('applied', 'rejected') ORDER BY id`)
 }

@@ -25,7 +25,7 @@ const callSettings = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL 
 func Call[T any](ctx context.Context, db *DB, fields func(*T) []any, function string, args ...any) ([]T, error) {
 	if !db.server.LibPQ() {
 		return Get(ctx, db, func(tx *Tx) ([]T, error) {
-			tx.SkipStandby = true
+			tx.SkipStandby()
 			return CallIn(ctx, tx, fields, function, args...)
 		})
 	}

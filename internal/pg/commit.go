@@ -63,7 +63,7 @@ func (tx *PlainTx) commit() error {
 	} else {
 		err = tx.SQL.Commit()
 	}
-	if err == nil || tx.readOnly || refused(err) {
+	if err == nil || tx.readOnly || rolledBack(err) {
 		tx.pool.Observe(err)
 		return err
 	}
@@ -71,8 +71,8 @@ func (tx *PlainTx) commit() error {
 	return inDoubt(err)
 }
 
-// refused reports whether an error from COMMIT shows that the transaction rolled back.
-func refused(err error) bool {
+// rolledBack reports whether an error from COMMIT shows that the transaction rolled back.
+func rolledBack(err error) bool {
 	code := SQLState(err)
 	for _, sessionEnded := range []string{"08", "57P", "58", "XX"} {
 		if strings.HasPrefix(code, sessionEnded) {
@@ -149,7 +149,8 @@ func (tx *PlainTx) withLibPQ(use func(driver.Conn)) (found bool) {
 		// lib/pq does not export the type, and panics on any other.
 		t := reflect.TypeOf(raw)
 		conn, ok := raw.(driver.Conn)
-		if found = ok && t.Kind() == reflect.Pointer && t.Elem().PkgPath() == reflect.TypeFor[pq.Driver]().PkgPath(); found {
+		found = ok && t.Kind() == reflect.Pointer && t.Elem().PkgPath() == reflect.TypeFor[pq.Driver]().PkgPath()
+		if found {
 			use(conn)
 		}
 		return nil

@@ -19,12 +19,12 @@ import (
 // shares sessions between clients, so it can only refuse it or drop it.
 const marker = "amends.direct"
 
-// A connector makes connections that suit what is at their other end.
+// A connector makes connections, and turns off prepared statements if it finds a pooler.
 type connector struct {
 	plain, marked *pq.Connector
-	// trusting means that statements are prepared whatever is there.
-	trusting bool
-	pooled   atomic.Bool
+	// alwaysPrepare means that statements are prepared without checking for a pooler.
+	alwaysPrepare bool
+	pooled        atomic.Bool
 	// lockTimeout ends a wait for a lock before the dialer gives the connection up.
 	// The server would not notice that, and would keep the abandoned session.
 	lockTimeout time.Duration
@@ -53,13 +53,13 @@ func newConnector(cfg pq.Config, d dialer) (*connector, error) {
 	}
 	plain.Dialer(d)
 	marked.Dialer(d)
-	return &connector{plain: plain, marked: marked, lockTimeout: d.patience * 4 / 5}, nil
+	return &connector{plain: plain, marked: marked, lockTimeout: d.timeout * 4 / 5}, nil
 }
 
 func (c *connector) Driver() driver.Driver { return ownDriver{c.plain.Driver(), c} }
 
 // direct reports whether connections are known to keep their session's settings.
-func (c *connector) direct() bool { return !c.trusting && !c.pooled.Load() }
+func (c *connector) direct() bool { return !c.alwaysPrepare && !c.pooled.Load() }
 
 // limitLockWaits returns a statement that sets lock_timeout, unless the user has.
 func (c *connector) limitLockWaits(local bool) string {
@@ -78,7 +78,7 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (c *connector) connect(ctx context.Context) (session, error) {
-	if c.trusting {
+	if c.alwaysPrepare {
 		return connect(ctx, c.plain)
 	}
 	if !c.pooled.Load() {
@@ -95,9 +95,9 @@ func (c *connector) connect(ctx context.Context) (session, error) {
 	return unprepared{s}, nil
 }
 
-// passing matches the refusals of PgBouncer that end by themselves. It gives them
+// temporaryRefusal matches PgBouncer's connection errors that end by themselves. It gives them
 // the same code as a wrong password, so only the text tells them apart.
-var passing = regexp.MustCompile(`^(no more connections allowed|server login has been failing|client_login_timeout)`)
+var temporaryRefusal = regexp.MustCompile(`^(no more connections allowed|server login has been failing|client_login_timeout)`)
 
 var errPooled = errors.New("a pooler is in between")
 
@@ -145,7 +145,7 @@ func checkMarker(ctx context.Context, s session) error {
 // connect lets the dialer see which dials belong to one connection.
 func connect(ctx context.Context, c *pq.Connector) (session, error) {
 	conn, err := c.Connect(context.WithValue(ctx, attemptKey{}, new(attempt)))
-	if refusal := pq.As(err, pqerror.ProtocolViolation); refusal != nil && passing.MatchString(refusal.Message) {
+	if refusal := pq.As(err, pqerror.ProtocolViolation); refusal != nil && temporaryRefusal.MatchString(refusal.Message) {
 		return nil, fmt.Errorf("%w: the pooler says: %s", ErrUnreachable, refusal.Message)
 	}
 	if err != nil {

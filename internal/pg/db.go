@@ -24,8 +24,8 @@ type DB struct {
 	SQL     *sqlx.DB
 	server  *Pool
 	prepare bool
-	// fit is whether the schema has been found to suit this release.
-	fit atomic.Bool
+	// schemaOK is whether the schema has been found to suit this release.
+	schemaOK atomic.Bool
 	// encoding is read with that check, and is nil until then.
 	encoding atomic.Pointer[encoding]
 
@@ -105,7 +105,7 @@ func (db *DB) run(ctx context.Context, begin func(context.Context) (*PlainTx, er
 	if tx.aborted {
 		return ErrAborted
 	}
-	if tx.sawRows && !tx.SkipStandby {
+	if tx.sawRows && !tx.skipStandby {
 		if err := transaction.ConfirmReads(tx.watched(ctx)); err != nil {
 			return err
 		}

@@ -8,7 +8,7 @@ import (
 
 // dialer makes connections with I/O deadlines. A context is not enough:
 // lib/pq only asks the server to cancel, which a frozen server never does.
-type dialer struct{ patience time.Duration }
+type dialer struct{ timeout time.Duration }
 
 // An attempt remembers the last socket dialled for one connection. With
 // sslmode=prefer, lib/pq dials again when TLS is declined and leaves the first
@@ -29,7 +29,7 @@ func (d dialer) DialContext(ctx context.Context, network, address string) (net.C
 	if connecting {
 		a.last = c
 	}
-	return &conn{Conn: c, patience: d.patience}, nil
+	return &conn{Conn: c, timeout: d.timeout}, nil
 }
 
 // Dial and DialTimeout complete pq.Dialer; lib/pq prefers DialContext.
@@ -48,7 +48,7 @@ func (d dialer) DialTimeout(network, address string, timeout time.Duration) (net
 // set one for the handshake.
 type conn struct {
 	net.Conn
-	patience  time.Duration
+	timeout   time.Duration
 	handshake bool
 }
 
@@ -59,7 +59,7 @@ func (c *conn) SetDeadline(t time.Time) error {
 
 func (c *conn) Read(p []byte) (int, error) {
 	if !c.handshake {
-		if err := c.SetReadDeadline(time.Now().Add(c.patience)); err != nil {
+		if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
 			return 0, err
 		}
 	}
@@ -68,7 +68,7 @@ func (c *conn) Read(p []byte) (int, error) {
 
 func (c *conn) Write(p []byte) (int, error) {
 	if !c.handshake {
-		if err := c.SetWriteDeadline(time.Now().Add(c.patience)); err != nil {
+		if err := c.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
 			return 0, err
 		}
 	}

@@ -36,8 +36,11 @@ type (
 	freeJSON string
 )
 
-func (t FreeText) Value() (driver.Value, error)  { return string(t), nil }
-func (t freeJSON) Value() (driver.Value, error)  { return string(t), nil }
+// Value implements driver.Valuer.
+func (t FreeText) Value() (driver.Value, error) { return string(t), nil }
+func (t freeJSON) Value() (driver.Value, error) { return string(t), nil }
+
+// Value implements driver.Valuer.
 func (t FreeTexts) Value() (driver.Value, error) { return pq.StringArray(t).Value() }
 
 // A jsonParameter is a freeJSON that has yet to be encoded.

@@ -6,9 +6,9 @@ import (
 )
 
 var (
-	// ErrUnreachable marks a transaction that could not begin. Nothing was written.
+	// ErrUnreachable reports a transaction that could not begin. Nothing was written.
 	ErrUnreachable = errors.New("cannot use the database")
-	// ErrInDoubt marks a commit that was not confirmed. The transaction may have
+	// ErrInDoubt reports a commit that was not confirmed. The transaction may have
 	// committed, may yet commit, or may be lost in a failover.
 	ErrInDoubt = errors.New("the transaction may or may not have been committed")
 )

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// recheckGap is how long a refusal is repeated without asking the server again.
-	recheckGap = 500 * time.Millisecond
+	// recheckInterval is how long "not writable" is repeated without asking the server again.
+	recheckInterval = 500 * time.Millisecond
 	// slowCommit is how long a commit may wait for a standby before that is an outage.
 	slowCommit = 3 * time.Second
 	// diskFullHold is how long a disk counts as full after a write found it so. Other
@@ -25,9 +25,9 @@ type health struct {
 	mu sync.Mutex
 	// suspect means that the server must be checked before the next transaction.
 	suspect bool
-	// refusal is why the server could not take writes at the time checked.
-	refusal error
-	checked time.Time
+	// unwritable is why the server could not take writes at the time checked.
+	unwritable error
+	checked    time.Time
 	// diskFull is when a write last failed for lack of space, or zero.
 	diskFull time.Time
 }
@@ -38,7 +38,7 @@ func (h *health) markSuspect() {
 	h.suspect = true
 }
 
-// Observe takes note of the error of one of Amends's own statements.
+// Observe records whether a statement's error shows a read-only server or a full disk.
 func (p *Pool) Observe(err error) {
 	switch SQLState(err) {
 	case codeReadOnly:
@@ -51,16 +51,16 @@ func (p *Pool) Observe(err error) {
 }
 
 // checkIfSuspect keeps transactions from piling up on a server that cannot commit
-// them. It costs nothing while the server is well.
+// them. It costs nothing while the server is healthy.
 func (p *Pool) checkIfSuspect(ctx context.Context) error {
 	p.health.mu.Lock()
-	suspect, refusal, checked := p.health.suspect, p.health.refusal, p.health.checked
+	suspect, unwritable, checked := p.health.suspect, p.health.unwritable, p.health.checked
 	p.health.mu.Unlock()
 	switch {
 	case !suspect:
 		return nil
-	case refusal != nil && time.Since(checked) < recheckGap:
-		return unreachable(refusal)
+	case unwritable != nil && time.Since(checked) < recheckInterval:
+		return unreachable(unwritable)
 	}
 	return p.CheckWritable(ctx)
 }
@@ -68,19 +68,19 @@ func (p *Pool) checkIfSuspect(ctx context.Context) error {
 // CheckWritable returns nil if the pool reaches a primary that can commit. It closes
 // connections to a server that is read-only, so the pool follows a failover.
 func (p *Pool) CheckWritable(ctx context.Context) error {
-	refusal, err := p.askServer(ctx)
-	if readOnly(refusal) || errors.Is(err, driver.ErrBadConn) {
+	unwritable, err := p.askServer(ctx)
+	if readOnly(unwritable) || errors.Is(err, driver.ErrBadConn) {
 		p.discardIdle(ctx)
-		refusal, err = p.askServer(ctx)
+		unwritable, err = p.askServer(ctx)
 	}
 	if err != nil {
 		return unreachable(err)
 	}
 	p.health.mu.Lock()
 	defer p.health.mu.Unlock()
-	p.health.suspect, p.health.refusal, p.health.checked = refusal != nil, refusal, time.Now()
-	if refusal != nil {
-		return unreachable(refusal)
+	p.health.suspect, p.health.unwritable, p.health.checked = unwritable != nil, unwritable, time.Now()
+	if unwritable != nil {
+		return unreachable(unwritable)
 	}
 	return nil
 }
@@ -94,10 +94,10 @@ var serverStateQuery = fmt.Sprintf(`
 	           SELECT FROM pg_stat_get_activity(NULL)
 	           WHERE wait_event = 'SyncRep' AND query_start < clock_timestamp() - interval '%d milliseconds'
 	             AND datid = (SELECT oid FROM pg_database WHERE datname = current_database())) END`,
-	(slowCommit - recheckGap).Milliseconds())
+	(slowCommit - recheckInterval).Milliseconds())
 
 // askServer returns why one connection's server cannot take writes, or nil.
-func (p *Pool) askServer(ctx context.Context) (refusal, err error) {
+func (p *Pool) askServer(ctx context.Context) (unwritable, err error) {
 	conn, err := p.db.Conn(ctx)
 	if err != nil {
 		return nil, err

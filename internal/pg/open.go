@@ -26,14 +26,14 @@ type Option func(*connector)
 // they are, unless a pooler is found in between.
 func Prepare(on bool) Option {
 	return func(c *connector) {
-		c.trusting = on
+		c.alwaysPrepare = on
 		c.pooled.Store(!on)
 	}
 }
 
 // Open returns a pool for the database at url, without connecting to it. A
-// statement fails when the server has been silent for longer than patience.
-func Open(url, application string, patience time.Duration, options ...Option) (*sql.DB, error) {
+// statement fails when the server has been silent for longer than ioTimeout.
+func Open(url, application string, ioTimeout time.Duration, options ...Option) (*sql.DB, error) {
 	cfg, err := pq.NewConfig(url)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func Open(url, application string, patience time.Duration, options ...Option) (*
 	// may hand the server connection to another client.
 	cfg.BinaryParameters = true
 
-	c, err := newConnector(cfg, dialer{patience})
+	c, err := newConnector(cfg, dialer{ioTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func Open(url, application string, patience time.Duration, options ...Option) (*
 	db.SetMaxIdleConns(maxConnections)
 	// When a server vanishes without a word, the idle connections are gone by
 	// the time the first busy one gives up, and do not each cost another wait.
-	db.SetConnMaxIdleTime(patience * 3 / 4)
+	db.SetConnMaxIdleTime(ioTimeout * 3 / 4)
 	return db, nil
 }
 

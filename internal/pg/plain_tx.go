@@ -11,7 +11,7 @@ import (
 )
 
 // A PlainTx is a transaction of a [Pool]. The end of its context rolls it back, but
-// only until [Tx.Commit] is called. Defer [Tx.Rollback].
+// only until [PlainTx.Commit] is called. Defer [PlainTx.Rollback].
 type PlainTx struct {
 	// SQL runs the statements. Do not commit or roll back through it.
 	SQL *sqlx.Tx
@@ -34,7 +34,7 @@ type PlainTx struct {
 	stale bool
 }
 
-// Begin starts a transaction that may write. Call [Tx.Setup] before anything else.
+// Begin starts a transaction that may write. Call [PlainTx.Setup] before anything else.
 func (p *Pool) Begin(ctx context.Context) (*PlainTx, error) {
 	if err := p.checkIfSuspect(ctx); err != nil {
 		return nil, err

@@ -33,8 +33,9 @@ func (db *DB) PrepareWaiting(ctx context.Context) error {
 	for _, query := range waiting {
 		stmt, err := db.SQL.PrepareContext(ctx, query)
 		db.mu.Lock()
-		if db.prepared[query] = stmt; err != nil {
-			// Its next use meets the cause, and asks again.
+		db.prepared[query] = stmt
+		if err != nil {
+			// The query's next use reports the error, and queues it again.
 			delete(db.prepared, query)
 		}
 		db.mu.Unlock()
@@ -65,6 +66,7 @@ func (db *DB) ExecIn(ctx context.Context, tx CallerTx, query string, args ...any
 	return Affected(tx.ExecContext(ctx, query, args...))
 }
 
+// Affected returns how many rows a statement changed, or its error.
 func Affected(result sql.Result, err error) (int, error) {
 	if err != nil {
 		return 0, err

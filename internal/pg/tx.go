@@ -11,10 +11,10 @@ import (
 	"github.com/jmoiron/sqlx"
 )
 
-// A queue goes from empty to a million rows faster than its statistics follow,
-// and a prepared plan outlives the size that it was made for. So each of the
-// engine's statements reads one table at a time, in the order of the index
-// that it means, and these settings leave the planner no other way.
+// A queue table grows from empty to a million rows faster than its statistics follow, and a
+// prepared plan outlives the size that it was made for. So each of the engine's frequent
+// statements reads one table at a time, in the order of one index, and these settings force
+// the planner to use that index.
 const (
 	pinPlans = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
 		SET LOCAL jit = off; SET LOCAL plan_cache_mode = force_generic_plan`
@@ -55,13 +55,13 @@ type Tx struct {
 	setUp bool
 	// sawRows means that the caller may act on rows that the transaction read, so the
 	// commit must wait for the synchronous standbys even if it wrote nothing.
-	// skipStandby overrides that, for work that nothing outside the database rests on.
-	sawRows, SkipStandby bool
+	sawRows     bool
+	skipStandby bool
 	// queued holds commands that share the next round trip.
 	queued []string
 }
 
-// AllowIdle lets the transaction sit idle for d, such as while a handler thinks,
+// AllowIdle lets the transaction sit idle for d, such as while a handler runs,
 // plus a margin. After that the server ends it and frees its locks.
 func (tx *Tx) AllowIdle(d time.Duration) {
 	tx.Queue(fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d`, milliseconds(d+idleMargin)))
@@ -74,10 +74,14 @@ func (tx *Tx) LimitLockWait(d time.Duration) {
 
 func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1) }
 
+// SkipStandby lets the commit return before the synchronous standbys have the rows that
+// were read. It is for work that nothing outside the database depends on.
+func (tx *Tx) SkipStandby() { tx.skipStandby = true }
+
 // CommitAsync lets the commit return before it is on disk. It is for bookkeeping
 // whose loss in a crash costs only a repeated frame.
 func (tx *Tx) CommitAsync() {
-	tx.SkipStandby = true
+	tx.SkipStandby()
 	tx.Queue(`SET LOCAL synchronous_commit = off`)
 }
 
@@ -151,6 +155,7 @@ func (tx *Tx) Undo(ctx context.Context) error {
 // Check returns an error if the transaction has failed or lost its connection.
 func (tx *Tx) Check(ctx context.Context) error { return tx.command(ctx, `SELECT`) }
 
+// Pin forces index scans for the following statements, or with false lets the planner choose.
 func (tx *Tx) Pin(pinned bool) {
 	if pinned {
 		tx.restore()
@@ -173,6 +178,7 @@ func (tx *Tx) watched(ctx context.Context) context.Context {
 	return ctx
 }
 
+// Queue adds a command without parameters to the next round trip.
 func (tx *Tx) Queue(command string) { tx.queued = append(tx.queued, command) }
 
 func (tx *Tx) command(ctx context.Context, command string) error {
@@ -197,7 +203,7 @@ func (tx *Tx) flush(ctx context.Context) error {
 	return err
 }
 
-// Exec runs a hot statement, and returns how many rows it changed.
+// Exec runs a frequent statement with a pinned plan, and returns how many rows it changed.
 func (tx *Tx) Exec(ctx context.Context, query string, args ...any) (int, error) {
 	tx.Pin(true)
 	if err := tx.flush(ctx); err != nil {
@@ -206,18 +212,14 @@ func (tx *Tx) Exec(ctx context.Context, query string, args ...any) (int, error) 
 	return tx.db.ExecIn(tx.watched(ctx), tx.SQL, query, tx.db.escapeArgs(args)...)
 }
 
-// rows runs a hot query.
-func (tx *Tx) rows(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+// Collect runs a frequent query with a pinned plan, and scans each row into the fields of a
+// new T.
+func Collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	tx.Pin(true)
 	if err := tx.flush(ctx); err != nil {
 		return nil, err
 	}
-	return tx.db.Prepared(tx.SQL.Tx).QueryContext(tx.watched(ctx), query, tx.db.escapeArgs(args)...)
-}
-
-// Collect runs a hot query, and scans each row into the fields of a new T.
-func Collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) ([]T, error) {
-	rows, err := tx.rows(ctx, query, args...)
+	rows, err := tx.db.Prepared(tx.SQL.Tx).QueryContext(tx.watched(ctx), query, tx.db.escapeArgs(args)...)
 	if err != nil {
 		return nil, err
 	}
@@ -226,7 +228,7 @@ func Collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query st
 	return all, err
 }
 
-// One is collect for a query of at most one row. With none it returns sql.ErrNoRows.
+// One is [Collect] for a query of at most one row. With none it returns sql.ErrNoRows.
 func One[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string, args ...any) (T, error) {
 	all, err := Collect(ctx, tx, fields, query, args...)
 	if len(all) > 0 {
@@ -238,7 +240,7 @@ func One[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query string
 	return *new(T), err
 }
 
-// Scalar is the fields of a row that has one column.
+// Scalar is the fields function for a row that has one column.
 func Scalar[T any](value *T) []any { return []any{value} }
 
 // SelectAll runs a query that reads whole tables, planned afresh for their size,
@@ -253,8 +255,8 @@ func SelectAll[T any](ctx context.Context, tx *Tx, query string, args ...any) ([
 	return all, err
 }
 
-// SelectAllWithoutJIT is survey for a query that may pass millions of rows once, where compiling
-// it would take longer than it saves.
+// SelectAllWithoutJIT is [SelectAll] for a query that may read millions of rows once, where
+// compiling it would take longer than it saves.
 func SelectAllWithoutJIT[T any](ctx context.Context, tx *Tx, query string, args ...any) ([]T, error) {
 	tx.Pin(false)
 	tx.Queue(`SET LOCAL jit = off`)

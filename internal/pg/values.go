@@ -30,6 +30,7 @@ func IDArray(ids []uuid.UUID) pq.StringArray { return Column(ids, (*uuid.UUID).S
 // looks its row up by id, which needs no join and so has only one plan.
 type PerRow[T any] map[uuid.UUID]T
 
+// Value implements driver.Valuer.
 func (p PerRow[T]) Value() (driver.Value, error) {
 	data, err := p.encode()
 	return string(data), err
@@ -40,6 +41,7 @@ func (p PerRow[T]) encode() (freeJSON, error) {
 	return freeJSON(data), err
 }
 
+// IDs returns the messages' ids as a uuid[] parameter.
 func (p PerRow[T]) IDs() pq.StringArray {
 	ids := make(pq.StringArray, 0, len(p))
 	for id := range p {
@@ -148,9 +150,10 @@ type Purged struct {
 	Floor Floor
 }
 
+// Fields returns the destinations for scanning a count and a floor.
 func (s *Purged) Fields() []any { return []any{&s.Rows, OrZero(&s.Floor)} }
 
-// verdictValue is a verdict as a perRow value. The result travels as a string,
+// verdictValue is a verdict as a [PerRow] value. The result travels as a string,
 // since jsonb would rewrite it.
 type verdictValue struct {
 	Verdict message.Verdict `json:"verdict,omitempty"`
@@ -158,6 +161,7 @@ type verdictValue struct {
 	Reason  string          `json:"reason,omitempty"`
 }
 
+// VerdictRows returns the messages' verdicts as a parameter.
 func VerdictRows(outcomes map[uuid.UUID]wire.Outcome) PerRow[verdictValue] {
 	rows := make(PerRow[verdictValue], len(outcomes))
 	for id, o := range outcomes {

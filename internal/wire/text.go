@@ -56,7 +56,7 @@ func Marshal(what string, value any) (json.RawMessage, error) {
 	return data, checkJSON(what, data)
 }
 
-// checkJSON adds to what encoding/json checks, which lets invalid UTF-8 by.
+// checkJSON adds to what encoding/json checks, which accepts invalid UTF-8.
 func checkJSON(what string, data json.RawMessage) error {
 	switch {
 	case len(data) > message.MaxPayloadBytes:
@@ -74,7 +74,7 @@ func tooDeep(data json.RawMessage) bool {
 	return brackets > maxDepth && !json.Valid(fmt.Appendf(nil, "[%s]", data))
 }
 
-// TooLarge is the refusal of a payload or result of the given size.
+// TooLarge returns the error for a payload or result of the given size.
 func TooLarge(what string, size int) error {
 	return fmt.Errorf("%w %s: it has %d bytes, and the limit is %d (1 MiB)", message.ErrInvalid, what, size, message.MaxPayloadBytes)
 }

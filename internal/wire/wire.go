@@ -16,7 +16,7 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// FrameOverhead is what the attributes of a frame are taken to add to its payload.
+// FrameOverhead is what the attributes of a frame are assumed to add to its payload.
 const FrameOverhead = 512
 
 // maxFrameBytes leaves room for every attribute beside the largest payload.
@@ -70,7 +70,7 @@ type Outcome struct {
 	Result  json.RawMessage
 	Reason  string
 	Error   string
-	// Dead marks an error that no further attempt can mend.
+	// Dead means that no further attempt can succeed.
 	Dead bool
 	// Code is the cause of the error, or empty if it has no code.
 	Code Code
