@@ -2,7 +2,7 @@ package main
 
 import "github.com/amends/amends/message"
 
-// An Order is what a checkout knows as it goes.
+// An Order is the data of one checkout.
 type Order struct {
 	// ID is the business key. It names the saga, and the charge at the gateway.
 	ID string
@@ -23,7 +23,7 @@ type Request struct {
 // A Reservation is stock that is set aside, and its price.
 type Reservation struct{ ID, Cents int64 }
 
-// The commands that stock and payment take, and the event that begins it all.
+// The commands that stock and payment take, and the event that starts a checkout.
 var (
 	Reserve = message.Define[Order, Reservation]("Reserve")
 	Release = message.Define[Reservation, message.None]("Release")

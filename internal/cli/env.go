@@ -75,10 +75,10 @@ func newEnv(p Program) (*Env, error) {
 	return e, e.openTelemetry()
 }
 
-// openTelemetry only warns of OTEL_ settings that it cannot follow. They are
+// openTelemetry only warns about OTEL_ settings that it cannot use. They are
 // often set for a whole cluster, and are no reason to stop a service.
 func (e *Env) openTelemetry() error {
-	observe.LogTroubleTo(e.Log)
+	observe.LogErrorsTo(e.Log)
 	collector, err := observe.Collector(os.Getenv)
 	if err != nil {
 		e.Log.Warn("no spans will be exported", "error", err)

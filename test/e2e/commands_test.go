@@ -216,7 +216,7 @@ func TestNoPasswordReachesALogOrAnError(t *testing.T) {
 	} {
 		for program := range serveCommand {
 			p := w.launch(program, setting, "AMENDS_LOG_LEVEL=debug")
-			awaitComplaint(t, program, p)
+			awaitComplaint(t, program, p, strings.HasPrefix(setting, "AMENDS_DATABASE_URL"))
 			said = append(said, get(t, p, "/readyz").body)
 			must(t, p.Stop())
 			said = append(said, p.Log())

@@ -104,7 +104,7 @@ func TestProgramsRideOutAnOutageInAStreamOfOrders(t *testing.T) {
 				s.advance() // Orders need no Redis.
 			}
 			for program, p := range all {
-				awaitComplaint(t, program, p)
+				awaitComplaint(t, program, p, o.ofPostgres)
 			}
 			must(t, o.end(w))
 
@@ -130,7 +130,7 @@ func TestProgramsWaitForAServerThatIsAwayAtStart(t *testing.T) {
 				all[program] = w.launch(program)
 			}
 			for program, p := range all {
-				awaitComplaint(t, program, p)
+				awaitComplaint(t, program, p, o.ofPostgres)
 			}
 			if o.ofPostgres {
 				equal(t, "answer to an order", post(t, all["reserve"], order{1, 1}.body()).code, http.StatusServiceUnavailable)
@@ -154,11 +154,16 @@ func complaints(p *servers.Process) []string {
 }
 
 // awaitComplaint waits until a program has noticed an outage: it says so, and
-// is alive but not ready.
-func awaitComplaint(t *testing.T, program string, p *servers.Process) {
+// is alive but not delivering. Only reserve stays ready, and only if PostgreSQL is up.
+func awaitComplaint(t *testing.T, program string, p *servers.Process, ofPostgres bool) {
 	t.Helper()
 	testenv.Eventually(t, program+" to log the outage", func() bool { return len(complaints(p)) > 0 })
-	testenv.Eventually(t, program+" to be unready", func() bool { return get(t, p, "/readyz").code == http.StatusServiceUnavailable })
+	awaitSeries(t, p, "amends_delivering", 0)
+	want := http.StatusServiceUnavailable
+	if program == "reserve" && !ofPostgres {
+		want = http.StatusOK
+	}
+	testenv.Eventually(t, program+"'s /readyz to follow", func() bool { return get(t, p, "/readyz").code == want })
 	equal(t, program+"'s /healthz", get(t, p, "/healthz").code, http.StatusOK)
 }
 

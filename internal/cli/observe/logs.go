@@ -14,7 +14,7 @@ import (
 )
 
 // NewLogger returns a logger that writes a line of text, or of JSON, for each
-// record. One that is logged within a sampled span has its trace_id.
+// record. A record logged within a sampled span has its trace_id.
 func NewLogger(w io.Writer, level slog.Level, json bool) *slog.Logger {
 	options := &slog.HandlerOptions{Level: level}
 	if json {
@@ -41,24 +41,24 @@ func (h withTraceID) WithGroup(name string) slog.Handler {
 	return withTraceID{h.Handler.WithGroup(name)}
 }
 
-// LogTroubleTo has OpenTelemetry's own complaints, such as of a collector that
-// is away, go to log. That is a setting of the whole process.
-func LogTroubleTo(log *slog.Logger) {
+// LogErrorsTo sends OpenTelemetry's own errors, such as an unreachable collector,
+// to log. It applies to the whole process.
+func LogErrorsTo(log *slog.Logger) {
 	repeats := logutil.NewRepeats(log)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { repeats.Warn("telemetry is being lost", "error", err) }))
-	otel.SetLogger(logr.New(complaints{log}))
+	otel.SetLogger(logr.New(errorSink{log}))
 }
 
-// complaints takes what OpenTelemetry says of a malformed setting. It leaves out
-// the values that come with that, which may be a header's secret.
-type complaints struct{ log *slog.Logger }
+// errorSink logs OpenTelemetry's errors about malformed settings. It leaves out
+// their values, which may be a header's secret.
+type errorSink struct{ log *slog.Logger }
 
-func (c complaints) Error(_ error, what string, _ ...any) {
+func (c errorSink) Error(_ error, what string, _ ...any) {
 	c.log.Warn("ignoring a malformed OTEL_ setting", "step", what)
 }
 
-func (complaints) Init(logr.RuntimeInfo)            {}
-func (complaints) Enabled(int) bool                 { return false }
-func (complaints) Info(int, string, ...any)         {}
-func (c complaints) WithValues(...any) logr.LogSink { return c }
-func (c complaints) WithName(string) logr.LogSink   { return c }
+func (errorSink) Init(logr.RuntimeInfo)            {}
+func (errorSink) Enabled(int) bool                 { return false }
+func (errorSink) Info(int, string, ...any)         {}
+func (c errorSink) WithValues(...any) logr.LogSink { return c }
+func (c errorSink) WithName(string) logr.LogSink   { return c }

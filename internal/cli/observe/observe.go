@@ -1,5 +1,5 @@
-// Package observe is where a command's telemetry goes: metrics to whoever
-// scrapes them, and spans to the collector that the OTEL_ settings name. With no
+// Package observe exports a command's telemetry: metrics for Prometheus to
+// scrape, and spans to the collector that the OTEL_ settings name. With no
 // collector it makes no spans and no connection.
 package observe
 
@@ -23,7 +23,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// flushTime is how long a collector can hold up a command's exit.
+// flushTime is how long a collector can delay a command's exit.
 const flushTime = time.Second
 
 // Config describes a process.
@@ -72,7 +72,7 @@ func Open(config Config) (Telemetry, error) {
 	return t, nil
 }
 
-// Trace gives each of h's requests a span, under the caller's if it names one.
+// Trace gives each of h's requests a span, as a child of the caller's span if there is one.
 func (t Telemetry) Trace(h http.Handler) http.Handler {
 	if t.Traces == nil {
 		return h

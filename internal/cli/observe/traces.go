@@ -25,7 +25,8 @@ func Collector(getenv func(string) string) (string, error) {
 	// first returns the first of these settings that has a value.
 	first := func(names ...string) (name, value string) {
 		for _, name = range names {
-			if value = strings.TrimSpace(getenv(name)); value != "" {
+			value = strings.TrimSpace(getenv(name))
+			if value != "" {
 				break
 			}
 		}

@@ -2,7 +2,7 @@ package settings
 
 import "strings"
 
-// These let a command's flag take what a setting of its type does.
+// These methods let a command-line flag accept the same values as a setting.
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error { return d.Decode(trim(text)) }

@@ -16,7 +16,7 @@ type Peer struct {
 // Peers are written name=url, with spaces between them.
 type Peers []Peer
 
-// Decode implements envconfig.Decoder. An error gives an entry's place and not
+// Decode implements envconfig.Decoder. An error gives an entry's position and not
 // its text, any part of which may be a piece of a password.
 func (p *Peers) Decode(text string) error {
 	*p = nil
@@ -38,7 +38,7 @@ func parsePeer(entry string) (Peer, error) {
 	if !ok || name == "" || strings.Contains(name, "://") {
 		return Peer{}, errors.New("want name=url, such as sell=" + databaseExample)
 	}
-	// A second URL would pass for the first one's database, and be named in errors.
+	// A second URL would be read as the first one's database name, and appear in errors.
 	if strings.Count(url, "://") > 1 {
 		return Peer{}, errors.New("it holds more than one URL; separate the entries with spaces")
 	}

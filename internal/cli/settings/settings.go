@@ -93,9 +93,9 @@ func (s Settings) RequireRedis() error {
 	return nil
 }
 
-// WarnUnknown points out the variables that look like misspelt settings. They are
-// no error, because Kubernetes makes such names for a service called amends. All
-// are named, or one of those could hide the one that matters.
+// WarnUnknown logs every AMENDS_ variable that is not a setting, as it may be a
+// typo. It is not an error, because Kubernetes sets such variables for a service
+// called amends.
 func WarnUnknown(log *slog.Logger) {
 	var keys strings.Builder
 	_ = envconfig.Usagef(prefix, &Settings{}, &keys, `{{range .}}{{.Key}} {{end}}`) // Its arguments are constant.
@@ -127,7 +127,8 @@ func environment() map[string]string {
 func tidyEnvironment() error {
 	for name, value := range environment() {
 		var err error
-		if value = strings.TrimSpace(value); value == "" {
+		value = strings.TrimSpace(value)
+		if value == "" {
 			err = os.Unsetenv(name)
 		} else {
 			err = os.Setenv(name, value)

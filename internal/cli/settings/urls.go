@@ -19,7 +19,7 @@ type DatabaseURL string
 func (u *DatabaseURL) Decode(text string) error {
 	*u = DatabaseURL(text)
 	// lib/pq would take libpq's a:1,b:2 for one host's name.
-	if parsed, err := url.Parse(text); err == nil && !spilled(parsed) && strings.Contains(parsed.Host, ",") {
+	if parsed, err := url.Parse(text); err == nil && !passwordEndsHost(parsed) && strings.Contains(parsed.Host, ",") {
 		return errors.New("write several hosts as postgres://user@/database?host=a,b&port=5432,5433")
 	}
 	return checkURL(text, databaseExample, "postgres", "postgresql")
@@ -34,26 +34,26 @@ func (u *RedisURL) Decode(text string) error {
 	return checkURL(text, redisExample, "redis", "rediss", "unix")
 }
 
-// checkURL lets through only URLs whose password the drivers will recognise
+// checkURL accepts only URLs whose password the drivers will recognise
 // as one, and so keep out of their errors.
 func checkURL(text, example string, schemes ...string) error {
 	if scheme, _, ok := strings.Cut(text, "://"); !ok || !slices.Contains(schemes, scheme) {
 		return errors.New("want a URL such as " + example)
 	}
 	u, err := url.Parse(text)
-	if err != nil || spilled(u) {
+	if err != nil || passwordEndsHost(u) {
 		return errors.New("not a valid URL; check the port, and percent-encode any of / ? # @ % in the user or password")
 	}
-	// The drivers drop such a parameter in silence, though it may be sslmode.
+	// The drivers silently drop such a parameter, though it may be sslmode.
 	if _, err := url.ParseQuery(u.RawQuery); err != nil {
 		return errors.New("a parameter is malformed; separate them with &, and percent-encode any ; or % in a value")
 	}
 	return nil
 }
 
-// spilled reports whether a password's unescaped / ? or # ended the host
+// passwordEndsHost reports whether a password's unescaped / ? or # ended the host
 // early. Such a URL can parse, with the password as its port or database.
-func spilled(u *url.URL) bool {
+func passwordEndsHost(u *url.URL) bool {
 	for field := range strings.SplitSeq(u.RawQuery, "&") {
 		if name, _, _ := strings.Cut(field, "="); strings.Contains(name, "@") {
 			return true

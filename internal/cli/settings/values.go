@@ -71,8 +71,8 @@ func (c *Choice) Decode(text string) error {
 // A Namespace goes before the names of channels and keys in Redis.
 type Namespace string
 
-// namespacePattern leaves out all that an ACL's patterns or a cluster's hash
-// tags would read as more than text.
+// namespacePattern excludes the characters that have a special meaning in Redis
+// ACL patterns and cluster hash tags.
 var namespacePattern = regexp.MustCompile(`^[\w.:-]{1,64}$`)
 
 // Decode implements envconfig.Decoder.
@@ -153,7 +153,8 @@ func (m *Mode) Decode(text string) error {
 }
 
 func either[T ~string](v *T, text string, a, b T) error {
-	if *v = T(strings.ToLower(text)); *v != a && *v != b {
+	*v = T(strings.ToLower(text))
+	if *v != a && *v != b {
 		return want(fmt.Sprintf("%s or %s", a, b), text)
 	}
 	return nil
