@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/sql/schema"
 )
@@ -22,6 +23,10 @@ const (
 // ErrInDoubt is wrapped by the error of a COMMIT that was not confirmed. The
 // transaction may have committed, so repeat it only if that is harmless.
 var ErrInDoubt = pg.ErrInDoubt
+
+// ErrCopy is wrapped by the error of [Client.Ready] on a copy of a running database.
+// No message moves until an operator has decided which of the two is the original.
+var ErrCopy = identity.ErrCopy
 
 // IsOutage reports whether an error comes from a database that is unreachable,
 // read-only, full or contended. Such an error says nothing about the work that met

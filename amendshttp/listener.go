@@ -1,12 +1,16 @@
 package amendshttp
 
 import (
+	"bytes"
 	"container/list"
 	"net"
 	"sync"
 
 	"github.com/amends/amends/internal/logutil"
 )
+
+// headerLineBytes is about what net/http allocates for a header line beyond its text.
+const headerLineBytes = 200
 
 // A limitedListener makes room for a new client by closing the connection that
 // has waited longest for its own. Refusing the new one instead would let stalled
@@ -31,9 +35,12 @@ type limitedConn struct {
 	listener *limitedListener
 	// place is its element of waiting, or nil.
 	place *list.Element
-	// received is the size of the request that is arriving.
+	// received is the size of the request that is arriving, with headerLineBytes for
+	// each header line.
 	received int
-	closed   bool
+	// inBody means that the headers of that request have arrived.
+	inBody bool
+	closed bool
 }
 
 func (l *limitedListener) Accept() (net.Conn, error) {
@@ -82,7 +89,7 @@ func (c *limitedConn) stopWaiting() {
 		c.listener.waiting.Remove(c.place)
 	}
 	c.listener.unfinishedBytes -= c.received
-	c.place, c.received = nil, 0
+	c.place, c.received, c.inBody = nil, 0, false
 }
 
 // markClosed needs the listener's mutex.
@@ -92,6 +99,13 @@ func (c *limitedConn) markClosed() {
 		c.closed = true
 		c.listener.open--
 	}
+}
+
+// startBody stops the counting of lines until the next request.
+func (c *limitedConn) startBody() {
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	c.inBody = true
 }
 
 // startWork protects the connection until it starts to answer. It returns false
@@ -120,8 +134,12 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 		if c.received == 0 {
 			l.waiting.MoveToBack(c.place) // A request has begun, however long the connection was idle.
 		}
-		c.received += n
-		l.unfinishedBytes += n
+		size := n
+		if !c.inBody {
+			size += headerLineBytes * bytes.Count(p[:n], []byte("\n"))
+		}
+		c.received += size
+		l.unfinishedBytes += size
 	}
 	l.mu.Unlock()
 	l.enforce()

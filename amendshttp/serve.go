@@ -32,8 +32,9 @@ type limits struct {
 //
 //   - A request must arrive within 5 seconds, with at most 64 KiB of headers.
 //   - It keeps at most 1,024 connections, and 8 MiB of requests that are still
-//     arriving. Past either limit it closes the connection that has waited longest
-//     for its client, and never one whose request h is working on.
+//     arriving, where each header line counts 200 bytes extra. Past either limit it
+//     closes the connection that has waited longest for its client, and never one
+//     whose request h is working on.
 //   - It works on at most 1,000 requests, and answers more with 503. /healthz,
 //     /readyz and /metrics do not count.
 //
@@ -73,7 +74,9 @@ const maxBodyBytes = 1 << 20
 // does not count as a request in progress, and closing its connection is safe.
 func receive(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c, _ := r.Context().Value(connKey{}).(*limitedConn) // serve has put it there.
 		if r.ContentLength != 0 {
+			c.startBody()
 			body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 			if err != nil {
 				refuseBody(w, err)
@@ -81,7 +84,6 @@ func receive(next http.Handler) http.Handler {
 			}
 			r.Body = io.NopCloser(bytes.NewReader(body))
 		}
-		c, _ := r.Context().Value(connKey{}).(*limitedConn) // serve has put it there.
 		if c.startWork() {
 			defer c.awaitClient()
 			next.ServeHTTP(w, r)

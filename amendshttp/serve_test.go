@@ -105,8 +105,18 @@ func TestStalledClientsMakeRoomForOthers(t *testing.T) {
 				stalled = append(stalled, s.send(start))
 			}
 			s.expectAnswer(s.send(post("/")), "200 OK")
-			for _, conn := range stalled[:17] {
-				s.expectClosed(conn)
+			// Which three stay open depends on the order in which the server read them.
+			results := make(chan error, len(stalled))
+			for _, conn := range stalled {
+				go func() {
+					_, err := io.Copy(io.Discard, conn)
+					results <- err
+				}()
+			}
+			for range 17 {
+				if errors.Is(<-results, os.ErrDeadlineExceeded) {
+					t.Fatal("too many stalled connections are still open")
+				}
 			}
 			close(s.finish)
 			s.expectAnswer(busy, "200 OK")
@@ -137,6 +147,16 @@ func TestUnfinishedRequestsAreLimitedInBytes(t *testing.T) {
 	}
 	_, _ = io.WriteString(silent, post("/"))
 	s.expectAnswer(silent, "200 OK")
+}
+
+func TestHeaderLinesCountAgainstTheByteLimitAndBodyLinesDoNot(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, limits{connections: 100, requests: 50, unfinishedBytes: 1 << 20})
+	// The text alone is 42 KB, far below the limit.
+	s.expectClosed(s.send("GET / HTTP/1.1\r\nHost: a\r\n" + strings.Repeat("a: b\r\n", 7000)))
+
+	body := strings.Repeat("line\r\n", 50_000)
+	s.expectAnswer(s.send("POST / HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 300000\r\n\r\n"+body), "200 OK")
 }
 
 func TestRequestsPastTheLimitAreRefusedAndHealthChecksAreNot(t *testing.T) {

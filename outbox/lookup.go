@@ -28,9 +28,33 @@ type Status struct {
 
 // Lookup returns the status of a message that was sent to a consumer.
 func (o *Outbox) Lookup(ctx context.Context, consumer string, id uuid.UUID) (Status, error) {
-	standing, err := pg.Get(ctx, o.db, func(tx *pg.Tx) (outboxsql.MessageStatus, error) { return outboxsql.Lookup(ctx, tx, consumer, id) })
+	statuses, err := o.LookupMany(ctx, consumer, []uuid.UUID{id})
 	if err != nil {
-		return Status{}, fmt.Errorf("look up message %s: %w", id, err)
+		return Status{}, err
 	}
-	return Status(standing), nil
+	return statuses[0], nil
+}
+
+// LookupMany is Lookup for several messages in one query. It returns their statuses
+// in the order of ids, and fails if any of them is unknown.
+func (o *Outbox) LookupMany(ctx context.Context, consumer string, ids []uuid.UUID) ([]Status, error) {
+	statuses := make([]Status, len(ids))
+	err := o.db.InTx(ctx, func(tx *pg.Tx) error {
+		found, err := outboxsql.Lookup(ctx, tx, consumer, ids)
+		if err != nil {
+			return err
+		}
+		for i, id := range ids {
+			status, known := found[id]
+			if !known {
+				return fmt.Errorf("%s: %w", id, ErrNotFound)
+			}
+			statuses[i] = Status(status)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("look up a message: %w", err)
+	}
+	return statuses, nil
 }

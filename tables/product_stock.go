@@ -18,17 +18,27 @@ type ProductStock struct {
 // Locked is what [LockStock] gives for a product that another transaction holds.
 const Locked = -1
 
-// LockStock locks the products' rows and returns their amounts, leaving out
-// those that are unknown. With wait it waits for other transactions, which is
-// free of deadlock only for one product. Without, it gives theirs as [Locked].
+const (
+	lockStock = `
+		SELECT product, coalesce((SELECT amount FROM product_stock WHERE product = s.product FOR NO KEY UPDATE), $2) AS amount
+		FROM product_stock s WHERE product = ANY ($1)`
+	lockStockOrSkip = `
+		SELECT product, coalesce((SELECT amount FROM product_stock WHERE product = s.product FOR NO KEY UPDATE SKIP LOCKED), $2) AS amount
+		FROM product_stock s WHERE product = ANY ($1)`
+	deductStock = `
+		UPDATE product_stock SET amount = amount - ($2::bigint[])[array_position($1::text[], product)]
+		WHERE product = ANY ($1)`
+)
+
+// LockStock locks the products' rows and returns their amounts. It leaves out unknown
+// products. If wait is set, it waits for rows that other transactions hold, which can
+// deadlock with more than one product. If not, it returns those rows as [Locked].
 func LockStock(ctx context.Context, tx Tx, products []string, wait bool) (map[string]int64, error) {
-	lock := `FOR NO KEY UPDATE SKIP LOCKED`
+	query := lockStockOrSkip
 	if wait {
-		lock = `FOR NO KEY UPDATE`
+		query = lockStock
 	}
-	rows, err := list[ProductStock](ctx, tx, "product_stock", `
-		SELECT product, coalesce((SELECT amount FROM product_stock WHERE product = s.product `+lock+`), $2) AS amount
-		FROM product_stock s WHERE product = ANY ($1)`, pq.Array(products), Locked)
+	rows, err := list[ProductStock](ctx, tx, "product_stock", query, pq.Array(products), Locked)
 	amounts := make(map[string]int64, len(rows))
 	for _, row := range rows {
 		amounts[row.Product] = row.Amount
@@ -42,8 +52,7 @@ func DeductStock(ctx context.Context, tx Tx, amounts map[string]int64) error {
 		return nil
 	}
 	products := slices.Collect(maps.Keys(amounts))
-	_, err := tx.ExecContext(ctx, `
-		UPDATE product_stock SET amount = amount - ($2::bigint[])[array_position($1::text[], product)] WHERE product = ANY ($1)`,
+	_, err := tx.ExecContext(ctx, deductStock,
 		pq.Array(products), column(products, func(product string) int64 { return amounts[product] }))
 	if err != nil {
 		return fmt.Errorf("deducting stock: %w", err)

@@ -54,7 +54,7 @@ func (c *setAccountCommand) AfterApply() error {
 
 func (c *setAccountCommand) Run(ctx context.Context, env *cli.Env) error {
 	a := c.account
-	if err := operate(ctx, env, func(_ *office, tx message.Tx) error { return a.save(ctx, tx) }); err != nil {
+	if err := runCommand(ctx, env, func(_ *service, tx message.Tx) error { return a.save(ctx, tx) }); err != nil {
 		return err
 	}
 	if clock := a.calendar.Clock; clock.Add(a.grace).Day() != clock.Day() {

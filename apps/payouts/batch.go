@@ -86,14 +86,14 @@ func msgID(source, batch string) string {
 	return base32.StdEncoding.WithPadding(base32.NoPadding).EncodeToString(sum[:16])
 }
 
-// Whoever changes which payments are in a batch shares its lock, and the seal
-// takes it alone. So each change is either committed before the seal, or sees it.
+// A transaction that changes a batch's payments takes the shared lock, and the seal
+// takes the exclusive one. So each change either commits before the seal, or sees it.
 //
-// The lock is advisory because those are granted in turn. A row's shared lock is
-// not, and a steady stream of payments could keep the seal waiting for good.
+// The lock is advisory because those are granted in order of arrival. A row's shared
+// lock is not, and a steady stream of payments could keep the seal waiting for ever.
 const (
-	shareLock = `SELECT pg_advisory_xact_lock_shared(hashtextextended($1, 0))`
-	takeLock  = `SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`
+	sharedLock    = `SELECT pg_advisory_xact_lock_shared(hashtextextended($1, 0))`
+	exclusiveLock = `SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`
 )
 
 // lockBatch returns a batch as it is once the lock is granted. That takes a

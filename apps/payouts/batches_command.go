@@ -31,12 +31,12 @@ type listCommand struct {
 
 func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
 	batches := []batch{}
-	err := operate(ctx, env, func(_ *office, tx message.Tx) error {
+	err := runCommand(ctx, env, func(_ *service, tx message.Tx) error {
 		err := sqlx.SelectContext(ctx, tx, &batches, `
 			(`+selectBatches+`WHERE status NOT IN ('exported', 'empty') ORDER BY business_date, id) UNION ALL
 			(`+selectBatches+`WHERE status IN ('exported', 'empty') ORDER BY seal_time DESC LIMIT $1)`, c.Limit)
 		for i := 0; err == nil && i < len(batches); i++ {
-			err = batches[i].present(ctx, tx)
+			err = batches[i].prepareForPrinting(ctx, tx)
 		}
 		return err
 	})
@@ -53,14 +53,14 @@ func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
 	return printTable(env.Stdout, rows)
 }
 
-// present readies a batch for printing, with its totals so far.
-func (b *batch) present(ctx context.Context, tx message.Tx) (err error) {
+// prepareForPrinting converts the times to UTC, and adds the totals so far.
+func (b *batch) prepareForPrinting(ctx context.Context, tx message.Tx) (err error) {
 	b.Cutoff, b.DueTime = b.Cutoff.UTC(), b.DueTime.UTC()
 	if b.SealTime != nil {
 		*b.SealTime = b.SealTime.UTC()
 	}
 	if !b.Counted {
-		b.Payments, b.Total, err = tally(ctx, tx, b.ID)
+		b.Payments, b.Total, err = countPayments(ctx, tx, b.ID)
 	}
 	return err
 }
@@ -75,11 +75,11 @@ func (c oneBatch) id() string { return strings.TrimSpace(c.Batch) }
 
 func (c oneBatch) Run(ctx context.Context, env *cli.Env) error {
 	var b batch
-	err := operate(ctx, env, func(_ *office, tx message.Tx) (err error) {
+	err := runCommand(ctx, env, func(_ *service, tx message.Tx) (err error) {
 		if b, err = loadBatch(ctx, tx, c.id()); err != nil {
 			return err
 		}
-		return b.present(ctx, tx)
+		return b.prepareForPrinting(ctx, tx)
 	})
 	if err != nil {
 		return err
@@ -102,8 +102,8 @@ func (c oneBatch) Run(ctx context.Context, env *cli.Env) error {
 }
 
 // change commits before it shows the batch, as counting would prolong its locks.
-func (c oneBatch) change(ctx context.Context, env *cli.Env, work func(*office, message.Tx) error) error {
-	if err := operate(ctx, env, work); err != nil {
+func (c oneBatch) change(ctx context.Context, env *cli.Env, work func(*service, message.Tx) error) error {
+	if err := runCommand(ctx, env, work); err != nil {
 		return err
 	}
 	return c.Run(ctx, env)
@@ -112,7 +112,7 @@ func (c oneBatch) change(ctx context.Context, env *cli.Env, work func(*office, m
 type closeCommand struct{ oneBatch }
 
 func (c closeCommand) Run(ctx context.Context, env *cli.Env) error {
-	return c.change(ctx, env, func(o *office, tx message.Tx) error { return o.closeBatch(ctx, tx, c.id()) })
+	return c.change(ctx, env, func(svc *service, tx message.Tx) error { return svc.closeBatch(ctx, tx, c.id()) })
 }
 
 type releaseCommand struct {
@@ -121,13 +121,13 @@ type releaseCommand struct {
 }
 
 func (c releaseCommand) Run(ctx context.Context, env *cli.Env) error {
-	return c.change(ctx, env, func(o *office, tx message.Tx) error { return o.releaseBatch(ctx, tx, c.id(), c.releaseOptions) })
+	return c.change(ctx, env, func(svc *service, tx message.Tx) error { return svc.releaseBatch(ctx, tx, c.id(), c.releaseOptions) })
 }
 
 type confirmCommand struct{ oneBatch }
 
 func (c confirmCommand) Run(ctx context.Context, env *cli.Env) error {
-	return c.change(ctx, env, func(o *office, tx message.Tx) error { return o.confirmBatch(ctx, tx, c.id()) })
+	return c.change(ctx, env, func(svc *service, tx message.Tx) error { return svc.confirmBatch(ctx, tx, c.id()) })
 }
 
 func printTable(w io.Writer, rows []string) error {

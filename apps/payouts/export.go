@@ -30,33 +30,33 @@ const (
 // row and the folder say, and is safe to repeat, so any number of exporters can
 // work on a batch at once, and die at any point.
 type exporter struct {
-	*office
-	dir string
-	// passed is told of each milestone.
-	passed func(milestone)
+	service *service
+	dir     string
+	// onMilestone is called at each milestone. Only tests use it.
+	onMilestone func(milestone)
 }
 
 var errNotDue = errors.New("the batch is not due yet; payouts batches close cuts it off early")
 
 // export takes a batch as far as it can go: to exported, empty or held.
 func (x exporter) export(ctx context.Context, id string) (status, error) {
-	if err := x.inTx(ctx, func(tx message.Tx) error { return sealIfDue(ctx, tx, id) }); err != nil {
+	if err := x.service.inTx(ctx, func(tx message.Tx) error { return sealIfDue(ctx, tx, id) }); err != nil {
 		return "", err
 	}
-	x.passed(sealed)
+	x.onMilestone(sealed)
 	for {
-		b, overdue, err := x.look(ctx, id)
+		b, overdue, err := x.loadSealed(ctx, id)
 		switch {
 		case err != nil:
 			return "", err
 		case b.Status == exported:
 			if err := x.file(b).Sweep(); err != nil {
-				x.log.WarnContext(ctx, "temporary files are left over", "batch", id, "error", err)
+				x.service.log.WarnContext(ctx, "temporary files are left over", "batch", id, "error", err)
 			}
 			return b.Status, nil
 		case b.Status == held:
-			// A rival may have held it at midnight, just as this one handed it over.
-			if standing, err := x.file(b).Standing(b.Draft); err != nil || standing != folder.HandedOver {
+			// Another exporter may have held it at midnight, just as this one handed it over.
+			if state, err := x.file(b).State(b.Draft); err != nil || state != folder.HandedOver {
 				return held, err
 			}
 		case b.Status != exporting:
@@ -69,7 +69,7 @@ func (x exporter) export(ctx context.Context, id string) (status, error) {
 }
 
 func sealIfDue(ctx context.Context, tx message.Tx, id string) error {
-	b, err := lockBatch(ctx, tx, takeLock, id)
+	b, err := lockBatch(ctx, tx, exclusiveLock, id)
 	if err != nil || b.Status != pending {
 		return err
 	}
@@ -83,9 +83,9 @@ func sealIfDue(ctx context.Context, tx message.Tx, id string) error {
 	return seal(ctx, tx, b)
 }
 
-// look returns a sealed batch, and whether it needs a release to go out today.
-func (x exporter) look(ctx context.Context, id string) (b batch, overdue bool, err error) {
-	err = x.inTx(ctx, func(tx message.Tx) (err error) {
+// loadSealed returns a sealed batch, and whether it needs a release to go out today.
+func (x exporter) loadSealed(ctx context.Context, id string) (b batch, overdue bool, err error) {
+	err = x.service.inTx(ctx, func(tx message.Tx) (err error) {
 		if b, err = loadBatch(ctx, tx, id); err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (x exporter) look(ctx context.Context, id string) (b batch, overdue bool, e
 func (x exporter) file(b batch) folder.File { return folder.File(filepath.Join(x.dir, b.File)) }
 
 func (x exporter) step(ctx context.Context, b batch, overdue bool) error {
-	standing, err := x.file(b).Standing(b.Draft)
+	state, err := x.file(b).State(b.Draft)
 	if err != nil {
 		return err
 	}
@@ -107,38 +107,38 @@ func (x exporter) step(ctx context.Context, b batch, overdue bool) error {
 	switch {
 	case err != nil:
 		return err
-	case standing == folder.HandedOver:
-		return x.reach(finished, x.finish(ctx, b))
-	case b.blockedBy(found, standing):
+	case state == folder.HandedOver:
+		return x.report(finished, x.finish(ctx, b))
+	case b.blockedBy(found, state):
 		return x.holdForMarker(ctx, b, *found)
 	case !b.Counted:
-		return x.reach(counted, x.count(ctx, b))
+		return x.report(counted, x.count(ctx, b))
 	case overdue:
 		return x.hold(ctx, b)
-	case standing == folder.Unknown:
-		return x.reach(recorded, x.draft(ctx, b))
+	case state == folder.Unknown:
+		return x.report(recorded, x.draft(ctx, b))
 	case found == nil || found.Draft != b.Draft:
-		return x.reach(marked, x.mark(b, found))
+		return x.report(marked, x.mark(b, found))
 	}
 	// Whoever wrote the marker may have died before it was synced.
 	if err := x.file(b).Sync(); err != nil {
 		return err
 	}
-	return x.reach(handedOver, x.file(b).HandOver(b.Draft))
+	return x.report(handedOver, x.file(b).HandOver(b.Draft))
 }
 
-func (x exporter) reach(m milestone, err error) error {
+// report tells onMilestone of a step, unless the step failed.
+func (x exporter) report(m milestone, err error) error {
 	if err == nil {
-		x.passed(m)
+		x.onMilestone(m)
 	}
 	return err
 }
 
-// update changes a batch that is still exporting, and reports whether it did.
-// The batch's id is $1.
-func (x exporter) update(ctx context.Context, id, set, where string, args ...any) (done bool, err error) {
-	err = x.inTx(ctx, func(tx message.Tx) (err error) {
-		done, err = changed(ctx, tx, `UPDATE payout_batch SET `+set+` WHERE id = $1 AND status = 'exporting' AND `+where, append([]any{id}, args...)...)
+// update runs a statement in its own transaction, and reports whether it changed a row.
+func (x exporter) update(ctx context.Context, statement string, args ...any) (done bool, err error) {
+	err = x.service.inTx(ctx, func(tx message.Tx) (err error) {
+		done, err = changed(ctx, tx, statement, args...)
 		return err
 	})
 	return done, err
@@ -146,57 +146,65 @@ func (x exporter) update(ctx context.Context, id, set, where string, args ...any
 
 // count records the totals, which come first in the file.
 func (x exporter) count(ctx context.Context, b batch) error {
-	err := x.inTx(ctx, func(tx message.Tx) (err error) {
-		b.Payments, b.Total, err = tally(ctx, tx, b.ID)
+	err := x.service.inTx(ctx, func(tx message.Tx) (err error) {
+		b.Payments, b.Total, err = countPayments(ctx, tx, b.ID)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	if b.Payments == 0 {
-		_, err = x.update(ctx, b.ID, `payments = 0, status = 'empty', msg_id = '', problem = ''`, `payments IS NULL`)
+		_, err = x.update(ctx, `
+			UPDATE payout_batch SET payments = 0, status = 'empty', msg_id = '', problem = ''
+			WHERE id = $1 AND status = 'exporting' AND payments IS NULL`, b.ID)
 	} else {
-		_, err = x.update(ctx, b.ID, `payments = $2, total_cents = $3`, `payments IS NULL`, b.Payments, int64(b.Total))
+		_, err = x.update(ctx, `
+			UPDATE payout_batch SET payments = $2, total_cents = $3
+			WHERE id = $1 AND status = 'exporting' AND payments IS NULL`, b.ID, b.Payments, int64(b.Total))
 	}
 	return err
 }
 
 func (x exporter) hold(ctx context.Context, b batch) error {
-	done, err := x.update(ctx, b.ID, `status = 'held', problem = ''`, `NOT released AND execution_date = $2`, b.ExecutionDate)
+	done, err := x.update(ctx, `
+		UPDATE payout_batch SET status = 'held', problem = ''
+		WHERE id = $1 AND status = 'exporting' AND NOT released AND execution_date = $2`, b.ID, b.ExecutionDate)
 	if done && err == nil {
-		x.log.WarnContext(ctx, "a file is held, as its execution date has passed; payouts batches release lets it go",
+		x.service.log.WarnContext(ctx, "a file is held, as its execution date has passed; payouts batches release lets it go",
 			"batch", b.ID, "execution_date", b.ExecutionDate)
 	}
 	return err
 }
 
 // draft writes the file under a temporary name, and records that as the one to
-// hand over, unless a rival's was recorded first.
+// hand over, unless another exporter's was recorded first.
 func (x exporter) draft(ctx context.Context, b batch) error {
 	header := sepa.Header{
 		MsgID: b.MsgID, Created: *b.SealTime, ExecutionDate: string(b.ExecutionDate), Count: b.Payments, Total: b.Total,
 		Debtor: sepa.Party{Name: b.DebtorName, IBAN: b.DebtorIBAN, BIC: b.DebtorBIC},
 	}
 	draft, sum, err := x.file(b).Write(func(w io.Writer) error {
-		x.passed(writing)
-		return x.inTx(ctx, func(tx message.Tx) error { return sepa.Write(w, header, transfers(ctx, tx, b.ID)) })
+		x.onMilestone(writing)
+		return x.service.inTx(ctx, func(tx message.Tx) error { return sepa.Write(w, header, transfers(ctx, tx, b.ID)) })
 	})
 	if err != nil {
 		return fmt.Errorf("writing the file into AMENDS_PAYOUTS_DIR: %w", err)
 	}
-	x.passed(written)
+	x.onMilestone(written)
 	if b.SHA256 != "" && sum != b.SHA256 {
 		x.file(b).Discard(draft)
 		return fmt.Errorf("the file now has SHA-256 %s, not %s, and the bank may have the first; its rows were changed after the seal", sum, b.SHA256)
 	}
-	// After an error the draft may be on record all the same, so it stays.
-	won, err := x.update(ctx, b.ID, `draft = $2, sha256 = $3`, `draft = $4 AND execution_date = $5`, draft, sum, b.Draft, b.ExecutionDate)
+	// After an error the update may still have committed, so the draft stays.
+	won, err := x.update(ctx, `
+		UPDATE payout_batch SET draft = $2, sha256 = $3
+		WHERE id = $1 AND status = 'exporting' AND draft = $4 AND execution_date = $5`, b.ID, draft, sum, b.Draft, b.ExecutionDate)
 	switch {
 	case err != nil:
 	case !won:
 		x.file(b).Discard(draft)
 	case b.Draft != "":
-		x.log.WarnContext(ctx, "a file left no trace in the folder and may have been handed over; it goes again, with the same name and bytes",
+		x.service.log.WarnContext(ctx, "a file left no trace in the folder and may have been handed over; it goes again, with the same name and bytes",
 			"batch", b.ID, "file", b.File)
 	}
 	return err
@@ -208,24 +216,24 @@ func (x exporter) finish(ctx context.Context, b batch) error {
 	if err := x.file(b).Sync(); err != nil {
 		return err
 	}
-	return x.inTx(ctx, func(tx message.Tx) error {
-		first, err := x.recordExport(ctx, tx, b.bankFile())
+	return x.service.inTx(ctx, func(tx message.Tx) error {
+		first, err := x.service.recordExport(ctx, tx, b.bankFile())
 		if first && err == nil {
-			x.log.InfoContext(ctx, "handed a file over", "batch", b.ID, "file", b.File, "payments", b.Payments, "total", b.Total)
+			x.service.log.InfoContext(ctx, "handed a file over", "batch", b.ID, "file", b.File, "payments", b.Payments, "total", b.Total)
 		}
 		return err
 	})
 }
 
 // recordExport reports whether the batch was not exported before.
-func (o *office) recordExport(ctx context.Context, tx message.Tx, f bankFile) (first bool, err error) {
+func (svc *service) recordExport(ctx context.Context, tx message.Tx, f bankFile) (first bool, err error) {
 	first, err = changed(ctx, tx, `UPDATE payout_batch SET status = 'exported', problem = '' WHERE id = $1 AND status <> 'exported'`, f.Batch)
 	if !first {
 		return false, err
 	}
 	event := bankFileGenerated.New(f)
-	if _, err := o.out.Publish(ctx, tx, event); err != nil {
+	if _, err := svc.client.Outbox.Publish(ctx, tx, event); err != nil {
 		return false, err
 	}
-	return true, o.engine.Deliver(ctx, tx, event)
+	return true, svc.client.Sagas.Deliver(ctx, tx, event)
 }

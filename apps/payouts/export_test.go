@@ -15,7 +15,7 @@ var milestones = []milestone{sealed, counted, writing, written, recorded, marked
 
 // tryExport exports within the test, and runs each action once, at its milestone.
 func (w *world) tryExport(ctx context.Context, batch string, actions map[milestone]func()) (status, error) {
-	return exporter{w.office, w.dir, func(m milestone) {
+	return exporter{w.service, w.dir, func(m milestone) {
 		if act := actions[m]; act != nil {
 			delete(actions, m)
 			act()
@@ -117,7 +117,7 @@ func TestADateThatPassesDuringAnExportHoldsOnlyAFileThatHasNotGone(t *testing.T)
 	}
 	_, out := w.try("batches", "release", batch, "--redate")
 	w.expectIn(out, "keeps its date")
-	w.inTx(func(tx message.Tx) error { return w.office.releaseBatch(t.Context(), tx, batch, releaseOptions{}) })
+	w.inTx(func(tx message.Tx) error { return w.service.releaseBatch(t.Context(), tx, batch, releaseOptions{}) })
 	w.export(batch, nil)
 	w.uploadOne("b")
 }
@@ -127,8 +127,8 @@ func TestAFileThatHasGoneIsExportedEvenIfARivalHeldIt(t *testing.T) {
 	w := newWorld(t)
 	w.account("M1")
 	batch := w.sealedBatch("a")
-	rival := exporter{office: w.office, dir: w.dir}
-	seen, _, err := rival.look(t.Context(), batch)
+	rival := exporter{service: w.service, dir: w.dir}
+	seen, _, err := rival.loadSealed(t.Context(), batch)
 	harness.Must(t, err)
 	reached := w.export(batch, map[milestone]func(){handedOver: func() {
 		w.uploadOne("a")

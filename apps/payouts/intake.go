@@ -39,17 +39,17 @@ func findPayment(ctx context.Context, tx message.Tx, id string) (*record, error)
 	return &r, err
 }
 
-// lockPayment has the requests for one id take turns. Otherwise a payment and
+// lockPayment serializes the requests for one id. Otherwise a payment and
 // its cancellation could each miss the other's row, and both be committed.
 func lockPayment(ctx context.Context, tx message.Tx, id string) (*record, error) {
-	if _, err := tx.ExecContext(ctx, takeLock, "payout_payment "+id); err != nil {
+	if _, err := tx.ExecContext(ctx, exclusiveLock, "payout_payment "+id); err != nil {
 		return nil, err
 	}
 	return findPayment(ctx, tx, id)
 }
 
-// pay takes a payment in, or repeats the answer that it got before.
-func (o *office) pay(ctx context.Context, tx message.Tx, p payment, from origin) (receipt, error) {
+// pay stores a payment, or repeats the answer that it got before.
+func (svc *service) pay(ctx context.Context, tx message.Tx, p payment, from origin) (receipt, error) {
 	switch earlier, err := lockPayment(ctx, tx, p.id); {
 	case err != nil:
 		return receipt{}, err
@@ -58,7 +58,7 @@ func (o *office) pay(ctx context.Context, tx message.Tx, p payment, from origin)
 	case earlier != nil:
 		return receipt{}, web.Refuse("id", errIDTaken)
 	}
-	at, err := o.place(ctx, tx, p.address, from)
+	at, err := svc.place(ctx, tx, p.address, from)
 	if err != nil {
 		return receipt{}, err
 	}
@@ -81,7 +81,7 @@ func (o *office) pay(ctx context.Context, tx message.Tx, p payment, from origin)
 	if r.Answer == cancelled {
 		event = paymentCancelled.New(r.cancelAnswer(cancelled))
 	}
-	_, err = o.out.Publish(ctx, tx, event, outbox.Key(p.id))
+	_, err = svc.client.Outbox.Publish(ctx, tx, event, outbox.Key(p.id))
 	return r.firstAnswer(), err
 }
 
@@ -89,18 +89,18 @@ func (r record) cancelAnswer(s status) cancelAnswer {
 	return cancelAnswer{ID: r.ID, Status: s, Batch: r.Batch, EndToEndID: r.EndToEndID}
 }
 
-// cancel takes a cancellation in. Its answer is how things stand now, so a repeat
-// of one that was remembered says cancelled once the payment has come.
-func (o *office) cancel(ctx context.Context, tx message.Tx, c cancellation, from origin) (answer cancelAnswer, err error) {
+// cancel stores a cancellation, and answers with the payment's current status. So a
+// repeat of a remembered cancellation says cancelled once the payment has arrived.
+func (svc *service) cancel(ctx context.Context, tx message.Tx, c cancellation, from origin) (answer cancelAnswer, err error) {
 	switch r, lookup := lockPayment(ctx, tx, c.id); {
 	case lookup != nil:
 		err = lookup
 	case r == nil:
-		answer, err = o.remember(ctx, tx, c, from)
+		answer, err = svc.remember(ctx, tx, c, from)
 	case r.Status == cancelled:
 		answer = r.cancelAnswer(cancelled)
 	default:
-		answer, err = o.withdraw(ctx, tx, r)
+		answer, err = svc.withdraw(ctx, tx, r)
 	}
 	if err != nil {
 		return answer, err
@@ -112,27 +112,29 @@ func (o *office) cancel(ctx context.Context, tx message.Tx, c cancellation, from
 	return answer, err
 }
 
-// remember answers a cancellation that is ahead of its payment. One that names
+// remember answers a cancellation that arrives before its payment. One that names
 // an account starts that day's batch, but holds for a payment in any.
-func (o *office) remember(ctx context.Context, tx message.Tx, c cancellation, from origin) (_ cancelAnswer, err error) {
+func (svc *service) remember(ctx context.Context, tx message.Tx, c cancellation, from origin) (_ cancelAnswer, err error) {
 	var at placement
 	if c.bank != "" {
-		at, err = o.place(ctx, tx, c.address, from)
+		at, err = svc.place(ctx, tx, c.address, from)
 	}
 	return cancelAnswer{ID: c.id, Status: remembered, Batch: at.batch}, err
 }
 
 // withdraw takes a payment out of its batch, unless that is sealed.
-func (o *office) withdraw(ctx context.Context, tx message.Tx, r *record) (cancelAnswer, error) {
-	b, err := lockBatch(ctx, tx, shareLock, r.Batch)
+func (svc *service) withdraw(ctx context.Context, tx message.Tx, r *record) (cancelAnswer, error) {
+	b, err := lockBatch(ctx, tx, sharedLock, r.Batch)
 	if err != nil || b.Status != pending {
 		answer := r.cancelAnswer(tooLate)
 		answer.recall = b.recall()
 		return answer, err
 	}
 	answer := r.cancelAnswer(cancelled)
-	if _, err = tx.ExecContext(ctx, `UPDATE payout_instruction SET cancelled = true WHERE payment_id = $1 AND operation = 'pay'`, r.ID); err == nil {
-		_, err = o.out.Publish(ctx, tx, paymentCancelled.New(answer), outbox.Key(r.ID))
+	_, err = tx.ExecContext(ctx, `UPDATE payout_instruction SET cancelled = true WHERE payment_id = $1 AND operation = 'pay'`, r.ID)
+	if err != nil {
+		return answer, err
 	}
+	_, err = svc.client.Outbox.Publish(ctx, tx, paymentCancelled.New(answer), outbox.Key(r.ID))
 	return answer, err
 }

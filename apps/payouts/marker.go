@@ -9,10 +9,9 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/apps/payouts/folder"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
@@ -66,9 +65,9 @@ func (x exporter) readMarker(id string) (*marker, error) {
 // blockedBy reports whether m shows a file that may have gone out, and that no
 // operator has decided about. The batch's own marker counts once its draft has
 // vanished: that is how a restore to the middle of an export looks.
-func (b batch) blockedBy(m *marker, standing folder.Standing) bool {
+func (b batch) blockedBy(m *marker, state folder.DraftState) bool {
 	switch {
-	case m == nil, m.Draft == b.Draft && standing == folder.Ready:
+	case m == nil, m.Draft == b.Draft && state == folder.Ready:
 		return false
 	case b.Forced:
 		return m.Draft != b.EarlierFile.Draft
@@ -77,7 +76,7 @@ func (b batch) blockedBy(m *marker, standing folder.Standing) bool {
 }
 
 // mark writes the marker of the recorded draft. found is the marker that is
-// there now, which an operator has overruled, or nil.
+// there now, which an operator has overridden, or nil.
 func (x exporter) mark(b batch, found *marker) error {
 	file := folder.NewMarker(x.dir, b.ID)
 	write := file.Create
@@ -90,13 +89,15 @@ func (x exporter) mark(b batch, found *marker) error {
 	return nil
 }
 
-// holdForMarker changes nothing if a rival exporter has recorded a draft since b
+// holdForMarker changes nothing if another exporter has recorded a draft since b
 // was read. The marker is then that draft's.
 func (x exporter) holdForMarker(ctx context.Context, b batch, m marker) error {
-	done, err := x.update(ctx, b.ID, `status = 'held', earlier_file = $2, forced = false, problem = $3`, `draft = $4`,
-		string(m.encode()), m.problem(), b.Draft)
+	done, err := x.update(ctx, `
+		UPDATE payout_batch SET status = 'held', earlier_file = $2, forced = false, problem = $3
+		WHERE id = $1 AND status = 'exporting' AND draft = $4`,
+		b.ID, string(m.encode()), m.problem(), b.Draft)
 	if done && err == nil {
-		x.log.WarnContext(ctx, "a file is held, as the folder has the marker of an earlier one; compare the batch with what the bank has",
+		x.service.log.WarnContext(ctx, "a file is held, as the folder has the marker of an earlier one; compare the batch with what the bank has",
 			"batch", b.ID, "earlier_file", m.File)
 	}
 	return err
@@ -116,7 +117,7 @@ func (x exporter) markExported(ctx context.Context, all bool) error {
 	}
 	for after := ""; ; {
 		var page []batch
-		err := x.inTx(ctx, func(tx message.Tx) error {
+		err := x.service.inTx(ctx, func(tx message.Tx) error {
 			page = nil
 			return sqlx.SelectContext(ctx, tx, &page, query, after, markPageSize)
 		})
@@ -142,7 +143,7 @@ func (x exporter) markPage(ctx context.Context, page []batch) error {
 		}
 		ids = append(ids, b.ID)
 	}
-	return x.inTx(ctx, func(tx message.Tx) error {
+	return x.service.inTx(ctx, func(tx message.Tx) error {
 		_, err := tx.ExecContext(ctx, `UPDATE payout_batch SET marked = true WHERE id = ANY ($1) AND NOT marked`, ids)
 		return err
 	})
@@ -157,17 +158,21 @@ func (x exporter) startMarking(ctx context.Context) cli.Task {
 		switch err := x.markExported(ctx, all); {
 		case err == nil:
 			all, warned = false, false
-		case !warned && ctx.Err() == nil && !pg.Transient(err):
+		case !warned && ctx.Err() == nil && !amends.IsOutage(err):
 			warned = true
-			x.log.WarnContext(ctx, "exported batches may lack their markers; this is tried again", "error", err)
+			x.service.log.WarnContext(ctx, "exported batches may lack their markers; this is tried again", "error", err)
 		}
 	}
 	pass(ctx)
 	return func(ctx context.Context) error {
-		for loop.Sleep(ctx, markInterval) {
-			pass(ctx)
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(markInterval):
+				pass(ctx)
+			}
 		}
-		return nil
 	}
 }
 
@@ -178,6 +183,10 @@ func (c migrateCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err := c.MigrateCommand.Run(ctx, env); err != nil || env.Settings.PayoutsDir == "" {
 		return err
 	}
-	x := exporter{office: &office{db: pg.New(env.DB, pg.Options{}), log: env.Log}, dir: env.Settings.PayoutsDir}
+	client, err := env.Client(amends.Config{})
+	if err != nil {
+		return err
+	}
+	x := exporter{service: &service{client: client, log: env.Log}, dir: env.Settings.PayoutsDir}
 	return x.markExported(ctx, true)
 }

@@ -25,7 +25,7 @@ func TestRequestsAreCommandsAndOutcomesAreEvents(t *testing.T) {
 	w.redis = shop.Redis
 
 	events := []string{"PaymentAccepted", "PaymentCancelled", "BankFileGenerated"}
-	harness.Must(t, w.office.out.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, Events: events, ResendAfter: time.Second}))
+	harness.Must(t, w.service.client.Outbox.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, Events: events, ResendAfter: time.Second}))
 	harness.Exec(t, shop.Receiver, `CREATE TABLE heard (n serial, type text, event json)`)
 	in := shop.Inbox()
 	for _, name := range events {
@@ -89,7 +89,7 @@ func TestAMessageWithNoTimeOfItsOwnGoesByWhenItWasSent(t *testing.T) {
 	var days []string
 	w.inTx(func(tx message.Tx) error {
 		for id, hour := range []int{13, 14} {
-			r, err := w.office.onRequestPayment(t.Context(), tx, inbox.Message[json.RawMessage]{
+			r, err := w.service.onRequestPayment(t.Context(), tx, inbox.Message[json.RawMessage]{
 				ID: uuid.New(), Time: time.Date(2020, 6, 2, hour, 0, 0, 0, time.UTC), Payload: order("ab"[id:id+1], "time", "").json(),
 			})
 			harness.Must(t, err)

@@ -8,15 +8,15 @@ import (
 )
 
 // closeBatch seals a batch now, even if no server is running, and tells its saga.
-func (o *office) closeBatch(ctx context.Context, tx message.Tx, id string) error {
-	b, err := lockBatch(ctx, tx, takeLock, id)
+func (svc *service) closeBatch(ctx context.Context, tx message.Tx, id string) error {
+	b, err := lockBatch(ctx, tx, exclusiveLock, id)
 	if err != nil || b.Status != pending {
 		return err
 	}
 	if err := seal(ctx, tx, b); err != nil {
 		return err
 	}
-	return o.engine.Deliver(ctx, tx, batchClosed.New(batchRef{id}))
+	return svc.client.Sagas.Deliver(ctx, tx, batchClosed.New(batchRef{id}))
 }
 
 // lockHeldBatch returns a batch that is held. The row's lock keeps an exporter
@@ -39,7 +39,7 @@ type releaseOptions struct {
 }
 
 // releaseBatch lets a held batch go, with its execution date or a new one.
-func (o *office) releaseBatch(ctx context.Context, tx message.Tx, id string, options releaseOptions) error {
+func (svc *service) releaseBatch(ctx context.Context, tx message.Tx, id string, options releaseOptions) error {
 	b, err := lockHeldBatch(ctx, tx, id)
 	switch {
 	case err != nil:
@@ -54,7 +54,8 @@ func (o *office) releaseBatch(ctx context.Context, tx message.Tx, id string, opt
 		if err != nil {
 			return err
 		}
-		if b.ExecutionDate = a.calendar.BusinessDay(a.calendar.Date(now)); !now.Before(a.calendar.Cutoff(b.ExecutionDate)) {
+		b.ExecutionDate = a.calendar.BusinessDay(a.calendar.Date(now))
+		if !now.Before(a.calendar.Cutoff(b.ExecutionDate)) {
 			b.ExecutionDate = a.calendar.BusinessDay(b.ExecutionDate.Next())
 		}
 	}
@@ -65,12 +66,12 @@ func (o *office) releaseBatch(ctx context.Context, tx message.Tx, id string, opt
 	if err != nil {
 		return err
 	}
-	return o.engine.Deliver(ctx, tx, batchReleased.New(batchRef{id}))
+	return svc.client.Sagas.Deliver(ctx, tx, batchReleased.New(batchRef{id}))
 }
 
 // confirmBatch records that the earlier file, which a batch is held for, has paid
 // the batch. The row then describes that file, as a recall needs its MsgId.
-func (o *office) confirmBatch(ctx context.Context, tx message.Tx, id string) error {
+func (svc *service) confirmBatch(ctx context.Context, tx message.Tx, id string) error {
 	b, err := lockHeldBatch(ctx, tx, id)
 	if err != nil {
 		return err
@@ -79,7 +80,7 @@ func (o *office) confirmBatch(ctx context.Context, tx message.Tx, id string) err
 	if earlier == nil || earlier.Draft == unreadable {
 		return fmt.Errorf("batch %s has no readable marker of an earlier file, so there is nothing to confirm", id)
 	}
-	payments, total, err := tally(ctx, tx, id)
+	payments, total, err := countPayments(ctx, tx, id)
 	if err != nil {
 		return err
 	}
@@ -93,6 +94,6 @@ func (o *office) confirmBatch(ctx context.Context, tx message.Tx, id string) err
 	if err != nil {
 		return err
 	}
-	_, err = o.recordExport(ctx, tx, earlier.bankFile)
+	_, err = svc.recordExport(ctx, tx, earlier.bankFile)
 	return err
 }

@@ -1,8 +1,8 @@
 // Package payouts turns a business day's payments into exactly one bank file.
 // Nobody is paid twice, and no accepted payment is forgotten.
 //
-// A request is parsed (request.go), given a batch (place.go) and stored
-// (intake.go). The batch's saga (machine.go) waits for the cut-off and sends a
+// A request is parsed (request.go), given a batch (placement.go) and stored
+// (intake.go). The batch's saga (batch_saga.go) waits for the cut-off and sends a
 // command, whose handler seals the batch and hands its file over (export.go).
 // A marker in the folder keeps a restored database from doing so again (marker.go).
 package payouts
@@ -11,10 +11,11 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/jmoiron/sqlx"
+
+	"github.com/amends/amends"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
-	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
 	payoutssql "github.com/amends/amends/sql/payouts"
 )
@@ -23,7 +24,7 @@ import (
 func Program() cli.Program { return programWith(func(milestone) {}) }
 
 // programWith lets a test stop the program at each milestone of an export.
-func programWith(passed func(milestone)) cli.Program {
+func programWith(onMilestone func(milestone)) cli.Program {
 	return cli.Program{
 		Name:    "payouts",
 		Summary: "Collects a business day's payments, and writes them as one SEPA file at the cut-off.",
@@ -35,49 +36,44 @@ func programWith(passed func(milestone)) cli.Program {
 			Account struct {
 				Set setAccountCommand `cmd:"" help:"Create an account, or replace all of its settings."`
 			} `cmd:"" help:"Manage the accounts that payments are made from."`
-			Batches batchesCommand `cmd:"" help:"Inspect batches, and send them on their way."`
+			Batches batchesCommand `cmd:"" help:"List, close and release batches."`
 			Migrate migrateCommand `cmd:"" help:"Create or update the tables, and write missing markers if AMENDS_PAYOUTS_DIR is set."`
-		}{Serve: serveCommand{passed}},
+		}{Serve: serveCommand{onMilestone}},
 	}
 }
 
-// An office is what every command works with.
-type office struct {
-	db     *pg.DB
-	log    *slog.Logger
-	out    *outbox.Outbox
-	engine *saga.Engine
+// A service holds what the routes, handlers and commands work with.
+type service struct {
+	client *amends.Client
 	saga   *saga.Saga[progress]
+	log    *slog.Logger
 }
 
-// newOffice works on a database that is migrated.
-func newOffice(ctx context.Context, env *cli.Env, t message.Transport) (o *office, err error) {
-	o = &office{db: pg.New(env.DB, pg.Options{}), log: env.Log, out: env.Outbox(t)}
-	o.engine = env.Sagas(saga.Config{Outbox: o.out})
-	o.saga, err = saga.Register(ctx, o.engine, batchMachine())
-	return o, err
+// newService needs a database that is migrated.
+func newService(ctx context.Context, env *cli.Env, config amends.Config) (*service, error) {
+	config.ManualSagaEvents = true // No other service may send events to a batch's saga.
+	client, err := env.Client(config)
+	if err != nil {
+		return nil, err
+	}
+	batchSaga, err := saga.Register(ctx, client.Sagas, batchMachine())
+	return &service{client: client, saga: batchSaga, log: env.Log}, err
 }
 
-// operate runs a one-off command's transaction. It has no use for Redis.
-func operate(ctx context.Context, env *cli.Env, work func(*office, message.Tx) error) error {
+// runCommand runs a one-off command's transaction. It does not use Redis.
+func runCommand(ctx context.Context, env *cli.Env, work func(*service, message.Tx) error) error {
 	if err := env.Connect(ctx); err != nil {
 		return err
 	}
-	o, err := newOffice(ctx, env, nil)
+	svc, err := newService(ctx, env, amends.Config{})
 	if err != nil {
 		return err
 	}
-	return o.inTx(ctx, func(tx message.Tx) error { return work(o, tx) })
+	return svc.inTx(ctx, func(tx message.Tx) error { return work(svc, tx) })
 }
 
-// inTx runs work in a transaction like the engine's own: READ COMMITTED, which
-// the locks rely on, and ended by the server if this process freezes with them.
-func (o *office) inTx(ctx context.Context, work func(message.Tx) error) error {
-	return o.db.InTx(ctx, func(tx *pg.Tx) error {
-		lent, err := tx.Lend(ctx)
-		if err != nil {
-			return err
-		}
-		return work(lent)
-	})
+// inTx runs work in a READ COMMITTED transaction, which the locks rely on. If this
+// process freezes, the server ends the transaction and so frees its locks.
+func (svc *service) inTx(ctx context.Context, work func(message.Tx) error) error {
+	return svc.client.InTxWith(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10s'`, func(tx *sqlx.Tx) error { return work(tx) })
 }

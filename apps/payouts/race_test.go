@@ -19,7 +19,7 @@ func (w *world) overlap(first, second func(message.Tx) error) {
 	done := make(chan error, 1)
 	w.inTx(func(tx message.Tx) error {
 		harness.Must(w, first(tx))
-		go func() { done <- w.office.inTx(w.Context(), second) }()
+		go func() { done <- w.service.inTx(w.Context(), second) }()
 		harness.Await(w, w.db, 1, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
 		return nil
 	})
@@ -33,19 +33,19 @@ func TestRequestsThatOverlapEachOtherOrTheSealTakeTurns(t *testing.T) {
 	type work = func(message.Tx) error
 	batch := func(n int) string { return fmt.Sprintf("B1.M1.EUR.%s.%d", futureDay, n) }
 	seal := func(n int) work {
-		return func(tx message.Tx) error { return w.office.closeBatch(t.Context(), tx, batch(n)) }
+		return func(tx message.Tx) error { return w.service.closeBatch(t.Context(), tx, batch(n)) }
 	}
 	pay := func(id string, want status, n int) work {
 		p := w.parse(order(id))
 		return func(tx message.Tx) error {
-			r, err := w.office.pay(t.Context(), tx, p, origin{})
+			r, err := w.service.pay(t.Context(), tx, p, origin{})
 			w.expect(fields{"id": id, "status": string(r.Status), "batch": r.Batch}, "status", string(want), "batch", batch(n))
 			return err
 		}
 	}
 	cancel := func(id string, want status) work {
 		return func(tx message.Tx) error {
-			a, err := w.office.cancel(t.Context(), tx, cancellation{id: id, sequence: 1}, origin{})
+			a, err := w.service.cancel(t.Context(), tx, cancellation{id: id, sequence: 1}, origin{})
 			w.expect(fields{"id": id, "status": string(a.Status)}, "status", string(want))
 			return err
 		}
@@ -76,7 +76,7 @@ func TestIntakeWaitsNeitherForTheSagaNorForOtherPayments(t *testing.T) {
 	w.inTx(func(tx message.Tx) error {
 		_, err := tx.ExecContext(t.Context(), `SELECT FROM amends.sagas FOR UPDATE`)
 		harness.Must(t, err)
-		_, err = w.office.pay(t.Context(), tx, w.parse(order("b")), origin{})
+		_, err = w.service.pay(t.Context(), tx, w.parse(order("b")), origin{})
 		w.take(order("c")) // Were it to wait, the server would end tx for being idle.
 		return err
 	})
@@ -141,10 +141,10 @@ func (w *world) dueSoon(merchant string) (batch string) {
 		harness.Must(w, err)
 		cutoff := a.calendar.Cutoff(futureDay)
 		a.grace = now.Add(300 * time.Millisecond).Sub(cutoff)
-		b, err := w.office.enter(w.Context(), tx, a, slot{futureDay, 1, cutoff})
+		b, err := w.service.lockOrCreateBatch(w.Context(), tx, a, slot{futureDay, 1, cutoff})
 		harness.Must(w, err)
 		batch = b.ID
-		_, err = w.office.pay(w.Context(), tx, w.parse(order(merchant, "merchant", merchant)), origin{})
+		_, err = w.service.pay(w.Context(), tx, w.parse(order(merchant, "merchant", merchant)), origin{})
 		return err
 	})
 	return batch

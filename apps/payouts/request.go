@@ -68,7 +68,7 @@ func parseCancellation(body []byte, pathID string) (cancellation, error) {
 	}
 	f := readForm(body, "id", "sequence", "bank", "merchant", "currency", "time")
 	if pathID != "" {
-		if id := optional(f, "id", parseID); id != "" && id != tidyID(pathID) {
+		if id := optional(f, "id", parseID); id != "" && id != normalizeID(pathID) {
 			f.refuse("id", errors.New("is not the same in the body and in the path"))
 		}
 		f.values["id"] = pathID
@@ -97,13 +97,13 @@ func (p payment) fingerprint() []byte {
 	return sum[:]
 }
 
-// tidyID makes one id of those that look alike, so that they are paid once.
-func tidyID(text string) string {
+// normalizeID makes one id of those that look alike, so that they are paid once.
+func normalizeID(text string) string {
 	return norm.NFC.String(strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }))
 }
 
 func parseID(text string) (string, error) {
-	switch id := tidyID(text); {
+	switch id := normalizeID(text); {
 	case id == "":
 		return "", errors.New("is empty")
 	case len(id) > message.MaxNameBytes:

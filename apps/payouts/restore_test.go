@@ -55,7 +55,7 @@ func (w *world) refused(want string, args ...string) {
 func (w *world) force(batch string) {
 	w.Helper()
 	w.inTx(func(tx message.Tx) error {
-		return w.office.releaseBatch(w.Context(), tx, batch, releaseOptions{Force: true})
+		return w.service.releaseBatch(w.Context(), tx, batch, releaseOptions{Force: true})
 	})
 }
 

@@ -5,17 +5,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/internal/cli/web"
-	"github.com/amends/amends/internal/wire"
-	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -23,44 +24,40 @@ import (
 // exportTimeout is also how long a frozen process can hold up a batch.
 const exportTimeout = 10 * time.Minute
 
-type serveCommand struct{ passed func(milestone) }
+type serveCommand struct{ onMilestone func(milestone) }
 
 func (c serveCommand) Run(ctx context.Context, env *cli.Env) error {
-	s := env.Settings
-	if s.PayoutsDir == "" {
+	cfg := env.Settings
+	if cfg.PayoutsDir == "" {
 		return &settings.Error{Name: "AMENDS_PAYOUTS_DIR", Err: errors.New("not set; want the folder for finished bank files")}
 	}
-	if err := os.MkdirAll(s.PayoutsDir, 0o750); err != nil {
-		env.Log.Warn("files will wait until AMENDS_PAYOUTS_DIR is mended", "error", err)
+	if err := os.MkdirAll(cfg.PayoutsDir, 0o750); err != nil {
+		env.Log.Warn("files will wait until AMENDS_PAYOUTS_DIR is fixed", "error", err)
 	}
-	return env.ServeAPI(ctx, func(ctx context.Context, t message.Transport) (*cli.Service, error) {
-		o, err := newOffice(ctx, env, t)
+	return env.ServeAPI(ctx, func(ctx context.Context, _ message.Transport) (*cli.Service, error) {
+		// The batch's saga sends its commands to this same service, so the modes must match.
+		mode := cmp.Or(message.Mode(cfg.Transport), message.PubSub)
+		svc, err := newService(ctx, env, amends.Config{
+			Name:      consumer,
+			Mode:      mode,
+			Consumers: []outbox.Consumer{{Name: consumer, Mode: mode, ResendAfter: time.Duration(cfg.ResendAfter)}},
+		})
 		if err != nil {
 			return nil, err
 		}
-		scheduler, err := jobs.New(env.DB, env.Jobs())
-		if err != nil {
-			return nil, err
-		}
-		// One mode for the inbox and for the commands that this program sends to it.
-		mode := cmp.Or(message.Mode(s.Transport), message.PubSub)
-		in := env.Inbox(t, inbox.Config{Consumer: consumer, Mode: mode})
-		x := exporter{o, s.PayoutsDir, c.passed}
+		x := exporter{svc, cfg.PayoutsDir, c.onMilestone}
+		in := svc.client.Inbox
 		err = errors.Join(
-			inbox.Handle(in, requestPayment, o.onRequestPayment),
-			inbox.Handle(in, cancelPayment, o.onCancelPayment),
+			inbox.Handle(in, requestPayment, svc.onRequestPayment),
+			inbox.Handle(in, cancelPayment, svc.onCancelPayment),
 			inbox.Handle(in, generateBankFile, x.onGenerate,
 				inbox.BatchSize(1), inbox.Concurrency(2), inbox.Timeout(exportTimeout)),
-			o.out.Declare(ctx, outbox.Consumer{Name: consumer, Mode: mode, ResendAfter: time.Duration(s.ResendAfter)}),
+			svc.client.Declare(ctx),
 		)
 		if err != nil {
 			return nil, err
 		}
-		return &cli.Service{
-			Tasks:  []cli.Task{in.Run, o.out.Run, o.engine.Run, scheduler.Run, x.startMarking(ctx)},
-			Ready:  func() error { return cmp.Or(in.Ready(), o.out.Ready(), o.engine.Ready()) },
-			Routes: o.routes(),
-		}, nil
+		return &cli.Service{Client: svc.client, Tasks: []cli.Task{x.startMarking(ctx)}, Routes: svc.routes()}, nil
 	})
 }
 
@@ -68,35 +65,35 @@ func originOf(m inbox.Message[json.RawMessage]) origin {
 	return origin{uuid.NullUUID{UUID: m.Source, Valid: true}, uuid.NullUUID{UUID: m.ID, Valid: true}, m.Time}
 }
 
-func (o *office) onRequestPayment(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (r receipt, err error) {
+func (svc *service) onRequestPayment(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (r receipt, err error) {
 	p, err := parsePayment(m.Payload)
 	if err == nil {
-		r, err = o.pay(ctx, tx, p, originOf(m))
+		r, err = svc.pay(ctx, tx, p, originOf(m))
 	}
-	return r, verdict(err)
+	return r, rejectIfInvalid(err)
 }
 
-func (o *office) onCancelPayment(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (a cancelAnswer, err error) {
+func (svc *service) onCancelPayment(ctx context.Context, tx message.Tx, m inbox.Message[json.RawMessage]) (a cancelAnswer, err error) {
 	c, err := parseCancellation(m.Payload, "")
 	if err == nil {
-		a, err = o.cancel(ctx, tx, c, originOf(m))
+		a, err = svc.cancel(ctx, tx, c, originOf(m))
 	}
-	return a, verdict(err)
+	return a, rejectIfInvalid(err)
 }
 
-// verdict rejects what HTTP would refuse.
-func verdict(err error) error {
+// rejectIfInvalid rejects what HTTP would refuse.
+func rejectIfInvalid(err error) error {
 	if r, ok := errors.AsType[*web.FieldError](err); ok {
 		return inbox.Reject(r.Error())
 	}
 	return err
 }
 
-// onGenerate commits each step by itself, and leaves the message's transaction
-// idle. That only keeps other replicas from doing the same work. Unlike a call's
-// lease, which must outlast the largest export, it ends the moment a process dies.
+// onGenerate commits each step separately. The message's transaction stays idle, and
+// only keeps other replicas from doing the same work. It ends as soon as a process
+// dies, whereas the lease of a call would have to outlast the largest export.
 //
-// A fault is reported to the saga, so that the command never goes dead.
+// A failure is reported to the saga as a result, so the command never goes dead.
 func (x exporter) onGenerate(ctx context.Context, _ message.Tx, m inbox.Message[batchRef]) (exportReport, error) {
 	reached, err := x.export(ctx, m.Payload.Batch)
 	switch {
@@ -105,8 +102,9 @@ func (x exporter) onGenerate(ctx context.Context, _ message.Tx, m inbox.Message[
 	case errors.Is(err, errNoBatch), errors.Is(err, errNotDue):
 		return exportReport{}, inbox.Reject(err.Error())
 	}
-	x.log.ErrorContext(ctx, "an export failed, and will be tried again", "batch", m.Payload.Batch, "error", err)
-	report := exportReport{Status: exporting, Problem: wire.Clean(err.Error())}
-	_, err = x.update(ctx, m.Payload.Batch, `problem = $2`, `problem <> $2`, report.Problem)
-	return report, err
+	x.service.log.ErrorContext(ctx, "an export failed, and will be tried again", "batch", m.Payload.Batch, "error", err)
+	// PostgreSQL stores neither NUL nor invalid UTF-8, which a path may hold.
+	problem := strings.ToValidUTF8(strings.ReplaceAll(fmt.Sprintf("%.1000s", err), "\x00", ""), "\uFFFD")
+	_, err = x.update(ctx, `UPDATE payout_batch SET problem = $2 WHERE id = $1 AND status = 'exporting' AND problem <> $2`, m.Payload.Batch, problem)
+	return exportReport{Status: exporting, Problem: problem}, err
 }

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/servers"
 	"github.com/amends/amends/internal/testenv"
@@ -59,8 +60,8 @@ type world struct {
 	env    []string
 	redis  *servers.Redis
 	server *servers.Process
-	// office works on the same database from within the test.
-	office *office
+	// service works on the same database from within the test.
+	service *service
 	// uploads is what the uploader has taken away, in order.
 	uploads []upload
 }
@@ -83,7 +84,7 @@ func worldOn(t testing.TB, db *sql.DB, url string) *world {
 		"AMENDS_DATABASE_URL=" + url, "AMENDS_PAYOUTS_DIR=" + w.dir, "AMENDS_MIGRATE=false",
 		"AMENDS_RESEND_AFTER=300ms", "AMENDS_RESEND_SCHEDULE=200ms", "GORACE=atexit_sleep_ms=0 halt_on_error=1", childVariable + "=",
 	}
-	w.office, err = newOffice(t.Context(), &cli.Env{DB: db, Log: testenv.Logger(t)}, nil)
+	w.service, err = newService(t.Context(), &cli.Env{DB: db, Log: testenv.Logger(t)}, amends.Config{})
 	harness.Must(t, err)
 	return w
 }
@@ -227,7 +228,7 @@ func (w *world) expectIn(text, want string) {
 
 func (w *world) inTx(work func(message.Tx) error) {
 	w.Helper()
-	harness.Must(w, w.office.inTx(w.Context(), work))
+	harness.Must(w, w.service.inTx(w.Context(), work))
 }
 
 // take takes a payment in with no server, and returns its batch.
@@ -235,7 +236,7 @@ func (w *world) take(f fields) string {
 	w.Helper()
 	var r receipt
 	w.inTx(func(tx message.Tx) (err error) {
-		r, err = w.office.pay(w.Context(), tx, w.parse(f), origin{})
+		r, err = w.service.pay(w.Context(), tx, w.parse(f), origin{})
 		return err
 	})
 	return r.Batch
@@ -250,7 +251,7 @@ func (w *world) parse(f fields) payment {
 
 func (w *world) close(batch string) {
 	w.Helper()
-	w.inTx(func(tx message.Tx) error { return w.office.closeBatch(w.Context(), tx, batch) })
+	w.inTx(func(tx message.Tx) error { return w.service.closeBatch(w.Context(), tx, batch) })
 }
 
 // await waits until a batch and its saga are both in a state.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/internal/cli/web"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -56,7 +56,7 @@ func (s *reserveService) postOrder(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// accepted points the caller to where the order's end will show.
+// accepted answers 202, with the URL of the order's status.
 func accepted(w http.ResponseWriter, id uuid.UUID) {
 	w.Header().Set("Location", "/orders/"+id.String())
 	web.Respond(w, http.StatusAccepted, orderBody{ID: id})
@@ -96,13 +96,13 @@ func (s *reserveService) getOrder(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	switch status, err := s.out.Lookup(r.Context(), Consumer, id); {
+	switch status, err := s.client.Outbox.Lookup(r.Context(), Consumer, id); {
 	case errors.Is(err, outbox.ErrNotFound):
 		unknownOrder(w, id)
 	case err != nil:
 		s.fail(w, r, err)
 	case !status.Settled:
-		// Also with a verdict in hand, so that "rejected" always means restocked.
+		// This includes an order whose verdict has arrived, so that "rejected" always means restocked.
 		web.Respond(w, http.StatusOK, orderBody{ID: id, Status: "pending"})
 	case status.Verdict == message.Applied:
 		web.Respond(w, http.StatusOK, orderBody{ID: id, Status: "sold"})
@@ -116,10 +116,10 @@ func (s *reserveService) getOrder(w http.ResponseWriter, r *http.Request) {
 func (s *reserveService) fail(w http.ResponseWriter, r *http.Request, err error) {
 	log := s.log.With("correlation_id", message.CorrelationID(r.Context()), "error", err)
 	switch {
-	case errors.Is(err, pg.ErrInDoubt):
+	case errors.Is(err, amends.ErrInDoubt):
 		log.Warn("a commit got no answer")
 		web.Problem(w, http.StatusServiceUnavailable, "the order may or may not have been placed; only a request with an "+keyHeader+" is safe to repeat")
-	case pg.Transient(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
+	case amends.IsOutage(err), errors.Is(err, context.DeadlineExceeded), r.Context().Err() != nil:
 		web.Problem(w, http.StatusServiceUnavailable, "the database is away or busy; nothing was written, so try again")
 	default:
 		log.Error("a request failed")

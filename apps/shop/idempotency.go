@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/tables"
 )
@@ -114,7 +114,7 @@ func (s *reserveService) purgeKeys(ctx context.Context) error {
 		if stored {
 			err = deleteExpiredOrderKeys(ctx, s.db)
 		}
-		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
+		if err != nil && ctx.Err() == nil && !amends.IsOutage(err) {
 			s.log.Error("expired idempotency keys are piling up", "error", err)
 		}
 		select {

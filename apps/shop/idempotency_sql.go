@@ -36,14 +36,12 @@ func (stored orderKeys) find(key string) (first orderKey, used bool) {
 	return first, used
 }
 
-// keyCutoff is the time before which a key has expired. With no stored history
-// retention, none has.
-const keyCutoff = `coalesce((SELECT now() - retention FROM amends.retentions WHERE name = 'history'), '-infinity')`
-
 // lockOrderKeys locks keys, which must be sorted and distinct. It returns the
 // first uses that have not expired, of these keys and of their quoted forms.
 // Give each key that has none to answerOrderKeys before committing. The
 // transaction must be READ COMMITTED.
+//
+// A key expires with the history retention. If none is stored, no key expires.
 func lockOrderKeys(ctx context.Context, tx tables.Tx, keys []string) (orderKeys, error) {
 	// The insert waits for any transaction that holds a key. DO UPDATE locks
 	// the row even when it changes nothing, so it cannot be deleted before the
@@ -51,7 +49,7 @@ func lockOrderKeys(ctx context.Context, tx tables.Tx, keys []string) (orderKeys,
 	_, err := tx.ExecContext(ctx, `
 		INSERT INTO order_key AS k (key, fingerprint) SELECT unnest($1::text[]), ''
 		ON CONFLICT (key) DO UPDATE SET answer = NULL, create_time = DEFAULT
-		WHERE k.create_time < `+keyCutoff, pq.Array(keys))
+		WHERE k.create_time < coalesce((SELECT now() - retention FROM amends.retentions WHERE name = 'history'), '-infinity')`, pq.Array(keys))
 	if err != nil {
 		return nil, fmt.Errorf("locking idempotency keys: %w", err)
 	}
@@ -63,7 +61,8 @@ func lockOrderKeys(ctx context.Context, tx tables.Tx, keys []string) (orderKeys,
 	//nolint:rowserrcheck // StructScan checks it.
 	rows, err := tx.QueryContext(ctx, `
 		SELECT key, fingerprint, answer, message_id FROM order_key
-		WHERE key = ANY ($1) AND answer IS NOT NULL AND create_time >= `+keyCutoff, spellings)
+		WHERE key = ANY ($1) AND answer IS NOT NULL
+		  AND create_time >= coalesce((SELECT now() - retention FROM amends.retentions WHERE name = 'history'), '-infinity')`, spellings)
 	if err == nil {
 		defer rows.Close()
 		err = sqlx.StructScan(rows, &used)
@@ -86,8 +85,10 @@ func answerOrderKeys(ctx context.Context, tx tables.Tx, answers []orderKey) erro
 	var keys, fingerprints, texts pq.StringArray
 	var ids []uuid.NullUUID
 	for _, k := range answers {
-		keys, fingerprints = append(keys, k.Key), append(fingerprints, k.Fingerprint)
-		texts, ids = append(texts, k.Answer), append(ids, k.MessageID)
+		keys = append(keys, k.Key)
+		fingerprints = append(fingerprints, k.Fingerprint)
+		texts = append(texts, k.Answer)
+		ids = append(ids, k.MessageID)
 	}
 	_, err := tx.ExecContext(ctx, `
 		UPDATE order_key SET fingerprint = ($2::text[])[array_position($1::text[], key)],
@@ -104,24 +105,17 @@ func answerOrderKeys(ctx context.Context, tx tables.Tx, answers []orderKey) erro
 // time, and leaves alone those that an order is using.
 func deleteExpiredOrderKeys(ctx context.Context, db *sql.DB) error {
 	for {
-		deleted, err := affected(db.ExecContext(ctx, `
+		result, err := db.ExecContext(ctx, `
 			DELETE FROM order_key WHERE key = ANY (ARRAY (
-				SELECT key FROM order_key WHERE create_time < `+keyCutoff+`
-				ORDER BY create_time LIMIT 1000 FOR UPDATE SKIP LOCKED))`))
+				SELECT key FROM order_key
+				WHERE create_time < coalesce((SELECT now() - retention FROM amends.retentions WHERE name = 'history'), '-infinity')
+				ORDER BY create_time LIMIT 1000 FOR UPDATE SKIP LOCKED))`)
 		if err != nil {
 			return fmt.Errorf("deleting expired idempotency keys: %w", err)
 		}
-		if deleted == 0 {
-			return nil
+		deleted, err := result.RowsAffected()
+		if err != nil || deleted == 0 {
+			return err
 		}
 	}
-}
-
-// affected returns how many rows a statement touched.
-func affected(result sql.Result, err error) (int, error) {
-	if err != nil {
-		return 0, err
-	}
-	n, err := result.RowsAffected()
-	return int(n), err
 }

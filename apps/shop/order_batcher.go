@@ -4,14 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jmoiron/sqlx"
 
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/tables"
@@ -41,9 +41,8 @@ var errLocked = errors.New("another transaction holds the product's stock")
 // lock. So a locked product delays no other product. No transaction waits for one
 // product while it holds another, so there are no deadlocks.
 type OrderBatcher struct {
-	pool       *pg.Pool
-	statements *pg.DB
-	out        *outbox.Outbox
+	client     *amends.Client
+	statements tables.Prepared
 	log        *slog.Logger
 
 	shared    *queue
@@ -51,17 +50,20 @@ type OrderBatcher struct {
 	lockWaits chan struct{}
 }
 
-// NewOrderBatcher returns an OrderBatcher on a migrated database, in which sell is declared.
-func NewOrderBatcher(db *sql.DB, out *outbox.Outbox, log *slog.Logger) *OrderBatcher {
+// NewOrderBatcher returns an OrderBatcher on db, which is the client's database.
+func NewOrderBatcher(ctx context.Context, db *sql.DB, client *amends.Client, log *slog.Logger) (*OrderBatcher, error) {
+	statements, err := tables.Prepare(ctx, db)
+	if err != nil {
+		return nil, err
+	}
 	return &OrderBatcher{
-		pool:       pg.NewPool(db),
-		statements: pg.New(db, pg.Options{}),
-		out:        out,
+		client:     client,
+		statements: statements,
 		log:        log,
 		shared:     newQueue(),
 		byProduct:  productQueues{queues: map[string]*queue{}, users: map[string]int{}},
 		lockWaits:  make(chan struct{}, maxLockWaits),
-	}
+	}, nil
 }
 
 // Place places a valid order under a new correlation id, and returns the order's id.
@@ -76,7 +78,7 @@ func (b *OrderBatcher) Place(ctx context.Context, order Order, deadline time.Tim
 }
 
 // submit queues a request and waits for its answer. A refusal is an answer, not an
-// error. After an error nothing was written, unless it is [pg.ErrInDoubt].
+// error. After an error nothing was written, unless it is [amends.ErrInDoubt].
 func (b *OrderBatcher) submit(ctx context.Context, r *request) (answer, error) {
 	// A caller that leaves must not cancel a transaction that other orders share.
 	ctx = context.WithoutCancel(ctx)
@@ -84,7 +86,7 @@ func (b *OrderBatcher) submit(ctx context.Context, r *request) (answer, error) {
 	r.expiry = time.Now().Add(placeTimeout)
 
 	b.shared.submit(r, func(take func() []*request) { b.runBatch(ctx, take, false) })
-	for pg.Contended(r.err) || errors.Is(r.err, errLocked) {
+	for amends.IsContention(r.err) || errors.Is(r.err, errLocked) {
 		if time.Now().After(r.expiry) {
 			return answer{}, errors.Join(errLocked, context.DeadlineExceeded)
 		}
@@ -106,11 +108,13 @@ func (b *OrderBatcher) runBatch(ctx context.Context, take func() []*request, wai
 	limited, cancel := context.WithTimeout(ctx, placeTimeout)
 	defer cancel()
 	take = sync.OnceValue(take)
-	err := b.inTx(limited, func(tx tables.Tx) error { return placeOrders(limited, tx, b.out, take(), waitForLock) })
+	err := b.client.InTxWith(limited, batchSettings, func(tx *sqlx.Tx) error {
+		return placeOrders(limited, b.statements.In(tx.Tx), b.client.Outbox, take(), waitForLock)
+	})
 	batch := take()
 	switch {
 	case err == nil:
-	case len(batch) <= 1 || errors.Is(err, pg.ErrInDoubt) || pg.Transient(err) || limited.Err() != nil:
+	case len(batch) <= 1 || errors.Is(err, amends.ErrInDoubt) || amends.IsOutage(err) || limited.Err() != nil:
 		for _, r := range batch {
 			r.answer, r.err = answer{}, errors.Join(err, limited.Err())
 		}
@@ -118,25 +122,6 @@ func (b *OrderBatcher) runBatch(ctx context.Context, take func() []*request, wai
 		b.runBatch(ctx, func() []*request { return batch[:len(batch)/2] }, waitForLock)
 		b.runBatch(ctx, func() []*request { return batch[len(batch)/2:] }, waitForLock)
 	}
-}
-
-func (b *OrderBatcher) inTx(ctx context.Context, work func(tables.Tx) error) (err error) {
-	defer func() { b.pool.Observe(err) }()
-	if err := b.statements.PrepareWaiting(ctx); err != nil {
-		return fmt.Errorf("%w: %w", pg.ErrUnreachable, err)
-	}
-	tx, err := b.pool.Start(ctx, batchSettings)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if err := work(b.statements.Prepared(tx.SQL.Tx)); err != nil {
-		return err
-	}
-	if err := tx.ConfirmReads(ctx); err != nil {
-		return err
-	}
-	return tx.Commit()
 }
 
 func productsOf(requests []*request) []string {

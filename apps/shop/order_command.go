@@ -1,35 +1,38 @@
 package shop
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/escape"
-	"github.com/amends/amends/internal/identity"
-	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
 )
 
 const (
-	callers      = 32
-	flushTimeout = 3 * time.Second
-	verdictPoll  = 20 * time.Millisecond
+	// callers is enough to fill the next batch while one commits.
+	callers           = 2 * maxBatch
+	flushTimeout      = 3 * time.Second
+	verdictPoll       = 20 * time.Millisecond
+	verdictsPerLookup = 500
 )
 
 type orderCommand struct {
 	Product  string         `arg:"" help:"The product's name."`
 	Amount   string         `arg:"" help:"How much of it each order takes."`
 	Customer *string        `placeholder:"N" help:"The customer's number."`
-	Count    string         `placeholder:"N" default:"1" help:"Place this many separate orders, from 32 callers."`
+	Count    string         `placeholder:"N" default:"1" help:"Place this many separate orders, in batches."`
 	Deadline *time.Duration `placeholder:"30s" help:"Revoke each order that is not sold this long after it was placed."`
 	Wait     bool           `help:"Wait for the verdicts, and print them."`
 
@@ -73,7 +76,7 @@ func (c *orderCommand) Run(ctx context.Context, env *cli.Env) error {
 
 	flush, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
-	if err := s.out.Flush(flush); err != nil {
+	if err := s.client.Outbox.Flush(flush); err != nil {
 		s.log.Warn("could not publish; what was placed is safe, and reserve serve or the worker will send it", "error", err)
 	}
 	return err
@@ -87,8 +90,8 @@ func (c *orderCommand) deadline() time.Time {
 	return time.Now().Add(*c.Deadline)
 }
 
-// placeAll places the orders, and tells report of each, one at a time. It
-// starts no more after the first that is refused.
+// placeAll places the orders and calls report for each, one call at a time. It starts
+// no more orders after the first refusal.
 func (c *orderCommand) placeAll(ctx context.Context, s *reserveService, report func(uuid.UUID) error) error {
 	var (
 		mu   sync.Mutex
@@ -123,7 +126,7 @@ func (c *orderCommand) placeAll(ctx context.Context, s *reserveService, report f
 func (c *orderCommand) placeAndWait(ctx context.Context, s *reserveService, w io.Writer) error {
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.out.Run(ctx) })
+	group.Go(func() error { return s.client.Run(ctx) })
 	group.Go(func() error {
 		defer stop()
 		var ids []uuid.UUID
@@ -136,35 +139,51 @@ func (c *orderCommand) placeAndWait(ctx context.Context, s *reserveService, w io
 	return group.Wait()
 }
 
-// printVerdicts prints a line for each order as it settles. If it has to give
-// up, it prints the rest as pending, so that no id is lost.
-func (s *reserveService) printVerdicts(ctx context.Context, w io.Writer, ids []uuid.UUID) (gaveUp error) {
-	for _, id := range ids {
-		verdict := "pending"
-		if gaveUp == nil {
-			verdict, gaveUp = s.awaitVerdict(ctx, id)
+// printVerdicts prints a line for each order as it settles, in the order of ids. If it
+// has to give up, it prints the rest as pending, so that no id is lost.
+func (s *reserveService) printVerdicts(ctx context.Context, w io.Writer, ids []uuid.UUID) error {
+	out := bufio.NewWriter(w)
+	for len(ids) > 0 {
+		settled, err := s.awaitSettled(ctx, ids[:min(len(ids), verdictsPerLookup)])
+		if err != nil {
+			for _, id := range ids {
+				fmt.Fprintln(out, id, "pending")
+			}
+			return errors.Join(err, out.Flush())
 		}
-		if _, err := fmt.Fprintln(w, id, verdict); err != nil {
+		for i, status := range settled {
+			if status.Verdict == message.Applied {
+				fmt.Fprintln(out, ids[i], "applied: sold")
+			} else {
+				fmt.Fprintln(out, ids[i], "rejected:", escape.Line(status.Reason))
+			}
+		}
+		if err := out.Flush(); err != nil {
 			return err
 		}
+		ids = ids[len(settled):]
 	}
-	return gaveUp
+	return nil
 }
 
-func (s *reserveService) awaitVerdict(ctx context.Context, id uuid.UUID) (string, error) {
+// awaitSettled waits until the first order has settled. It returns the statuses up to
+// the first order that has not.
+func (s *reserveService) awaitSettled(ctx context.Context, ids []uuid.UUID) ([]outbox.Status, error) {
 	for {
-		switch status, err := s.out.Lookup(ctx, Consumer, id); {
-		case ctx.Err() != nil:
-			return "pending", fmt.Errorf("stopped waiting, but the orders stand: %w", context.Cause(ctx))
-		case err != nil && !pg.Transient(err):
-			return "pending", err
-		case errors.Is(s.out.Ready(), identity.ErrCopy):
-			return "pending", identity.ErrCopy
-		case status.Settled && status.Verdict == message.Applied:
-			return "applied: sold", nil
-		case status.Settled:
-			return "rejected: " + escape.Line(status.Reason), nil
+		statuses, err := s.client.Outbox.LookupMany(ctx, Consumer, ids)
+		if i := slices.IndexFunc(statuses, func(status outbox.Status) bool { return !status.Settled }); i >= 0 {
+			statuses = statuses[:i]
 		}
-		loop.Sleep(ctx, verdictPoll)
+		switch {
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("stopped waiting, but the orders stand: %w", context.Cause(ctx))
+		case err != nil && !amends.IsOutage(err):
+			return nil, err
+		case errors.Is(s.client.Ready(), amends.ErrCopy):
+			return nil, amends.ErrCopy
+		case len(statuses) > 0:
+			return statuses, nil
+		}
+		time.Sleep(verdictPoll)
 	}
 }

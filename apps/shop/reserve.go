@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	reservesql "github.com/amends/amends/sql/reserve"
@@ -40,11 +40,7 @@ func (reserveServeCommand) Run(ctx context.Context, env *cli.Env) error {
 		if err != nil {
 			return nil, err
 		}
-		return &cli.Service{
-			Tasks:  []cli.Task{s.out.Run, s.purgeKeys},
-			Ready:  s.out.Ready,
-			Routes: s.routes(),
-		}, nil
+		return &cli.Service{Client: s.client, Tasks: []cli.Task{s.purgeKeys}, Routes: s.routes()}, nil
 	})
 }
 
@@ -62,8 +58,7 @@ func (c reserveMigrateCommand) Run(ctx context.Context, env *cli.Env) error {
 // A reserveService holds what reserve's routes and commands work with.
 type reserveService struct {
 	db     *sql.DB
-	pool   *pg.Pool
-	out    *outbox.Outbox
+	client *amends.Client
 	orders *OrderBatcher
 	log    *slog.Logger
 	// keyRetention is how long an idempotency key gives its first answer. If it is
@@ -73,32 +68,42 @@ type reserveService struct {
 
 // newReserveService declares sell as a consumer, in a database that is migrated.
 func newReserveService(ctx context.Context, env *cli.Env, t message.Transport) (*reserveService, error) {
-	out := env.Outbox(t)
-	s := &reserveService{
-		db: env.DB, pool: pg.NewPool(env.DB), out: out, orders: NewOrderBatcher(env.DB, out, env.Log), log: env.Log,
-		keyRetention: time.Duration(env.Settings.HistoryRetention),
+	client, err := env.Client(amends.Config{
+		Transport: t,
+		Consumers: []outbox.Consumer{{
+			Name:         Consumer,
+			SendChannel:  SendChannel,
+			ReplyChannel: ReplyChannel,
+			BareType:     ProductMessage.Name(),
+			Mode:         message.Mode(env.Settings.Transport),
+			Format:       message.Format(env.Settings.Format),
+			ResendAfter:  time.Duration(env.Settings.ResendAfter),
+			RetryAfter:   time.Duration(env.Settings.RetryAfter),
+			MaxFailures:  int(env.Settings.MaxFailures),
+		}},
+		// The worker runs both jobs for this database.
+		Resend: amends.Off,
+		Purge:  amends.Off,
+	})
+	if err != nil {
+		return nil, err
 	}
-	err := outbox.OnRejected(out, ProductMessage, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
+	err = outbox.OnRejected(client.Outbox, ProductMessage, func(ctx context.Context, tx message.Tx, m outbox.Rejected[Order]) error {
 		return restock(ctx, tx, env.Log, m)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return s, s.out.Declare(ctx, outbox.Consumer{
-		Name:         Consumer,
-		SendChannel:  SendChannel,
-		ReplyChannel: ReplyChannel,
-		BareType:     ProductMessage.Name(),
-		Mode:         message.Mode(env.Settings.Transport),
-		Format:       message.Format(env.Settings.Format),
-		ResendAfter:  time.Duration(env.Settings.ResendAfter),
-		RetryAfter:   time.Duration(env.Settings.RetryAfter),
-		MaxFailures:  int(env.Settings.MaxFailures),
-	})
+	orders, err := NewOrderBatcher(ctx, env.DB, client, env.Log)
+	if err != nil {
+		return nil, err
+	}
+	retention := time.Duration(env.Settings.HistoryRetention)
+	return &reserveService{db: env.DB, client: client, orders: orders, log: env.Log, keyRetention: retention}, client.Declare(ctx)
 }
 
-// openReserveService is newReserveService for a one-off command, which does not wait for a
-// database that is away.
+// openReserveService is newReserveService for a one-off command, which does not wait
+// for a database that is away.
 func openReserveService(ctx context.Context, env *cli.Env) (*reserveService, error) {
 	t, err := env.Transport()
 	if err != nil {

@@ -111,14 +111,14 @@ func startFaultyShop(t *testing.T, in *injector, verdict message.Verdict) *fault
 
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	for _, run := range []cli.Task{sender.out.Run, resend.Run, consumer.Run} {
+	for _, run := range []cli.Task{sender.client.Run, resend.Run, consumer.Run} {
 		running.Go(func() {
 			if err := run(ctx); err != nil {
 				t.Error(err)
 			}
 		})
 	}
-	testenv.Eventually(t, "both are ready", func() bool { return sender.out.Ready() == nil && consumer.Ready() == nil })
+	testenv.Eventually(t, "both are ready", func() bool { return sender.client.Delivering() == nil && consumer.Ready() == nil })
 	return s
 }
 

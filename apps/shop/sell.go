@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	sellsql "github.com/amends/amends/sql/sell"
 )
@@ -33,24 +33,19 @@ func SellProgram() cli.Program {
 type sellServeCommand struct{}
 
 func (sellServeCommand) Run(ctx context.Context, env *cli.Env) error {
-	return env.Serve(ctx, func(_ context.Context, t message.Transport) (*cli.Service, error) {
-		in := env.Inbox(t, inbox.Config{
-			Consumer:     Consumer,
+	return env.Serve(ctx, func(context.Context, message.Transport) (*cli.Service, error) {
+		client, err := env.Client(amends.Config{
+			Name:         Consumer,
 			SendChannel:  SendChannel,
 			ReplyChannel: ReplyChannel,
 			Mode:         message.Mode(env.Settings.Transport),
 			Format:       message.Format(env.Settings.Format),
+			Resend:       amends.Off, // sell sends nothing.
 		})
-		if err := HandleOrders(in, env.Log); err != nil {
-			return nil, err
-		}
-		config := env.Jobs()
-		config.Resend = "" // sell sends nothing.
-		purge, err := jobs.New(env.DB, config)
 		if err != nil {
 			return nil, err
 		}
-		return &cli.Service{Tasks: []cli.Task{in.Run, purge.Run}, Ready: in.Ready}, nil
+		return &cli.Service{Client: client}, HandleOrders(client.Inbox, env.Log)
 	})
 }
 

@@ -34,7 +34,7 @@ func (c *setStockCommand) Run(ctx context.Context, env *cli.Env) error {
 	}
 	// In a transaction, because database/sql may rerun a lone statement, and
 	// so undo an order placed between the two runs.
-	err = s.pool.InTx(ctx, func(tx *sqlx.Tx) error { return tables.SetStock(ctx, tx, c.Product, c.amount) })
+	err = s.client.InTx(ctx, func(tx *sqlx.Tx) error { return tables.SetStock(ctx, tx, c.Product, c.amount) })
 	if err != nil {
 		return fmt.Errorf("setting the stock: %w", err)
 	}

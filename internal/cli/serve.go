@@ -29,8 +29,6 @@ type Service struct {
 	Client *amends.Client
 	// Tasks run beside the Client. An error from any of them stops them all.
 	Tasks []Task
-	// Ready is for a service that has no Client yet.
-	Ready func() error
 	// Routes, if set, answers all but the health checks and /metrics. Each of its
 	// requests has a correlation id, and a span if they are exported.
 	Routes http.Handler
@@ -46,9 +44,6 @@ func (s *Service) ready() error {
 	if s == nil {
 		return errStarting
 	}
-	if s.Client == nil {
-		return s.Ready()
-	}
 	if s.takesRequests {
 		return s.Client.Ready()
 	}
@@ -59,9 +54,6 @@ func (s *Service) ready() error {
 func (s *Service) delivering() error {
 	if s == nil {
 		return errStarting
-	}
-	if s.Client == nil {
-		return s.Ready()
 	}
 	return s.Client.Delivering()
 }
@@ -122,9 +114,7 @@ func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) erro
 		group.Go(func() error { return gauges.Run(ctx) })
 		// These stop at the signal, however long an HTTP client delays the exit. The
 		// message of a request that finishes later waits in the outbox.
-		if s.Client != nil {
-			group.Go(func() error { return s.Client.Run(ctx) })
-		}
+		group.Go(func() error { return s.Client.Run(ctx) })
 		for _, task := range s.Tasks {
 			group.Go(func() error { return task(ctx) })
 		}

@@ -2,9 +2,7 @@ package outboxsql
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
 
 	"github.com/google/uuid"
 
@@ -23,19 +21,25 @@ type MessageStatus struct {
 	Revoked bool
 }
 
-// Lookup returns a message's standing. Both tables are read in one snapshot, so
-// a message that is being settled is in exactly one.
-func Lookup(ctx context.Context, tx *pg.Tx, consumer string, id uuid.UUID) (MessageStatus, error) {
-	standing, err := pg.One(ctx, tx, func(s *MessageStatus) []any {
-		return []any{pg.OrZero(&s.Verdict), pg.RawJSON(&s.Result), pg.OrZero(&s.Reason), pg.OrZero(&s.Error), &s.Settled, &s.Dead, &s.Revoked}
-	}, `
-		SELECT CASE WHEN NOT (`+IsUndecided+`) THEN state END, result, reason, error, false, state = 'dead', revoked
-		FROM amends.outbox WHERE consumer = $1 AND message_id = $2
-		UNION ALL
-		SELECT verdict, result, reason, error, true, false, revoked
-		FROM amends.history WHERE consumer = $1 AND message_id = $2`, consumer, id)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = ErrNotFound
+// Lookup returns the status of each message that is known. Both tables are read in
+// one snapshot, so a message that is being settled is in exactly one.
+func Lookup(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) (map[uuid.UUID]MessageStatus, error) {
+	type row struct {
+		id uuid.UUID
+		MessageStatus
 	}
-	return standing, err
+	rows, err := pg.Collect(ctx, tx, func(r *row) []any {
+		return []any{&r.id, pg.OrZero(&r.Verdict), pg.RawJSON(&r.Result), pg.OrZero(&r.Reason), pg.OrZero(&r.Error), &r.Settled, &r.Dead, &r.Revoked}
+	}, `
+		SELECT wanted.id, found.* FROM unnest($2::uuid[]) wanted (id), LATERAL (
+			SELECT CASE WHEN NOT (`+IsUndecided+`) THEN state END, result, reason, error, false, state = 'dead', revoked
+			FROM amends.outbox WHERE consumer = $1 AND message_id = wanted.id
+			UNION ALL
+			SELECT verdict, result, reason, error, true, false, revoked
+			FROM amends.history WHERE consumer = $1 AND message_id = wanted.id) found`, consumer, pg.IDArray(ids))
+	statuses := make(map[uuid.UUID]MessageStatus, len(rows))
+	for _, r := range rows {
+		statuses[r.id] = r.MessageStatus
+	}
+	return statuses, err
 }

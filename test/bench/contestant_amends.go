@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	library "github.com/amends/amends"
 	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/cli/observe"
@@ -36,7 +37,8 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		return amendsBatched{a, shopapp.NewOrderBatcher(a.reserve, a.out, logger)}, nil
+		orders, err := shopapp.NewOrderBatcher(t.ctx, a.reserve, a.client, logger)
+		return amendsBatched{a, orders}, err
 	})
 }
 
@@ -45,6 +47,7 @@ type amends struct {
 	trial         *trial
 	reserve, sell *sql.DB
 	deduct        *sql.Stmt
+	client        *library.Client
 	out           *outbox.Outbox
 	in            *inbox.Inbox
 }
@@ -61,10 +64,16 @@ func openAmendsWith(t *trial, telemetry observe.Telemetry, handle func(*amends) 
 		return nil, err
 	}
 	t.atEnd(func() { _ = transport.Close() })
+	client, err := library.New(reserve, library.Config{
+		Transport: transport, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
+	})
+	if err != nil {
+		return nil, err
+	}
 	deduct, err := reserve.PrepareContext(t.ctx, deductStock)
 	a := &amends{
 		trial: t, reserve: reserve, sell: sell, deduct: deduct,
-		out: outbox.New(reserve, transport, outbox.Config{Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters}),
+		client: client, out: client.Outbox,
 		in: inbox.New(sell, transport, inbox.Config{
 			Consumer: shopapp.Consumer, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
 		}),

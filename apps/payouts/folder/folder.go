@@ -27,13 +27,13 @@ type File string
 // A Draft names one try at writing a File.
 type Draft string
 
-// A Standing is how far a draft has come.
-type Standing int
+// A DraftState is how far a draft has come.
+type DraftState int
 
 const (
 	// Unknown means no trace: there never was a draft, or the folder was emptied
 	// or replaced. The file may have been handed over before that.
-	Unknown Standing = iota
+	Unknown DraftState = iota
 	// Ready means complete, and not handed over.
 	Ready
 	// HandedOver means that the uploader has been able to see it.
@@ -82,15 +82,15 @@ func (f File) Discard(d Draft) {
 	_ = os.Remove(f.draft(d))
 }
 
-// Standing looks for the recorded draft, which is "" if there is none.
-func (f File) Standing(d Draft) (Standing, error) {
+// State looks for the recorded draft, which is "" if there is none.
+func (f File) State(d Draft) (DraftState, error) {
 	if d == "" {
 		return Unknown, nil
 	}
 	// In this order, a rename between two looks cannot hide the file.
 	for _, trace := range []struct {
 		path  string
-		shows Standing
+		shows DraftState
 	}{{f.draft(d), Ready}, {f.witness(d), HandedOver}, {string(f), HandedOver}} {
 		if _, err := os.Lstat(trace.path); !errors.Is(err, fs.ErrNotExist) {
 			return trace.shows, err
@@ -100,7 +100,7 @@ func (f File) Standing(d Draft) (Standing, error) {
 }
 
 // HandOver gives the recorded draft its public name, unless the draft is gone.
-// Ask Standing for the outcome, and Sync before acting on it.
+// Call State for the outcome, and Sync before acting on it.
 func (f File) HandOver(d Draft) error {
 	if err := os.Rename(f.draft(d), string(f)); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
 )
@@ -24,7 +23,8 @@ const (
 	cutoffTimer = "cut-off"
 	retryTimer  = "retry"
 
-	// An export is never given up, and a mended folder is not kept waiting.
+	// A failed export is retried without end, and often enough to notice soon that
+	// the folder was fixed.
 	firstRetry, longestRetry = time.Second, 30 * time.Second
 )
 
@@ -50,7 +50,7 @@ func batchMachine() saga.Machine[progress] {
 			}},
 			{Name: "exporting", On: []saga.Transition[progress]{
 				generated,
-				saga.OnApplied(generateBankFile, hearReport).To("exporting", "held", "empty"),
+				saga.OnApplied(generateBankFile, onExportReport).To("exporting", "held", "empty"),
 				saga.OnRejected(generateBankFile, func(_ context.Context, t *turn, _ outbox.Rejected[batchRef]) error {
 					retryLater(t)
 					return nil
@@ -80,9 +80,10 @@ func generate(_ context.Context, t *turn) error {
 
 func generateNow(ctx context.Context, t *turn, _ batchRef) error { return generate(ctx, t) }
 
-// hearReport has nothing to do for an exported batch, whose event came first.
-func hearReport(_ context.Context, t *turn, m outbox.Applied[batchRef, exportReport]) error {
-	switch t.Data.File = m.Result.Status; t.Data.File {
+// onExportReport has nothing to do for an exported batch, whose event came first.
+func onExportReport(_ context.Context, t *turn, m outbox.Applied[batchRef, exportReport]) error {
+	t.Data.File = m.Result.Status
+	switch t.Data.File {
 	case held, empty:
 		t.Goto(string(t.Data.File))
 	case exporting:
@@ -93,5 +94,6 @@ func hearReport(_ context.Context, t *turn, m outbox.Applied[batchRef, exportRep
 
 func retryLater(t *turn) {
 	t.Data.Failures++
-	t.SetTimer(retryTimer, t.Now.Add(loop.Backoff(firstRetry, longestRetry, t.Data.Failures)))
+	wait := min(firstRetry<<min(t.Data.Failures-1, 10), longestRetry)
+	t.SetTimer(retryTimer, t.Now.Add(wait))
 }

@@ -26,8 +26,8 @@ type placement struct {
 	late         latePolicy
 }
 
-// place finds the batch for a request, and starts it if need be.
-func (o *office) place(ctx context.Context, tx message.Tx, to address, from origin) (placement, error) {
+// place finds the batch for a request, and starts it if there is none.
+func (svc *service) place(ctx context.Context, tx message.Tx, to address, from origin) (placement, error) {
 	a, now, err := loadAccount(ctx, tx, to.bank, to.merchant)
 	if err != nil {
 		return placement{}, err
@@ -36,14 +36,16 @@ func (o *office) place(ctx context.Context, tx message.Tx, to address, from orig
 	s, err := slotAt(ctx, tx, a, p.businessTime, "")
 	for err == nil {
 		var b batch
-		if b, err = o.enter(ctx, tx, a, s); err != nil || b.Status == pending {
+		b, err = svc.lockOrCreateBatch(ctx, tx, a, s)
+		if err != nil || b.Status == pending {
 			p.batch = b.ID
 			break
 		}
-		if p.late = a.late; p.late == supplement {
+		p.late = a.late
+		if p.late == supplement {
 			s, err = supplementTo(ctx, tx, a, s, now)
 		} else {
-			// Not a day that is over too, whose file would only be held.
+			// Skip days that are also over, since their files would only be held.
 			s, err = slotAt(ctx, tx, a, now, s.day.Next())
 		}
 	}
@@ -79,11 +81,11 @@ func supplementTo(ctx context.Context, tx message.Tx, a account, s slot, now tim
 	return s, err
 }
 
-// enter shares the lock of a slot's batch. Only the request that creates the
-// batch touches its saga.
-func (o *office) enter(ctx context.Context, tx message.Tx, a account, s slot) (batch, error) {
+// lockOrCreateBatch takes the shared lock of a slot's batch. Only the request that
+// creates the batch starts its saga.
+func (svc *service) lockOrCreateBatch(ctx context.Context, tx message.Tx, a account, s slot) (batch, error) {
 	id, due := batchID(a, s.day, s.sequence), s.cutoff.Add(a.grace)
-	if b, err := lockBatch(ctx, tx, shareLock, id); !errors.Is(err, errNoBatch) {
+	if b, err := lockBatch(ctx, tx, sharedLock, id); !errors.Is(err, errNoBatch) {
 		return b, err
 	}
 	first, err := changed(ctx, tx, `
@@ -91,7 +93,7 @@ func (o *office) enter(ctx context.Context, tx message.Tx, a account, s slot) (b
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
 		id, a.bank, a.merchant, sepa.Euro, s.day, s.sequence, s.cutoff, due)
 	if first {
-		_, err = o.saga.Start(ctx, tx, id, progress{Cutoff: s.cutoff, DueTime: due, File: pending})
+		_, err = svc.saga.Start(ctx, tx, id, progress{Cutoff: s.cutoff, DueTime: due, File: pending})
 	}
 	if err != nil {
 		return batch{}, err
