@@ -157,15 +157,6 @@ func (s *schedule) expect(messageType string) {
 	})
 }
 
-// checkExpected looks for the expected rows now, as some transaction has committed.
-func (s *schedule) checkExpected() {
-	s.updateAll(func(f *flow, now time.Time) {
-		if f.expected > 0 {
-			f.planForNewRow(now)
-		}
-	})
-}
-
 // unparked notes that rows of these types have become due, behind a verdict.
 func (s *schedule) unparked(types []string) {
 	for _, messageType := range types {

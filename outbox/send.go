@@ -103,7 +103,7 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 	if err != nil {
 		return nil, fmt.Errorf("send: %w", err)
 	}
-	if !hook.Registered {
+	if !hook.Watch(tx) {
 		o.eachSchedule(drafts, (*schedule).expect)
 	}
 	return ids, nil
@@ -125,7 +125,7 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options 
 	if err != nil {
 		return uuid.Nil, fmt.Errorf("publish %.255q: %w", m.Type, err)
 	}
-	if !hook.Registered {
+	if !hook.Watch(tx) {
 		o.pollSoon()
 	}
 	return d.ID, nil

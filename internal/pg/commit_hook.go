@@ -4,17 +4,19 @@ import (
 	"context"
 	"database/sql/driver"
 	"encoding/json"
+	"sync"
+
+	"github.com/jmoiron/sqlx"
 )
 
 // A CommitHook is a statement's argument that also asks to be told of the commit.
-// A pool from [Open] does that. To any other, it is only the argument.
+// A pool from [Open] does that, and so does [Pool.InTx]. Otherwise it is only the argument.
 type CommitHook struct {
 	// Committed is called after the statement's transaction commits. It must not block.
 	Committed func()
-	// Registered is set by the statement, if Committed will be called.
-	Registered bool
 
-	argument any
+	registered bool
+	argument   any
 }
 
 // Wrap returns the hook as a stand-in for one of a statement's arguments.
@@ -28,6 +30,31 @@ func (h *CommitHook) Value() (driver.Value, error) {
 	return driver.DefaultParameterConverter.ConvertValue(h.argument)
 }
 
+// watchedTxs has the hooks of each transaction that [Pool.InTx] is running on a pool
+// that is not from Open. Its keys are *sqlx.Tx, and its values *hookList.
+var watchedTxs sync.Map
+
+type hookList struct {
+	mu    sync.Mutex
+	hooks []func()
+}
+
+// Watch reports whether Committed will be called when tx commits. Call it after the statement.
+func (h *CommitHook) Watch(tx CallerTx) bool {
+	sqlxTx, ok := tx.(*sqlx.Tx)
+	if h.registered || !ok {
+		return h.registered
+	}
+	found, ok := watchedTxs.Load(sqlxTx)
+	if ok {
+		list := found.(*hookList)
+		list.mu.Lock()
+		defer list.mu.Unlock()
+		list.hooks = append(list.hooks, h.Committed)
+	}
+	return ok
+}
+
 // An ownConn is a connection of a pool from Open.
 type ownConn struct {
 	session
@@ -37,7 +64,7 @@ type ownConn struct {
 func (c *ownConn) CheckNamedValue(v *driver.NamedValue) (err error) {
 	switch value := v.Value.(type) {
 	case *CommitHook:
-		c.hooks, value.Registered = append(c.hooks, value.Committed), true
+		c.hooks, value.registered = append(c.hooks, value.Committed), true
 		v.Value, err = value.Value()
 		return err
 	case json.RawMessage:

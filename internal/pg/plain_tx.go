@@ -111,13 +111,24 @@ func (p *Pool) InTx(ctx context.Context, work func(*sqlx.Tx) error) error {
 		return err
 	}
 	defer tx.Rollback()
+	var list hookList
+	if p.own == nil {
+		watchedTxs.Store(tx.SQL, &list)
+		defer watchedTxs.Delete(tx.SQL)
+	}
 	if err := work(tx.SQL); err != nil {
 		return err
 	}
 	if err := tx.ConfirmReads(ctx); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	for _, committed := range list.hooks {
+		committed()
+	}
+	return nil
 }
 
 // serverKind is an expression for what kind of server this is. lib/pq's BEGIN READ WRITE
