@@ -89,7 +89,7 @@ func New(db *sql.DB, config Config) (*Scheduler, error) {
 	}
 	err := cmp.Or(
 		config.checkRetention(),
-		s.add(jobsql.ResendJob, config.Resend, func(ctx context.Context) error { return resend(ctx, s.db) }),
+		s.add(jobsql.ResendJob, config.Resend, (&resendJob{db: s.db}).run),
 		s.add(jobsql.PurgeJob, config.Purge, func(ctx context.Context) error {
 			if err := s.storeRetentionsOnce(ctx); err != nil {
 				return err

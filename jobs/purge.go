@@ -32,6 +32,7 @@ type Purged struct {
 
 // Purge runs the purge job once, for crontab. It ignores config's schedules, and first stores
 // the retentions that config sets. After an error, it still returns what it has deleted.
+// If another Purge is at work on the database, it logs that and deletes nothing.
 //
 // An inbox row is deleted only once its sender has reported that it holds no message that old,
 // so no retention is short enough to get a message applied twice.
@@ -43,8 +44,12 @@ func Purge(ctx context.Context, db *sql.DB, config Config) (Purged, error) {
 	if err := storeRetentions(ctx, engine, config); err != nil {
 		return Purged{}, err
 	}
-	purged, err := purge(ctx, engine)
-	return purged, record(ctx, engine, jobsql.PurgeJob, err)
+	var purged Purged
+	err := runAlone(ctx, engine, jobsql.PurgeJob, config.Logger, func(ctx context.Context) (err error) {
+		purged, err = purge(ctx, engine)
+		return record(ctx, engine, jobsql.PurgeJob, err)
+	})
+	return purged, err
 }
 
 // purge continues after a failure, so that a problem with one table does not let the others

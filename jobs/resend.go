@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,11 +19,41 @@ import (
 	"github.com/amends/amends/outbox"
 )
 
-// drainInterval is how often Drain looks at its progress.
-const drainInterval = 100 * time.Millisecond
+const (
+	// drainInterval is how often Drain looks at its progress.
+	drainInterval = 100 * time.Millisecond
+	// floorMargin allows for a claim that commits late, and for a consumer whose row
+	// was locked during the last run.
+	floorMargin = 3 * time.Second
+	// fullRunInterval is how often a run reads from the start, to find what the floor missed.
+	fullRunInterval = 30 * time.Second
+)
 
-func resend(ctx context.Context, db *pg.DB) error {
-	return db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.MarkOverdue(ctx, tx, time.Time{}) })
+// A resendJob marks overdue messages. Most runs read only the rows that have become overdue
+// since the last one, so they skip the dead index entries that a held snapshot keeps.
+// Its runs must not overlap.
+type resendJob struct {
+	db          *pg.DB
+	floor       time.Time // in the database's time
+	lastFullRun time.Time
+}
+
+func (j *resendJob) run(ctx context.Context) error {
+	if time.Since(j.lastFullRun) >= fullRunInterval {
+		j.floor, j.lastFullRun = time.Time{}, time.Now()
+	}
+	now, err := pg.Get(ctx, j.db, func(tx *pg.Tx) (time.Time, error) {
+		tx.SkipStandby = true // Only the time is read.
+		now, err := tx.Now(ctx)
+		if err != nil {
+			return now, err
+		}
+		return now, outboxsql.MarkOverdue(ctx, tx, j.floor)
+	})
+	if err == nil {
+		j.floor = now.Add(-floorMargin)
+	}
+	return err
 }
 
 // DrainConfig adjusts a Drain.
@@ -34,16 +65,22 @@ type DrainConfig struct {
 	Now bool
 	// Silence is how long to wait for a consumer's next answer. The default is a minute.
 	Silence time.Duration
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
 }
 
 // Drain runs the resend job once, for crontab. It runs the Outbox, which must not be running
 // already, and returns nil once no message from before its start is due or unanswered. It
 // fails if such messages remain and their consumers stay silent, or if the database is a copy.
+//
+// If another Drain is at work on the database, it logs that and returns nil at once. With
+// Now, it first makes the messages due, so that the other Drain sends them.
 func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConfig) error {
 	d := drain{
 		db: pg.New(db, pg.Options{Unprepared: true}), out: out,
 		silence: cmp.Or(config.Silence, time.Minute),
 	}
+	d.resend.db = d.db
 	start, err := pg.Get(ctx, d.db, func(tx *pg.Tx) (time.Time, error) {
 		if config.Now {
 			if err := outboxsql.MakeDue(ctx, tx); err != nil {
@@ -55,10 +92,13 @@ func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConf
 	if err != nil {
 		return fmt.Errorf("resend: %w", err)
 	}
+	return runAlone(ctx, d.db, jobsql.ResendJob, config.Logger, func(ctx context.Context) error { return d.run(ctx, start) })
+}
 
+func (d *drain) run(ctx context.Context, start time.Time) error {
 	group, ctx := errgroup.WithContext(ctx)
 	running, stop := context.WithCancel(ctx)
-	group.Go(func() error { return out.Run(running) })
+	group.Go(func() error { return d.out.Run(running) })
 	group.Go(func() error {
 		defer stop()
 		return d.watch(ctx, start)
@@ -69,6 +109,7 @@ func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConf
 type drain struct {
 	db      *pg.DB
 	out     *outbox.Outbox
+	resend  resendJob
 	silence time.Duration
 
 	progress          string
@@ -100,7 +141,7 @@ func (d *drain) watch(ctx context.Context, start time.Time) error {
 
 // pass runs the resend job once, and returns the consumers that are still awaited.
 func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
-	if err := record(ctx, d.db, jobsql.ResendJob, resend(ctx, d.db)); err != nil {
+	if err := record(ctx, d.db, jobsql.ResendJob, d.resend.run(ctx)); err != nil {
 		return nil, err
 	}
 	return pg.Get(ctx, d.db, func(tx *pg.Tx) ([]string, error) {

@@ -43,7 +43,7 @@ func (c resendCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	return jobs.Drain(ctx, env.DB, client.Outbox, jobs.DrainConfig{Now: c.Now, Silence: time.Duration(c.Timeout)})
+	return jobs.Drain(ctx, env.DB, client.Outbox, jobs.DrainConfig{Now: c.Now, Silence: time.Duration(c.Timeout), Logger: env.Log})
 }
 
 type purgeCommand struct{ output }
@@ -54,6 +54,7 @@ func (c purgeCommand) Run(ctx context.Context, env *cli.Env) error {
 	}
 	purged, err := jobs.Purge(ctx, env.DB, jobs.Config{
 		InboxRetention: time.Duration(env.Settings.InboxRetention), HistoryRetention: time.Duration(env.Settings.HistoryRetention),
+		Logger: env.Log,
 	})
 	if err != nil {
 		return err
