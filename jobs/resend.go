@@ -43,7 +43,7 @@ func (j *resendJob) run(ctx context.Context) error {
 		j.floor, j.lastFullRun = time.Time{}, time.Now()
 	}
 	now, err := pg.Get(ctx, j.db, func(tx *pg.Tx) (time.Time, error) {
-		tx.SkipStandby = true // Only the time is read.
+		tx.SkipStandby() // Only the time is read.
 		now, err := tx.Now(ctx)
 		if err != nil {
 			return now, err

@@ -21,7 +21,7 @@ type Lease struct {
 func TakeLease(ctx context.Context, tx *pg.Tx, job string, holder uuid.UUID, term time.Duration) (Lease, error) {
 	// A lease that a failover loses only lets two runs overlap, which is safe.
 	tx.CommitAsync()
-	tx.SkipStandby = true
+	tx.SkipStandby()
 	_, err := tx.Exec(ctx, `
 		INSERT INTO amends.job_leases AS l (name, holder, renew_time) VALUES ($1, $2, clock_timestamp())
 		ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, renew_time = clock_timestamp()
