@@ -22,10 +22,10 @@ func (r *report) chart() string {
 	var body strings.Builder
 	y := 0
 	for _, results := range r.workloads() {
-		if !slices.ContainsFunc(results, func(r result) bool { return r.heat.contestant.role == peer }) {
+		if !slices.ContainsFunc(results, func(r result) bool { return r.benchmark.contestant.role == peer }) {
 			continue
 		}
-		for _, m := range results[0].heat.workload.compared {
+		for _, m := range results[0].benchmark.workload.compared {
 			y = panel(&body, y, results, m)
 		}
 	}
@@ -54,7 +54,7 @@ func panel(b *strings.Builder, y int, results []result, m metric) int {
 		f := r.Figures[m]
 		y += rowHeight
 		fmt.Fprintf(b, `<text x="%d" y="%d" text-anchor="end">%s</text>`, barsLeft-8, y, html.EscapeString(r.Contestant))
-		fmt.Fprintf(b, `<rect x="%d" y="%d" width="%.1f" height="16" fill="%s"/>`, barsLeft, y-12, x(f.Median)-barsLeft, colours[r.heat.contestant.role])
+		fmt.Fprintf(b, `<rect x="%d" y="%d" width="%.1f" height="16" fill="%s"/>`, barsLeft, y-12, x(f.Median)-barsLeft, colours[r.benchmark.contestant.role])
 		fmt.Fprintf(b, `<path d="M%.1f %dH%.1f" stroke="#1f2328"/>`, x(f.Min), y-4, x(f.Max))
 		fmt.Fprintf(b, `<text x="%.1f" y="%d">%s</text>`+"\n", x(f.Max)+6, y, number(f.Median))
 	}

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"time"
 
-	library "github.com/amends/amends"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/amends/amends"
 	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/cli/observe"
-	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
@@ -20,79 +20,104 @@ import (
 )
 
 func init() {
-	shops.enter(contestant{
-		name: "amends", about: "a transaction for each order, and sell's batch handler",
-		only: []string{"drain", "orders", "hot", "latency", "rejected", "failing", "key", "drain-100k", "drain-1m"},
-	}, func(t *trial) (shop, error) { return openAmends(t, (*amends).handleBatches) })
+	shops.add(contestant{name: "amends", about: "InTx for each order, and sell's batch handler"},
+		func(t *trial) (shop, error) { return openAmends(t, (*amendsShop).handleBatches) })
 
-	shops.enter(contestant{
-		name: "amends-each", about: "a handler for each message", only: []string{"drain", "rejected", "failing"},
-	}, func(t *trial) (shop, error) { return openAmends(t, (*amends).handleEach) })
+	shops.add(contestant{name: "amends-each", about: "Handle, with a transaction for each message"},
+		func(t *trial) (shop, error) {
+			return openAmends(t, func(a *amendsShop) error { return a.handleEach() })
+		})
 
-	shops.enter(contestant{
+	shops.add(contestant{name: "amends-batchsize", about: "Handle, with BatchSize"}, func(t *trial) (shop, error) {
+		return openAmends(t, func(a *amendsShop) error { return a.handleEach(inbox.BatchSize(1024)) })
+	})
+
+	shops.add(contestant{name: "amends-own-commit", about: "amends, but the caller begins and commits by itself"},
+		func(t *trial) (shop, error) {
+			a, err := openAmends(t, (*amendsShop).handleBatches)
+			return amendsOwnCommit{a}, err
+		})
+
+	shops.add(contestant{
 		name: "amends-reserve", about: "reserve's order path, where waiting orders commit together, and sell's batch handler",
-		only: []string{"orders", "hot", "steady"},
 	}, func(t *trial) (shop, error) {
-		a, err := openAmends(t, (*amends).handleBatches)
+		a, err := openAmends(t, (*amendsShop).handleBatches)
 		if err != nil {
 			return nil, err
 		}
-		orders, err := shopapp.NewOrderBatcher(t.ctx, a.reserve, a.client, logger)
-		return amendsBatched{a, orders}, err
+		batcher, err := shopapp.NewOrderBatcher(t.ctx, a.reserveDB, a.reserve, logger)
+		return amendsBatched{a, batcher}, err
 	})
 }
 
-// amends is the library with no setting changed.
-type amends struct {
-	trial         *trial
-	reserve, sell *sql.DB
-	deduct        *sql.Stmt
-	client        *library.Client
-	out           *outbox.Outbox
-	in            *inbox.Inbox
-}
-
-func openAmends(t *trial, handle func(*amends) error) (*amends, error) {
-	return openAmendsWith(t, observe.Telemetry{}, handle)
-}
-
-func openAmendsWith(t *trial, telemetry observe.Telemetry, handle func(*amends) error) (*amends, error) {
-	reserve, errReserve := t.sqlPool(reserveDB, callers)
-	sell, errSell := t.sqlPool(sellDB, callers)
-	transport, errRedis := redispub.Open(t.redis.URL())
-	if err := errors.Join(errReserve, errSell, errRedis); err != nil {
+// newClient adds a transport, the logger and the trial's retention to config.
+func (t *trial) newClient(db *sql.DB, config amends.Config) (*amends.Client, error) {
+	transport, err := redispub.Open(t.redis.URL())
+	if err != nil {
 		return nil, err
 	}
 	t.atEnd(func() { _ = transport.Close() })
-	client, err := library.New(reserve, library.Config{
-		Transport: transport, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
+	config.Transport, config.Logger = transport, logger
+	if t.retention > 0 {
+		config.Purge, config.InboxRetention, config.HistoryRetention = (t.retention / 10).String(), t.retention, t.retention
+	}
+	return amends.New(db, config)
+}
+
+// sellConsumer is declared as reserve declares it, so that the sell binary can receive too.
+var sellConsumer = outbox.Consumer{Name: shopapp.Consumer, SendChannel: shopapp.SendChannel, ReplyChannel: shopapp.ReplyChannel}
+
+// amendsShop is two clients with no setting changed.
+type amendsShop struct {
+	trial             *trial
+	reserveDB, sellDB *sql.DB
+	reserve, sell     *amends.Client
+	deduct            *sql.Stmt
+}
+
+func openAmends(t *trial, handle func(*amendsShop) error) (*amendsShop, error) {
+	return openAmendsWith(t, observe.Telemetry{}, handle)
+}
+
+func openAmendsWith(t *trial, telemetry observe.Telemetry, handle func(*amendsShop) error) (_ *amendsShop, err error) {
+	a := &amendsShop{trial: t}
+	if a.reserveDB, err = t.sqlPool(reserveDB, callers); err != nil {
+		return nil, err
+	}
+	if a.sellDB, err = t.sqlPool(sellDB, callers); err != nil {
+		return nil, err
+	}
+	if a.deduct, err = a.reserveDB.PrepareContext(t.ctx, deductStock); err != nil {
+		return nil, err
+	}
+	a.reserve, err = t.newClient(a.reserveDB, amends.Config{
+		Consumers:      []outbox.Consumer{sellConsumer},
+		TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
 	})
 	if err != nil {
 		return nil, err
 	}
-	deduct, err := reserve.PrepareContext(t.ctx, deductStock)
-	a := &amends{
-		trial: t, reserve: reserve, sell: sell, deduct: deduct,
-		client: client, out: client.Outbox,
-		in: inbox.New(sell, transport, inbox.Config{
-			Consumer: shopapp.Consumer, Logger: logger, TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
-		}),
+	a.sell, err = t.newClient(a.sellDB, amends.Config{
+		Name: sellConsumer.Name, SendChannel: sellConsumer.SendChannel, ReplyChannel: sellConsumer.ReplyChannel,
+		TracerProvider: telemetry.Traces, MeterProvider: telemetry.Meters,
+	})
+	if err != nil {
+		return nil, err
 	}
 	restock := func(ctx context.Context, tx message.Tx, m outbox.Rejected[shopapp.Order]) error {
 		return tables.Restock(ctx, tx, m.Payload.Product, m.Payload.Amount)
 	}
-	return a, errors.Join(err, handle(a), outbox.OnRejected(a.out, shopapp.ProductMessage, restock),
-		a.out.Declare(t.ctx, outbox.Consumer{Name: shopapp.Consumer}))
+	return a, errors.Join(handle(a), outbox.OnRejected(a.reserve.Outbox, shopapp.ProductMessage, restock), a.reserve.Declare(t.ctx))
 }
 
-func (a *amends) handleBatches() error { return shopapp.HandleOrders(a.in, logger) }
+func (a *amendsShop) handleBatches() error { return shopapp.HandleOrders(a.sell.Inbox, logger) }
 
-func (a *amends) handleEach() error {
-	record, err := a.sell.PrepareContext(a.trial.ctx, recordSale)
+func (a *amendsShop) handleEach(options ...inbox.Option) error {
+	record, err := a.sellDB.PrepareContext(a.trial.ctx, recordSale)
 	if err != nil {
 		return err
 	}
-	return inbox.Handle(a.in, shopapp.ProductMessage, func(ctx context.Context, tx message.Tx, m inbox.Message[shopapp.Order]) (message.None, error) {
+	return inbox.Handle(a.sell.Inbox, shopapp.ProductMessage, func(ctx context.Context, tx message.Tx, m inbox.Message[shopapp.Order]) (message.None, error) {
 		result, err := tx.StmtContext(ctx, record).ExecContext(ctx, m.ID, m.Payload.Product, m.Payload.Customer, m.Payload.Amount)
 		if err != nil {
 			return nil, err
@@ -101,84 +126,71 @@ func (a *amends) handleEach() error {
 			return nil, cmp.Or(err, inbox.Reject("the customer is blocked"))
 		}
 		return nil, nil
-	})
+	}, options...)
 }
 
-// start runs what reserve, sell and the worker would.
-func (a *amends) start() error {
-	receiving := jobs.Config{Purge: "10m", Logger: logger}
-	if retention := a.trial.retention; retention > 0 {
-		receiving.Purge, receiving.InboxRetention, receiving.HistoryRetention = (retention / 10).String(), retention, retention
-	}
-	sending := receiving
-	sending.Resend = "1s"
-	for db, config := range map[*sql.DB]jobs.Config{a.reserve: sending, a.sell: receiving} {
-		scheduler, err := jobs.New(db, config)
-		if err != nil {
-			return err
-		}
-		a.trial.spawn(scheduler.Run)
-	}
-	return errors.Join(a.trial.bringUp(a.in.Run, a.in.Ready), a.trial.bringUp(a.out.Run, a.out.Ready))
-}
-
-func (t *trial) bringUp(run func(context.Context) error, ready func() error) error {
-	t.spawn(run)
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
-	defer cancel()
-	for {
-		if err := ready(); err == nil || !loop.Sleep(ctx, time.Millisecond) {
-			return err
-		}
-	}
-}
-
-func (a *amends) place(ctx context.Context, o shopapp.Order) error {
-	return inTx(ctx, a.reserve, func(tx *sql.Tx) error {
-		if _, err := tx.StmtContext(ctx, a.deduct).ExecContext(ctx, o.Product, o.Amount); err != nil {
-			return err
-		}
-		_, err := a.out.Send(ctx, tx, shopapp.Consumer, shopapp.ProductMessage.New(o))
+func (a *amendsShop) start() error {
+	if err := a.trial.startAndAwait(a.sell.Run, a.sell.Delivering); err != nil {
 		return err
-	})
+	}
+	return a.trial.startAndAwait(a.reserve.Run, a.reserve.Delivering)
 }
 
-func (a *amends) load(ctx context.Context, orders []shopapp.Order) error {
-	return a.sendAll(ctx, orders)
+func (a *amendsShop) place(ctx context.Context, o shopapp.Order) error {
+	return a.reserve.InTx(ctx, func(tx *sqlx.Tx) error { return a.deductAndSend(ctx, tx.Tx, o) })
 }
 
-func (a *amends) loadInOrder(ctx context.Context, orders []shopapp.Order) error {
-	return a.sendAll(ctx, orders, outbox.Key("all"))
+func (a *amendsShop) deductAndSend(ctx context.Context, tx *sql.Tx, o shopapp.Order) error {
+	if _, err := tx.StmtContext(ctx, a.deduct).ExecContext(ctx, o.Product, o.Amount); err != nil {
+		return err
+	}
+	_, err := a.reserve.Send(ctx, tx, shopapp.Consumer, shopapp.ProductMessage.New(o))
+	return err
 }
 
-func (a *amends) sendAll(ctx context.Context, orders []shopapp.Order, options ...outbox.Option) error {
-	envelopes := make([]outbox.Envelope, len(orders))
+func (a *amendsShop) load(ctx context.Context, orders []shopapp.Order) error {
+	return a.sendAll(ctx, envelopes(shopapp.Consumer, orders))
+}
+
+func (a *amendsShop) loadInOrder(ctx context.Context, orders []shopapp.Order) error {
+	return a.sendAll(ctx, envelopes(shopapp.Consumer, orders, outbox.Key("all")))
+}
+
+func envelopes(consumer string, orders []shopapp.Order, options ...outbox.Option) []outbox.Envelope {
+	all := make([]outbox.Envelope, len(orders))
 	for i, o := range orders {
-		envelopes[i] = outbox.Envelope{Consumer: shopapp.Consumer, Message: shopapp.ProductMessage.New(o), Options: options}
+		all[i] = outbox.Envelope{Consumer: consumer, Message: shopapp.ProductMessage.New(o), Options: options}
 	}
-	return inTx(ctx, a.reserve, func(tx *sql.Tx) error {
-		_, err := a.out.SendMany(ctx, tx, envelopes)
+	return all
+}
+
+func (a *amendsShop) sendAll(ctx context.Context, messages []outbox.Envelope) error {
+	return a.reserve.InTx(ctx, func(tx *sqlx.Tx) error {
+		_, err := a.reserve.Outbox.SendMany(ctx, tx, messages)
 		return err
 	})
 }
 
-func inTx(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
+func (*amendsShop) backlog() string { return `SELECT FROM amends.outbox` }
+
+// amendsOwnCommit uses a transaction of database/sql in place of InTx.
+type amendsOwnCommit struct{ *amendsShop }
+
+func (a amendsOwnCommit) place(ctx context.Context, o shopapp.Order) error {
+	tx, err := a.reserveDB.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	if err := work(tx); err != nil {
+	if err := a.deductAndSend(ctx, tx, o); err != nil {
 		return err
 	}
 	return tx.Commit()
 }
 
-func (*amends) backlog() string { return `SELECT FROM amends.outbox` }
-
 // amendsBatched takes its orders as POST /orders does.
 type amendsBatched struct {
-	*amends
+	*amendsShop
 	orders *shopapp.OrderBatcher
 }
 

@@ -13,28 +13,31 @@ import (
 )
 
 func init() {
-	shops.enter(contestant{name: "river", role: peer, about: "2,000 workers, and a cooldown and poll of 20 ms"},
-		func(t *trial) (shop, error) { return openRiver(t, 20*time.Millisecond, 20*time.Millisecond) })
-	shops.enter(contestant{name: "river-eager", role: peer, only: []string{"latency"}, about: "the least cooldown, 1 ms, and a poll of 5 ms"},
-		func(t *trial) (shop, error) { return openRiver(t, river.FetchCooldownMin, 5*time.Millisecond) })
+	shops.add(contestant{name: "river", role: peer, about: "2,000 workers, and a cooldown and poll of 20 ms"},
+		func(t *trial) (shop, error) { return openRiver(t, 20*time.Millisecond, 20*time.Millisecond, false) })
+	shops.add(contestant{name: "river-tx", role: peer, about: "river, with a transaction for each sale"},
+		func(t *trial) (shop, error) { return openRiver(t, 20*time.Millisecond, 20*time.Millisecond, true) })
+	shops.add(contestant{name: "river-eager", role: peer, about: "the least cooldown, 1 ms, and a poll of 5 ms"},
+		func(t *trial) (shop, error) { return openRiver(t, river.FetchCooldownMin, 5*time.Millisecond, false) })
 }
 
 // riverShop keeps its jobs in the reserve database, and its workers write to the
 // sell database themselves. It has no broker to cross.
 type riverShop struct {
-	counter
+	peerSQL
 	client *river.Client[pgx.Tx]
 }
 
-type saleJob struct{ parcel }
+type saleJob struct{ orderMessage }
 
 func (saleJob) Kind() string { return "sale" }
 
-func openRiver(t *trial, cooldown, poll time.Duration) (shop, error) {
-	c, err := openCounter(t)
+func openRiver(t *trial, cooldown, poll time.Duration, transactional bool) (shop, error) {
+	c, err := openPeerSQL(t)
 	if err != nil {
 		return nil, err
 	}
+	c.transactional = transactional
 	driver := riverpgxv5.New(c.reserve)
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: logger})
 	if err != nil {
@@ -45,7 +48,7 @@ func openRiver(t *trial, cooldown, poll time.Duration) (shop, error) {
 	}
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[saleJob]) error {
-		return c.record(ctx, job.Args.parcel)
+		return c.record(ctx, job.Args.orderMessage)
 	}))
 	client, err := river.NewClient(driver, &river.Config{
 		FetchCooldown: cooldown, FetchPollInterval: poll, Logger: logger, Workers: workers,
@@ -64,7 +67,7 @@ func (r riverShop) start() error {
 
 func (r riverShop) place(ctx context.Context, o shopapp.Order) error {
 	return r.deduct(ctx, o, func(tx pgx.Tx) error {
-		_, err := r.client.InsertTx(ctx, tx, saleJob{wrap(o)}, nil)
+		_, err := r.client.InsertTx(ctx, tx, saleJob{newOrderMessage(o)}, nil)
 		return err
 	})
 }
@@ -72,7 +75,7 @@ func (r riverShop) place(ctx context.Context, o shopapp.Order) error {
 func (r riverShop) load(ctx context.Context, orders []shopapp.Order) error {
 	params := make([]river.InsertManyParams, len(orders))
 	for i, o := range orders {
-		params[i].Args = saleJob{wrap(o)}
+		params[i].Args = saleJob{newOrderMessage(o)}
 	}
 	_, err := r.client.InsertManyFast(ctx, params)
 	return err

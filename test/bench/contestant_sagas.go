@@ -2,27 +2,29 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"strconv"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
+	"github.com/amends/amends"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 )
 
 func init() {
-	flows.enter(contestant{name: "amends", about: "a transaction to start each saga"}, openSagas)
+	sagaRunners.add(contestant{name: "amends", about: "a transaction to start each saga"}, openSagas)
 }
 
 // amendsSagas is package saga with no setting changed.
 type amendsSagas struct {
 	trial         *trial
-	db            *sql.DB
+	client        *amends.Client
 	busy, sleeper *saga.Saga[int]
 }
 
-func openSagas(t *trial) (flow, error) {
+func openSagas(t *trial) (sagaRunner, error) {
 	db, err := t.sqlPool(reserveDB, callers)
 	if err != nil {
 		return nil, err
@@ -46,15 +48,19 @@ func openSagas(t *trial) (flow, error) {
 		{Name: "awake", Status: saga.Completed},
 	}}
 
-	a, engine := &amendsSagas{trial: t, db: db}, saga.New(db, saga.Config{Logger: logger})
+	client, err := t.newClient(db, amends.Config{})
+	if err != nil {
+		return nil, err
+	}
+	a, engine := &amendsSagas{trial: t, client: client}, client.Sagas
 	var errBusy, errSleeper error
 	a.busy, errBusy = saga.Register(t.ctx, engine, busy)
 	a.sleeper, errSleeper = saga.Register(t.ctx, engine, sleeper)
-	return a, errors.Join(errPrepare, errBusy, errSleeper, t.bringUp(engine.Run, engine.Ready))
+	return a, errors.Join(errPrepare, errBusy, errSleeper, t.startAndAwait(client.Run, engine.Ready))
 }
 
 func (a *amendsSagas) begin(ctx context.Context, n int) error {
-	return inTx(ctx, a.db, func(tx *sql.Tx) error {
+	return a.client.InTx(ctx, func(tx *sqlx.Tx) error {
 		_, err := a.busy.Start(ctx, tx, strconv.Itoa(n), n)
 		return err
 	})
@@ -62,7 +68,7 @@ func (a *amendsSagas) begin(ctx context.Context, n int) error {
 
 // putToSleep lets the engine put one saga to sleep, and copies its row.
 func (a *amendsSagas) putToSleep(ctx context.Context, count int) error {
-	err := inTx(ctx, a.db, func(tx *sql.Tx) error {
+	err := a.client.InTx(ctx, func(tx *sqlx.Tx) error {
 		_, err := a.sleeper.Start(ctx, tx, "0", 0)
 		return err
 	})

@@ -10,16 +10,16 @@ import (
 )
 
 func init() {
-	shops.enter(contestant{
-		name: "senders-alone", role: limit, only: []string{"orders", "hot"},
+	shops.add(contestant{
+		name: "senders-alone", role: limit,
 		about: "a transaction for each order, with no message and no sale",
 	}, func(t *trial) (shop, error) {
-		c, err := openCounter(t)
+		c, err := openPeerSQL(t)
 		return senders{c}, err
 	})
 }
 
-type senders struct{ counter }
+type senders struct{ peerSQL }
 
 func (s senders) place(ctx context.Context, o shopapp.Order) error {
 	return s.deduct(ctx, o, func(pgx.Tx) error { return nil })

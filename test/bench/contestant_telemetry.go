@@ -14,7 +14,7 @@ import (
 
 	"github.com/amends/amends/internal/cli/observe"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/store"
+	"github.com/amends/amends/internal/pg"
 )
 
 // scrapeGap is far shorter than is usual, so that a short drain is scraped too.
@@ -29,14 +29,14 @@ func init() {
 		{"amends-sampled", "the same, with a tenth of the orders traced", 0.1},
 		{"amends-traced", "the same, with every order traced", 1},
 	} {
-		shops.enter(contestant{name: c.name, about: c.about, role: baseline, only: []string{"drain", "drain-100k"}},
+		shops.add(contestant{name: c.name, about: c.about, role: baseline},
 			func(t *trial) (shop, error) { return openObserved(t, c.traced) })
 	}
 }
 
 // observed is amends with the commands' own telemetry.
 type observed struct {
-	*amends
+	*amendsShop
 	telemetry observe.Telemetry
 }
 
@@ -57,7 +57,7 @@ func openObserved(t *trial, traced float64) (shop, error) {
 		return nil, err
 	}
 	t.atEnd(telemetry.Close)
-	a, err := openAmendsWith(t, telemetry, (*amends).handleBatches)
+	a, err := openAmendsWith(t, telemetry, (*amendsShop).handleBatches)
 	return observed{a, telemetry}, err
 }
 
@@ -71,7 +71,7 @@ func countSpans(spans *atomic.Int64) http.HandlerFunc {
 }
 
 func (o observed) start() error {
-	gauges, err := o.telemetry.Gauges(store.New(o.reserve, store.Options{Unprepared: true}), o.out.Ready)
+	gauges, err := o.telemetry.Gauges(pg.New(o.reserveDB, pg.Options{Unprepared: true}), o.reserve.Ready, o.reserve.Delivering)
 	if err != nil {
 		return err
 	}
@@ -82,5 +82,5 @@ func (o observed) start() error {
 		}
 		return nil
 	})
-	return o.amends.start()
+	return o.amendsShop.start()
 }

@@ -18,10 +18,12 @@ import (
 )
 
 func init() {
-	shops.enter(contestant{name: "watermill", role: peer, about: "the SQL forwarder with batches of 1,000 and a poll of 10 ms, to Redis streams and 32 consumers"},
-		func(t *trial) (shop, error) { return openWatermill(t, 10*time.Millisecond) })
-	shops.enter(contestant{name: "watermill-eager", role: peer, only: []string{"latency"}, about: "a poll of 1 ms"},
-		func(t *trial) (shop, error) { return openWatermill(t, time.Millisecond) })
+	shops.add(contestant{name: "watermill", role: peer, about: "the SQL forwarder with batches of 1,000 and a poll of 10 ms, to Redis streams and 32 consumers"},
+		func(t *trial) (shop, error) { return openWatermill(t, 10*time.Millisecond, false) })
+	shops.add(contestant{name: "watermill-tx", role: peer, about: "watermill, with a transaction for each sale"},
+		func(t *trial) (shop, error) { return openWatermill(t, 10*time.Millisecond, true) })
+	shops.add(contestant{name: "watermill-eager", role: peer, about: "a poll of 1 ms"},
+		func(t *trial) (shop, error) { return openWatermill(t, time.Millisecond, false) })
 }
 
 const watermillOutbox, watermillSales = "outbox", "sales"
@@ -31,15 +33,16 @@ var watermillSchema = watersql.DefaultPostgreSQLSchema{SubscribeBatchSize: 1000}
 // watermillShop is Watermill's outbox: an SQL table, its forwarder and a Redis
 // stream. Nothing comes back to the sender.
 type watermillShop struct {
-	counter
+	peerSQL
 	router *message.Router
 }
 
-func openWatermill(t *trial, poll time.Duration) (shop, error) {
-	c, err := openCounter(t)
+func openWatermill(t *trial, poll time.Duration, transactional bool) (shop, error) {
+	c, err := openPeerSQL(t)
 	if err != nil {
 		return nil, err
 	}
+	c.transactional = transactional
 	silent := watermill.NopLogger{}
 	client := t.redisClient()
 	t.atEnd(func() { _ = client.Close() })
@@ -72,7 +75,7 @@ func openWatermill(t *trial, poll time.Duration) (shop, error) {
 }
 
 func (w watermillShop) handle(m *message.Message) error {
-	var p parcel
+	var p orderMessage
 	if err := json.Unmarshal(m.Payload, &p); err != nil {
 		return err
 	}
@@ -100,7 +103,7 @@ func (w watermillShop) load(ctx context.Context, orders []shopapp.Order) error {
 func (watermillShop) publish(tx pgx.Tx, orders ...shopapp.Order) error {
 	messages := make([]*message.Message, len(orders))
 	for i, o := range orders {
-		p := wrap(o)
+		p := newOrderMessage(o)
 		payload, err := json.Marshal(p)
 		if err != nil {
 			return err

@@ -2,21 +2,27 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
-var headings = map[metric]string{rate: "a second", cpu: "CPU µs", p50: "p50 ms", p99: "p99 ms"}
+var headings = map[metric]string{rate: "a second", cpu: "CPU µs", p50: "p50 ms", p99: "p99 ms", pages: "pages", idleCPU: "% of a core", memory: "peak MB"}
+
+// maxMemory is the most megabytes that a process of Amends should need.
+const maxMemory = 150
 
 // markdown has a table for each workload, padded to read well in a terminal too.
-func (r *report) markdown() string {
+// withGoals adds a note to each figure that misses its goal.
+func (r *report) markdown(withGoals bool) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s.\nEach figure is a median, with its range in brackets. A ratio above 1 is in Amends's favour.\n", r.Machine)
 	for _, results := range r.workloads() {
-		w, runs := results[0].heat.workload, results[0].Runs
+		w, runs := results[0].benchmark.workload, results[0].Runs
 		fmt.Fprintf(&b, "\n**%s**: %s. %d × %s operations.\n\n", w.name, w.about, len(runs), thousands(runs[0].Size))
 
 		rows := [][]string{{""}}
@@ -27,7 +33,7 @@ func (r *report) markdown() string {
 		}
 		rows[0] = append(rows[0], "CPU µs (Go + PostgreSQL + Redis)", "peak MB", "ratio")
 		for _, result := range results {
-			rows = append(rows, result.row())
+			rows = append(rows, result.row(withGoals))
 		}
 		b.WriteString(table(rows))
 		if samples := runs[0].Samples; samples != nil {
@@ -37,8 +43,8 @@ func (r *report) markdown() string {
 	return b.String()
 }
 
-func (r result) row() []string {
-	row, compared := []string{r.Contestant}, r.heat.workload.compared
+func (r result) row(withGoals bool) []string {
+	row, compared := []string{r.Contestant}, r.benchmark.workload.compared
 	for _, m := range compared {
 		if f := r.Figures[m]; m != cpu {
 			row = append(row, fmt.Sprintf("%s (%s–%s)", number(f.Median), number(f.Min), number(f.Max)))
@@ -50,15 +56,29 @@ func (r result) row() []string {
 		if len(compared) > 1 {
 			text = headings[c.Metric] + ": " + text
 		}
-		if c.Ratio < c.Goal {
+		if withGoals && c.Ratio < c.Goal {
 			text += fmt.Sprintf(" (short of %.2g×)", c.Goal)
 		}
 		ratios = append(ratios, text)
+	}
+	if withGoals && r.benchmark.contestant.role == ours {
+		ratios = append(ratios, r.missedBounds()...)
 	}
 	median := func(m metric) string { return number(r.Figures[m].Median) }
 	return append(row,
 		fmt.Sprintf("%s (%s + %s + %s)", median(cpu), median(goCPU), median(postgresCPU), median(redisCPU)),
 		median(memory), strings.Join(ratios, "; "))
+}
+
+func (r result) missedBounds() (notes []string) {
+	bounds := goal{memory: maxMemory}
+	maps.Copy(bounds, r.benchmark.workload.bounds)
+	for _, m := range slices.Sorted(maps.Keys(bounds)) {
+		if m.advantage(r.Figures[m].Median, bounds[m]) < 1 {
+			notes = append(notes, fmt.Sprintf("misses the goal of %s %s", number(bounds[m]), headings[m]))
+		}
+	}
+	return notes
 }
 
 func sampleTable(samples []sample) string {
@@ -127,6 +147,6 @@ func (r *report) publish(dir string) error {
 	if err := os.WriteFile(filepath.Join(dir, "performance.svg"), []byte(r.chart()), 0o666); err != nil {
 		return err
 	}
-	results := "![A chart of the tables below](performance.svg)\n\n" + r.markdown()
+	results := "![A chart of the tables below](performance.svg)\n\n" + r.markdown(false)
 	return os.WriteFile(path, []byte(before+resultsBegin+"\n"+results+"\n"+resultsEnd+after), 0o666)
 }

@@ -3,11 +3,10 @@ package main
 import (
 	"database/sql"
 	"fmt"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends"
 )
 
 // poolSize gives each caller a connection, and leaves some for the contestant.
@@ -16,12 +15,10 @@ const poolSize = callers + 8
 // sqlPool opens a database as Amends's programs do, with lib/pq. It makes warm
 // connections at once, so that a run does not time their making.
 func (t *trial) sqlPool(name string, warm int) (*sql.DB, error) {
-	db, err := pg.Open(t.postgres.URL(name), "bench", time.Minute)
+	db, err := amends.OpenPostgres(t.postgres.URL(name), amends.PoolSize(poolSize))
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
 	t.atEnd(func() { _ = db.Close() })
 	for range min(warm, t.size) {
 		conn, err := db.Conn(t.ctx)
@@ -31,6 +28,15 @@ func (t *trial) sqlPool(name string, warm int) (*sql.DB, error) {
 		defer conn.Close() // Held until then, or the pool would give it out again.
 	}
 	return db, nil
+}
+
+// observerPool is for the benchmark's own queries, which pg_stat_statements leaves out.
+func (t *trial) observerPool(name string) (*pgxpool.Pool, error) {
+	pool, err := pgxpool.New(t.ctx, t.postgres.URL(name)+"&pg_stat_statements.track=none")
+	if err == nil {
+		t.atEnd(pool.Close)
+	}
+	return pool, err
 }
 
 // pgxPool is sqlPool with pgx, which prepares every statement.

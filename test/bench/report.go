@@ -17,6 +17,8 @@ const (
 	memory      metric = "peak_mb"
 	p50         metric = "p50_ms"
 	p99         metric = "p99_ms"
+	pages       metric = "pages"       // that PostgreSQL read, for each operation
+	idleCPU     metric = "cpu_percent" // of one core
 )
 
 // advantage is how many times better a is than b.
@@ -48,7 +50,7 @@ type comparison struct {
 	Goal    float64 `json:"goal,omitempty"`
 }
 
-// A result is all the runs of one heat.
+// A result is all the runs of one benchmark.
 type result struct {
 	Workload    string            `json:"workload"`
 	Contestant  string            `json:"contestant"`
@@ -56,7 +58,7 @@ type result struct {
 	Comparisons []comparison      `json:"comparisons,omitempty"`
 	Runs        []run             `json:"runs"`
 
-	heat heat
+	benchmark benchmark
 }
 
 type report struct {
@@ -64,9 +66,9 @@ type report struct {
 	Results []result `json:"results"`
 }
 
-func summarise(machine string, heats []heat, runs [][]run) *report {
+func summarise(machine string, benchmarks []benchmark, runs [][]run) *report {
 	r := &report{Machine: machine}
-	for i, h := range heats {
+	for i, b := range benchmarks {
 		figures := map[metric]spread{}
 		for m := range runs[i][0].Figures {
 			var values []float64
@@ -75,10 +77,10 @@ func summarise(machine string, heats []heat, runs [][]run) *report {
 			}
 			figures[m] = spread{quantile(values, 0.5), slices.Min(values), slices.Max(values)}
 		}
-		r.Results = append(r.Results, result{Workload: h.workload.name, Contestant: h.contestant.name, Figures: figures, Runs: runs[i], heat: h})
+		r.Results = append(r.Results, result{Workload: b.workload.name, Contestant: b.contestant.name, Figures: figures, Runs: runs[i], benchmark: b})
 	}
 	for i, own := range r.Results {
-		if own.heat.contestant.role == ours {
+		if own.benchmark.contestant.role == ours {
 			r.Results[i].Comparisons = r.compare(own)
 		}
 	}
@@ -86,12 +88,12 @@ func summarise(machine string, heats []heat, runs [][]run) *report {
 }
 
 func (r *report) compare(own result) (comparisons []comparison) {
-	add := func(m metric, goal float64, rival func(result) (name string, ok bool)) {
-		// The best rival is the one that gives the least ratio.
-		worst := comparison{Metric: m, Goal: goal, Ratio: math.Inf(1)}
+	add := func(m metric, least float64, reference func(result) (name string, ok bool)) {
+		// The best reference is the one that gives the least ratio.
+		worst := comparison{Metric: m, Goal: least, Ratio: math.Inf(1)}
 		for _, other := range r.Results {
 			ratio := m.advantage(own.Figures[m].Median, other.Figures[m].Median)
-			if name, ok := rival(other); ok && ratio < worst.Ratio {
+			if name, ok := reference(other); ok && ratio < worst.Ratio {
 				worst.Against, worst.Ratio = name, ratio
 			}
 		}
@@ -99,16 +101,16 @@ func (r *report) compare(own result) (comparisons []comparison) {
 			comparisons = append(comparisons, worst)
 		}
 	}
-	w := own.heat.workload
+	w := own.benchmark.workload
 	for _, m := range w.compared {
-		add(m, w.goals[own.Contestant], func(other result) (string, bool) {
+		add(m, w.goals[own.Contestant][m], func(other result) (string, bool) {
 			if w.against != "" {
 				return other.Workload, other.Workload == w.against && other.Contestant == own.Contestant
 			}
-			return other.Contestant, other.Workload == w.name && other.heat.contestant.role == peer
+			return other.Contestant, other.Workload == w.name && other.benchmark.contestant.role == peer
 		})
 		add(m, 0, func(other result) (string, bool) {
-			return other.Contestant, other.Workload == w.name && other.heat.contestant.role == limit
+			return other.Contestant, other.Workload == w.name && other.benchmark.contestant.role == limit
 		})
 	}
 	return comparisons

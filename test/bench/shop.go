@@ -26,7 +26,7 @@ type shop interface {
 	backlog() string
 }
 
-var shops field[shop]
+var shops registry[shop]
 
 // deductStock is the business statement of every sender.
 const deductStock = `UPDATE product_stock SET amount = amount - $2 WHERE product = $1 AND amount >= $2`
@@ -37,7 +37,7 @@ const (
 )
 
 // A plan is the orders of one run. They are numbered from 0, and the number is
-// the customer, by which the books know an order whatever carried it.
+// the customer, by which the audit knows an order whatever carried it.
 type plan struct {
 	orders, products int
 	// One order in rejectEvery is a blocked customer's, and one in failEvery
@@ -47,6 +47,10 @@ type plan struct {
 	inOrder bool
 	// unsent means that stock is deducted and nothing is sold.
 	unsent bool
+	// identical means that all orders are the same, and have no customer.
+	identical bool
+	// delayed counts other messages, which stay in the outbox.
+	delayed int
 }
 
 func (p plan) rejects(n int) bool { return p.rejectEvery > 0 && n%p.rejectEvery == p.rejectEvery-1 }
@@ -63,6 +67,9 @@ func (p plan) count(holds func(n int) bool) (count int) {
 }
 
 func (p plan) order(n int) shopapp.Order {
+	if p.identical {
+		return shopapp.Order{Product: "P0", Amount: 1}
+	}
 	o := shopapp.Order{Product: "P" + strconv.Itoa(n%p.products), Amount: int64(1 + n%3), Customer: new(int64(n))}
 	if p.fails(n) {
 		o.Product += "\x00" // No table can hold it, so it takes no stock either.
@@ -70,7 +77,7 @@ func (p plan) order(n int) shopapp.Order {
 	return o
 }
 
-// stock fills the shelves and blocks the customers.
+// stock fills the stock and blocks the customers.
 func (p plan) stock(ctx context.Context, t *trial) error {
 	_, err := t.reserve.Exec(ctx, fmt.Sprintf(`
 		INSERT INTO product_stock SELECT 'P' || n, %d FROM generate_series(0, %d) n; ANALYZE product_stock`,
@@ -143,12 +150,12 @@ func (p plan) finish(ctx context.Context, t *trial, s shop) (last time.Time, err
 		return time.Now(), nil
 	}
 	// The highest id costs next to nothing however often it is asked for, but a
-	// sale that is rolled back makes it run ahead, so the count has the last word.
+	// sale that is rolled back makes it run ahead, so the count decides.
 	sales := p.count(p.sells)
 	if err := await(ctx, t.sell, "sales", `SELECT $1 - coalesce(max(id), 0) FROM product_sell`, sales); err != nil {
 		return last, err
 	}
-	if err := await(ctx, t.reserve, "settling", `SELECT count(*) - $1 FROM (`+s.backlog()+`) backlog`, p.count(p.fails)); err != nil {
+	if err := await(ctx, t.reserve, "settling", `SELECT count(*) - $1 FROM (`+s.backlog()+`) backlog`, p.count(p.fails)+p.delayed); err != nil {
 		return last, err
 	}
 	if err := await(ctx, t.sell, "sales", `SELECT $1 - count(*) FROM product_sell`, sales); err != nil {

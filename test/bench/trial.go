@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -16,8 +17,10 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/amends/amends"
+	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/servers"
 	reservesql "github.com/amends/amends/sql/reserve"
-	"github.com/amends/amends/sql/schema"
 	sellsql "github.com/amends/amends/sql/sell"
 )
 
@@ -31,12 +34,13 @@ const (
 // logger leaves out the line for each order, which the peers do not write.
 var logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 
-// A trial is one run of one heat, on new databases with the demo's tables.
+// A trial is one run of one benchmark, on new databases with the demo's tables.
 type trial struct {
-	*arena
+	*serverSet
 	size int
 	// retention, if set, has a contestant delete its records when they are this old.
 	retention  time.Duration
+	bin        string // the directory of the binaries
 	profile    string
 	statements int
 
@@ -44,21 +48,27 @@ type trial struct {
 	ctx      context.Context
 	tasks    *errgroup.Group
 	cleanups []func()
-	// reserve and sell are the judge's own connections.
+	// reserve and sell are the benchmark's own connections.
 	reserve, sell *pgxpool.Pool
+
+	// programs are the contestant's own processes. It adds them when it is opened.
+	programs []*servers.Process
 
 	result run
 	notes  strings.Builder
 }
 
-// hold runs a heat, and leaves the servers as it found them.
-func (t *trial) hold(ctx context.Context, h heat) error {
+// execute runs a benchmark, and leaves the servers as it found them.
+func (t *trial) execute(ctx context.Context, b benchmark) error {
 	ctx, stop := context.WithCancel(ctx)
 	t.tasks, t.ctx = errgroup.WithContext(ctx)
 	t.result = run{Size: t.size, Figures: map[metric]float64{}}
-	err := t.furnish()
+	if b.workload.retention != nil {
+		t.retention = b.workload.retention(t.size)
+	}
+	err := t.createDatabases(t.statements > 0 || slices.Contains(b.workload.compared, pages))
 	if err == nil {
-		err = h.run(t.ctx, t)
+		err = b.run(t.ctx, t)
 	}
 	stop()
 	err = errors.Join(err, t.tasks.Wait())
@@ -72,7 +82,7 @@ func (t *trial) hold(ctx context.Context, h heat) error {
 	return errors.Join(err, t.postgres.DropDatabase(ctx, reserveDB), t.postgres.DropDatabase(ctx, sellDB), client.FlushAll(ctx).Err())
 }
 
-func (t *trial) furnish() (err error) {
+func (t *trial) createDatabases(trackStatements bool) (err error) {
 	for name, migrate := range map[string]func(context.Context, *sql.DB) error{reserveDB: reservesql.Migrate, sellDB: sellsql.Migrate} {
 		if _, err := t.postgres.CreateDatabase(t.ctx, name); err != nil {
 			return err
@@ -81,12 +91,22 @@ func (t *trial) furnish() (err error) {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(schema.Migrate(t.ctx, db), migrate(t.ctx, db), db.Close()); err != nil {
+		if err := errors.Join(amends.Migrate(t.ctx, db), migrate(t.ctx, db)); err != nil {
+			return err
+		}
+		if trackStatements {
+			_, err = db.ExecContext(t.ctx, fmt.Sprintf(`
+				CREATE EXTENSION pg_stat_statements;
+				ALTER DATABASE %[1]s SET compute_query_id = on;
+				ALTER DATABASE %[1]s SET pg_stat_statements.track = top;
+				ALTER DATABASE %[1]s SET pg_stat_statements.track_planning = on`, name))
+		}
+		if err := errors.Join(err, db.Close()); err != nil {
 			return err
 		}
 	}
-	if t.reserve, err = t.pgxPool(reserveDB, 0); err == nil {
-		t.sell, err = t.pgxPool(sellDB, 0)
+	if t.reserve, err = t.observerPool(reserveDB); err == nil {
+		t.sell, err = t.observerPool(sellDB)
 	}
 	return err
 }
@@ -99,6 +119,18 @@ func (t *trial) spawn(task func(context.Context) error) {
 		}
 		return nil
 	})
+}
+
+// startAndAwait runs a task until the trial ends, and waits until it is ready.
+func (t *trial) startAndAwait(task func(context.Context) error, ready func() error) error {
+	t.spawn(task)
+	ctx, cancel := context.WithTimeout(t.ctx, stallTimeout)
+	defer cancel()
+	for {
+		if err := ready(); err == nil || !loop.Sleep(ctx, time.Millisecond) {
+			return err
+		}
+	}
 }
 
 // atEnd has cleanup run once the tasks have returned.
@@ -114,7 +146,7 @@ func (t *trial) measure(work func() (time.Time, error)) error {
 	}
 	debug.FreeOSMemory()
 	var peak float64
-	stop := every(100*time.Millisecond, func() { peak = max(peak, residentMB()) })
+	stop := every(100*time.Millisecond, func() { peak = max(peak, t.residentMB()) })
 	before, errBefore := readUsage()
 	start := time.Now()
 	end, err := work()
@@ -136,7 +168,7 @@ func (t *trial) measure(work func() (time.Time, error)) error {
 func (t *trial) instrument() (finish func() error, err error) {
 	prelude := `CHECKPOINT`
 	if t.statements > 0 {
-		prelude += `; CREATE EXTENSION pg_stat_statements; SELECT pg_stat_statements_reset()`
+		prelude += `; SELECT pg_stat_statements_reset()`
 	}
 	if _, err := t.reserve.Exec(t.ctx, prelude); err != nil {
 		return nil, err

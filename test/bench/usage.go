@@ -20,8 +20,8 @@ func (u usage) since(before usage) usage {
 
 func (u usage) total() time.Duration { return u.program + u.postgres + u.redis }
 
-// readUsage sums over this process and the servers that it has started. A
-// backend that has exited is in its postmaster's count.
+// readUsage sums over this process and the servers and programs that it has
+// started. A process that has exited is in its parent's count.
 func readUsage() (u usage, err error) {
 	all, err := procfs.AllProcs()
 	if err != nil {
@@ -35,26 +35,48 @@ func readUsage() (u usage, err error) {
 	}
 	self := os.Getpid()
 	for pid, s := range stats {
-		own := time.Duration(s.UTime+s.STime) * clockTick
+		used := cpuTime(s)
 		switch {
 		case pid == self:
-			u.program = own
+			u.program += used
 		case s.PPID != self && stats[s.PPID].PPID != self:
 		case s.Comm == "postgres":
-			u.postgres += own + time.Duration(s.CUTime+s.CSTime)*clockTick
+			u.postgres += used
 		case s.Comm == "redis-server":
-			u.redis += own
+			u.redis += used
+		default:
+			u.program += used
 		}
 	}
 	return u, nil
 }
 
-// residentMB is this process's memory, or 0 where [readUsage] fails too.
-func residentMB() float64 {
-	self, err := procfs.Self()
+// cpuTime is that of a process, with its children that have exited.
+func cpuTime(s procfs.ProcStat) time.Duration {
+	return (time.Duration(s.UTime+s.STime) + time.Duration(s.CUTime+s.CSTime)) * clockTick
+}
+
+func processStat(pid int) (procfs.ProcStat, error) {
+	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return 0
+		return procfs.ProcStat{}, err
 	}
-	stat, _ := self.Stat()
-	return float64(stat.ResidentMemory()) / 1e6
+	return process.Stat()
+}
+
+// residentMB is the memory of the contestant's largest process.
+func (t *trial) residentMB() (largest float64) {
+	var pids []int
+	for _, p := range t.programs {
+		pids = append(pids, p.PID())
+	}
+	if pids == nil {
+		pids = []int{os.Getpid()}
+	}
+	for _, pid := range pids {
+		if stat, err := processStat(pid); err == nil { // It fails for one that is not running.
+			largest = max(largest, float64(stat.ResidentMemory())/1e6)
+		}
+	}
+	return largest
 }

@@ -10,15 +10,18 @@ import (
 
 func init() {
 	define(&shops, workload{
-		name: "latency", rank: 40, size: 1000, compared: []metric{p50, p99}, goals: map[string]float64{"amends": 1},
-		about: "200 orders a second, each timed from the sender's commit to the consumer's",
+		name: "latency", rank: 40, size: 800, compared: []metric{p50, p99},
+		contestants: []string{"amends", "amends-own-commit", "river-eager", "watermill-eager"},
+		extras:      []string{"river", "watermill", "one-at-a-time"},
+		goals:       map[string]goal{"amends": {p50: 1, p99: 1}, "amends-own-commit": {p50: 1 / 1.5}},
+		about:       "200 orders a second, each timed from the sender's commit to the consumer's",
 	}, latency)
 }
 
 // latency gives each order a product of its own, so that the stock's row keeps
 // the time of the order's commit, as the sale's row keeps the consumer's.
 func latency(ctx context.Context, t *trial, s shop) error {
-	if err := trade(ctx, t, s, t.size, time.Second/200); err != nil {
+	if err := placeOrders(ctx, t, s, t.size, time.Second/200); err != nil {
 		return err
 	}
 	ordered, err := commitTimes(ctx, t.reserve, "product_stock")

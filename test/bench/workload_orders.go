@@ -6,21 +6,27 @@ import (
 )
 
 func init() {
+	extras := []string{"one-at-a-time", "senders-alone"}
 	define(&shops, workload{
-		name: "orders", rank: 20, size: 5000, goals: map[string]float64{"amends": 1.5, "amends-reserve": 2.5},
+		name: "orders", rank: 20, size: 4000,
+		contestants: []string{"amends", "amends-reserve", "river", "watermill"}, extras: extras,
+		goals: map[string]goal{"amends": {rate: 1.8}, "amends-reserve": {rate: 2.5}},
 		about: "32 callers place orders over 1,000 products",
-	}, func(ctx context.Context, t *trial, s shop) error { return trade(ctx, t, s, products, 0) })
+	}, func(ctx context.Context, t *trial, s shop) error { return placeOrders(ctx, t, s, products, 0) })
 	define(&shops, workload{
-		name: "hot", rank: 30, size: 2000, goals: map[string]float64{"amends-reserve": 8},
+		name: "hot", rank: 30, size: 2000, sizes: map[string]int{"amends-command": 10_000},
+		contestants: []string{"amends", "amends-reserve", "amends-command", "river", "watermill"}, extras: extras,
+		goals: map[string]goal{"amends": {rate: 1}, "amends-reserve": {rate: 8}, "amends-command": {rate: 6}},
 		about: "32 callers place orders for one product",
-	}, func(ctx context.Context, t *trial, s shop) error { return trade(ctx, t, s, 1, 0) })
+	}, func(ctx context.Context, t *trial, s shop) error { return placeOrders(ctx, t, s, 1, 0) })
 }
 
-// trade places the trial's orders on a running shop, a gap apart or else as
-// fast as it takes them, and checks the books.
-func trade(ctx context.Context, t *trial, s shop, products int, gap time.Duration) error {
+// placeOrders places the trial's orders on a running shop, a gap apart or else as
+// fast as it takes them, and audit the result.
+func placeOrders(ctx context.Context, t *trial, s shop, products int, gap time.Duration) error {
 	_, unsent := s.(senders)
-	p := plan{orders: t.size, products: products, unsent: unsent}
+	command, identical := s.(orderCommand)
+	p := plan{orders: t.size, products: products, unsent: unsent, identical: identical}
 	if err := p.stock(ctx, t); err != nil {
 		return err
 	}
@@ -28,6 +34,11 @@ func trade(ctx context.Context, t *trial, s shop, products int, gap time.Duratio
 		return err
 	}
 	err := t.measure(func() (time.Time, error) {
+		if identical {
+			// The time runs until the command has printed every verdict.
+			err := command.placeAndWait(ctx, p.order(0), p.orders)
+			return time.Now(), err
+		}
 		if err := p.placeAll(ctx, s, gap); err != nil {
 			return time.Time{}, err
 		}

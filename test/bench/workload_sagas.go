@@ -8,17 +8,18 @@ import (
 )
 
 func init() {
-	const size = 3000
-	define(&flows, workload{
-		name: "sagas", rank: 50, size: size, goals: map[string]float64{"amends": 2.5},
-		about: "32 callers start sagas of three local steps, each one small write",
+	const size = 2000
+	define(&sagaRunners, workload{
+		name: "sagas", rank: 50, size: size, goals: map[string]goal{"amends": {rate: 2.5}},
+		contestants: []string{"amends", "dbos", "dbos-waiting"},
+		about:       "32 callers start sagas of three local steps, each one small write",
 	}, runSagas)
 
-	define(&flows, workload{
-		name: "sagas-asleep", rank: 51, size: size, only: []string{"amends"},
-		against: "sagas", goals: map[string]float64{"amends": 0.8},
+	define(&sagaRunners, workload{
+		name: "sagas-asleep", rank: 51, size: size, long: true, contestants: []string{"amends"},
+		against: "sagas", goals: map[string]goal{"amends": {rate: 0.8}},
 		about: "sagas, beside 100,000 that sleep until a timer",
-	}, func(ctx context.Context, t *trial, f flow) error {
+	}, func(ctx context.Context, t *trial, f sagaRunner) error {
 		sleeper, ok := f.(interface {
 			putToSleep(context.Context, int) error
 		})
@@ -32,15 +33,15 @@ func init() {
 	})
 }
 
-// A flow runs sagas in the reserve database, from its opening to the trial's end.
-type flow interface {
+// A sagaRunner runs sagas in the reserve database, from its opening to the trial's end.
+type sagaRunner interface {
 	// begin durably starts saga n, whose steps each run recordStep.
 	begin(ctx context.Context, n int) error
 	// unfinished is a query for the sagas that it has not finished with.
 	unfinished() string
 }
 
-var flows field[flow]
+var sagaRunners registry[sagaRunner]
 
 const (
 	sagaSteps  = 3
@@ -48,7 +49,7 @@ const (
 	recordStep = `INSERT INTO steps (saga, step) VALUES ($1, $2)`
 )
 
-func runSagas(ctx context.Context, t *trial, f flow) error {
+func runSagas(ctx context.Context, t *trial, f sagaRunner) error {
 	err := t.measure(func() (last time.Time, err error) {
 		if err := fromCallers(ctx, t.size, 0, f.begin); err != nil {
 			return last, err
@@ -70,7 +71,7 @@ func runSagas(ctx context.Context, t *trial, f flow) error {
 		SELECT count(*) FILTER (WHERE steps = '{0,1,2}'), count(*)
 		FROM (SELECT array_agg(step ORDER BY id) AS steps FROM steps GROUP BY saga) sagas`).Scan(&whole, &all)
 	if err == nil && (whole != t.size || all != t.size) {
-		err = fmt.Errorf("the books do not balance: of %d sagas, %d ran, and %d took each step once and in order", t.size, all, whole)
+		err = fmt.Errorf("the audit failed: of %d sagas, %d ran, and %d took each step once and in order", t.size, all, whole)
 	}
 	return err
 }

@@ -8,17 +8,19 @@ import (
 
 const (
 	steadyRate    = 1000
+	steadyGap     = time.Second / steadyRate
 	steadySamples = 10
 )
 
 func init() {
 	define(&shops, workload{
-		name: "steady", rank: 80, size: 600 * steadyRate, long: true, once: true, only: []string{"amends-reserve"},
-		about: "1,000 orders a second, with the retention at a tenth of the run and purge running",
+		name: "steady", rank: 80, size: 600 * steadyRate, long: true, once: true, contestants: []string{"amends-reserve"},
+		retention: func(size int) time.Duration { return max(time.Duration(size)*steadyGap/steadySamples, time.Second) },
+		about:     "1,000 orders a second, with the retention at a tenth of the run and purge running",
 	}, steady)
 }
 
-// A sample is one stretch of a steady run.
+// A sample is one period of a steady run.
 type sample struct {
 	Seconds  float64 `json:"seconds"`
 	Rate     float64 `json:"per_second"`
@@ -32,8 +34,6 @@ type sample struct {
 }
 
 func steady(ctx context.Context, t *trial, s shop) error {
-	const gap = time.Second / steadyRate
-	t.retention = max(time.Duration(t.size)*gap/steadySamples, time.Second)
 	p := plan{orders: t.size, products: products}
 	if err := errors.Join(p.stock(ctx, t), s.start()); err != nil {
 		return err
@@ -47,7 +47,7 @@ func steady(ctx context.Context, t *trial, s shop) error {
 			now.Seconds = time.Since(start).Seconds()
 			samples, failure = append(samples, now), errors.Join(failure, err)
 		})
-		err := p.placeAll(ctx, s, gap)
+		err := p.placeAll(ctx, s, steadyGap)
 		stop()
 		if err := errors.Join(err, failure); err != nil {
 			return time.Time{}, err
@@ -69,7 +69,7 @@ func steady(ctx context.Context, t *trial, s shop) error {
 
 func takeSample(ctx context.Context, t *trial) (sample, error) {
 	used, err := readUsage()
-	s := sample{Memory: residentMB(), cpuSoFar: used.total()}
+	s := sample{Memory: t.residentMB(), cpuSoFar: used.total()}
 	return s, errors.Join(err,
 		t.reserve.QueryRow(ctx, `SELECT pg_total_relation_size('product_message') / 1e6, pg_total_relation_size('amends.history') / 1e6`).
 			Scan(&s.Outbox, &s.History),
