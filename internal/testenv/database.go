@@ -19,8 +19,7 @@ var sharedPostgres = sync.OnceValues(func() (*servers.Postgres, error) {
 	return pg, err
 })
 
-// Databases are emptied and used again, as creating and dropping one costs more
-// than most tests do.
+// A database from [Database] is emptied and used again.
 var (
 	databases      atomic.Int64
 	spareDatabases = make(chan string, 1000) // their URLs
@@ -49,15 +48,23 @@ func Database(t testing.TB) (db *sql.DB, url string) {
 	select {
 	case url = <-spareDatabases:
 	default:
-		url, err = pg.CreateDatabase(t.Context(), fmt.Sprintf("test_%d", databases.Add(1)))
+		url, err = pg.CreateDatabase(t.Context(), newDatabaseName())
 		check(t, err)
 	}
 	t.Cleanup(func() { recycle(url) })
-	db, err = sql.Open("postgres", url)
+	return open(t, url), url
+}
+
+func newDatabaseName() string { return fmt.Sprintf("test_%d", databases.Add(1)) }
+
+// open returns a pool that is closed when the test ends.
+func open(t testing.TB, url string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open("postgres", url)
 	check(t, err)
 	db.SetMaxIdleConns(32)
 	t.Cleanup(func() { check(t, db.Close()) })
-	return db, url
+	return db
 }
 
 // recycle keeps a database for another test, unless it cannot be emptied.

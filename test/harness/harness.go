@@ -65,11 +65,14 @@ func (r *Harness) Pair() *Harness {
 	return r
 }
 
+var engineTables = testenv.NewTemplate(schema.Migrate)
+
 // Database returns a new database with the engine's tables.
 func Database(t testing.TB) (db *sql.DB, url string) {
 	t.Helper()
-	db, url = testenv.Database(t)
-	Must(t, schema.Migrate(t.Context(), db))
+	db, url = engineTables.Database(t)
+	// Each copy of the template needs an identity of its own.
+	Exec(t, db, `UPDATE amends.identity SET source = DEFAULT`)
 	return db, url
 }
 
