@@ -1,8 +1,18 @@
-// Package admin is what an operator asks of a service's database and does to it:
-// the status, traces, audits, and recorded changes to messages and sagas. The
-// worker's commands and the console both show its results.
+// Package admin does from Go what the worker's commands and its console do.
 //
-// The text in a result is users' own, and is not escaped for any medium.
+// A [Client] works on one service's database:
+//
+//   - [Client.Status] says what is stuck, why, and what to do about it.
+//   - [Client.Messages], [Client.Message], [Client.Sagas] and [Client.Saga] list and show.
+//   - [Client.Plan] counts a retry, revoke, resolve or dismiss, and [Plan.Apply] makes it.
+//   - [Client.Pause], [Client.Route] and [Client.Pair] change a consumer.
+//   - [Client.Trace] follows an id through several services, and [Client.Audit]
+//     compares a sender with its consumers.
+//
+// Every change takes a [Signature], and is recorded in the transaction that makes it.
+// [Client.Actions] lists the records.
+//
+// Results contain users' text, such as keys and errors. Escape it before you show it.
 package admin
 
 import (
@@ -10,10 +20,10 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
@@ -22,15 +32,13 @@ import (
 // A Client works on one service's database, and only reads those of its peers. It
 // is safe for concurrent use.
 type Client struct {
-	// Sagas lists, looks up and draws sagas. Change one with [Desk.ChangeSaga].
-	Sagas *saga.Engine
-
+	sagas     *saga.Engine
 	db        *pg.DB
 	peers     []peer
 	transport message.Transport
 	log       *slog.Logger
-	// long is the age at which a transaction is a finding.
-	long time.Duration
+	// longTransaction is the age at which an open transaction is a finding.
+	longTransaction time.Duration
 }
 
 type peer struct {
@@ -38,57 +46,67 @@ type peer struct {
 	db   *pg.DB
 }
 
-// Config is what a Desk can do without.
+// A Peer is another service's database, under that service's name as a consumer.
+type Peer struct {
+	Name string
+	DB   *sql.DB
+}
+
+// Config holds the optional parts of a Client.
 type Config struct {
-	Peers []cli.Peer
+	// Peers are the databases that Trace and Audit read.
+	Peers []Peer
 	// Transport lets a status count subscribers, and a repair send.
 	Transport message.Transport
-	Logger    *slog.Logger
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
 }
 
-// New returns a Desk. It does no I/O.
+// New returns a Client. It does no I/O.
 func New(db *sql.DB, config Config) *Client {
-	d := &Client{
-		Sagas:     saga.New(db, saga.Config{Logger: config.Logger, Unprepared: true}),
-		db:        pg.New(db, pg.Options{Unprepared: true}),
-		transport: config.Transport,
-		log:       cmp.Or(config.Logger, slog.Default()),
-		long:      longTransaction,
+	c := &Client{
+		sagas:           saga.New(db, saga.Config{Logger: config.Logger, Unprepared: true}),
+		db:              pg.New(db, pg.Options{Unprepared: true}),
+		transport:       config.Transport,
+		log:             cmp.Or(config.Logger, slog.Default()),
+		longTransaction: longTransaction,
 	}
 	for _, p := range config.Peers {
-		d.peers = append(d.peers, peer{p.Name, pg.New(p.DB, pg.Options{Unprepared: true})})
+		c.peers = append(c.peers, peer{p.Name, pg.New(p.DB, pg.Options{Unprepared: true})})
 	}
-	return d
+	return c
 }
 
-// For returns the Desk of a command's environment. It does no I/O.
-func For(env *cli.Env) *Client {
-	transport, _ := env.Transport() // Nil where Redis is not set.
-	return New(env.DB, Config{Peers: env.Peers, Transport: transport, Logger: env.Log})
+// A UsageError reports a wrong request, such as a misspelt name or a missing Force.
+type UsageError struct {
+	// What names the argument at fault, as the worker's command line spells it.
+	What string
+	Err  error
 }
 
-// A Signature says who made a change, and why.
-type Signature struct{ Operator, Reason string }
+func (e *UsageError) Error() string { return e.What + ": " + e.Err.Error() }
+func (e *UsageError) Unwrap() error { return e.Err }
 
-// misuse marks a request that is wrong whatever the database holds.
-func misuse(what, why string) error { return &cli.UsageError{What: what, Err: errors.New(why)} }
+func usageError(what, why string) error { return &UsageError{What: what, Err: errors.New(why)} }
 
-// view runs a transaction in which the server refuses writes.
-func view(ctx context.Context, db *pg.DB, work func(*pg.Tx) error) error {
-	return db.View(ctx, work)
+func unknownName(what, name string, known []string) error {
+	if len(known) == 0 {
+		return usageError(what, fmt.Sprintf("%q is unknown to this database, which has none", name))
+	}
+	return usageError(what, fmt.Sprintf("%q is unknown to this database, which has %q", name, known))
 }
 
-// read is view for work that returns a value.
+// read returns a value from a read-only transaction.
 func read[T any](ctx context.Context, db *pg.DB, work func(*pg.Tx) (T, error)) (value T, err error) {
-	err = view(ctx, db, func(tx *pg.Tx) (err error) {
+	err = db.View(ctx, func(tx *pg.Tx) (err error) {
 		value, err = work(tx)
 		return err
 	})
 	return value, err
 }
 
-// OrEmpty makes JSON show no items as [], not null.
-func OrEmpty[T any](items []T) []T {
+// orEmpty makes JSON show no items as [], not null.
+func orEmpty[T any](items []T) []T {
 	if items == nil {
 		return []T{}
 	}
@@ -100,7 +118,8 @@ func distinct[T any, V comparable](items []T, field func(T) V) []V {
 	values, seen := []V{}, map[V]bool{*new(V): true}
 	for _, item := range items {
 		if value := field(item); !seen[value] {
-			values, seen[value] = append(values, value), true
+			values = append(values, value)
+			seen[value] = true
 		}
 	}
 	return values

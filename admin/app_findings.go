@@ -10,7 +10,8 @@ func (d *diagnosis) applications() {
 	listed := map[[2]string]int{}
 	for _, f := range d.apps {
 		kind, more := [2]string{f.App, f.Kind}, ""
-		if listed[kind]++; listed[kind] == findingsPerKind && f.Total > findingsPerKind {
+		listed[kind]++
+		if listed[kind] == findingsPerKind && f.Total > findingsPerKind {
 			more = fmt.Sprintf(" %s has %d more findings of this kind.", f.App, f.Total-findingsPerKind)
 		}
 		d.find(f.Kind, true, f.Command, "%s%s", f.Text, more)

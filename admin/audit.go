@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
@@ -21,8 +21,8 @@ import (
 // that verdict to the sender. So it reads the later fact first, and the earlier one
 // must be there. Where it is not, it reads last the horizon that might explain why.
 
-// leafRows is how many messages an audit holds at a time.
-const leafRows = 1000
+// auditPageSize is how many messages an audit holds at a time.
+const auditPageSize = 1000
 
 // A Fault is how the two sides' records of a message differ.
 type Fault string
@@ -36,7 +36,7 @@ const (
 
 // A Discrepancy is a message on which the sender and a consumer disagree.
 type Discrepancy struct {
-	outboxsql.Ref
+	Ref
 	Fault Fault     `json:"fault"`
 	Type  string    `json:"type"`
 	Time  time.Time `json:"time,omitzero"`
@@ -73,50 +73,50 @@ type AuditOptions struct {
 	Repair *Repair
 }
 
-// A ledger is one consumer's side of an audit.
-type ledger struct {
+// A consumerAuditor is the state of the audit of one consumer.
+type consumerAuditor struct {
 	ConsumerAudit
-	consumer outboxsql.Consumer
-	inlet    inboxsql.SourceKey
-	db       *pg.DB
-	whole    adminsql.IDRange
+	consumer  outboxsql.Consumer
+	sourceKey inboxsql.SourceKey
+	db        *pg.DB
+	whole     adminsql.IDRange
 }
 
-func (l *ledger) open() bool { return l.Skipped == "" && l.Error == "" }
+func (l *consumerAuditor) open() bool { return l.Skipped == "" && l.Error == "" }
 
-// look reads the consumer's database, and reports whether that worked. If not, its
+// read reads the consumer's database, and reports whether that worked. If not, its
 // audit ends, and the others' go on.
-func (l *ledger) look(ctx context.Context, work func(*pg.Tx) error) bool {
-	if err := view(ctx, l.db, work); err != nil {
+func (l *consumerAuditor) read(ctx context.Context, work func(*pg.Tx) error) bool {
+	if err := l.db.View(ctx, work); err != nil {
 		l.Error = err.Error()
 	}
 	return l.open()
 }
 
 type auditor struct {
-	*Client
-	ledgers []*ledger
-	report  func(Discrepancy) error
+	client    *Client
+	consumers []*consumerAuditor
+	report    func(Discrepancy) error
 }
 
 // Audit compares the sender's verdicts with its consumers' inboxes, in bounded
 // memory, and reports each discrepancy as it goes.
-func (d *Client) Audit(ctx context.Context, options AuditOptions, report func(Discrepancy) error) ([]ConsumerAudit, error) {
-	if options.Repair != nil && d.transport == nil {
-		return nil, misuse("AMENDS_REDIS_URL", "not set, and a repair needs it")
+func (c *Client) Audit(ctx context.Context, options AuditOptions, report func(Discrepancy) error) ([]ConsumerAudit, error) {
+	if options.Repair != nil && c.transport == nil {
+		return nil, usageError("AMENDS_REDIS_URL", "not set, and a repair needs it")
 	}
-	a := &auditor{Client: d, report: report}
-	if err := a.openLedgers(ctx, options.Consumer); err != nil {
+	a := &auditor{client: c, report: report}
+	if err := a.startConsumers(ctx, options.Consumer); err != nil {
 		return nil, err
 	}
 	var err error
 	if options.Repair == nil {
-		err = a.checkSender(ctx, func(l *ledger, h adminsql.Heard) error { return a.note(l, lost(h)) }, a.note)
+		err = a.checkSender(ctx, func(l *consumerAuditor, h adminsql.SentVerdict) error { return a.note(l, lost(h)) }, a.note)
 	} else {
 		err = a.repair(ctx, *options.Repair)
 	}
-	sums := make([]ConsumerAudit, len(a.ledgers))
-	for i, l := range a.ledgers {
+	sums := make([]ConsumerAudit, len(a.consumers))
+	for i, l := range a.consumers {
 		if err == nil {
 			err = a.checkInbox(ctx, l)
 		}
@@ -125,12 +125,13 @@ func (d *Client) Audit(ctx context.Context, options AuditOptions, report func(Di
 	return sums, errors.Join(err, ctx.Err())
 }
 
-func lost(h adminsql.Heard) Discrepancy {
-	return Discrepancy{Ref: h.Ref, Fault: Lost, Type: h.Type, Time: h.Time, Sender: h.Verdict}
+func lost(h adminsql.SentVerdict) Discrepancy {
+	return Discrepancy{Ref: Ref(h.Ref), Fault: Lost, Type: h.Type, Time: h.Time, Sender: h.Verdict}
 }
 
-func (a *auditor) note(l *ledger, d Discrepancy) error {
-	if l.Discrepancies++; d.Repaired {
+func (a *auditor) note(l *consumerAuditor, d Discrepancy) error {
+	l.Discrepancies++
+	if d.Repaired {
 		l.Repaired++
 	}
 	return a.report(d)
@@ -138,22 +139,23 @@ func (a *auditor) note(l *ledger, d Discrepancy) error {
 
 var errStandby = errors.New("it is a replica, whose lag would look like loss; name the primary")
 
-func (a *auditor) openLedgers(ctx context.Context, only string) error {
+func (a *auditor) startConsumers(ctx context.Context, only string) error {
 	var (
-		source    uuid.UUID
-		consumers []outboxsql.Consumer
-		inlets    []inboxsql.SourceKey
+		source     uuid.UUID
+		consumers  []outboxsql.Consumer
+		sourceKeys []inboxsql.SourceKey
 	)
-	err := view(ctx, a.db, func(tx *pg.Tx) (err error) {
+	err := a.client.db.View(ctx, func(tx *pg.Tx) (err error) {
 		if err = primary(ctx, tx); err != nil {
 			return err
 		}
 		if source, err = outboxsql.Source(ctx, tx); err != nil {
 			return err
 		}
-		if consumers, err = outboxsql.Consumers(ctx, tx); err == nil {
-			inlets, err = inboxsql.Sources(ctx, tx)
+		if consumers, err = outboxsql.Consumers(ctx, tx); err != nil {
+			return err
 		}
+		sourceKeys, err = inboxsql.Sources(ctx, tx)
 		return err
 	})
 	if err != nil {
@@ -161,25 +163,25 @@ func (a *auditor) openLedgers(ctx context.Context, only string) error {
 	}
 	for _, c := range consumers {
 		if only == "" || only == c.Name {
-			inlet := inboxsql.SourceKey{Consumer: c.Name, Source: source}
-			a.ledgers = append(a.ledgers, a.openLedger(ctx, c, inlet, slices.Contains(inlets, inlet)))
+			sourceKey := inboxsql.SourceKey{Consumer: c.Name, Source: source}
+			a.consumers = append(a.consumers, a.startConsumer(ctx, c, sourceKey, slices.Contains(sourceKeys, sourceKey)))
 		}
 	}
 	switch {
-	case len(a.ledgers) == 0 && only != "":
-		return misuse("--consumer", fmt.Sprintf("%q is not declared here", only))
-	case !slices.ContainsFunc(a.ledgers, func(l *ledger) bool { return l.Skipped == "" }):
-		return misuse("AMENDS_PEERS", "it names none of the consumers that can be audited here; want name=url for each that `worker consumers list` shows as cloudevents")
+	case len(a.consumers) == 0 && only != "":
+		return usageError("--consumer", fmt.Sprintf("%q is not declared here", only))
+	case !slices.ContainsFunc(a.consumers, func(l *consumerAuditor) bool { return l.Skipped == "" }):
+		return usageError("AMENDS_PEERS", "it names none of the consumers that can be audited here; want name=url for each that `worker consumers list` shows as cloudevents")
 	}
 	return nil
 }
 
-func (a *auditor) openLedger(ctx context.Context, c outboxsql.Consumer, inlet inboxsql.SourceKey, local bool) *ledger {
-	l := &ledger{ConsumerAudit: ConsumerAudit{Name: c.Name}, consumer: c, inlet: inlet}
-	if i := slices.IndexFunc(a.peers, func(p peer) bool { return p.name == c.Name }); i >= 0 {
-		l.db = a.peers[i].db
+func (a *auditor) startConsumer(ctx context.Context, c outboxsql.Consumer, sourceKey inboxsql.SourceKey, local bool) *consumerAuditor {
+	l := &consumerAuditor{ConsumerAudit: ConsumerAudit{Name: c.Name}, consumer: c, sourceKey: sourceKey}
+	if i := slices.IndexFunc(a.client.peers, func(p peer) bool { return p.name == c.Name }); i >= 0 {
+		l.db = a.client.peers[i].db
 	} else if local {
-		l.db = a.db
+		l.db = a.client.db
 	}
 	switch {
 	case c.Format == message.Bare:
@@ -187,9 +189,9 @@ func (a *auditor) openLedger(ctx context.Context, c outboxsql.Consumer, inlet in
 	case l.db == nil:
 		l.Skipped = "it is not in AMENDS_PEERS"
 	default:
-		l.look(ctx, func(tx *pg.Tx) (err error) {
+		l.read(ctx, func(tx *pg.Tx) (err error) {
 			if err = primary(ctx, tx); err == nil {
-				l.whole, err = adminsql.Whole(ctx, tx, adminsql.ConsumerBook)
+				l.whole, err = adminsql.ReceivedRange(ctx, tx)
 			}
 			return err
 		})

@@ -15,8 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
@@ -75,9 +73,9 @@ func newShopOn(t *testing.T, mode message.Mode) *shop {
 
 func openShop(t *testing.T, r *harness.Harness, in *inbox.Inbox, out *outbox.Outbox) *shop {
 	t.Helper()
-	desk := New(r.Sender, Config{Peers: []cli.Peer{{Name: harness.Consumer, DB: r.Receiver}}, Transport: r.Net})
+	client := New(r.Sender, Config{Peers: []Peer{{Name: harness.Consumer, DB: r.Receiver}}, Transport: r.Net})
 	r.Resend()
-	return &shop{r, desk, t, in, out, harness.Start(t, in), harness.Start(t, out)}
+	return &shop{r, client, t, in, out, harness.Start(t, in), harness.Start(t, out)}
 }
 
 // audit returns the sum, and a word on each discrepancy by its id.
@@ -206,7 +204,7 @@ func TestWhatTheInboxNeverKnewIsNotSentAgain(t *testing.T) {
 	harness.Await(t, s.Sender, "dead", `SELECT state FROM amends.outbox`)
 	// A duplicate's reply locks the dead row, and a change waits only so long for it.
 	s.stopOutbox()
-	plan, err := s.Plan(t.Context(), adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Applied, Force: true}, adminsql.Filter{}, []Handle{{adminsql.Handle{ID: resolved}}})
+	plan, err := s.Plan(t.Context(), Change{Verb: Resolve, Verdict: message.Applied, Force: true}, Filter{}, Handle{ID: resolved})
 	harness.Must(t, err)
 	_, err = plan.Apply(t.Context())
 	harness.Must(t, err)
@@ -244,7 +242,7 @@ func TestARepairKeepsIdsTimesAndKeyOrderAndRunsNoVerdictHandler(t *testing.T) {
 	for _, id := range ids {
 		want[id] = "repaired"
 	}
-	s.expect(&Repair{Signature: Signature{Operator: "ops"}, Silence: time.Minute, held: 3}, want)
+	s.expect(&Repair{By: Signature{Operator: "ops"}, Silence: time.Minute, maxPerPass: 3}, want)
 
 	s.expect(nil, nil)
 	harness.Expect(t, s.Receiver, "0 1 2 4 5 6 7", `SELECT string_agg(n::text, ' ' ORDER BY place) FROM sales`)

@@ -33,11 +33,11 @@ func BenchmarkAMillionRows(b *testing.B) {
 		SELECT `+nth+`, CASE WHEN n % 10 = 1 THEN 'dead' ELSE 'pending' END, CASE WHEN n % 10 = 1 THEN format('order %s failed', n) END
 		FROM generate_series(1000001, 2000000) n`)
 	harness.Exec(b, db, `VACUUM ANALYZE`)
-	desk := New(db, Config{})
+	client := New(db, Config{})
 
 	b.Run("status", func(b *testing.B) {
 		for b.Loop() {
-			s, err := desk.Status(b.Context())
+			s, err := client.Status(b.Context())
 			harness.Must(b, err)
 			if c := s.Consumers[0]; c.Pending != 900_000 || c.Errors[0].Count/20_000 < 4 || c.Keys[0].Key != "busy" {
 				b.Fatalf("%+v", c)
@@ -50,7 +50,7 @@ func BenchmarkAMillionRows(b *testing.B) {
 		id := harness.Value[string](b, db, `SELECT `+by.id+` FROM (VALUES (2)) v (n)`)
 		b.Run("trace by "+by.name, func(b *testing.B) {
 			for b.Loop() {
-				if t, err := desk.Trace(b.Context(), TraceQuery{ID: id}); err != nil || len(t.Events) != 3 {
+				if t, err := client.Trace(b.Context(), TraceQuery{ID: id}); err != nil || len(t.Events) != 3 {
 					b.Fatal(t, err)
 				}
 			}
@@ -58,7 +58,7 @@ func BenchmarkAMillionRows(b *testing.B) {
 	}
 	b.Run("audit", func(b *testing.B) {
 		for b.Loop() {
-			sums, err := desk.Audit(b.Context(), AuditOptions{}, func(d Discrepancy) error { return fmt.Errorf("%+v", d) })
+			sums, err := client.Audit(b.Context(), AuditOptions{}, func(d Discrepancy) error { return fmt.Errorf("%+v", d) })
 			if err != nil || sums[0].Agreed != 1_000_000 {
 				b.Fatal(sums, err)
 			}

@@ -1,128 +1,204 @@
 package admin
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
+	"encoding/json"
 	"slices"
+	"strings"
+	"time"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/message"
 )
 
-// A Plan is a change to messages that has been counted, and not yet made.
-type Plan struct {
-	db     *pg.DB
-	stored *adminsql.Plan
-	verb   adminsql.Verb
-	named  int
+// A Verb is something that an operator can do to a message.
+type Verb string
+
+const (
+	// Retry forgets a message's failures, and makes it or its verdict due.
+	Retry Verb = "retry"
+	// Revoke asks the consumer to reject a message, unless it has decided.
+	Revoke Verb = "revoke"
+	// Resolve gives a dead message the operator's verdict.
+	Resolve Verb = "resolve"
+	// Dismiss settles a stored verdict without its handler.
+	Dismiss Verb = "dismiss"
+)
+
+// A Change says what to do to messages.
+type Change struct {
+	Verb Verb
+	By   Signature
+	// Verdict and Result are for Resolve.
+	Verdict message.Verdict
+	Result  json.RawMessage
+	// Force overrides the refusals that say so.
+	Force bool
 }
 
-// Plan works out a change to the messages that the filter picks: among those with
-// the ids, or with no ids in the whole outbox. It needs one or the other.
-func (d *Client) Plan(ctx context.Context, c adminsql.Change, f adminsql.Filter, ids []Handle) (*Plan, error) {
-	if len(ids) == 0 && f == (adminsql.Filter{}) {
-		return nil, misuse(string(c.Verb), "give a message's id, or --consumer, --state, --type or --key")
+// check validates the change, and returns it with its Result in the stored form.
+func (c Change) check() (_ Change, err error) {
+	switch {
+	case !slices.Contains([]Verb{Retry, Revoke, Resolve, Dismiss}, c.Verb):
+		return c, usageError("verb", "want retry, revoke, resolve or dismiss")
+	case c.Verb == Resolve && c.Verdict != message.Applied && c.Verdict != message.Rejected:
+		return c, usageError("--verdict", "want applied or rejected")
+	case len(c.Result) == 0:
+		return c, nil
+	case c.Verdict != message.Applied:
+		return c, usageError("--result", "only an applied message has one; a rejection takes --reason")
 	}
-	if len(ids) == 0 {
-		if err := d.CheckConsumer(ctx, f.Consumer); err != nil {
-			return nil, err
-		}
+	if c.Result, err = wire.Marshal("result", c.Result); err != nil {
+		return c, &UsageError{What: "--result", Err: err}
 	}
-	refs, err := read(ctx, d.db, func(tx *pg.Tx) ([]outboxsql.Ref, error) { return named(ctx, tx, c.Verb, f.Consumer, ids) })
-	if err != nil {
-		return nil, err
-	}
-	stored, err := adminsql.PlanChange(ctx, d.db, c, f, refs)
-	return &Plan{d.db, stored, c.Verb, len(refs)}, err
+	return c, nil
 }
 
-// named returns the outbox's rows that the ids name. One bad id fails them all.
-func named(ctx context.Context, tx *pg.Tx, verb adminsql.Verb, consumer string, ids []Handle) (refs []outboxsql.Ref, err error) {
-	for _, id := range ids {
-		found, err := id.find(ctx, tx, consumer)
-		if err != nil {
-			return nil, err
+// A refusal is why a Change left a message alone.
+type refusal string
+
+const (
+	refusedBusy refusal = "another transaction holds it; try again"
+
+	refusedMoved      refusal = "it changed while the command ran"
+	refusedNotTried   refusal = "it has no attempt to repeat; `worker messages show` says what it waits for"
+	refusedDecided    refusal = "it has its verdict already"
+	refusedBare       refusal = "its consumer has the bare format, which cannot revoke"
+	refusedAlive      refusal = "it is not dead, so its consumer may yet decide; revoke it to give up"
+	refusedUnanswered refusal = "its consumer may yet apply it; pause that consumer, check its tables, and pass --force"
+	refusedRevocable  refusal = "a late frame of it could still be applied; revoke it, which is safe, or pass --force"
+	refusedUndecided  refusal = "it has no verdict to dismiss; revoke it first"
+	refusedAwaited    refusal = "a saga or listener would wait for its verdict for ever; pass --force if that is gone"
+)
+
+// A target is what a Change needs to know of a row.
+type target struct {
+	Ref
+	row            int64
+	state          string
+	updated        time.Time
+	failures       int
+	sent           bool
+	revoked        bool
+	appliedHandler bool
+	hasListener    bool
+	errorCode      wire.Code
+	// format is empty if its consumer is not declared.
+	format message.Format
+}
+
+func (t *target) fields() []any {
+	return []any{
+		&t.ID, &t.Consumer, &t.row, &t.state, pg.Finite(&t.updated), &t.failures, &t.sent, &t.revoked, &t.appliedHandler,
+		&t.hasListener, pg.OrZero(&t.errorCode), pg.OrZero(&t.format),
+	}
+}
+
+func (t *target) dead() bool    { return t.state == "dead" }
+func (t *target) decided() bool { return !t.dead() && t.state != "pending" }
+
+// revocable reports whether a revoke is still a way to a verdict.
+func (t *target) revocable() bool {
+	return t.errorCode != wire.BelowHorizon && !t.revoked && t.format != "" && t.format != message.Bare
+}
+
+// refusal returns why the change is not safe or not of use for a row, or "".
+func (c Change) refusal(t *target) refusal {
+	switch c.Verb {
+	case Retry:
+		// A row that was never sent may be delayed, which a retry must not lift.
+		if !t.dead() && t.failures == 0 && (t.decided() || !t.sent) {
+			return refusedNotTried
 		}
-		settled := found[0].State
-		found = slices.DeleteFunc(found, func(m adminsql.Message) bool { return m.Waiting == "" })
+	case Revoke:
 		switch {
-		case len(found) == 0:
-			return nil, fmt.Errorf("message %s has settled already, as %s", id, settled)
-		case len(found) > 1 && (verb == adminsql.ResolveVerb || verb == adminsql.DismissVerb):
-			return nil, misuse("--consumer", fmt.Sprintf("needed, as message %s is an event with a verdict of its own for each of %d consumers", id, len(found)))
+		case t.decided():
+			return refusedDecided
+		case t.format == message.Bare:
+			return refusedBare
 		}
-		for _, m := range found {
-			if !slices.Contains(refs, m.Ref) {
-				refs = append(refs, m.Ref)
+	case Resolve:
+		switch {
+		case t.decided():
+			return refusedDecided
+		case !t.dead() && t.format == message.Bare:
+			// Such a peer refuses by silence, so the message never goes dead.
+			if !c.Force {
+				return refusedUnanswered
 			}
+		case !t.dead():
+			return refusedAlive
+		case t.revocable() && !c.Force:
+			return refusedRevocable
+		}
+	case Dismiss:
+		switch {
+		case !t.decided():
+			return refusedUndecided
+		case t.hasListener && !c.Force:
+			return refusedAwaited
 		}
 	}
-	return refs, nil
+	return ""
 }
 
-// StopAt leaves out of the plan the rows after one. It is for an operator who was
-// asked before the plan was made, and so has not seen them.
-func (p *Plan) StopAt(row int64) { p.stored.StopAt(row) }
-
-// Preview says what Apply would do if nothing moved meanwhile.
-func (p *Plan) Preview() Outcome {
-	o := p.outcome(p.stored.Tally)
-	o.DryRun, o.Sample = true, p.stored.Sample
-	return o
-}
-
-// Apply makes the change, and records it for each message in the same transaction.
-func (p *Plan) Apply(ctx context.Context) (Outcome, error) {
-	if p.stored.Changed == 0 {
-		return p.outcome(p.stored.Tally), nil
+// write changes locked rows of one consumer, and records that it did.
+func (c Change) write(ctx context.Context, tx *pg.Tx, consumer string, rows []target) (err error) {
+	ids := targetIDs(rows)
+	switch c.Verb {
+	case Retry:
+		err = retryMessages(ctx, tx, consumer, ids)
+	case Revoke:
+		err = outboxsql.RevokeLocked(ctx, tx, consumer, ids)
+	case Resolve:
+		err = c.resolve(ctx, tx, consumer, rows)
+	case Dismiss:
+		err = outboxsql.Settle(ctx, tx, consumer, ids, nil)
 	}
-	tally, err := adminsql.Apply(ctx, p.db, p.stored)
 	if err != nil {
-		err = fmt.Errorf("stopped after changing %s: %w", Plural(tally.Changed, "message"), err)
+		return err
 	}
-	return p.outcome(tally), err
+	action := Action{Verb: string(c.Verb), Kind: kindMessage, Consumer: consumer, Detail: string(c.Verdict)}
+	if c.Force {
+		action.Detail = strings.TrimSpace(action.Detail + " --force")
+	}
+	return c.By.record(ctx, tx, action, pg.IDArray(ids)...)
 }
 
-// An Outcome is what a change did, or would do.
-type Outcome struct {
-	Verb    adminsql.Verb   `json:"verb"`
-	DryRun  bool            `json:"dry_run"`
-	Changed int             `json:"changed"`
-	Skipped []Skipped       `json:"skipped"`
-	Sample  []outboxsql.Ref `json:"sample,omitempty"`
-
-	named int
+func retryMessages(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) error {
+	if _, err := tx.Exec(ctx, adminsql.RetryUndecided, consumer, pg.IDArray(ids)); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, adminsql.RetryHandlers, consumer, pg.IDArray(ids))
+	return err
 }
 
-// Skipped counts the messages that were left alone for one reason.
-type Skipped struct {
-	Count int              `json:"count"`
-	Why   adminsql.Refusal `json:"why"`
-}
-
-func (p *Plan) outcome(t adminsql.Tally) Outcome {
-	o := Outcome{Verb: p.verb, Changed: t.Changed, Skipped: []Skipped{}, named: p.named}
-	for _, why := range slices.Sorted(maps.Keys(t.Refused)) {
-		o.Skipped = append(o.Skipped, Skipped{t.Refused[why], why})
+// resolve does what the consumer's reply would have.
+func (c Change) resolve(ctx context.Context, tx *pg.Tx, consumer string, rows []target) error {
+	outcome := wire.Outcome{Verdict: c.Verdict, Result: c.Result}
+	if c.Verdict == message.Rejected {
+		outcome.Reason = wire.Clean(cmp.Or(c.By.Reason, "resolved by an operator"))
 	}
-	return o
-}
-
-// Shortfall returns an error if a named message was left alone. A filter is expected
-// to pick some that the change does not suit, but not to miss one that it does.
-func (o Outcome) Shortfall() error {
-	if o.Changed >= o.named && !slices.ContainsFunc(o.Skipped, func(s Skipped) bool { return s.Why == adminsql.RefusedBusy }) {
-		return nil
+	verdicts := make(map[uuid.UUID]wire.Outcome, len(rows))
+	var unhandled []uuid.UUID
+	for _, row := range rows {
+		verdicts[row.ID] = outcome
+		if c.Verdict == message.Applied && !row.appliedHandler {
+			unhandled = append(unhandled, row.ID)
+		}
 	}
-	var causes []error
-	for _, s := range o.Skipped {
-		causes = append(causes, fmt.Errorf("%s left alone: %s", Plural(s.Count, "message"), s.Why))
+	if err := outboxsql.StoreVerdicts(ctx, tx, consumer, verdicts); err != nil {
+		return err
 	}
-	if len(causes) == 0 {
-		return errors.New("a named message does not match the filter, or has just settled")
+	if err := outboxsql.Settle(ctx, tx, consumer, unhandled, nil); err != nil {
+		return err
 	}
-	return errors.Join(causes...)
+	_, err := outboxsql.Unpark(ctx, tx, consumer, targetIDs(rows))
+	return err
 }

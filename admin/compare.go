@@ -9,30 +9,29 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/inboxsql"
-	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
 )
 
 // checkSender looks in the inboxes for each verdict that the sender has.
-func (a *auditor) checkSender(ctx context.Context, missing func(*ledger, adminsql.Heard) error, differing func(*ledger, Discrepancy) error) error {
-	rest, err := read(ctx, a.db, func(tx *pg.Tx) (adminsql.IDRange, error) { return adminsql.Whole(ctx, tx, adminsql.SenderBook) })
-	for err == nil && rest.After != rest.Last && slices.ContainsFunc(a.ledgers, (*ledger).open) {
-		var heard []adminsql.Heard
-		heard, err = read(ctx, a.db, func(tx *pg.Tx) ([]adminsql.Heard, error) {
-			leaf, err := adminsql.NextPage(ctx, tx, adminsql.SenderBook, rest, leafRows)
+func (a *auditor) checkSender(ctx context.Context, missing func(*consumerAuditor, adminsql.SentVerdict) error, differing func(*consumerAuditor, Discrepancy) error) error {
+	rest, err := read(ctx, a.client.db, func(tx *pg.Tx) (adminsql.IDRange, error) { return adminsql.SentRange(ctx, tx) })
+	for err == nil && rest.After != rest.Last && slices.ContainsFunc(a.consumers, (*consumerAuditor).open) {
+		var verdicts []adminsql.SentVerdict
+		verdicts, err = read(ctx, a.client.db, func(tx *pg.Tx) ([]adminsql.SentVerdict, error) {
+			page, err := adminsql.NextSentPage(ctx, tx, rest, auditPageSize)
 			if err != nil {
 				return nil, err
 			}
-			rest.After = leaf.Last
-			return adminsql.HeardIn(ctx, tx, leaf)
+			rest.After = page.Last
+			return adminsql.SentVerdicts(ctx, tx, page)
 		})
-		slices.SortFunc(heard, func(a, b adminsql.Heard) int { return bytes.Compare(a.ID[:], b.ID[:]) })
-		for _, l := range a.ledgers {
-			own := slices.DeleteFunc(slices.Clone(heard), func(h adminsql.Heard) bool { return h.Consumer != l.Name })
+		slices.SortFunc(verdicts, func(a, b adminsql.SentVerdict) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+		for _, l := range a.consumers {
+			own := slices.DeleteFunc(slices.Clone(verdicts), func(h adminsql.SentVerdict) bool { return h.Consumer != l.Name })
 			// A message that was put back in the outbox has settled more than once.
-			own = slices.CompactFunc(own, func(a, b adminsql.Heard) bool { return a.ID == b.ID && a.Verdict == b.Verdict })
+			own = slices.CompactFunc(own, func(a, b adminsql.SentVerdict) bool { return a.ID == b.ID && a.Verdict == b.Verdict })
 			if err == nil && l.open() && len(own) > 0 {
 				err = l.compare(ctx, own, missing, differing)
 			}
@@ -41,24 +40,24 @@ func (a *auditor) checkSender(ctx context.Context, missing func(*ledger, adminsq
 	return err
 }
 
-func (l *ledger) compare(ctx context.Context, heard []adminsql.Heard, missing func(*ledger, adminsql.Heard) error, differing func(*ledger, Discrepancy) error) (err error) {
+func (l *consumerAuditor) compare(ctx context.Context, verdicts []adminsql.SentVerdict, missing func(*consumerAuditor, adminsql.SentVerdict) error, differing func(*consumerAuditor, Discrepancy) error) (err error) {
 	var horizon time.Time
 	inbox := map[uuid.UUID]adminsql.Receipt{}
-	if !l.look(ctx, func(tx *pg.Tx) error {
-		receipts, err := adminsql.Receipts(ctx, tx, distinct(heard, func(h adminsql.Heard) uuid.UUID { return h.ID }))
+	if !l.read(ctx, func(tx *pg.Tx) error {
+		receipts, err := adminsql.Receipts(ctx, tx, distinct(verdicts, func(h adminsql.SentVerdict) uuid.UUID { return h.ID }))
 		for _, r := range receipts {
-			if r.SourceKey == l.inlet {
+			if r.SourceKey == l.sourceKey {
 				inbox[r.ID] = r
 			}
 		}
 		if err == nil {
-			horizon, err = inboxsql.Horizon(ctx, tx, l.inlet)
+			horizon, err = inboxsql.Horizon(ctx, tx, l.sourceKey)
 		}
 		return err
 	}) {
 		return nil
 	}
-	for _, h := range heard {
+	for _, h := range verdicts {
 		switch r, has := inbox[h.ID]; {
 		case r.Verdict == h.Verdict:
 			l.Agreed++
@@ -79,14 +78,16 @@ func (l *ledger) compare(ctx context.Context, heard []adminsql.Heard, missing fu
 }
 
 // checkInbox looks at the sender for each message that a consumer has.
-func (a *auditor) checkInbox(ctx context.Context, l *ledger) error {
+func (a *auditor) checkInbox(ctx context.Context, l *consumerAuditor) error {
 	for rest := l.whole; l.open() && rest.After != rest.Last; {
 		var receipts []adminsql.Receipt
-		if !l.look(ctx, func(tx *pg.Tx) error {
-			leaf, err := adminsql.NextPage(ctx, tx, adminsql.ConsumerBook, rest, leafRows)
-			if rest.After = leaf.Last; err == nil {
-				receipts, err = adminsql.ReceiptsIn(ctx, tx, l.inlet, leaf)
+		if !l.read(ctx, func(tx *pg.Tx) error {
+			page, err := adminsql.NextReceivedPage(ctx, tx, rest, auditPageSize)
+			if err != nil {
+				return err
 			}
+			rest.After = page.Last
+			receipts, err = adminsql.ReceiptsIn(ctx, tx, l.sourceKey, page)
 			return err
 		}) {
 			return nil
@@ -98,12 +99,12 @@ func (a *auditor) checkInbox(ctx context.Context, l *ledger) error {
 	return nil
 }
 
-func (a *auditor) checkReceipts(ctx context.Context, l *ledger, receipts []adminsql.Receipt) error {
+func (a *auditor) checkReceipts(ctx context.Context, l *consumerAuditor, receipts []adminsql.Receipt) error {
 	var (
 		unknown []uuid.UUID
 		horizon time.Time
 	)
-	err := view(ctx, a.db, func(tx *pg.Tx) (err error) {
+	err := a.client.db.View(ctx, func(tx *pg.Tx) (err error) {
 		if unknown, err = adminsql.Unknown(ctx, tx, l.Name, distinct(receipts, func(r adminsql.Receipt) uuid.UUID { return r.ID })); err == nil {
 			horizon, err = adminsql.HistoryHorizon(ctx, tx)
 		}
@@ -118,7 +119,7 @@ func (a *auditor) checkReceipts(ctx context.Context, l *ledger, receipts []admin
 		case !r.Time.After(horizon):
 			l.Unjudged++
 		default:
-			d := Discrepancy{Ref: outboxsql.Ref{ID: r.ID, Consumer: l.Name}, Fault: Unknown, Type: r.Type, Time: r.Time, Inbox: r.Verdict, Detail: r.Reason}
+			d := Discrepancy{Ref: Ref{ID: r.ID, Consumer: l.Name}, Fault: Unknown, Type: r.Type, Time: r.Time, Inbox: r.Verdict, Detail: r.Reason}
 			if err := a.note(l, d); err != nil {
 				return err
 			}

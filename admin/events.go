@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/admin/internal/adminsql"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/message"
@@ -26,14 +26,14 @@ func (s *service) add(subject Event, kind EventKind, at time.Time, format string
 	s.events = append(s.events, subject)
 }
 
-// readSagas tells the sagas' histories. The messages that those name become leads.
+// readSagas adds the sagas' histories. The messages that those name become matches.
 func (s *service) readSagas(ctx context.Context, tx *pg.Tx) error {
 	now, err := tx.Now(ctx)
 	if err != nil {
 		return err
 	}
 	s.sagaSends = map[uuid.UUID]time.Time{}
-	for _, id := range distinct(s.leads, func(l adminsql.Lead) int64 { return l.Saga }) {
+	for _, id := range distinct(s.matches, func(l adminsql.Match) int64 { return l.Saga }) {
 		row, err := adminsql.SagaByID(ctx, tx, id)
 		if err != nil {
 			return err
@@ -47,7 +47,7 @@ func (s *service) readSagas(ctx context.Context, tx *pg.Tx) error {
 			step := about
 			step.Message = l.Message
 			s.add(step, EventSaga, l.Time, "%s: %s", name, saga.Entry{Subject: l.Subject, What: l.What, Detail: l.Detail})
-			s.leads = append(s.leads, adminsql.Lead{Message: l.Message})
+			s.matches = append(s.matches, adminsql.Match{Message: l.Message})
 			if l.What == "sent" {
 				s.sagaSends[l.Message] = l.Time
 			}
@@ -58,16 +58,16 @@ func (s *service) readSagas(ctx context.Context, tx *pg.Tx) error {
 		case len(lines) == 0:
 			s.add(about, EventSaga, row.UpdateTime, "%s: %s. Its history has been purged.", name, row.Status)
 		}
-		if err := s.readActions(ctx, tx, about, adminsql.KindSaga, sagaSubject(row.Name, row.Key)); err != nil {
+		if err := s.readActions(ctx, tx, about, kindSaga, sagaSubject(row.Name, row.Key)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// readMessages tells what this database knows of messages, as sender and as consumer.
+// readMessages adds what this database knows of messages, as sender and as consumer.
 func (s *service) readMessages(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) error {
-	sent, err := adminsql.ReadTraced(ctx, tx, ids)
+	sent, err := readMessages(ctx, tx, ids)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (s *service) readMessages(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) 
 		return err
 	}
 	for _, m := range sent {
-		s.tellSent(m, now)
+		s.addSent(m, now)
 	}
 	for _, r := range received {
 		about := Event{Message: r.ID, Type: r.Type, Consumer: r.Consumer}
@@ -93,15 +93,15 @@ func (s *service) readMessages(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) 
 			s.add(about, EventBegun, r.Received, "%s began a call for %s, which has no verdict yet.", r.Consumer, r.Type)
 		}
 	}
-	for _, id := range distinct(sent, func(m adminsql.Traced) uuid.UUID { return m.ID }) {
-		if err := s.readActions(ctx, tx, Event{Message: id}, adminsql.KindMessage, id.String()); err != nil {
+	for _, id := range distinct(sent, func(m Message) uuid.UUID { return m.ID }) {
+		if err := s.readActions(ctx, tx, Event{Message: id}, kindMessage, id.String()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *service) tellSent(m adminsql.Traced, now time.Time) {
+func (s *service) addSent(m Message, now time.Time) {
 	about := Event{Message: m.ID, Type: m.Type, Consumer: m.Consumer}
 	var key, reason string
 	if m.Key != "" {
@@ -114,23 +114,24 @@ func (s *service) tellSent(m adminsql.Traced, now time.Time) {
 	s.add(about, EventSent, cmp.Or(s.sagaSends[m.ID], m.Created), "Sent %s to %s%s.", m.Type, m.Consumer, key)
 	if m.Error != "" {
 		// A retry forgets the count, and not the error.
-		s.add(about, EventFailed, m.Updated, "%s had failed at least %s by now, last with: %s", m.Type, Plural(max(m.Failures, 1), "time"), m.Error)
+		s.add(about, EventFailed, m.updated, "%s had failed at least %s by now, last with: %s", m.Type, humanize.Plural(max(m.Failures, 1), "time"), m.Error)
 	}
 	if m.Waiting == "" {
-		s.add(about, EventSettled, m.Settled, "Settled %s after %s, as %s%s.", m.Type, Plural(m.Attempt, "attempt"), m.State, reason)
+		s.add(about, EventSettled, m.Settled, "Settled %s after %s, as %s%s.", m.Type, humanize.Plural(m.Attempt, "attempt"), m.State, reason)
 	} else {
-		s.add(about, EventWaiting, now, "%s to %s is %s%s. %s", m.Type, m.Consumer, m.State, reason, Why(m.Message))
+		s.add(about, EventWaiting, now, "%s to %s is %s%s. %s", m.Type, m.Consumer, m.State, reason, whyWaiting(m))
 	}
 }
 
 func (s *service) readActions(ctx context.Context, tx *pg.Tx, about Event, kind, subject string) error {
-	records, err := adminsql.RecordsOf(ctx, tx, kind, subject, shownActions)
+	records, err := actionsOn(ctx, tx, kind, subject)
 	for _, r := range records {
 		text := r.Operator + " asked to " + r.Verb + " the " + r.Kind
 		if r.Detail != "" {
 			text += " (" + r.Detail + ")"
 		}
-		if about.Consumer = r.Consumer; r.Reason != "" {
+		about.Consumer = r.Consumer
+		if r.Reason != "" {
 			text += ": " + r.Reason
 		}
 		s.add(about, EventOperator, r.Time, "%s.", text)
@@ -139,18 +140,19 @@ func (s *service) readActions(ctx context.Context, tx *pg.Tx, about Event, kind,
 }
 
 func (t *tracer) timeline() Trace {
-	trace := Trace{Query: t.ID, CorrelationIDs: t.correlationIDs(), Events: []Event{}, Gaps: []Gap{}}
+	trace := Trace{Query: t.query.ID, CorrelationIDs: t.correlationIDs(), Events: []Event{}, Gaps: []Gap{}}
 	for _, s := range t.services {
 		gap := func(format string, args ...any) {
 			trace.Gaps = append(trace.Gaps, Gap{s.name, fmt.Sprintf(format, args...)})
 		}
-		switch trace.Events = append(trace.Events, s.events...); {
+		trace.Events = append(trace.Events, s.events...)
+		switch {
 		case s.err != nil:
 			gap("Its database could not be read: %v", s.err)
-		case s.crowded:
-			gap("More than %d messages and sagas match, and the rest are left out. Trace one message's id.", leadLimit)
+		case s.tooMany:
+			gap("More than %d messages and sagas match, and the rest are left out. Trace one message's id.", matchLimit)
 		case s.partial:
-			gap("What finished before %s was not searched. `worker trace --all` does that.", Stamp(s.stretch.From))
+			gap("What finished before %s was not searched. `worker trace --all` does that.", humanize.Stamp(s.timeRange.From))
 		}
 	}
 	placeFailures(trace.Events)
@@ -162,9 +164,9 @@ func (t *tracer) timeline() Trace {
 // no time for them, only that of its row's last change. The error of a stored
 // verdict is its handler's, which comes after, so only those of applied, settled ones move.
 func placeFailures(events []Event) {
-	verdicts, settled := map[outboxsql.Ref]time.Time{}, map[outboxsql.Ref]bool{}
+	verdicts, settled := map[Ref]time.Time{}, map[Ref]bool{}
 	for _, e := range events {
-		switch ref := (outboxsql.Ref{ID: e.Message, Consumer: e.Consumer}); e.Kind {
+		switch ref := (Ref{ID: e.Message, Consumer: e.Consumer}); e.Kind {
 		case EventApplied:
 			verdicts[ref] = e.Time
 		case EventSettled:
@@ -172,7 +174,7 @@ func placeFailures(events []Event) {
 		}
 	}
 	for i, e := range events {
-		ref := outboxsql.Ref{ID: e.Message, Consumer: e.Consumer}
+		ref := Ref{ID: e.Message, Consumer: e.Consumer}
 		if at, decided := verdicts[ref]; e.Kind == EventFailed && settled[ref] && decided && at.Before(e.Time) {
 			events[i].Time = at.Add(-time.Microsecond)
 		}

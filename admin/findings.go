@@ -2,26 +2,28 @@ package admin
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/admin/internal/adminsql"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/outboxsql"
 )
 
 // How long each thing may last before it is a finding. docs/operations.md has them too.
 const (
-	// patience outlasts a restart, and a few resends.
-	patience = 15 * time.Second
-	// resendPatience allows for a job that crontab runs each minute.
-	resendPatience  = 90 * time.Second
-	purgePatience   = 48 * time.Hour
-	lagPatience     = 5 * time.Minute
-	longTransaction = 5 * time.Minute
+	// stallAfter outlasts a restart, and a few resends.
+	stallAfter = 15 * time.Second
+	// resendOverdueAfter allows for a job that crontab runs each minute.
+	resendOverdueAfter = 90 * time.Second
+	purgeOverdueAfter  = 48 * time.Hour
+	behindAfter        = 5 * time.Minute
+	longTransaction    = 5 * time.Minute
 )
 
 // A diagnosis collects findings about one subject after another.
@@ -31,7 +33,7 @@ type diagnosis struct {
 	urgent, notable []Finding
 }
 
-// find adds a finding about the subject in hand.
+// find adds a finding about the current subject.
 func (d *diagnosis) find(kind string, needsPerson bool, command, format string, args ...any) {
 	if d.writeProblem != nil && followsFromWriteProblem[kind] {
 		return
@@ -71,9 +73,9 @@ func (f *facts) diagnose(s Status) []Finding {
 	d.missingRetentions()
 	for _, u := range s.Unrouted {
 		d.find("unrouted", false, "worker consumers route CONSUMER "+shellWord(u.Type),
-			"%s of type %s went to nobody. If someone should hear the next, route it.", Plural(u.Count, "event"), u.Type)
+			"%s of type %s went to nobody. If someone should applyReply the next, route it.", humanize.Plural(u.Count, "event"), u.Type)
 	}
-	return OrEmpty(append(d.urgent, d.notable...))
+	return orEmpty(append(d.urgent, d.notable...))
 }
 
 func (d *diagnosis) servers() {
@@ -84,10 +86,10 @@ func (d *diagnosis) servers() {
 	case d.redisErr != nil:
 		d.find("redis", true, ping+"PING", "Redis does not answer: %v. Nothing is lost meanwhile. Bring it back, and check it.", d.redisErr)
 	}
-	for _, h := range d.holders {
+	for _, h := range d.transactions {
 		d.find("vacuum", true, fmt.Sprintf(`psql "$AMENDS_DATABASE_URL" -c 'SELECT pg_terminate_backend(%d)'`, h.PID),
 			"A transaction (pid %d, %q on database %s, %s) has been open for %s. It holds vacuum back, so the outbox slows. If it is not needed, end it.",
-			h.PID, h.Application, h.Database, h.State, Span(h.Age))
+			h.PID, h.Application, h.Database, h.State, humanize.Span(h.Age))
 	}
 }
 
@@ -99,7 +101,7 @@ func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
 		return
 	}
 	if c.Paused {
-		d.find("paused", false, "worker consumers resume "+shellWord(c.Name), "%s is paused, with %s pending. When it is ready, resume it.", c.Name, Plural(c.Pending, "message"))
+		d.find("paused", false, "worker consumers resume "+shellWord(c.Name), "%s is paused, with %s pending. When it is ready, resume it.", c.Name, humanize.Plural(c.Pending, "message"))
 		return
 	}
 	// These are the true cause of any silence, and have findings of their own.
@@ -107,27 +109,27 @@ func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
 		return
 	}
 	types, silence := d.silence(c.Name)
-	unsent := b.Unsent > patience && d.now.Sub(b.LastSend.Time) > patience && d.now.Sub(c.LastReply) > patience
+	unsent := b.Unsent > stallAfter && d.now.Sub(b.LastSend.Time) > stallAfter && d.now.Sub(c.LastReply) > stallAfter
 	switch {
 	case c.Subscribed != nil && !*c.Subscribed && c.Pending > 0:
 		d.find("unsubscribed", len(types) > 0 || unsent, list,
-			"Nobody is subscribed as %s, which has %s pending. Start it, on this Redis and namespace, and see them leave.", c.Name, Plural(c.Pending, "message"))
+			"Nobody is subscribed as %s, which has %s pending. Start it on this Redis and namespace, then check that the messages settle.", c.Name, humanize.Plural(c.Pending, "message"))
 	case len(types) > 0:
 		d.find("silent", true, list,
-			"%s has answered no %s for %s. Check that it runs, reaches its database and has a handler, and see them leave.", c.Name, strings.Join(types, " or "), Span(silence))
-	case b.Unsent > lagPatience && !unsent:
+			"%s has answered no %s for %s. Check that it runs, reaches its database and has a handler, then check that the messages settle.", c.Name, strings.Join(types, " or "), humanize.Span(silence))
+	case b.Unsent > behindAfter && !unsent:
 		d.find("behind", c.EmptySeconds == nil, "worker status --watch",
-			"%s is %s behind: %g messages settle a second, and %g arrive. Give it more replicas or faster handlers, and watch.", c.Name, Span(b.Unsent), c.DrainRate, c.ArrivalRate)
+			"%s is %s behind: %g messages settle a second, and %g arrive. Give it more replicas or faster handlers, then watch the status.", c.Name, humanize.Span(b.Unsent), c.DrainRate, c.ArrivalRate)
 	}
 	if unsent && d.redisErr == nil {
-		d.find("relay", true, "worker run", "A message for %s has been due for %s, and no relay is sending. Start one.", c.Name, Span(b.Unsent))
+		d.find("relay", true, "worker run", "A message for %s has been due for %s, and no relay is sending. Start one.", c.Name, humanize.Span(b.Unsent))
 	}
 }
 
 // silence returns the types that a consumer has stopped answering, and the longest wait.
 func (d *diagnosis) silence(consumer string) (types []string, longest time.Duration) {
-	for _, p := range d.pulses {
-		if wait := d.now.Sub(p.SilentSince); p.Consumer == consumer && !p.SilentSince.IsZero() && wait > patience {
+	for _, p := range d.flows {
+		if wait := d.now.Sub(p.SilentSince); p.Consumer == consumer && !p.SilentSince.IsZero() && wait > stallAfter {
 			types, longest = append(types, p.Type), max(longest, wait)
 		}
 	}
@@ -144,15 +146,15 @@ func (d *diagnosis) failures(c ConsumerStatus, b adminsql.Backlog) {
 			"%s has dead messages from before its purge horizon, which no retry can decide. Find out from its own tables what became of each, and record that.", c.Name)
 	}
 	if c.Dead > 0 {
-		d.find("dead", true, messages("retry", c, "dead"), "%s has %s.%s Mend the cause, then retry.", c.Name, Plural(c.Dead, "dead message"), cause)
+		d.find("dead", true, messages("retry", c, "dead"), "%s has %s.%s Fix the cause, then retry.", c.Name, humanize.Plural(c.Dead, "dead message"), cause)
 	} else if b.Failing > 0 {
 		d.find("failing", false, messages("retry", c, "pending"),
-			"%s has failed %s, which will be tried again.%s Once the cause is mended, you can skip the wait.", c.Name, Plural(b.Failing, "message"), cause)
+			"%s has failed %s, which will be tried again.%s Once the cause is fixed, you can skip the wait.", c.Name, humanize.Plural(b.Failing, "message"), cause)
 	}
 	for _, k := range c.Keys {
 		if k.HeadState == "dead" {
 			d.find("key", true, fmt.Sprintf("worker messages retry %s --consumer %s", k.Head, shellWord(c.Name)),
-				"The key %q of %s holds up %s%s behind a dead one. Revoke that, or retry it.", k.Key, c.Name, About(k.Estimated), Plural(k.Waiting, "message"))
+				"The key %q of %s holds up %s%s behind a dead one. Revoke that, or retry it.", k.Key, c.Name, humanize.About(k.Estimated), humanize.Plural(k.Waiting, "message"))
 		}
 	}
 }
@@ -161,11 +163,11 @@ func (d *diagnosis) settling(c ConsumerStatus, b adminsql.Backlog) {
 	switch {
 	case b.FailingHandlers > 0:
 		d.find("handler", true, messages("retry", c, "unsettled"),
-			"The sender's handler fails on %s from %s. Mend it, then retry.", Plural(b.FailingHandlers, "verdict"), c.Name)
-	case b.Unheard > patience:
+			"The sender's handler fails on %s from %s. Fix it, then retry.", humanize.Plural(b.FailingHandlers, "verdict"), c.Name)
+	case b.Unhandled > stallAfter:
 		d.find("unsettled", true, messages("list", c, "unsettled"),
-			"%s has %s, waiting up to %s for a process that has the handler. Start the service that sent them, and see them leave.",
-			c.Name, Plural(c.Unsettled, "unsettled verdict"), Span(b.Unheard))
+			"%s has %s, waiting up to %s for a process that has the handler. Start the service that sent them, then check that they settle.",
+			c.Name, humanize.Plural(c.Unsettled, "unsettled verdict"), humanize.Span(b.Unhandled))
 	}
 }
 
@@ -176,25 +178,35 @@ func messages(verb string, c ConsumerStatus, state string) string {
 func (d *diagnosis) saga(s SagaStatus) {
 	list := "worker sagas list --name " + shellWord(s.Name)
 	if s.Stuck > 0 {
-		d.find("stuck", true, list+" --status stuck", "Version %d of saga %s has %s. See why, then retry or skip each.", s.Version, s.Name, Plural(s.Stuck, "stuck instance"))
+		d.find("stuck", true, list+" --status stuck", "Version %d of saga %s has %s. See why, then retry or skip each.", s.Version, s.Name, humanize.Plural(s.Stuck, "stuck instance"))
 	}
 	if unfinished := s.Running + s.Compensating + s.Stuck; unfinished > 0 && !s.Served {
-		d.find("unserved", true, list, "No process has run version %d of saga %s for %s, and it has %s. Start one that registers that version, and see them move.",
-			s.Version, s.Name, Span(d.now.Sub(s.LastServed)), Plural(unfinished, "unfinished instance"))
+		d.find("unserved", true, list, "No process has run version %d of saga %s for %s, and it has %s. Start one that registers that version, then check that they continue.",
+			s.Version, s.Name, humanize.Span(d.now.Sub(s.LastServed)), humanize.Plural(unfinished, "unfinished instance"))
 	}
 }
 
 func (d *diagnosis) job(j JobStatus) {
 	last := "has never run"
 	if !j.LastRun.IsZero() {
-		last = "last ran " + Span(d.now.Sub(j.LastRun)) + " ago"
+		last = "last ran " + humanize.Span(d.now.Sub(j.LastRun)) + " ago"
 	}
 	switch {
 	case j.Error != "":
-		d.find("job", true, "worker "+j.Name, "The %s job %s, and failed with %q. Mend the cause, and run it.", j.Name, last, j.Error)
-	case j.Name == jobsql.ResendJob && len(d.neglected) > 0:
-		d.find("job", true, "worker run", "The resend job %s, and messages for %s are overdue. Keep a worker running.", last, strings.Join(d.neglected, " and "))
-	case j.Name == jobsql.PurgeJob && d.now.Sub(j.LastRun) > purgePatience:
+		d.find("job", true, "worker "+j.Name, "The %s job %s, and failed with %q. Fix the cause, and run it.", j.Name, last, j.Error)
+	case j.Name == jobsql.ResendJob && len(d.overdue) > 0:
+		d.find("job", true, "worker run", "The resend job %s, and no outbox has sent the overdue messages for %s again. Start a worker, or the service that sent them.", last, strings.Join(d.overdue, " and "))
+	case j.Name == jobsql.PurgeJob && d.now.Sub(j.LastRun) > purgeOverdueAfter:
 		d.find("job", false, "worker purge", "The purge job %s, so the tables only grow. Keep a worker running, or have crontab purge.", last)
 	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w@+:,./-]+$`)
+
+// shellWord quotes a user's text, so that a suggested command is safe to paste.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

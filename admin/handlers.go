@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
 )
@@ -16,8 +16,8 @@ const dismissLimit = 1000
 
 // RemoveAppliedHandler ends the wait of a type's messages for an OnApplied handler.
 // It dismisses the verdicts that wait already, and returns how many.
-func (d *Client) RemoveAppliedHandler(ctx context.Context, messageType string, by Signature) (dismissed int, err error) {
-	err = d.db.InTx(ctx, func(tx *pg.Tx) error {
+func (c *Client) RemoveAppliedHandler(ctx context.Context, messageType string, by Signature) (dismissed int, err error) {
+	err = c.db.InTx(ctx, func(tx *pg.Tx) error {
 		changed, err := outboxsql.RemoveAppliedHandler(ctx, tx, messageType)
 		if err != nil {
 			return err
@@ -29,10 +29,10 @@ func (d *Client) RemoveAppliedHandler(ctx context.Context, messageType string, b
 		if !changed && len(waiting) == 0 {
 			return errors.New("none is stored for that type; `worker status` lists the types that have one")
 		}
-		return adminsql.RecordAction(ctx, tx, adminsql.Action{Operator: by.Operator, Verb: "remove", Kind: adminsql.KindHandler, Reason: by.Reason}, messageType)
+		return by.record(ctx, tx, Action{Verb: "remove", Kind: kindHandler}, messageType)
 	})
 	for n := dismissLimit; err == nil && n == dismissLimit; dismissed += n {
-		n, err = pg.Get(ctx, d.db, func(tx *pg.Tx) (int, error) { return dismissApplied(ctx, tx, messageType, by) })
+		n, err = pg.Get(ctx, c.db, func(tx *pg.Tx) (int, error) { return dismissApplied(ctx, tx, messageType, by) })
 	}
 	return dismissed, err
 }
@@ -50,8 +50,8 @@ func dismissApplied(ctx context.Context, tx *pg.Tx, messageType string, by Signa
 		if err := outboxsql.Settle(ctx, tx, consumer, ids, nil); err != nil {
 			return 0, err
 		}
-		action := adminsql.Action{Operator: by.Operator, Verb: string(adminsql.DismissVerb), Kind: adminsql.KindMessage, Consumer: consumer, Reason: by.Reason}
-		if err := adminsql.RecordAction(ctx, tx, action, ids.Strings()...); err != nil {
+		action := Action{Verb: string(Dismiss), Kind: kindMessage, Consumer: consumer}
+		if err := by.record(ctx, tx, action, ids.Strings()...); err != nil {
 			return 0, err
 		}
 	}
@@ -59,10 +59,10 @@ func dismissApplied(ctx context.Context, tx *pg.Tx, messageType string, by Signa
 }
 
 // appliedHandler finds a type whose applied messages wait too long for their handler.
-func (d *diagnosis) appliedHandler(h outboxsql.AppliedHandler) {
-	if h.LongestWait > patience {
+func (d *diagnosis) appliedHandler(h AppliedHandler) {
+	if h.LongestWait > stallAfter {
 		d.find("onapplied", true, "worker handlers remove "+shellWord(h.Type),
 			"The OnApplied handler of %s has %s, waiting up to %s. Start a process that has it. Only if it is gone for good, remove it.",
-			h.Type, Plural(h.Waiting, "verdict"), Span(h.LongestWait))
+			h.Type, humanize.Plural(h.Waiting, "verdict"), humanize.Span(h.LongestWait))
 	}
 }

@@ -8,12 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/identitysql"
-	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/message"
 )
 
 // conflictLifetime is how long a conflict with another database stays a finding
@@ -36,9 +33,9 @@ func (d *diagnosis) ownIdentity() {
 	switch {
 	case d.identity.IsCopy():
 		d.find("copy", true, "worker identity new",
-			"This database is a copy: it heard its original at %s, so it relays and answers nothing. "+
+			"This database is a copy: it detected its original at %s, so it relays and answers nothing. "+
 				"If it replaces the original, stop that and run `worker identity recheck`. Otherwise give it an identity of its own.",
-			Stamp(d.identity.CopyTime))
+			humanize.Stamp(d.identity.CopyTime))
 	case d.identity.Moved:
 		d.find("moved", false, "worker run",
 			"This database was restored or moved. A process on it listens ten seconds for the original, and then goes on. If none runs, start one.")
@@ -91,16 +88,16 @@ func describeIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
 }
 
 // Identity returns the database's identity.
-func (d *Client) Identity(ctx context.Context) (Identity, error) {
-	return read(ctx, d.db, func(tx *pg.Tx) (Identity, error) { return describeIdentity(ctx, tx) })
+func (c *Client) Identity(ctx context.Context) (Identity, error) {
+	return read(ctx, c.db, func(tx *pg.Tx) (Identity, error) { return describeIdentity(ctx, tx) })
 }
 
 // RenewIdentity gives a copy an identity of its own. Any other database needs force.
-func (d *Client) RenewIdentity(ctx context.Context, force bool, by Signature) (Identity, error) {
+func (c *Client) RenewIdentity(ctx context.Context, force bool, by Signature) (Identity, error) {
 	var dead int
-	renewed, err := d.changeIdentity(ctx, "new", by, func(tx *pg.Tx, old identitysql.Identity) (err error) {
+	renewed, err := c.changeIdentity(ctx, "new", by, func(tx *pg.Tx, old identitysql.Identity) (err error) {
 		if !old.Moved && !force {
-			return misuse("--force", "needed, as this database is not known to be a copy. "+
+			return usageError("--force", "needed, as this database is not known to be a copy. "+
 				"With a new identity its unfinished messages go dead, and its senders have to pair with it again")
 		}
 		dead, err = identitysql.RenewIdentity(ctx, tx, uuid.New())
@@ -111,8 +108,8 @@ func (d *Client) RenewIdentity(ctx context.Context, force bool, by Signature) (I
 }
 
 // RecheckIdentity has a copy listen for its original again.
-func (d *Client) RecheckIdentity(ctx context.Context, by Signature) (Identity, error) {
-	return d.changeIdentity(ctx, "recheck", by, func(tx *pg.Tx, old identitysql.Identity) error {
+func (c *Client) RecheckIdentity(ctx context.Context, by Signature) (Identity, error) {
+	return c.changeIdentity(ctx, "recheck", by, func(tx *pg.Tx, old identitysql.Identity) error {
 		if !old.IsCopy() {
 			return errors.New("this database is not recorded as a copy")
 		}
@@ -120,8 +117,8 @@ func (d *Client) RecheckIdentity(ctx context.Context, by Signature) (Identity, e
 	})
 }
 
-func (d *Client) changeIdentity(ctx context.Context, verb string, by Signature, change func(*pg.Tx, identitysql.Identity) error) (Identity, error) {
-	return pg.Get(ctx, d.db, func(tx *pg.Tx) (Identity, error) {
+func (c *Client) changeIdentity(ctx context.Context, verb string, by Signature, change func(*pg.Tx, identitysql.Identity) error) (Identity, error) {
+	return pg.Get(ctx, c.db, func(tx *pg.Tx) (Identity, error) {
 		old, err := identitysql.LockIdentity(ctx, tx)
 		if err != nil {
 			return Identity{}, err
@@ -129,26 +126,10 @@ func (d *Client) changeIdentity(ctx context.Context, verb string, by Signature, 
 		if err := change(tx, old); err != nil {
 			return Identity{}, err
 		}
-		action := adminsql.Action{Operator: by.Operator, Verb: verb, Kind: identitysql.KindDatabase, Reason: by.Reason}
-		if err := adminsql.RecordAction(ctx, tx, action, old.ID.String()); err != nil {
+		action := Action{Verb: verb, Kind: identitysql.KindDatabase}
+		if err := by.record(ctx, tx, action, old.ID.String()); err != nil {
 			return Identity{}, err
 		}
 		return describeIdentity(ctx, tx)
 	})
-}
-
-// recipient returns the identity that a repair's frames name: that of the audited
-// database. It fails if the sender is a copy, or is paired with another.
-func (c *repairer) recipient(ctx context.Context) (uuid.UUID, error) {
-	path := c.ledger.consumer.Path
-	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode}
-	if err := identity.Await(ctx, c.db, c.transport, c.log, []message.Channel{replies}); err != nil {
-		return uuid.Nil, err
-	}
-	audited, err := read(ctx, c.ledger.db, func(tx *pg.Tx) (uuid.UUID, error) { return outboxsql.Source(ctx, tx) })
-	if paired := c.ledger.consumer.Paired; err == nil && paired != uuid.Nil && paired != audited {
-		err = fmt.Errorf("its database in AMENDS_PEERS has the identity %s, but it is paired with %s: "+
-			"correct AMENDS_PEERS, or run `worker consumers pair`", audited, paired)
-	}
-	return audited, err
 }

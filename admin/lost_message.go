@@ -4,16 +4,16 @@ import (
 	"crypto/sha256"
 	"slices"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/wire"
 )
 
-// A thread is the messages that share a key, or a correlation id. They are repaired
+// A sequence is the messages that share a key, or a correlation id. They are repaired
 // one at a time: a saga's commands have no key, yet an undo must follow its step.
-type thread struct{ by, name string }
+type sequence struct{ by, name string }
 
-func threadsOf(h adminsql.Heard) []thread {
-	return slices.DeleteFunc([]thread{{"key", h.Key}, {"correlation id", h.CorrelationID}}, func(t thread) bool { return t.name == "" })
+func sequencesOf(h adminsql.SentVerdict) []sequence {
+	return slices.DeleteFunc([]sequence{{"key", h.Key}, {"correlation id", h.CorrelationID}}, func(t sequence) bool { return t.name == "" })
 }
 
 // An answer is a reply whose result, which may be large, is cut down to a digest.
@@ -25,8 +25,8 @@ type answer struct {
 // A lostMessage is a lost message on its way.
 type lostMessage struct {
 	Discrepancy
-	frame   wire.Frame
-	threads []thread
+	frame     wire.Frame
+	sequences []sequence
 	// digest is that of the result which the sender has.
 	digest [sha256.Size]byte
 	// failedAttempt keeps several replicas' reports of one failure from each counting.
@@ -34,14 +34,14 @@ type lostMessage struct {
 	done                    bool
 }
 
-func (p *lostMessage) mark(set map[thread]bool) {
-	for _, t := range p.threads {
+func (p *lostMessage) mark(set map[sequence]bool) {
+	for _, t := range p.sequences {
 		set[t] = true
 	}
 }
 
-// hear takes in a reply, and reports whether that is the end of it.
-func (p *lostMessage) hear(reply answer) bool {
+// applyReply applies a reply, and reports whether the message needs no more attempts.
+func (p *lostMessage) applyReply(reply answer) bool {
 	if reply.Verdict == "" {
 		if reply.Attempt > p.failedAttempt {
 			p.failures, p.failedAttempt = p.failures+1, reply.Attempt

@@ -5,9 +5,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/outboxsql"
 )
 
 // A Status is how a service's messages, sagas and jobs stand.
@@ -16,14 +13,14 @@ type Status struct {
 	// Time is the database's.
 	Time time.Time `json:"time"`
 	// Findings come with those that need a person first.
-	Findings []Finding           `json:"findings"`
-	Sagas    []SagaStatus        `json:"sagas"`
-	Jobs     []JobStatus         `json:"jobs"`
-	Unrouted []adminsql.Unrouted `json:"unrouted,omitempty"`
+	Findings []Finding    `json:"findings"`
+	Sagas    []SagaStatus `json:"sagas"`
+	Jobs     []JobStatus  `json:"jobs"`
+	Unrouted []Unrouted   `json:"unrouted,omitempty"`
 	// AppliedHandlers are the types whose applied messages wait for an OnApplied handler.
-	AppliedHandlers []outboxsql.AppliedHandler `json:"applied_handlers,omitempty"`
+	AppliedHandlers []AppliedHandler `json:"applied_handlers,omitempty"`
 	// Sources are those that send to consumers in this database.
-	Sources []adminsql.Mark `json:"sources,omitempty"`
+	Sources []Source `json:"sources,omitempty"`
 }
 
 // NeedsPerson reports whether any finding does.
@@ -39,9 +36,9 @@ type Finding struct {
 	NeedsPerson bool   `json:"needs_person"`
 	Consumer    string `json:"consumer,omitempty"`
 	Saga        string `json:"saga,omitempty"`
-	// Text is plain sentences, the last of which leads to the Command.
+	// Text is plain sentences, the last of which matches to the Command.
 	Text string `json:"text"`
-	// Command mends it, or is the next step. It is quoted for a shell.
+	// Command fixes it, or is the next step. It is quoted for a shell.
 	Command string `json:"command"`
 }
 
@@ -114,4 +111,28 @@ type JobStatus struct {
 	// LastRun is zero if it has never run.
 	LastRun time.Time `json:"run_time,omitzero"`
 	Error   string    `json:"error,omitempty"`
+}
+
+// An Unrouted counts the events of one type that had no route.
+type Unrouted struct {
+	Type  string `json:"type"`
+	Count int    `json:"count"`
+}
+
+// An AppliedHandler is a type of message that has an OnApplied handler.
+type AppliedHandler struct {
+	Type string `json:"type"`
+	// Waiting counts the verdicts that it has yet to handle.
+	Waiting int `json:"waiting"`
+	// LongestWait is the longest that one of them has been due.
+	LongestWait time.Duration `json:"-"`
+}
+
+// A Source is a sender, as a consumer in this database knows it.
+type Source struct {
+	Consumer string    `json:"consumer"`
+	Source   uuid.UUID `json:"source"`
+	// The sender holds no message from before Oldest, and the inbox is purged up to Horizon.
+	Oldest  time.Time `json:"oldest"`
+	Horizon time.Time `json:"horizon,omitzero"`
 }

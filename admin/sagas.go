@@ -2,9 +2,11 @@ package admin
 
 import (
 	"context"
+	"slices"
 
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
+	"github.com/amends/amends/saga"
 )
 
 // A SagaVerb is something that an operator can ask of a saga's instance.
@@ -28,36 +30,68 @@ type SagaChange struct {
 
 // ChangeSaga posts a request and records it, in one transaction. A process that
 // has the saga's code carries it out.
-func (d *Client) ChangeSaga(ctx context.Context, c SagaChange, by Signature) error {
-	return d.db.InTx(ctx, func(tx *pg.Tx) error {
+func (c *Client) ChangeSaga(ctx context.Context, change SagaChange, by Signature) error {
+	return c.db.InTx(ctx, func(tx *pg.Tx) error {
 		raw, err := tx.Lend(ctx)
 		if err != nil {
 			return err
 		}
-		switch c.Verb {
+		switch change.Verb {
 		case RetrySaga:
-			err = d.Sagas.Retry(ctx, raw, c.Name, c.Key, c.Task)
+			err = c.sagas.Retry(ctx, raw, change.Name, change.Key, change.Task)
 		case SkipSaga:
-			err = d.Sagas.Skip(ctx, raw, c.Name, c.Key, c.Task)
+			err = c.sagas.Skip(ctx, raw, change.Name, change.Key, change.Task)
 		case CancelSaga:
-			err = d.Sagas.Cancel(ctx, raw, c.Name, c.Key, by.Reason)
+			err = c.sagas.Cancel(ctx, raw, change.Name, change.Key, by.Reason)
 		default:
-			err = misuse("verb", "want retry, skip or cancel")
+			err = usageError("verb", "want retry, skip or cancel")
 		}
 		if err != nil {
 			return err
 		}
-		action := adminsql.Action{Operator: by.Operator, Verb: string(c.Verb), Kind: adminsql.KindSaga, Detail: c.Task, Reason: by.Reason}
-		return adminsql.RecordAction(ctx, tx, action, sagaSubject(c.Name, c.Key))
+		return by.record(ctx, tx, Action{Verb: string(change.Verb), Kind: kindSaga, Detail: change.Task}, sagaSubject(change.Name, change.Key))
 	})
 }
 
-// SagaActions returns what operators last did to an instance, newest first.
-func (d *Client) SagaActions(ctx context.Context, name, key string) ([]adminsql.Record, error) {
-	records, err := read(ctx, d.db, func(tx *pg.Tx) ([]adminsql.Record, error) {
-		return adminsql.RecordsOf(ctx, tx, adminsql.KindSaga, sagaSubject(name, key), shownActions)
-	})
-	return OrEmpty(records), err
+// SagaNames lists the sagas that have been registered on this database.
+func (c *Client) SagaNames(ctx context.Context) ([]string, error) {
+	return read(ctx, c.db, func(tx *pg.Tx) ([]string, error) { return sagasql.SagaNames(ctx, tx) })
+}
+
+// Sagas lists instances, newest first. The default Limit is 100.
+func (c *Client) Sagas(ctx context.Context, f saga.Filter) (Page[saga.Summary], error) {
+	limit := pageSize(f.Limit)
+	f.Limit = limit + 1
+	found, err := c.sagas.List(ctx, f)
+	if err != nil || len(found) > 0 || f.Name == "" {
+		return newPage(found, limit), err
+	}
+	names, err := c.SagaNames(ctx)
+	if err == nil && !slices.Contains(names, f.Name) {
+		err = unknownName("saga", f.Name, names)
+	}
+	return newPage(found, limit), err
+}
+
+// A SagaDetail is an instance, with the latest actions on it.
+type SagaDetail struct {
+	saga.Instance
+	Actions []Action `json:"actions"`
+}
+
+// Saga returns an instance. If there is none, its error wraps [saga.ErrNotFound].
+func (c *Client) Saga(ctx context.Context, name, key string) (SagaDetail, error) {
+	instance, err := c.sagas.Lookup(ctx, name, key)
+	if err != nil {
+		return SagaDetail{}, err
+	}
+	actions, err := read(ctx, c.db, func(tx *pg.Tx) ([]Action, error) { return actionsOn(ctx, tx, kindSaga, sagaSubject(name, key)) })
+	return SagaDetail{instance, actions}, err
+}
+
+// SagaGraph returns the diagram of a version of a saga, or of the newest for 0.
+func (c *Client) SagaGraph(ctx context.Context, name string, version int) (saga.Graph, error) {
+	return c.sagas.Graph(ctx, name, version)
 }
 
 // sagaSubject names an instance as it would be typed, so no two share a subject.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/identitysql"
 	"github.com/amends/amends/internal/jobsql"
@@ -21,32 +21,32 @@ const (
 	// Rates go by this long, or by this many settled messages if that is shorter.
 	rateWindow = 30 * time.Second
 	rateRows   = 20_000
-	// redisPatience bounds what a Redis that is away adds to a status.
-	redisPatience = 2 * time.Second
+	// redisTimeout bounds what a Redis that is away adds to a status.
+	redisTimeout = 2 * time.Second
 )
 
 // facts are what a Status is made from.
 type facts struct {
-	now        time.Time
-	declared   []outboxsql.Consumer
-	backlogs   []adminsql.Backlog
-	oldest     map[string]adminsql.Message
-	window     time.Duration
-	drains     []adminsql.Drain
-	pulses     []adminsql.FlowHealth
-	errors     map[string][]CommonError
-	keys       map[string][]BlockingKey
-	tallies    []sagasql.SagaTally
-	runs       []adminsql.Run
-	retentions map[string]time.Duration
-	neglected  []string
-	holders    []adminsql.Holder
-	handlers   []outboxsql.AppliedHandler
-	unrouted   []adminsql.Unrouted
-	marks      []adminsql.Mark
-	identity   identitysql.Identity
-	conflicts  identitysql.IdentityConflicts
-	apps       []adminsql.AppFinding
+	now          time.Time
+	declared     []outboxsql.Consumer
+	backlogs     []adminsql.Backlog
+	oldest       map[string]*OldestMessage
+	window       time.Duration
+	drains       []adminsql.Drain
+	flows        []adminsql.FlowHealth
+	errors       map[string][]CommonError
+	keys         map[string][]BlockingKey
+	tallies      []sagasql.SagaTally
+	jobs         []JobStatus
+	retentions   map[string]time.Duration
+	overdue      []string
+	transactions []adminsql.OpenTransaction
+	handlers     []outboxsql.AppliedHandler
+	unrouted     []Unrouted
+	sources      []Source
+	identity     identitysql.Identity
+	conflicts    identitysql.IdentityConflicts
+	apps         []adminsql.AppFinding
 
 	subscribed   map[string]bool
 	redisErr     error
@@ -54,24 +54,24 @@ type facts struct {
 }
 
 // Status reads the whole outbox, so ask for it at most every second or two.
-func (d *Client) Status(ctx context.Context) (Status, error) {
+func (c *Client) Status(ctx context.Context) (Status, error) {
 	var f facts
-	err := view(ctx, d.db, func(tx *pg.Tx) error {
+	err := c.db.View(ctx, func(tx *pg.Tx) error {
 		if err := f.readMessages(ctx, tx); err != nil {
 			return err
 		}
 		if err := f.readIdentity(ctx, tx); err != nil {
 			return err
 		}
-		return f.readRest(ctx, tx, d.long)
+		return f.readRest(ctx, tx, c.longTransaction)
 	})
 	if err == nil {
-		f.writeProblem, err = findWriteProblem(ctx, d.db)
+		f.writeProblem, err = findWriteProblem(ctx, c.db)
 	}
 	if err != nil {
 		return Status{}, fmt.Errorf("read the status: %w", err)
 	}
-	f.subscribed, f.redisErr = d.subscribed(ctx, f.declared)
+	f.subscribed, f.redisErr = c.subscribed(ctx, f.declared)
 	return f.status(), ctx.Err()
 }
 
@@ -87,17 +87,18 @@ func (f *facts) readMessages(ctx context.Context, tx *pg.Tx) (err error) {
 	if f.backlogs, err = adminsql.Backlogs(ctx, tx, since); err != nil {
 		return err
 	}
-	f.oldest = map[string]adminsql.Message{}
+	f.oldest = map[string]*OldestMessage{}
 	for _, b := range f.backlogs {
-		found, err := adminsql.OldestMessage(ctx, tx, b)
+		found, err := pg.Collect(ctx, tx, func(m *OldestMessage) []any { return []any{&m.ID, &m.Type, &m.State} },
+			adminsql.OldestMessage, b.Consumer, b.OldestTime)
 		if err != nil {
 			return err
 		}
 		for _, m := range found {
-			f.oldest[b.Consumer] = m
+			f.oldest[b.Consumer] = &m
 		}
 	}
-	if f.pulses, err = adminsql.ListFlowHealth(ctx, tx); err != nil {
+	if f.flows, err = adminsql.ListFlowHealth(ctx, tx); err != nil {
 		return err
 	}
 	return f.readCauses(ctx, tx)
@@ -107,16 +108,19 @@ func (f *facts) readRest(ctx context.Context, tx *pg.Tx, long time.Duration) (er
 	if f.declared, err = outboxsql.Consumers(ctx, tx); err != nil {
 		return err
 	}
-	if f.runs, err = adminsql.Runs(ctx, tx); err != nil {
+	if f.jobs, err = readJobs(ctx, tx); err != nil {
 		return err
 	}
 	if f.retentions, err = jobsql.Retentions(ctx, tx); err != nil {
 		return err
 	}
-	if f.neglected, err = outboxsql.Neglected(ctx, tx, resendPatience); err != nil {
+	if f.overdue, err = outboxsql.Neglected(ctx, tx, resendOverdueAfter); err != nil {
 		return err
 	}
-	if f.marks, err = adminsql.Marks(ctx, tx); err != nil {
+	sourceFields := func(s *Source) []any {
+		return []any{&s.Consumer, &s.Source, pg.Finite(&s.Oldest), pg.Finite(&s.Horizon)}
+	}
+	if f.sources, err = pg.Collect(ctx, tx, sourceFields, adminsql.ListSources); err != nil {
 		return err
 	}
 	if f.tallies, err = sagasql.SagaTallies(ctx, tx); err != nil {
@@ -125,13 +129,13 @@ func (f *facts) readRest(ctx context.Context, tx *pg.Tx, long time.Duration) (er
 	if f.handlers, err = outboxsql.AppliedHandlers(ctx, tx); err != nil {
 		return err
 	}
-	if f.unrouted, err = adminsql.CountUnrouted(ctx, tx); err != nil {
+	if f.unrouted, err = pg.SelectAll[Unrouted](ctx, tx, adminsql.CountUnrouted); err != nil {
 		return err
 	}
 	if f.apps, err = adminsql.AppFindings(ctx, tx, findingsPerKind); err != nil {
 		return err
 	}
-	f.holders, err = adminsql.Holders(ctx, tx, long)
+	f.transactions, err = adminsql.OpenTransactions(ctx, tx, long)
 	return err
 }
 
@@ -140,62 +144,50 @@ type counter interface {
 	Subscribers(context.Context, message.Channel) (int, error)
 }
 
-func (d *Client) subscribed(ctx context.Context, consumers []outboxsql.Consumer) (map[string]bool, error) {
-	transport, ok := d.transport.(counter)
+func (c *Client) subscribed(ctx context.Context, consumers []outboxsql.Consumer) (map[string]bool, error) {
+	transport, ok := c.transport.(counter)
 	if !ok {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, redisPatience)
+	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
 	subscribed := map[string]bool{}
-	for _, c := range consumers {
-		n, err := transport.Subscribers(ctx, message.Channel{Name: c.SendChannel, Mode: c.Mode, Group: c.Name})
-		if err == nil && n == 0 && c.Mode == message.Streams {
-			n, err = transport.Subscribers(ctx, message.Channel{Name: c.SendChannel, Mode: c.Mode, Group: identity.OwnGroup(c.Name, c.Paired)})
+	for _, consumer := range consumers {
+		n, err := transport.Subscribers(ctx, message.Channel{Name: consumer.SendChannel, Mode: consumer.Mode, Group: consumer.Name})
+		if err == nil && n == 0 && consumer.Mode == message.Streams {
+			n, err = transport.Subscribers(ctx, message.Channel{Name: consumer.SendChannel, Mode: consumer.Mode, Group: identity.OwnGroup(consumer.Name, consumer.Paired)})
 		}
 		if err != nil {
 			return subscribed, err
 		}
-		subscribed[c.Name] = n > 0
+		subscribed[consumer.Name] = n > 0
 	}
 	return subscribed, nil
 }
 
 func (f *facts) status() Status {
-	s := Status{Time: f.now.UTC(), Consumers: []ConsumerStatus{}, Sagas: []SagaStatus{}, Unrouted: f.unrouted, Sources: f.marks}
-	s.AppliedHandlers = f.handlers
+	s := Status{Time: f.now.UTC(), Consumers: []ConsumerStatus{}, Unrouted: f.unrouted, Sources: f.sources}
+	for _, h := range f.handlers {
+		s.AppliedHandlers = append(s.AppliedHandlers, AppliedHandler(h))
+	}
 	for _, b := range f.backlogs {
 		s.Consumers = append(s.Consumers, f.consumer(b))
 	}
-	for _, t := range f.tallies {
-		s.Sagas = append(s.Sagas, SagaStatus{
-			Name: t.Name, Version: t.Version, Running: t.Running, Compensating: t.Compensating, Stuck: t.Stuck,
-			Served: t.Unserved < patience, LastServed: s.Time.Add(-t.Unserved),
-		})
-	}
-	for _, name := range []string{jobsql.ResendJob, jobsql.PurgeJob} {
-		job := JobStatus{Name: name}
-		if i := slices.IndexFunc(f.runs, func(r adminsql.Run) bool { return r.Job == name }); i >= 0 {
-			job.LastRun, job.Error = f.runs[i].Time, f.runs[i].Error
-		}
-		s.Jobs = append(s.Jobs, job)
-	}
+	s.Sagas = sagaStatuses(f.tallies, s.Time)
+	s.Jobs = f.jobs
 	s.Findings = f.diagnose(s)
 	return s
 }
 
 func (f *facts) consumer(b adminsql.Backlog) ConsumerStatus {
-	c := ConsumerStatus{
-		Name: b.Consumer, Pending: b.Pending, Dead: b.Dead, Unsettled: b.Unsettled, OldestSeconds: int(b.Oldest.Seconds()),
-		Paused: b.Paused, Errors: f.errors[b.Consumer], Keys: f.keys[b.Consumer],
-	}
-	if m, ok := f.oldest[c.Name]; ok {
-		c.OldestMessage = &OldestMessage{m.ID, m.Type, m.State}
-	}
+	c := consumerCounts(b)
+	c.OldestMessage = f.oldest[c.Name]
+	c.Errors = f.errors[c.Name]
+	c.Keys = f.keys[c.Name]
 	if subscribed, known := f.subscribed[c.Name]; known {
 		c.Subscribed = &subscribed
 	}
-	for _, p := range f.pulses {
+	for _, p := range f.flows {
 		if p.Consumer == c.Name && p.LastReply.After(c.LastReply) {
 			c.LastReply = p.LastReply
 		}
@@ -210,4 +202,31 @@ func (f *facts) consumer(b adminsql.Backlog) ConsumerStatus {
 		c.EmptySeconds = new(int(math.Ceil(float64(c.Pending) / float64(gain) * f.window.Seconds())))
 	}
 	return c
+}
+
+func sagaStatuses(tallies []sagasql.SagaTally, now time.Time) []SagaStatus {
+	all := []SagaStatus{}
+	for _, t := range tallies {
+		all = append(all, SagaStatus{
+			Name: t.Name, Version: t.Version, Running: t.Running, Compensating: t.Compensating, Stuck: t.Stuck,
+			Served: t.Unserved < stallAfter, LastServed: now.Add(-t.Unserved),
+		})
+	}
+	return all
+}
+
+// Jobs returns the latest run of the resend job and of the purge job.
+func (c *Client) Jobs(ctx context.Context) ([]JobStatus, error) {
+	return read(ctx, c.db, func(tx *pg.Tx) ([]JobStatus, error) { return readJobs(ctx, tx) })
+}
+
+func readJobs(ctx context.Context, tx *pg.Tx) ([]JobStatus, error) {
+	runs, err := pg.Collect(ctx, tx, func(j *JobStatus) []any { return []any{&j.Name, pg.Finite(&j.LastRun), pg.OrZero(&j.Error)} }, adminsql.ListJobs)
+	jobs := []JobStatus{{Name: jobsql.ResendJob}, {Name: jobsql.PurgeJob}}
+	for _, run := range runs {
+		if i := slices.IndexFunc(jobs, func(j JobStatus) bool { return j.Name == run.Name }); i >= 0 {
+			jobs[i] = run
+		}
+	}
+	return jobs, err
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-func status(t *testing.T, desk *Client) Status {
+func status(t *testing.T, client *Client) Status {
 	t.Helper()
-	s, err := desk.Status(t.Context())
+	s, err := client.Status(t.Context())
 	harness.Must(t, err)
 	return s
 }
@@ -20,9 +20,9 @@ func status(t *testing.T, desk *Client) Status {
 func TestALongTransactionInAnyDatabaseIsFoundAndItsCommandEndsIt(t *testing.T) {
 	db, _ := harness.Database(t)
 	other, _ := testenv.Database(t)
-	desk := New(db, Config{})
+	client := New(db, Config{})
 	vacuum := func() []Finding {
-		return slices.DeleteFunc(status(t, desk).Findings, func(f Finding) bool { return f.Kind != "vacuum" })
+		return slices.DeleteFunc(status(t, client).Findings, func(f Finding) bool { return f.Kind != "vacuum" })
 	}
 	for _, statement := range []string{
 		`SET application_name = 'reader'`,
@@ -35,7 +35,7 @@ func TestALongTransactionInAnyDatabaseIsFoundAndItsCommandEndsIt(t *testing.T) {
 		t.Errorf("a young transaction is found: %+v", found)
 	}
 
-	desk.long = 0
+	client.longTransaction = 0
 	found := vacuum()
 	if len(found) != 1 || !found[0].NeedsPerson || !strings.Contains(found[0].Text, `"writer"`) {
 		t.Fatalf("got %+v, want the writer alone", found)
@@ -54,8 +54,8 @@ func TestTheTimeToEmptyGoesByWhatSettlesLessWhatArrives(t *testing.T) {
 		INSERT INTO amends.history (id, message_id, create_time, settle_time, attempt, failures, revoked, verdict, consumer, type, payload)
 		SELECT n, gen_random_uuid(), now() - interval '1 hour', now() - interval '1 hour', 1, 0, false, 'applied', 'shop', 'Sale', '0'
 		FROM generate_series(1, 400) n`)
-	desk := New(db, Config{})
-	if c := status(t, desk).Consumers[0]; c.DrainRate != 0 || c.EmptySeconds != nil {
+	client := New(db, Config{})
+	if c := status(t, client).Consumers[0]; c.DrainRate != 0 || c.EmptySeconds != nil {
 		t.Errorf("with nothing recent, got %+v", c)
 	}
 
@@ -64,7 +64,7 @@ func TestTheTimeToEmptyGoesByWhatSettlesLessWhatArrives(t *testing.T) {
 	testenv.Eventually(t, "a status has them in its window", func() bool {
 		harness.Exec(t, db, `
 			UPDATE amends.history SET settle_time = now(), create_time = CASE WHEN id <= 60 THEN now() ELSE create_time END WHERE id <= 300`)
-		c = status(t, desk).Consumers[0]
+		c = status(t, client).Consumers[0]
 		return c.DrainRate > 0
 	})
 	if c.DrainRate != 10 || c.ArrivalRate != 2 || c.EmptySeconds == nil || *c.EmptySeconds != 60 {

@@ -16,7 +16,7 @@ type Trace struct {
 	Gaps []Gap `json:"gaps"`
 }
 
-// Local is the Service of what the Desk's own database says.
+// Local is the Service of what the Client's own database says.
 const Local = "here"
 
 // An Event is one thing that happened to a message or a saga.

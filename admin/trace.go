@@ -11,8 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
@@ -22,8 +21,8 @@ import (
 const (
 	// searchRows is how much of a long history one statement searches.
 	searchRows = 1_000_000
-	// leadLimit bounds the messages and sagas that a search takes from one database.
-	leadLimit = 200
+	// matchLimit bounds the messages and sagas that a search takes from one database.
+	matchLimit = 200
 )
 
 // A TraceQuery says what to trace.
@@ -38,11 +37,11 @@ type TraceQuery struct {
 type service struct {
 	peer
 	source uuid.UUID
-	// stretch is the latest part of its history.
-	stretch adminsql.TimeRange
-	leads   []adminsql.Lead
-	// crowded and partial say why leads may be missing.
-	crowded, partial bool
+	// timeRange is the latest part of its history.
+	timeRange adminsql.TimeRange
+	matches   []adminsql.Match
+	// tooMany is set if matches were dropped, and partial if older history was not searched.
+	tooMany, partial bool
 	// sagaSends are when its sagas noted the messages that they sent.
 	sagaSends map[uuid.UUID]time.Time
 	events    []Event
@@ -50,30 +49,31 @@ type service struct {
 }
 
 type tracer struct {
-	TraceQuery
+	query    TraceQuery
 	services []*service
 }
 
 // Trace follows an id through this database and the peers', along with all that
 // shares a correlation id with it. A peer that fails is a Gap, and not an error.
-func (d *Client) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
+func (c *Client) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 	if err := wire.CheckName("id", strings.TrimSpace(q.ID)); err != nil {
-		return Trace{}, &cli.UsageError{What: "trace", Err: err}
+		return Trace{}, &UsageError{What: "trace", Err: err}
 	}
-	t := &tracer{TraceQuery: q, services: []*service{{peer: peer{Local, d.db}}}}
-	for _, p := range d.peers {
+	t := &tracer{query: q, services: []*service{{peer: peer{Local, c.db}}}}
+	for _, p := range c.peers {
 		t.services = append(t.services, &service{peer: p})
 	}
 	t.each(ctx, func(s *service, tx *pg.Tx) (err error) {
 		if s.source, err = outboxsql.Source(ctx, tx); err == nil {
-			s.stretch, err = adminsql.HistoryTimeRange(ctx, tx, time.Time{}, searchRows)
+			s.timeRange, err = adminsql.HistoryTimeRange(ctx, tx, time.Time{}, searchRows)
 		}
 		return err
 	})
-	t.dropTwins()
+	t.dropDuplicatePeers()
 
-	// What was pasted may have spaces round it, but so may a key.
-	if t.gather(ctx, strings.TrimSpace(q.ID)); len(t.leads()) == 0 && q.ID != strings.TrimSpace(q.ID) {
+	// What was pasted may have spaces around it, but so may a key.
+	t.gather(ctx, strings.TrimSpace(q.ID))
+	if len(t.matches()) == 0 && q.ID != strings.TrimSpace(q.ID) {
 		t.gather(ctx, q.ID)
 	}
 	t.each(ctx, func(s *service, tx *pg.Tx) error { return s.readSagas(ctx, tx) })
@@ -91,14 +91,14 @@ func (t *tracer) each(ctx context.Context, work func(*service, *pg.Tx) error) {
 	var group sync.WaitGroup
 	for _, s := range t.services {
 		if s.err == nil {
-			group.Go(func() { s.err = view(ctx, s.db, func(tx *pg.Tx) error { return work(s, tx) }) })
+			group.Go(func() { s.err = s.db.View(ctx, func(tx *pg.Tx) error { return work(s, tx) }) })
 		}
 	}
 	group.Wait()
 }
 
-// dropTwins keeps one name for a database that has several.
-func (t *tracer) dropTwins() {
+// dropDuplicatePeers keeps one name for a database that has several.
+func (t *tracer) dropDuplicatePeers() {
 	seen := map[uuid.UUID]bool{}
 	t.services = slices.DeleteFunc(t.services, func(s *service) bool {
 		twin := s.err == nil && seen[s.source]
@@ -107,12 +107,12 @@ func (t *tracer) dropTwins() {
 	})
 }
 
-// gather finds the leads: by index where it can, and then in at most two searches.
+// gather finds the matches: by index where it can, and then in at most two searches.
 func (t *tracer) gather(ctx context.Context, text string) {
 	id, err := uuid.Parse(text)
 	message := uuid.NullUUID{UUID: id, Valid: err == nil}
 	t.each(ctx, func(s *service, tx *pg.Tx) (err error) {
-		s.leads, err = adminsql.LookUpLeads(ctx, tx, message, text)
+		s.matches, err = adminsql.LookUpMatches(ctx, tx, message, text)
 		return err
 	})
 	first := adminsql.TraceQuery{CorrelationIDs: t.correlationIDs()}
@@ -125,11 +125,11 @@ func (t *tracer) gather(ctx context.Context, text string) {
 	})
 }
 
-func (t *tracer) search(ctx context.Context, clues adminsql.TraceQuery) {
-	if len(clues.CorrelationIDs) == 0 {
+func (t *tracer) search(ctx context.Context, query adminsql.TraceQuery) {
+	if len(query.CorrelationIDs) == 0 {
 		return
 	}
-	clues.Limit = leadLimit + 1
+	query.Limit = matchLimit + 1
 	var sources []uuid.UUID
 	for _, s := range t.services {
 		if s.err == nil {
@@ -137,17 +137,18 @@ func (t *tracer) search(ctx context.Context, clues adminsql.TraceQuery) {
 		}
 	}
 	t.each(ctx, func(s *service, tx *pg.Tx) error {
-		return cmp.Or(s.searchSent(ctx, tx, clues, t.All), s.searchReceived(ctx, tx, clues, sources))
+		return cmp.Or(s.searchSent(ctx, tx, query, t.query.All), s.searchReceived(ctx, tx, query, sources))
 	})
 }
 
-func (s *service) searchSent(ctx context.Context, tx *pg.Tx, clues adminsql.TraceQuery, all bool) error {
-	err := s.follow(adminsql.SearchUnfinished(ctx, tx, clues))
-	for stretch := s.stretch; err == nil; stretch, err = adminsql.HistoryTimeRange(ctx, tx, stretch.From, searchRows) {
-		if err := s.follow(adminsql.SearchFinished(ctx, tx, clues, stretch)); err != nil || stretch.From.IsZero() || s.crowded {
+func (s *service) searchSent(ctx context.Context, tx *pg.Tx, query adminsql.TraceQuery, all bool) error {
+	err := s.follow(adminsql.SearchUnfinished(ctx, tx, query))
+	for timeRange := s.timeRange; err == nil; timeRange, err = adminsql.HistoryTimeRange(ctx, tx, timeRange.From, searchRows) {
+		if err := s.follow(adminsql.SearchFinished(ctx, tx, query, timeRange)); err != nil || timeRange.From.IsZero() || s.tooMany {
 			return err
 		}
-		if s.partial = !all; s.partial {
+		if !all {
+			s.partial = true
 			break
 		}
 	}
@@ -155,42 +156,42 @@ func (s *service) searchSent(ctx context.Context, tx *pg.Tx, clues adminsql.Trac
 }
 
 // searchReceived looks in the inbox for what came from senders that cannot be asked.
-func (s *service) searchReceived(ctx context.Context, tx *pg.Tx, clues adminsql.TraceQuery, asked []uuid.UUID) error {
-	inlets, err := inboxsql.Sources(ctx, tx)
-	for _, in := range inlets {
+func (s *service) searchReceived(ctx context.Context, tx *pg.Tx, query adminsql.TraceQuery, asked []uuid.UUID) error {
+	sourceKeys, err := inboxsql.Sources(ctx, tx)
+	for _, in := range sourceKeys {
 		if err == nil && !slices.Contains(asked, in.Source) {
-			err = s.follow(adminsql.SearchInbox(ctx, tx, clues, in, searchRows))
+			err = s.follow(adminsql.SearchInbox(ctx, tx, query, in, searchRows))
 		}
 	}
 	return err
 }
 
-// follow takes in the leads of a search.
-func (s *service) follow(leads []adminsql.Lead, err error) error {
-	s.crowded = s.crowded || len(leads) > leadLimit
-	for _, lead := range leads {
+// follow takes in the matches of a search.
+func (s *service) follow(matches []adminsql.Match, err error) error {
+	s.tooMany = s.tooMany || len(matches) > matchLimit
+	for _, match := range matches {
 		switch {
-		case slices.Contains(s.leads, lead):
-		case len(s.leads) < leadLimit:
-			s.leads = append(s.leads, lead)
+		case slices.Contains(s.matches, match):
+		case len(s.matches) < matchLimit:
+			s.matches = append(s.matches, match)
 		default:
-			s.crowded = true
+			s.tooMany = true
 		}
 	}
 	return err
 }
 
-func (t *tracer) leads() (all []adminsql.Lead) {
+func (t *tracer) matches() (all []adminsql.Match) {
 	for _, s := range t.services {
-		all = append(all, s.leads...)
+		all = append(all, s.matches...)
 	}
 	return all
 }
 
 func (t *tracer) correlationIDs() []string {
-	return distinct(t.leads(), func(l adminsql.Lead) string { return l.CorrelationID })
+	return distinct(t.matches(), func(l adminsql.Match) string { return l.CorrelationID })
 }
 
 func (t *tracer) messages() []uuid.UUID {
-	return distinct(t.leads(), func(l adminsql.Lead) uuid.UUID { return l.Message })
+	return distinct(t.matches(), func(l adminsql.Match) uuid.UUID { return l.Message })
 }

@@ -10,9 +10,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/outboxsql"
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
@@ -42,12 +40,11 @@ func (s shop) outdate(out *outbox.Outbox, id uuid.UUID) {
 	s.Drained()
 }
 
-func (s shop) operate(change adminsql.Change, id uuid.UUID) {
+func (s shop) operate(change admin.Change, id uuid.UUID) {
 	s.t.Helper()
-	db := pg.New(s.Sender, pg.Options{})
-	plan, err := adminsql.PlanChange(s.t.Context(), db, change, adminsql.Filter{}, []outboxsql.Ref{{ID: id, Consumer: harness.Consumer}})
+	plan, err := admin.New(s.Sender, admin.Config{}).Plan(s.t.Context(), change, admin.Filter{}, admin.Handle{ID: id})
 	harness.Must(s.t, err)
-	if done, err := adminsql.Apply(s.t.Context(), db, plan); err != nil || done.Changed != 1 {
+	if done, err := plan.Apply(s.t.Context()); err != nil || done.Changed != 1 {
 		s.t.Fatalf("%s: %+v, %v", change.Verb, done, err)
 	}
 }
@@ -127,16 +124,16 @@ func TestARestoredSendersPurgedMessageIsNeverRestockedOnAGuess(t *testing.T) {
 	harness.Exec(t, s.Sender, `TRUNCATE amends.history; INSERT INTO amends.outbox SELECT * FROM backup`)
 	const dead = `SELECT revoked FROM amends.outbox WHERE state = 'dead' AND error LIKE '%purge horizon%'`
 	harness.Await(t, s.Sender, false, dead)
-	db := pg.New(s.Sender, pg.Options{})
-	resolve := adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Applied}
-	if plan, err := adminsql.PlanChange(t.Context(), db, resolve, adminsql.Filter{}, nil); err != nil || plan.Changed != 1 {
+	operator := admin.New(s.Sender, admin.Config{})
+	resolve := admin.Change{Verb: admin.Resolve, Verdict: message.Applied}
+	if plan, err := operator.Plan(t.Context(), resolve, admin.Filter{State: "dead"}); err != nil || plan.Preview().Changed != 1 {
 		t.Errorf("the resolve that its error asks for is refused: %+v, %v", plan, err)
 	}
 	harness.Await(t, s.Receiver, true, `SELECT oldest < horizon FROM amends.sources`)
 	s.purgeInbox()
 	harness.Expect(t, s.Receiver, true, `SELECT horizon >= $1 FROM amends.sources`, horizon)
 
-	s.operate(adminsql.Change{Verb: adminsql.RevokeVerb}, id)
+	s.operate(admin.Change{Verb: admin.Revoke}, id)
 	harness.Await(t, s.Sender, true, dead)
 
 	s.operate(resolve, id)

@@ -7,9 +7,8 @@ import (
 	"strconv"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/humanize"
 )
 
 // A signature is the flags of every command that is recorded.
@@ -41,18 +40,21 @@ type actionsCommand struct {
 }
 
 type actionListing struct {
-	Actions []adminsql.Record `json:"actions"`
+	Actions []admin.Action `json:"actions"`
 	// More means that the limit cut the list short.
 	More bool `json:"more"`
 }
 
 func (c actionsCommand) Run(ctx context.Context, env *cli.Env) error {
-	records, err := ask(ctx, env, func(tx *pg.Tx) ([]adminsql.Record, error) { return adminsql.Records(ctx, tx, c.Limit.probe()) })
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	var l actionListing
-	l.Actions, l.More = cut(records, c.Limit)
+	found, err := client.Actions(ctx, admin.ActionQuery{Limit: int(c.Limit)})
+	if err != nil {
+		return err
+	}
+	l := actionListing{found.Items, found.More}
 	return c.print(env, l, l.describe)
 }
 
@@ -61,14 +63,15 @@ func (l actionListing) describe(p *page) {
 		p.row("No action is on record.")
 		return
 	}
-	if describeRecords(p, l.Actions); l.More {
+	describeActions(p, l.Actions)
+	if l.More {
 		p.row("There are more: raise --limit.")
 	}
 }
 
-func describeRecords(p *page, records []adminsql.Record) {
+func describeActions(p *page, records []admin.Action) {
 	p.row("TIME", "OPERATOR", "ACTION", "ON", "DETAIL", "REASON")
 	for _, r := range records {
-		p.row(admin.Stamp(r.Time), r.Operator, r.Verb, r.Kind+" "+r.Subject, r.Detail, r.Reason)
+		p.row(humanize.Stamp(r.Time), r.Operator, r.Verb, r.Kind+" "+r.Subject, r.Detail, r.Reason)
 	}
 }

@@ -13,30 +13,31 @@ import (
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/internal/escape"
+	"github.com/amends/amends/internal/humanize"
 )
 
 type auditCommand struct {
 	Consumer name              `help:"Only this consumer."`
-	Repair   bool              `help:"Mend a restored consumer, without asking: send again what it had applied, and revoke what it had rejected."`
+	Repair   bool              `help:"Repair a restored consumer, without asking: send again what it had applied, and revoke what it had rejected."`
 	Timeout  settings.Duration `default:"30s" help:"Give up repairing a type of message after this long without an answer."`
 	signature
 	output
 }
 
 func (c auditCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
 	options := admin.AuditOptions{Consumer: string(c.Consumer)}
 	if c.Repair {
-		options.Repair = &admin.Repair{Signature: c.signed(), Silence: time.Duration(c.Timeout)}
+		options.Repair = &admin.Repair{By: c.signed(), Silence: time.Duration(c.Timeout)}
 	}
 	var report auditReport = auditText{env}
 	if c.JSON {
 		report = &auditJSON{out: escape.JSON(env.Stdout)}
 	}
-	sums, err := desk.Audit(ctx, options, report.discrepancy)
+	sums, err := client.Audit(ctx, options, report.discrepancy)
 	if sums == nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func auditFailure(sums []admin.ConsumerAudit) error {
 			causes = append(causes, fmt.Errorf("cannot audit %s: %s", s.Name, s.Error))
 		}
 		if left := s.Discrepancies - s.Repaired; left > 0 {
-			causes = append(causes, fmt.Errorf("the sender and %s disagree on %s", s.Name, admin.Plural(left, "message")))
+			causes = append(causes, fmt.Errorf("the sender and %s disagree on %s", s.Name, humanize.Plural(left, "message")))
 		}
 	}
 	return errors.Join(causes...)
@@ -70,16 +71,16 @@ func (r auditText) discrepancy(d admin.Discrepancy) error {
 	case d.Repaired:
 		text = fmt.Sprintf("repaired: %s has %s it again", d.Consumer, d.Inbox)
 	case d.Fault == admin.Lost:
-		text = fmt.Sprintf("lost: the sender heard %s, and %s has no verdict", d.Sender, d.Consumer)
+		text = fmt.Sprintf("lost: the sender recorded %s, and %s has no verdict", d.Sender, d.Consumer)
 	case d.Fault == admin.Unknown:
 		text = fmt.Sprintf("unknown: %s has %s it, and the sender has no record", d.Consumer, cmp.Or(d.Inbox, "begun"))
 	default:
-		text = fmt.Sprintf("differs: the sender heard %s, and %s has %s it", d.Sender, d.Consumer, d.Inbox)
+		text = fmt.Sprintf("differs: the sender recorded %s, and %s has %s it", d.Sender, d.Consumer, d.Inbox)
 	}
 	if d.Detail != "" {
 		text += " (" + d.Detail + ")"
 	}
-	_, err := fmt.Fprintln(r.env.Stdout, escape.Line(fmt.Sprintf("%s  %s  %s  %s", d.ID, admin.Stamp(d.Time), d.Type, text)))
+	_, err := fmt.Fprintln(r.env.Stdout, escape.Line(fmt.Sprintf("%s  %s  %s  %s", d.ID, humanize.Stamp(d.Time), d.Type, text)))
 	return err
 }
 

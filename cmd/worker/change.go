@@ -7,29 +7,32 @@ import (
 	"fmt"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/message"
 )
 
-type retryCommand struct{ selection }
-
-func (c retryCommand) Run(ctx context.Context, env *cli.Env, t terminal) error {
-	return c.change(ctx, env, t, adminsql.Change{Verb: adminsql.RetryVerb})
+type retryCommand struct {
+	Messages selection `embed:""`
 }
 
-type revokeCommand struct{ selection }
+func (c retryCommand) Run(ctx context.Context, env *cli.Env, t terminal) error {
+	return c.Messages.change(ctx, env, t, admin.Change{Verb: admin.Retry})
+}
+
+type revokeCommand struct {
+	Messages selection `embed:""`
+}
 
 func (c revokeCommand) Run(ctx context.Context, env *cli.Env, t terminal) error {
-	return c.change(ctx, env, t, adminsql.Change{Verb: adminsql.RevokeVerb})
+	return c.Messages.change(ctx, env, t, admin.Change{Verb: admin.Revoke})
 }
 
 type resolveCommand struct {
-	Verdict verdict `required:"" help:"What really happened at the consumer: applied or rejected."`
-	Result  string  `placeholder:"JSON" help:"The result, for the sender's handler of an applied message."`
-	Force   bool    `help:"Resolve also where a revoke would be safer."`
-	selection
+	Verdict  verdict   `required:"" help:"What really happened at the consumer: applied or rejected."`
+	Result   string    `placeholder:"JSON" help:"The result, for the sender's handler of an applied message."`
+	Force    bool      `help:"Resolve also where a revoke would be safer."`
+	Messages selection `embed:""`
 }
 
 type verdict message.Verdict
@@ -40,26 +43,18 @@ func (v *verdict) UnmarshalText(text []byte) error {
 	return err
 }
 
-func (c resolveCommand) Run(ctx context.Context, env *cli.Env, t terminal) (err error) {
-	change := adminsql.Change{Verb: adminsql.ResolveVerb, Verdict: message.Verdict(c.Verdict), Force: c.Force}
-	if c.Result != "" {
-		if change.Verdict != message.Applied {
-			return misuse("--result", errors.New("only an applied message has one; a rejection takes --reason"))
-		}
-		if change.Result, err = wire.Marshal("result", json.RawMessage(c.Result)); err != nil {
-			return misuse("--result", err)
-		}
-	}
-	return c.change(ctx, env, t, change)
+func (c resolveCommand) Run(ctx context.Context, env *cli.Env, t terminal) error {
+	change := admin.Change{Verb: admin.Resolve, Verdict: message.Verdict(c.Verdict), Result: json.RawMessage(c.Result), Force: c.Force}
+	return c.Messages.change(ctx, env, t, change)
 }
 
 type dismissCommand struct {
-	Force bool `help:"Dismiss also a verdict that a saga or listener waits for."`
-	selection
+	Force    bool      `help:"Dismiss also a verdict that a saga or listener waits for."`
+	Messages selection `embed:""`
 }
 
 func (c dismissCommand) Run(ctx context.Context, env *cli.Env, t terminal) error {
-	return c.change(ctx, env, t, adminsql.Change{Verb: adminsql.DismissVerb, Force: c.Force})
+	return c.Messages.change(ctx, env, t, admin.Change{Verb: admin.Dismiss, Force: c.Force})
 }
 
 // A selection is the messages that a command is to change.
@@ -72,20 +67,20 @@ type selection struct {
 	output
 }
 
-func (s selection) change(ctx context.Context, env *cli.Env, t terminal, c adminsql.Change) error {
-	desk, err := openDesk(ctx, env)
+func (s selection) change(ctx context.Context, env *cli.Env, t terminal, c admin.Change) error {
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	c.Operator, c.Reason = s.operator(), s.Reason
-	plan, err := desk.Plan(ctx, c, s.stored(), s.IDs)
+	c.By = s.signed()
+	plan, err := client.Plan(ctx, c, s.adminFilter(), s.IDs...)
 	if err != nil {
 		return err
 	}
 	o := plan.Preview()
 	if !s.DryRun {
 		if len(s.IDs) == 0 && !s.Yes && o.Changed > 0 {
-			if err := t.confirm(ctx, deed(c, o.Changed)); err != nil {
+			if err := t.confirm(ctx, changeText(c, o.Changed)); err != nil {
 				return err
 			}
 		}
@@ -93,26 +88,26 @@ func (s selection) change(ctx context.Context, env *cli.Env, t terminal, c admin
 			return err
 		}
 	}
-	return errors.Join(s.print(env, o, func(p *page) { describeOutcome(p, o) }), o.Shortfall())
+	return errors.Join(s.print(env, o, func(p *page) { describeOutcome(p, o) }), o.Err())
 }
 
-func deed(c adminsql.Change, count int) string {
-	text := fmt.Sprint(c.Verb, " ", admin.Plural(count, "message"))
+func changeText(c admin.Change, count int) string {
+	text := fmt.Sprint(c.Verb, " ", humanize.Plural(count, "message"))
 	if c.Verdict != "" {
 		text += " as " + string(c.Verdict)
 	}
 	return text
 }
 
-var pastTense = map[adminsql.Verb]string{
-	adminsql.RetryVerb: "Retried", adminsql.RevokeVerb: "Asked to revoke", adminsql.ResolveVerb: "Resolved", adminsql.DismissVerb: "Dismissed",
+var pastTense = map[admin.Verb]string{
+	admin.Retry: "Retried", admin.Revoke: "Asked to revoke", admin.Resolve: "Resolved", admin.Dismiss: "Dismissed",
 }
 
 func describeOutcome(p *page, o admin.Outcome) {
 	if o.DryRun {
-		p.say("Would %s %s.", o.Verb, admin.Plural(o.Changed, "message"))
+		p.say("Would %s %s.", o.Verb, humanize.Plural(o.Changed, "message"))
 	} else {
-		p.say("%s %s.", pastTense[o.Verb], admin.Plural(o.Changed, "message"))
+		p.say("%s %s.", pastTense[o.Verb], humanize.Plural(o.Changed, "message"))
 	}
 	for _, ref := range o.Sample {
 		p.say("  %s for %s", ref.ID, ref.Consumer)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/humanize"
 )
 
 type handlersCommands struct {
@@ -24,16 +24,16 @@ type removedHandler struct {
 }
 
 func (c removeHandlerCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
 	removed := removedHandler{Type: string(c.Type)}
-	if removed.Settled, err = desk.RemoveAppliedHandler(ctx, removed.Type, c.signed()); err != nil {
+	if removed.Settled, err = client.RemoveAppliedHandler(ctx, removed.Type, c.signed()); err != nil {
 		return fmt.Errorf("remove the OnApplied handler of %q: %w", removed.Type, err)
 	}
 	return c.print(env, removed, func(p *page) {
 		p.say("Messages of type %s no longer wait for an OnApplied handler. Settled %s without it.",
-			removed.Type, admin.Plural(removed.Settled, "waiting verdict"))
+			removed.Type, humanize.Plural(removed.Settled, "waiting verdict"))
 	})
 }

@@ -14,14 +14,14 @@ import (
 func TestAnOnAppliedHandlerIsAwaitedUntilItIsRemoved(t *testing.T) {
 	t.Parallel()
 	r := harness.New(t, outbox.Consumer{})
-	d := desk{t: t, db: r.Sender}
+	d := operator{t: t, db: r.Sender}
 	sale := message.Define[int, int]("Sale")
 	app := r.Outbox()
 	harness.Must(t, outbox.OnApplied(app, sale, func(context.Context, message.Tx, outbox.Applied[int, int]) error { return nil }))
 	harness.Start(t, app)()
 	d.prints("status --json", `"applied_handlers":[{"type":"Sale","waiting":0}]`)
 	d.prints("messages resolve "+d.put(`state = 'dead'`)+" --verdict applied --force", "Resolved 1 message.")
-	listened := d.put(`state = 'applied', listener = '@desk'`)
+	listened := d.put(`state = 'applied', listener = '@operator'`)
 	harness.Exec(t, r.Sender, `
 		INSERT INTO amends.outbox (consumer, type, payload, state, due_time)
 		SELECT 'shop', 'Sale', '1', 'applied', now() - interval '10 minutes' FROM generate_series(1, 1200)`)
@@ -46,7 +46,7 @@ func TestAnOnAppliedHandlerIsAwaitedUntilItIsRemoved(t *testing.T) {
 func TestOnlyAReplysCodeSaysThatAMessageIsBelowTheHorizon(t *testing.T) {
 	t.Parallel()
 	r := harness.New(t, outbox.Consumer{MaxFailures: 1})
-	d := desk{t: t, db: r.Sender}
+	d := operator{t: t, db: r.Sender}
 	sale := message.Define[int, int]("Sale")
 	in, out := r.Inbox(), r.Outbox()
 	harness.Must(t, inbox.Handle(in, sale, func(context.Context, message.Tx, inbox.Message[int]) (int, error) {

@@ -2,15 +2,10 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"strings"
-
-	"github.com/google/uuid"
 
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/outboxsql"
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/humanize"
 )
 
 type identityCommands struct {
@@ -21,11 +16,11 @@ type identityCommands struct {
 
 // printIdentity connects, and prints the identity that get returns.
 func (o output) printIdentity(ctx context.Context, env *cli.Env, get func(*admin.Client) (admin.Identity, error)) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	identity, err := get(desk)
+	identity, err := get(client)
 	if err != nil {
 		return err
 	}
@@ -34,7 +29,7 @@ func (o output) printIdentity(ctx context.Context, env *cli.Env, get func(*admin
 		p.field("State", identity.State)
 		if identity.Dead > 0 {
 			p.say("Marked %s dead, since the original sends them too. To compensate them here: worker messages revoke --state dead",
-				admin.Plural(identity.Dead, "inherited message"))
+				humanize.Plural(identity.Dead, "inherited message"))
 		}
 	})
 }
@@ -62,31 +57,4 @@ type recheckIdentityCommand struct {
 
 func (c recheckIdentityCommand) Run(ctx context.Context, env *cli.Env) error {
 	return c.printIdentity(ctx, env, func(d *admin.Client) (admin.Identity, error) { return d.RecheckIdentity(ctx, c.signed()) })
-}
-
-type pairCommand struct {
-	subject
-	With  uuid.UUID `placeholder:"IDENTITY" help:"What 'worker identity show' prints on the consumer's database. The default is the next one that answers."`
-	Force bool      `help:"Do it though sent messages have no verdict, and so may be applied by both databases."`
-}
-
-func (c pairCommand) Run(ctx context.Context, env *cli.Env) error {
-	detail := strings.TrimSpace(flagText("with", c.With) + flagText("force", c.Force))
-	return c.change(ctx, env, "pair", detail, func(tx *pg.Tx, consumer string) error {
-		if _, err := outboxsql.LockPairing(ctx, tx, consumer); err != nil {
-			return err
-		}
-		sent, err := outboxsql.CountSentUndecided(ctx, tx, consumer)
-		if err != nil {
-			return err
-		}
-		if sent > 0 && !c.Force {
-			return misuse("--force", fmt.Errorf("needed, as there is no verdict on %s. The previous database may have applied what the next would apply again",
-				admin.Plural(sent, "sent message")))
-		}
-		if _, err := outboxsql.ReleaseUnanswered(ctx, tx, consumer); err != nil {
-			return err
-		}
-		return outboxsql.SetPairing(ctx, tx, consumer, c.With)
-	})
 }

@@ -13,12 +13,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/wire"
 )
-
-func misuse(what string, err error) error { return &cli.UsageError{What: what, Err: err} }
 
 // A name is a consumer, type or key. It cannot be empty, or an unset shell
 // variable would widen a filter to everything.
@@ -27,6 +24,13 @@ type name string
 func (n *name) UnmarshalText(text []byte) error {
 	*n = name(text)
 	return wire.CheckName("name", string(text))
+}
+
+func nameStrings(names []name) (texts []string) {
+	for _, n := range names {
+		texts = append(texts, string(n))
+	}
+	return texts
 }
 
 // choose returns the choice that text spells, in any case.
@@ -53,8 +57,8 @@ type filter struct {
 	Key      name  `help:"Only those with this key."`
 }
 
-func (f filter) stored() adminsql.Filter {
-	return adminsql.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key)}
+func (f filter) adminFilter() admin.Filter {
+	return admin.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key)}
 }
 
 // A limit is how many rows a list may have.
@@ -69,15 +73,7 @@ func (l limit) Validate() error {
 	return nil
 }
 
-// probe is how many rows to ask for, to learn whether there are more.
-func (l limit) probe() int { return int(l) + 1 }
-
-// cut returns the rows of a probe that fit the limit, and whether any did not.
-func cut[T any](rows []T, l limit) (fit []T, more bool) {
-	return admin.OrEmpty(rows[:min(len(rows), int(l))]), len(rows) > int(l)
-}
-
-// A terminal is where an operator answers questions. With no keys, nobody is there.
+// A terminal is where an operator answers questions. Its keys are nil if stdin is not a terminal.
 type terminal struct {
 	keys   io.Reader
 	screen io.Writer
@@ -90,15 +86,15 @@ func openTerminal() terminal {
 	return terminal{os.Stdin, os.Stderr}
 }
 
-// confirm returns nil only if the operator agrees to the deed.
-func (t terminal) confirm(ctx context.Context, deed string) error {
+// confirm returns nil only if the operator agrees to the change.
+func (t terminal) confirm(ctx context.Context, changeText string) error {
 	if t.keys == nil {
-		return misuse("--yes", fmt.Errorf("needed to %s, as there is no terminal to ask on", deed))
+		return &cli.UsageError{What: "--yes", Err: fmt.Errorf("needed to %s, as there is no terminal to ask on", changeText)}
 	}
-	if _, err := fmt.Fprintf(t.screen, "About to %s. Go on? [y/N] ", deed); err != nil {
+	if _, err := fmt.Fprintf(t.screen, "About to %s. Continue? [y/N] ", changeText); err != nil {
 		return err
 	}
-	// Nothing can interrupt a read of the terminal, so Ctrl-C leaves this behind.
+	// Nothing can interrupt a read of the terminal, so Ctrl-C leaves this goroutine running until the program exits.
 	answer := make(chan []byte, 1)
 	go func() {
 		line, _ := bufio.NewReader(t.keys).ReadSlice('\n')

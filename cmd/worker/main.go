@@ -8,7 +8,6 @@ import (
 
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/pg"
 )
 
 func main() { program().Main() }
@@ -43,21 +42,17 @@ type commands struct {
 // ProvideTerminal is how kong hands the terminal to a command that asks for it.
 func (c *commands) ProvideTerminal() terminal { return c.terminal }
 
-// connect returns the engine's tables, for a command that needs no Redis.
-func connect(ctx context.Context, env *cli.Env) (*pg.DB, error) {
-	return pg.New(env.DB, pg.Options{Unprepared: true}), env.Connect(ctx)
-}
-
-// openDesk connects, and returns the desk that the operator's commands work at.
-func openDesk(ctx context.Context, env *cli.Env) (*admin.Client, error) {
-	return admin.For(env), env.Connect(ctx)
-}
-
-// ask connects, and runs one transaction.
-func ask[T any](ctx context.Context, env *cli.Env, work func(*pg.Tx) (T, error)) (T, error) {
-	db, err := connect(ctx, env)
-	if err != nil {
-		return *new(T), err
+// newClient does no I/O.
+func newClient(env *cli.Env) *admin.Client {
+	config := admin.Config{Logger: env.Log}
+	config.Transport, _ = env.Transport() // It is nil where Redis is not set.
+	for _, peer := range env.Peers {
+		config.Peers = append(config.Peers, admin.Peer(peer))
 	}
-	return pg.Get(ctx, db, work)
+	return admin.New(env.DB, config)
+}
+
+// connect checks the database and its tables, and returns a client for it.
+func connect(ctx context.Context, env *cli.Env) (*admin.Client, error) {
+	return newClient(env), env.Connect(ctx)
 }

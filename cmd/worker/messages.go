@@ -5,10 +5,8 @@ import (
 	"fmt"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/cli"
-	"github.com/amends/amends/internal/outboxsql"
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/humanize"
 )
 
 type messagesCommands struct {
@@ -27,23 +25,21 @@ type listCommand struct {
 }
 
 type listing struct {
-	Messages []adminsql.Message `json:"messages"`
+	Messages []admin.Message `json:"messages"`
 	// More means that the limit cut the list short.
 	More bool `json:"more"`
 }
 
 func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
-	found, err := ask(ctx, env, func(tx *pg.Tx) ([]adminsql.Message, error) {
-		return adminsql.Messages(ctx, tx, c.stored(), outboxsql.Ref{}, c.Limit.probe())
-	})
-	if err == nil && len(found) == 0 {
-		err = admin.For(env).CheckConsumer(ctx, string(c.Consumer))
-	}
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	var l listing
-	l.Messages, l.More = cut(found, c.Limit)
+	found, err := client.Messages(ctx, admin.MessageQuery{Filter: c.adminFilter(), Limit: int(c.Limit)})
+	if err != nil {
+		return err
+	}
+	l := listing{found.Items, found.More}
 	return c.print(env, l, l.describe)
 }
 
@@ -54,7 +50,7 @@ func (l listing) describe(p *page) {
 	}
 	p.row("ID", "ROW", "CONSUMER", "TYPE", "KEY", "STATE", "WAITING", "FAILURES", "CREATED", "ERROR")
 	for _, m := range l.Messages {
-		p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, admin.Stamp(m.Created), brief(m.Error))
+		p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, humanize.Stamp(m.Created), brief(m.Error))
 	}
 	if l.More {
 		p.row(thereAreMore)
@@ -68,11 +64,11 @@ type showCommand struct {
 }
 
 func (c showCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	all, err := desk.Message(ctx, c.ID, string(c.Consumer))
+	all, err := client.Message(ctx, c.ID, string(c.Consumer))
 	if err != nil {
 		return err
 	}
@@ -95,16 +91,16 @@ func describeMessage(p *page, s admin.Detail) {
 	if s.Revoked {
 		p.field("revoked", "yes")
 	}
-	p.field("tried", admin.Plural(s.Attempt, "attempt")+", "+admin.Plural(s.Failures, "failure"))
+	p.field("tried", humanize.Plural(s.Attempt, "attempt")+", "+humanize.Plural(s.Failures, "failure"))
 	p.field("error", s.Error)
 	p.field("reason", s.Reason)
-	p.field("created", admin.Stamp(s.Created))
-	p.field("deadline", admin.Stamp(s.Deadline))
+	p.field("created", humanize.Stamp(s.Created))
+	p.field("deadline", humanize.Stamp(s.Deadline))
 	p.field("correlation", s.CorrelationID)
 	p.field("payload", string(s.Payload))
 	p.field("result", string(s.Result))
 	if len(s.Actions) > 0 {
 		p.paragraph()
-		describeRecords(p, s.Actions)
+		describeActions(p, s.Actions)
 	}
 }

@@ -41,7 +41,8 @@ type page struct{ text bytes.Buffer }
 func (p *page) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = escape.Line(fmt.Sprint(cell)); texts[i] == "" {
+		texts[i] = escape.Line(fmt.Sprint(cell))
+		if texts[i] == "" {
 			texts[i] = "-"
 		}
 	}

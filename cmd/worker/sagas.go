@@ -9,8 +9,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/saga"
 )
 
@@ -19,7 +19,7 @@ type sagasCommands struct {
 	Show   showSagaCommand   `cmd:"" help:"Show where an instance is, and how it got there."`
 	Retry  retrySagaCommand  `cmd:"" help:"Give a stuck instance's tasks their attempts again."`
 	Skip   skipSagaCommand   `cmd:"" help:"End a stuck task as if it had succeeded, once you have done its work by hand."`
-	Cancel cancelSagaCommand `cmd:"" help:"Ask an instance to turn round and undo what it did."`
+	Cancel cancelSagaCommand `cmd:"" help:"Ask an instance to stop and compensate for what it did."`
 	Graph  graphCommand      `cmd:"" help:"Print a saga's diagram, as Mermaid."`
 }
 
@@ -46,19 +46,15 @@ type sagaListing struct {
 }
 
 func (c listSagasCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	found, err := desk.Sagas.List(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: c.Limit.probe()})
-	if err == nil && len(found) == 0 {
-		err = desk.CheckSaga(ctx, string(c.Name))
-	}
+	found, err := client.Sagas(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: int(c.Limit)})
 	if err != nil {
 		return err
 	}
-	var l sagaListing
-	l.Sagas, l.More = cut(found, c.Limit)
+	l := sagaListing{found.Items, found.More}
 	return c.print(env, l, l.describe)
 }
 
@@ -71,51 +67,45 @@ func (l sagaListing) describe(p *page) {
 		if i := slices.IndexFunc(s.Tasks, func(t saga.Task) bool { return t.Error != "" }); i >= 0 {
 			failure = s.Tasks[i].Error
 		}
-		p.row(s.Name, s.Key, s.Version, s.Status, s.State, admin.Stamp(s.UpdateTime), brief(failure))
+		p.row(s.Name, s.Key, s.Version, s.Status, s.State, humanize.Stamp(s.UpdateTime), brief(failure))
 	}, "SAGA", "KEY", "VERSION", "STATUS", "STATE", "CHANGED", "ERROR")
 	if l.More {
 		p.row(thereAreMore)
 	}
 }
 
-// An instance is the arguments that name one.
+// An instance holds the arguments that name a saga's instance.
 type instance struct {
 	Name name `arg:"" help:"The saga's name."`
 	Key  name `arg:"" help:"The instance's key."`
+}
+
+type showSagaCommand struct {
+	Saga instance `embed:""`
 	output
 }
 
-type showSagaCommand struct{ instance }
-
-type shownSaga struct {
-	saga.Instance
-	Actions []adminsql.Record `json:"actions"`
-}
-
 func (c showSagaCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	var s shownSaga
-	if s.Instance, err = desk.Sagas.Lookup(ctx, string(c.Name), string(c.Key)); err != nil {
+	s, err := client.Saga(ctx, string(c.Saga.Name), string(c.Saga.Key))
+	if err != nil {
 		return err
 	}
-	if s.Actions, err = desk.SagaActions(ctx, s.Name, s.Key); err != nil {
-		return err
-	}
-	return c.print(env, s, s.describe)
+	return c.print(env, s, func(p *page) { describeSaga(p, s) })
 }
 
-func (s shownSaga) describe(p *page) {
+func describeSaga(p *page, s admin.SagaDetail) {
 	p.field("saga", s.Name)
 	p.field("key", s.Key)
 	p.row("version:", s.Version)
 	p.field("status", string(s.Status))
 	p.field("state", s.State)
 	p.field("reason", s.Reason)
-	p.field("started", admin.Stamp(s.CreateTime))
-	p.field("changed", admin.Stamp(s.UpdateTime))
+	p.field("started", humanize.Stamp(s.CreateTime))
+	p.field("changed", humanize.Stamp(s.UpdateTime))
 	p.field("correlation", s.CorrelationID)
 	p.field("data", string(s.Data))
 	table(p, s.Tasks, func(t saga.Task) {
@@ -123,11 +113,11 @@ func (s shownSaga) describe(p *page) {
 		if t.Message != uuid.Nil {
 			awaited = t.Message.String()
 		}
-		p.row(t.Name, yesNo(t.Stuck), t.Failures, admin.Stamp(t.RetryTime), awaited, t.Error)
+		p.row(t.Name, yesNo(t.Stuck), t.Failures, humanize.Stamp(t.RetryTime), awaited, t.Error)
 	}, "TASK", "STUCK", "FAILURES", "RETRY", "MESSAGE", "ERROR")
-	table(p, slices.Sorted(maps.Keys(s.Timers)), func(timer string) { p.row(timer, admin.Stamp(s.Timers[timer])) }, "TIMER", "FIRES")
-	entry := func(e saga.Entry) { p.row(admin.Stamp(e.Time), e) }
-	table(p, s.Kept, entry, "TIME", "YET TO ACT ON")
+	table(p, slices.Sorted(maps.Keys(s.Timers)), func(timer string) { p.row(timer, humanize.Stamp(s.Timers[timer])) }, "TIMER", "FIRES")
+	entry := func(e saga.Entry) { p.row(humanize.Stamp(e.Time), e) }
+	table(p, s.Kept, entry, "TIME", "NOT YET HANDLED")
 	table(p, s.UndoFailures, entry, "TIME", "COMPENSATION FAILURE")
 	table(p, s.History, entry, "TIME", "HISTORY")
 	if len(s.History) == 0 && s.Status.Finished() {
@@ -136,23 +126,24 @@ func (s shownSaga) describe(p *page) {
 	}
 	if len(s.Actions) > 0 {
 		p.paragraph()
-		describeRecords(p, s.Actions)
+		describeActions(p, s.Actions)
 	}
 }
 
 // A request is what the commands that change an instance share.
 type request struct {
-	instance
+	Saga instance `embed:""`
 	signature
+	output
 }
 
 func (r request) post(ctx context.Context, env *cli.Env, verb admin.SagaVerb, task name) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	c := admin.SagaChange{Verb: verb, Name: string(r.Name), Key: string(r.Key), Task: string(task)}
-	if err := desk.ChangeSaga(ctx, c, r.signed()); err != nil {
+	c := admin.SagaChange{Verb: verb, Name: string(r.Saga.Name), Key: string(r.Saga.Key), Task: string(task)}
+	if err := client.ChangeSaga(ctx, c, r.signed()); err != nil {
 		return err
 	}
 	return r.print(env, c, func(p *page) {
@@ -161,27 +152,29 @@ func (r request) post(ctx context.Context, env *cli.Env, verb admin.SagaVerb, ta
 }
 
 type retrySagaCommand struct {
-	request
-	Task name `arg:"" optional:"" help:"Only this stuck task."`
+	Request request `embed:""`
+	Task    name    `arg:"" optional:"" help:"Only this stuck task."`
 }
 
 func (c retrySagaCommand) Run(ctx context.Context, env *cli.Env) error {
-	return c.post(ctx, env, admin.RetrySaga, c.Task)
+	return c.Request.post(ctx, env, admin.RetrySaga, c.Task)
 }
 
 type skipSagaCommand struct {
-	request
-	Task name `arg:"" optional:"" help:"The stuck task, if there are several."`
+	Request request `embed:""`
+	Task    name    `arg:"" optional:"" help:"The stuck task, if there are several."`
 }
 
 func (c skipSagaCommand) Run(ctx context.Context, env *cli.Env) error {
-	return c.post(ctx, env, admin.SkipSaga, c.Task)
+	return c.Request.post(ctx, env, admin.SkipSaga, c.Task)
 }
 
-type cancelSagaCommand struct{ request }
+type cancelSagaCommand struct {
+	Request request `embed:""`
+}
 
 func (c cancelSagaCommand) Run(ctx context.Context, env *cli.Env) error {
-	return c.post(ctx, env, admin.CancelSaga, "")
+	return c.Request.post(ctx, env, admin.CancelSaga, "")
 }
 
 type graphCommand struct {
@@ -191,11 +184,11 @@ type graphCommand struct {
 }
 
 func (c graphCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	graph, err := desk.Sagas.Graph(ctx, string(c.Name), int(c.Version))
+	graph, err := client.SagaGraph(ctx, string(c.Name), int(c.Version))
 	switch {
 	case err != nil:
 	case c.JSON:

@@ -17,7 +17,7 @@ import (
 
 // trips registers a saga that books and then waits to be paid, and starts one for
 // each key. Undoing a booking is refused until mended.
-func (d desk) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
+func (d operator) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
 	d.t.Helper()
 	engine := saga.New(d.db, saga.Config{Logger: testenv.Logger(d.t)})
 	paid := message.Define[string, message.None]("Paid")
@@ -30,7 +30,7 @@ func (d desk) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
 				if mended.Load() {
 					return nil
 				}
-				return inbox.Reject("the desk is closed")
+				return inbox.Reject("the operator is closed")
 			}),
 		},
 		{Name: "pay", Do: saga.Await[int](paid, nil), Timeout: time.Hour},
@@ -47,7 +47,7 @@ func (d desk) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
 
 func TestStuckSagasAreTakenToTheirEndsAndPurgedToTheirMarkers(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	var mended atomic.Bool
 	harness.Start(t, d.trips(&mended, "a", "b", "c"))
 	harness.Await(t, d.db, 3, `SELECT count(*) FROM amends.sagas WHERE state = 'pay'`)
@@ -59,7 +59,7 @@ func TestStuckSagasAreTakenToTheirEndsAndPurgedToTheirMarkers(t *testing.T) {
 	d.prints("sagas cancel trip b --json", `{"verb":"cancel","name":"trip","key":"b"}`)
 	harness.Await(t, d.db, 2, `SELECT count(*) FROM amends.sagas WHERE status = 'stuck'`)
 	d.prints("status", "Problem (stuck): Version 1 of saga trip has 2 stuck instances", "worker sagas list --name trip --status stuck")
-	d.prints("sagas list --name trip --status STUCK --limit 1", "trip b 1 stuck undo book", "the desk is closed", "There are more")
+	d.prints("sagas list --name trip --status STUCK --limit 1", "trip b 1 stuck undo book", "the operator is closed", "There are more")
 	d.prints("sagas show trip a", "fraud", "COMPENSATION FAILURE", "undo book yes", "ops cancel saga trip a")
 
 	for line, cause := range map[string]string{
@@ -88,7 +88,7 @@ func TestStuckSagasAreTakenToTheirEndsAndPurgedToTheirMarkers(t *testing.T) {
 
 func TestARequestToASagaStandsOnlyWithItsRecord(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	d.trips(new(atomic.Bool), "a")
 	harness.Exec(t, d.db, `ALTER TABLE amends.actions ADD CONSTRAINT full_up CHECK (kind <> 'saga')`)
 
@@ -99,7 +99,7 @@ func TestARequestToASagaStandsOnlyWithItsRecord(t *testing.T) {
 
 func TestJSONHasItsTimesInUTCWhateverTheDatabasesZone(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	d.trips(new(atomic.Bool), "a")
 	id := d.put(`state = 'dead'`)
 	d.prints("messages retry "+id, "Retried")

@@ -9,11 +9,10 @@ import (
 	"time"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
+	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/outboxsql"
 )
 
 type statusCommand struct {
@@ -24,33 +23,35 @@ type statusCommand struct {
 }
 
 func (c statusCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
 	if c.Watch {
-		return c.watch(ctx, env, desk)
+		return c.watch(ctx, env, client)
 	}
-	s, err := desk.Status(ctx)
+	s, err := client.Status(ctx)
 	if err != nil {
 		return err
 	}
-	if err = c.print(env, s, status(s).describe); err == nil && c.Check && s.NeedsPerson() {
+	err = c.print(env, s, status(s).describe)
+	if err == nil && c.Check && s.NeedsPerson() {
 		err = errors.New("something needs a person")
 	}
 	return err
 }
 
 // watch outlasts an outage, since that is when someone is watching.
-func (c statusCommand) watch(ctx context.Context, env *cli.Env, desk *admin.Client) error {
+func (c statusCommand) watch(ctx context.Context, env *cli.Env, client *admin.Client) error {
 	var between string
 	if !c.JSON {
-		if between = "\n"; isTerminal(env.Stdout) {
+		between = "\n"
+		if isTerminal(env.Stdout) {
 			between = "\x1b[H\x1b[2J"
 		}
 	}
 	for {
-		s, err := desk.Status(ctx)
+		s, err := client.Status(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -99,18 +100,18 @@ func (s status) describe(p *page) {
 		p.row(g.Name, g.Version, g.Running, g.Compensating, g.Stuck, yesNo(g.Served))
 	}, "SAGA", "VERSION", "RUNNING", "COMPENSATING", "STUCK", "SERVED")
 	table(p, s.Jobs, func(j admin.JobStatus) { p.row(j.Name, s.ago(j.LastRun), brief(j.Error)) }, "JOB", "RAN", "ERROR")
-	table(p, s.AppliedHandlers, func(h outboxsql.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
-	table(p, s.Unrouted, func(u adminsql.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
-	table(p, s.Sources, func(m adminsql.Mark) {
-		p.row(m.Consumer, m.Source, admin.Stamp(m.Oldest), admin.Stamp(m.Horizon))
+	table(p, s.AppliedHandlers, func(h admin.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
+	table(p, s.Unrouted, func(u admin.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
+	table(p, s.Sources, func(m admin.Source) {
+		p.row(m.Consumer, m.Source, humanize.Stamp(m.Oldest), humanize.Stamp(m.Horizon))
 	}, "INBOX", "SOURCE", "HOLDS NOTHING BEFORE", "HORIZON")
 }
 
 func (s status) describeFindings(p *page) {
 	if !admin.Status(s).NeedsPerson() {
-		p.say("Nothing needs a person at %s.", admin.Stamp(s.Time))
+		p.say("Nothing needs a person at %s.", humanize.Stamp(s.Time))
 	} else {
-		p.say("Something needs a person at %s.", admin.Stamp(s.Time))
+		p.say("Something needs a person at %s.", humanize.Stamp(s.Time))
 	}
 	for _, f := range s.Findings {
 		level := "Note"
@@ -129,10 +130,10 @@ func describeCauses(p *page, c admin.ConsumerStatus) {
 		p.say("%s's purge horizon cannot pass message %s (%s, %s).", c.Name, m.ID, m.Type, m.State)
 	}
 	table(p, c.Errors, func(e admin.CommonError) {
-		p.row(fmt.Sprint(admin.About(e.Estimated), e.Count), e.Example, e.Error)
+		p.row(fmt.Sprint(humanize.About(e.Estimated), e.Count), e.Example, e.Error)
 	}, "MESSAGES", "SUCH AS", "ERROR")
 	table(p, c.Keys, func(k admin.BlockingKey) {
-		p.row(brief(k.Key), fmt.Sprint(admin.About(k.Estimated), k.Waiting), k.Head, cmp.Or(brief(k.HeadError), k.HeadState))
+		p.row(brief(k.Key), fmt.Sprint(humanize.About(k.Estimated), k.Waiting), k.Head, cmp.Or(brief(k.HeadError), k.HeadState))
 	}, "KEY", "WAITING", "BEHIND", "WHY")
 }
 
@@ -140,10 +141,10 @@ func (s status) ago(t time.Time) string {
 	if t.IsZero() {
 		return "never"
 	}
-	return admin.Span(s.Time.Sub(t)) + " ago"
+	return humanize.Span(s.Time.Sub(t)) + " ago"
 }
 
-func seconds(n int) string { return admin.Span(time.Duration(n) * time.Second) }
+func seconds(n int) string { return humanize.Span(time.Duration(n) * time.Second) }
 
 func yesNo(yes bool) string {
 	if yes {

@@ -14,7 +14,7 @@ import (
 
 func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	d.trips(new(atomic.Bool), "a")
 	const ago = `now() - interval '10 minutes'`
 	for _, c := range []struct {
@@ -27,7 +27,7 @@ func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 		{`state = 'rejected'`, ``, false, "Nothing needs a person"},
 		{`due_time = ` + ago, `UPDATE amends.consumers SET paused = true`, false, "worker consumers resume shop"},
 		{`failures = 1, error = 'boom', due_time = '2999-01-01'`, ``, false, `(failing): shop has failed 1 message`},
-		{`state = 'dead', error = 'boom'`, ``, true, `"boom". Mend the cause, then retry. worker messages retry --consumer shop --state dead`},
+		{`state = 'dead', error = 'boom'`, ``, true, `"boom". Fix the cause, then retry. worker messages retry --consumer shop --state dead`},
 		{`state = 'dead', error_code = 'below_horizon'`, ``, true, "--consumer shop --verdict VERDICT"},
 		{`consumer = 'it''s; gone'`, ``, true, `worker consumers add 'it'\''s; gone'`},
 		{`due_time = ` + ago, ``, true, "no relay is sending. Start one. worker run"},
@@ -53,7 +53,7 @@ func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 
 func TestStatusGroupsErrorsAndFindsTheKeyThatIsStuckAmongMany(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	head := d.put(`state = 'dead', key = 'stuck', error = E'\x1b[2Jboom'`)
 	harness.Exec(t, d.db, `
 		INSERT INTO amends.outbox (consumer, type, payload, key, error)
@@ -81,7 +81,7 @@ func (s *screens) Write(p []byte) (int, error) {
 
 func TestWatchRefreshesUntilItIsInterrupted(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	out := &screens{stop: stop}

@@ -18,15 +18,16 @@ type traceCommand struct {
 }
 
 func (c traceCommand) Run(ctx context.Context, env *cli.Env) error {
-	desk, err := openDesk(ctx, env)
+	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	t, err := desk.Trace(ctx, admin.TraceQuery{ID: string(c.ID), All: c.All})
+	t, err := client.Trace(ctx, admin.TraceQuery{ID: string(c.ID), All: c.All})
 	if err != nil {
 		return err
 	}
-	if err = c.print(env, t, func(p *page) { describeTrace(p, t) }); err == nil && len(t.Events) == 0 {
+	err = c.print(env, t, func(p *page) { describeTrace(p, t) })
+	if err == nil && len(t.Events) == 0 {
 		err = fmt.Errorf("found no message id, correlation id, key or saga key %q; it may have been purged", c.ID)
 	}
 	return err

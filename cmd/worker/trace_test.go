@@ -21,7 +21,7 @@ import (
 func TestATraceIsOneTimelineFromAnyOfItsIds(t *testing.T) {
 	t.Parallel()
 	r := harness.New(t, outbox.Consumer{})
-	d := desk{t: t, db: r.Sender, peers: []cli.Peer{{Name: "shop", DB: r.Receiver}, {Name: "self", DB: r.Sender}}}
+	d := operator{t: t, db: r.Sender, peers: []cli.Peer{{Name: "shop", DB: r.Receiver}, {Name: "self", DB: r.Sender}}}
 	sale := message.Define[int, int]("Sale")
 	var tried sync.Map
 	in, out := r.Inbox(), r.Outbox()
@@ -68,12 +68,12 @@ func TestATraceIsOneTimelineFromAnyOfItsIds(t *testing.T) {
 	d.fails("trace "+strings.Repeat("x", 256), "255")
 
 	harness.Await(t, r.Receiver, 1, `SELECT count(*) FROM amends.sources`)
-	desk{t: t, db: r.Receiver}.prints("trace carto-2 --json", `"service":"here","kind":"applied"`)
+	operator{t: t, db: r.Receiver}.prints("trace carto-2 --json", `"service":"here","kind":"applied"`)
 }
 
 func TestATraceOfTooMuchSaysSo(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	harness.Exec(t, d.db, `SELECT amends.send('shop', 'Sale', '1', key => 'busy') FROM generate_series(1, 201)`)
 
 	d.prints("trace busy", "More than 200 messages")

@@ -17,7 +17,7 @@ import (
 func TestEachWayOutOfDeathSettlesTheMessageAndFreesItsKey(t *testing.T) {
 	t.Parallel()
 	r := harness.New(t, outbox.Consumer{MaxFailures: 1})
-	d := desk{t: t, db: r.Sender}
+	d := operator{t: t, db: r.Sender}
 	sale := message.Define[int, int]("Sale")
 	var mended atomic.Bool
 	in, out := r.Inbox(), r.Outbox()
@@ -58,7 +58,7 @@ func TestEachWayOutOfDeathSettlesTheMessageAndFreesItsKey(t *testing.T) {
 
 func TestShowSaysWhyAMessageWaits(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	d.prints("consumers add idle", "idle")
 	d.prints("consumers pause idle", "idle true")
 	head := d.put(`state = 'dead', key = 'k', error = E'\x1b[2J\tboom', create_time = now() - interval '1 day'`)
@@ -83,7 +83,7 @@ func TestShowSaysWhyAMessageWaits(t *testing.T) {
 
 func TestAChangeThatIsUnsafeOrUnclearIsRefused(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	d.prints("consumers add old --format bare --bare-type Sale", "bare")
 	delayed, stored := d.put(`due_time = '2999-01-01'`), d.put(`state = 'rejected'`)
 	awaited, bare := d.put(`state = 'applied', listener = '@saga'`), d.put(`consumer = 'old', state = 'dead'`)
@@ -133,7 +133,7 @@ func (k typing) Read(p []byte) (int, error) {
 
 func TestAChangeByFilterCoversWhatWasAgreedTo(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	harness.Exec(t, d.db, `INSERT INTO amends.outbox (consumer, type, payload, state)
 		SELECT 'shop', 'Sale', '{}', CASE WHEN n % 2 = 0 THEN 'dead' ELSE 'pending' END FROM generate_series(1, 2400) n`)
 	const dead = `SELECT count(*) FROM amends.outbox WHERE state = 'dead'`
@@ -157,7 +157,7 @@ func TestAChangeByFilterCoversWhatWasAgreedTo(t *testing.T) {
 
 func TestARejectionThatComesWhileTheOperatorIsAskedIsNotDismissed(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	late := d.put(`state = 'pending'`)
 	d.put(`state = 'rejected'`)
 	reject := func() {
@@ -170,7 +170,7 @@ func TestARejectionThatComesWhileTheOperatorIsAskedIsNotDismissed(t *testing.T) 
 
 func TestABareMessageThatIsNeverAnsweredCanBeResolved(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	harness.Exec(t, d.db, `UPDATE amends.consumers SET format = 'bare', bare_type = 'Sale'`)
 	id := d.put(`attempt = 9, send_time = now()`)
 	d.fails("messages resolve --verdict rejected "+id, "--force")
@@ -180,7 +180,7 @@ func TestABareMessageThatIsNeverAnsweredCanBeResolved(t *testing.T) {
 
 func TestARowThatACallerHoldsIsReportedAndTheRestChange(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	held := d.put(`state = 'dead'`)
 	d.put(`state = 'dead'`)
 	_, err := harness.Begin(t, d.db).ExecContext(t.Context(), `SELECT FROM amends.outbox WHERE message_id = $1 FOR UPDATE`, held)
@@ -193,7 +193,7 @@ func TestARowThatACallerHoldsIsReportedAndTheRestChange(t *testing.T) {
 
 func TestConsumersAreSteeredAndEachStepIsRecorded(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	d.prints("consumers pause shop --reason deploy", "shop true")
 	d.prints("consumers add shop --retry-after 3s --json", `"paused":true`, `"resend_after":"5s","retry_after":"3s"`)
 	d.prints("consumers route shop Paid Placed", "Paid, Placed")
@@ -212,7 +212,7 @@ func TestConsumersAreSteeredAndEachStepIsRecorded(t *testing.T) {
 
 func TestUnroutedEventsAreCountedUntilTheyArePurged(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	harness.Exec(t, d.db, `
 		INSERT INTO amends.unrouted VALUES (gen_random_uuid(), now(), 'Paid'), (gen_random_uuid(), '2001-01-01', 'Paid');
 		INSERT INTO amends.sources VALUES ('mail', gen_random_uuid(), '2001-01-01Z')`)
@@ -224,7 +224,7 @@ func TestUnroutedEventsAreCountedUntilTheyArePurged(t *testing.T) {
 
 func TestAMisspeltNameIsNotTakenForOneWithNothingStuck(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	for _, command := range []string{"list", "retry --dry-run", "revoke --yes", "resolve --yes --verdict applied", "dismiss --yes"} {
 		d.fails("messages "+command+" --consumer shpo", `consumer: "shpo" is unknown to this database, which has ["shop"]`)
 	}
@@ -240,7 +240,7 @@ func TestAMisspeltNameIsNotTakenForOneWithNothingStuck(t *testing.T) {
 
 func TestJSONCannotSteerATerminal(t *testing.T) {
 	t.Parallel()
-	d := newDesk(t)
+	d := newOperator(t)
 	id := d.put("key = '£\u009b2J', payload = '\"\u009d0;title\u009c\"'")
 	d.prints("messages show --json "+id, `"key":"£\u009b2J"`, `"payload":"\u009d0;title\u009c"`)
 }

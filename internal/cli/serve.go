@@ -92,7 +92,7 @@ func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) erro
 	e.Log.Info("listening", "address", listener.Addr().String(), "version", release.Version())
 
 	var service atomic.Pointer[Service]
-	gauges, err := e.telemetry.Gauges(pg.New(e.DB, pg.Options{Unprepared: true}),
+	gauges, err := e.telemetry.Gauges(e.DB,
 		func() error { return service.Load().ready() }, func() error { return service.Load().delivering() })
 	if err != nil {
 		return errors.Join(err, listener.Close())

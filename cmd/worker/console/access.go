@@ -153,7 +153,7 @@ func (c *Console) guard(next http.Handler) http.Handler {
 		case v == nil:
 			c.challenge(w, r, signInForm{Fault: "Nothing was changed. Sign in, and try again."})
 		case v.readOnly && r.Method != http.MethodGet && r.Method != http.MethodHead:
-			c.fail(w, r, refuse(http.StatusForbidden, "This token is for looking only. Changes need AMENDS_CONSOLE_TOKEN."))
+			c.fail(w, r, refuse(http.StatusForbidden, "This token is read-only. Changes need AMENDS_CONSOLE_TOKEN."))
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -63,7 +63,7 @@ func TestNothingIsShownOrChangedWithoutAToken(t *testing.T) {
 
 func TestANewTokenVoidsSessionsAndAnUnsetOneOpensNothing(t *testing.T) {
 	s := newSite(t)
-	other := console.New(s.db, nil, console.Config{Token: "a new token"})
+	other := console.New(nil, console.Config{Token: "a new token"})
 	for header, value := range map[string]string{"Cookie": s.session(token), "Authorization": "Bearer "} {
 		request, response := httptest.NewRequest(http.MethodGet, s.url+"/actions", nil), httptest.NewRecorder()
 		request.Header.Set(header, value)

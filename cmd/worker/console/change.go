@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/pg"
 )
 
 const maxPicks = 500
@@ -29,21 +27,21 @@ type confirmation struct {
 	Action, Back          string
 }
 
-// An order is a change to the picked messages, or to all that a filter picks.
-type order struct {
-	adminsql.Change
+// A changeRequest is a change to the picked messages, or to all that a filter picks.
+type changeRequest struct {
+	change admin.Change
 	picks  []pick
-	filter adminsql.Filter
+	filter admin.Filter
 	// lastRow keeps the change from what was sent after its operator was asked.
 	lastRow int64
 }
 
-func readOrder(r *http.Request) (order, error) {
+func readChangeRequest(r *http.Request) (changeRequest, error) {
 	f := fieldsOf(r, "verb", "message", "state", "consumer", "type", "key", "through", "reason", "back")
-	o := order{lastRow: math.MaxInt64}
-	o.Verb = adminsql.Verb(f.choice("verb", string(adminsql.RetryVerb), string(adminsql.RevokeVerb)))
-	o.Operator, o.Reason = visitorOf(r).operator(), strings.TrimSpace(r.Form.Get("reason"))
-	o.filter = adminsql.Filter{
+	o := changeRequest{lastRow: math.MaxInt64}
+	o.change.Verb = admin.Verb(f.choice("verb", string(admin.Retry), string(admin.Revoke)))
+	o.change.By = admin.Signature{Operator: visitorOf(r).operator(), Reason: strings.TrimSpace(r.Form.Get("reason"))}
+	o.filter = admin.Filter{
 		Consumer: f.exact("consumer"), Type: f.exact("type"), Key: f.exact("key"),
 		State: f.choice("state", "", "pending", "dead", "unsettled"),
 	}
@@ -55,8 +53,9 @@ func readOrder(r *http.Request) (order, error) {
 	}
 	for _, text := range slices.Compact(slices.Sorted(slices.Values(r.Form["message"]))) {
 		p, err := parsePick(text)
-		if o.picks = append(o.picks, p); err != nil {
-			f.refuse("That is no message id: %v.", err)
+		o.picks = append(o.picks, p)
+		if err != nil {
+			f.refuse("That is not a message id: %v.", err)
 		}
 	}
 	if text := r.Form.Get("through"); text != "" {
@@ -65,7 +64,7 @@ func readOrder(r *http.Request) (order, error) {
 			f.refuse("The field through must be a row's integer id, not %.40q.", text)
 		}
 	}
-	switch filtered := o.filter != (adminsql.Filter{}); {
+	switch filtered := o.filter != (admin.Filter{}); {
 	case len(o.picks) > maxPicks:
 		f.refuse("Select %d messages at most, or use a filter.", maxPicks)
 	case filtered == (len(o.picks) > 0):
@@ -74,34 +73,31 @@ func readOrder(r *http.Request) (order, error) {
 	return o, f.err
 }
 
-var consequences = map[adminsql.Verb]string{
-	adminsql.RetryVerb: "Each one's failures are forgotten, and it is tried again now. One that has never been tried is left alone.",
-	adminsql.RevokeVerb: "The consumer is asked to reject each one, and the sender then undoes its own part. " +
+var consequences = map[admin.Verb]string{
+	admin.Retry: "Each one's failures are forgotten, and it is tried again now. One that has never been tried is left alone.",
+	admin.Revoke: "The consumer is asked to reject each one, and the sender then undoes its own part. " +
 		"One that was applied already stays applied. A revoke cannot be taken back.",
 }
 
 func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error {
-	o, err := readOrder(r)
+	o, err := readChangeRequest(r)
 	if err != nil {
 		return err
 	}
-	verb, query, n := strings.TrimSuffix(sentence(string(o.Verb)), "."), r.URL.Query(), len(o.picks)
-	ask := confirmation{Consequence: consequences[o.Verb], Button: verb, Grave: o.Verb == adminsql.RevokeVerb}
+	verb := strings.TrimSuffix(sentence(string(o.change.Verb)), ".")
+	query := r.URL.Query()
+	n := len(o.picks)
+	ask := confirmation{Consequence: consequences[o.change.Verb], Button: verb, Grave: o.change.Verb == admin.Revoke}
 	for _, p := range o.picks {
 		ask.Facts = append(ask.Facts, [2]string{cmp.Or(p.consumer, "Message"), p.String()})
 	}
 	if n == 0 {
-		if err := c.desk.CheckConsumer(r.Context(), o.filter.Consumer); err != nil {
-			return err
-		}
-		census, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) (adminsql.MessageCount, error) {
-			return adminsql.CountMessages(r.Context(), tx, o.filter)
-		})
+		matching, err := c.client.Count(r.Context(), o.filter)
 		if err != nil {
 			return err
 		}
-		n = census.Count
-		query.Set("through", strconv.FormatInt(census.LastRow, 10))
+		n = matching.Messages
+		query.Set("through", strconv.FormatInt(matching.LastRow, 10))
 		ask.Facts = [][2]string{{"State", o.filter.State}, {"Consumer", o.filter.Consumer}, {"Type", o.filter.Type}, {"Key", o.filter.Key}}
 	}
 	ask.Question = fmt.Sprintf("%s %s?", verb, messageCount(n))
@@ -110,7 +106,7 @@ func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error 
 }
 
 func (c *Console) changeMessages(w http.ResponseWriter, r *http.Request) error {
-	o, err := readOrder(r)
+	o, err := readChangeRequest(r)
 	if err != nil {
 		return err
 	}
@@ -119,23 +115,23 @@ func (c *Console) changeMessages(w http.ResponseWriter, r *http.Request) error {
 
 	done := tally{left: map[string]int{}}
 	if len(o.picks) == 0 {
-		err = c.carryOut(r.Context(), o, o.filter, nil, &done)
+		err = c.applyChange(r.Context(), o, o.filter, nil, &done)
 	}
 	// One at a time, so that one which has settled meanwhile does not stop the rest.
 	for _, p := range o.picks {
-		if err = c.carryOut(r.Context(), o, adminsql.Filter{Consumer: p.consumer}, []admin.Handle{p.Handle}, &done); err != nil {
+		if err = c.applyChange(r.Context(), o, admin.Filter{Consumer: p.consumer}, []admin.Handle{p.Handle}, &done); err != nil {
 			break
 		}
 	}
 	if err != nil && done.changed == 0 {
 		return err
 	}
-	conclude(w, r, done.notice(o.Verb, err), "/messages")
+	conclude(w, r, done.notice(o.change.Verb, err), "/messages")
 	return nil
 }
 
-func (c *Console) carryOut(ctx context.Context, o order, f adminsql.Filter, ids []admin.Handle, done *tally) error {
-	plan, err := c.desk.Plan(ctx, o.Change, f, ids)
+func (c *Console) applyChange(ctx context.Context, o changeRequest, f admin.Filter, ids []admin.Handle, done *tally) error {
+	plan, err := c.client.Plan(ctx, o.change, f, ids...)
 	if err != nil && len(ids) > 0 && explain(err).Status != http.StatusServiceUnavailable {
 		done.left[err.Error()]++
 		return nil
@@ -147,7 +143,7 @@ func (c *Console) carryOut(ctx context.Context, o order, f adminsql.Filter, ids 
 	outcome, err := plan.Apply(ctx)
 	done.changed += outcome.Changed
 	for _, s := range outcome.Skipped {
-		done.left[string(s.Why)] += s.Count
+		done.left[s.Why] += s.Count
 	}
 	return err
 }
@@ -158,9 +154,9 @@ type tally struct {
 	left    map[string]int
 }
 
-func (t tally) notice(verb adminsql.Verb, stopped error) notice {
+func (t tally) notice(verb admin.Verb, stopped error) notice {
 	n := notice{"good", "Retried " + messageCount(t.changed) + "."}
-	if verb == adminsql.RevokeVerb {
+	if verb == admin.Revoke {
 		n.Text = "Asked to revoke " + messageCount(t.changed) + "."
 	}
 	for _, why := range slices.Sorted(maps.Keys(t.left)) {

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/admin"
 )
 
 // A chart is one unit wide for each period, and 100 high.
@@ -40,18 +39,16 @@ func (c *Console) charts(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	traffic, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) ([]adminsql.Period, error) {
-		return adminsql.ReadTraffic(r.Context(), tx, length/periods, periods)
-	})
+	traffic, err := c.client.Traffic(r.Context(), length/periods, periods)
 	if err != nil {
 		return err
 	}
 	return render(w, r, http.StatusOK, page{"charts", "Charts", "overview"}, draw(traffic, length))
 }
 
-func draw(traffic []adminsql.Period, length time.Duration) charts {
+func draw(traffic []admin.Period, length time.Duration) charts {
 	// A period that has only just begun would turn one message into a spike.
-	rate := func(p adminsql.Period, n int) float64 { return float64(n) / max(p.Length, length/periods/2).Seconds() }
+	rate := func(p admin.Period, n int) float64 { return float64(n) / max(p.Length, length/periods/2).Seconds() }
 	c := charts{Span: span(length), Now: traffic[len(traffic)-1].Backlog}
 	for _, p := range traffic {
 		c.Settled += p.Applied + p.Rejected

@@ -1,5 +1,5 @@
-// Package console is the worker's web console. It shows what package oncall
-// knows, as pages made on the server, and makes its changes through that.
+// Package console is the worker's web console. It shows what package admin
+// reports, as pages rendered on the server, and makes its changes through admin.
 //
 // Every route needs a token. A change is a POST from the console's own origin.
 // Users' text is never markup, and nothing is fetched from another host.
@@ -7,13 +7,11 @@ package console
 
 import (
 	"cmp"
-	"database/sql"
 	"log/slog"
 	"net/http"
 
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/logutil"
-	"github.com/amends/amends/internal/pg"
 )
 
 // Config is what a Console needs besides its database.
@@ -28,19 +26,17 @@ type Config struct {
 
 // A Console is an http.Handler, to be served at the root.
 type Console struct {
-	desk      *admin.Client
-	db        *pg.DB
+	client    *admin.Client
 	keys      []key
 	schedules map[string]string
 	repeats   *logutil.Repeats
 	handler   http.Handler
 }
 
-// New returns the Console of a database and its Desk. It does no I/O.
-func New(db *sql.DB, desk *admin.Client, config Config) *Console {
+// New returns a Console for the client's database. It does no I/O.
+func New(client *admin.Client, config Config) *Console {
 	c := &Console{
-		desk: desk, db: pg.New(db, pg.Options{Unprepared: true}),
-		schedules: config.Schedules, repeats: logutil.NewRepeats(cmp.Or(config.Logger, slog.Default())),
+		client: client, schedules: config.Schedules, repeats: logutil.NewRepeats(cmp.Or(config.Logger, slog.Default())),
 	}
 	if config.Token != "" {
 		c.keys = append(c.keys, newKey(config.Token, false))

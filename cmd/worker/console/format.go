@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/amends/amends/admin"
+	"github.com/amends/amends/internal/humanize"
 )
 
 var functions = template.FuncMap{
@@ -23,8 +23,8 @@ var functions = template.FuncMap{
 	"list":       func(words ...string) []string { return words },
 	"count":      count,
 	"figure":     figure,
-	"plural":     admin.Plural,
-	"stamp":      admin.Stamp,
+	"plural":     humanize.Plural,
+	"stamp":      humanize.Stamp,
 	"ago":        ago,
 	"span":       span,
 	"seconds":    func(n int) string { return span(time.Duration(n) * time.Second) },

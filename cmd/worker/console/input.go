@@ -68,7 +68,7 @@ func (f *fields) choice(field string, choices ...string) string {
 	return word
 }
 
-// status is that of a page which shows its own fault, beside the form that mends it.
+// status is that of a page which shows its own fault, beside the form that corrects it.
 func (f *fields) status() int {
 	if f.err != nil {
 		return http.StatusBadRequest

@@ -10,10 +10,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/outboxsql"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
+	"github.com/amends/amends/outbox"
 )
 
 const pageSize = 50
@@ -38,11 +36,11 @@ var tabs = []tab{
 }
 
 type listing struct {
-	adminsql.Search
+	Query     admin.MessageQuery
 	Tab       tab
 	Tabs      []tab
 	Consumers []string
-	Messages  []adminsql.Message
+	Messages  []admin.Message
 	// Next is where the next page begins, if there is one.
 	Next  string
 	Fault error
@@ -50,22 +48,24 @@ type listing struct {
 
 // Link returns the address of the same search in a state, from a place on.
 func (l listing) Link(state, after string) string {
-	return link("/messages", "state", state, "q", l.Text, "consumer", l.Consumer, "type", l.Type, "key", l.Key, "after", after)
+	return link("/messages", "state", state, "q", l.Query.Text, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "after", after)
 }
 
 // Narrowed reports whether more than the state picks the messages.
-func (l listing) Narrowed() bool { return l.Text+l.Consumer+l.Type+l.Key != "" }
+func (l listing) Narrowed() bool {
+	return l.Query.Text+l.Query.Filter.Consumer+l.Query.Filter.Type+l.Query.Filter.Key != ""
+}
 
 // Paged reports whether this is a later page.
-func (l listing) Paged() bool { return l.After.ID != uuid.Nil }
+func (l listing) Paged() bool { return l.Query.After.ID != uuid.Nil }
 
 // All returns the address of a change to every message that matches, or "" if a
 // change cannot pick the same ones.
 func (l listing) All(verb string) string {
-	if l.Settled || l.Text != "" || l.Filter == (adminsql.Filter{}) {
+	if l.Query.Settled || l.Query.Text != "" || l.Query.Filter == (admin.Filter{}) {
 		return ""
 	}
-	return link("/change/messages", "verb", verb, "state", l.State, "consumer", l.Consumer, "type", l.Type, "key", l.Key, "back", l.Link(l.State, ""))
+	return link("/change/messages", "verb", verb, "state", l.Query.Filter.State, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "back", l.Link(l.Query.Filter.State, ""))
 }
 
 func readListing(f *fields) listing {
@@ -75,58 +75,60 @@ func readListing(f *fields) listing {
 		states[i] = t.State
 	}
 	l.Tab = tabs[slices.Index(states, f.choice("state", states...))]
-	l.Search = adminsql.Search{
-		Filter:  adminsql.Filter{Consumer: f.exact("consumer"), Type: f.typed("type"), Key: f.typed("key"), State: l.Tab.State},
-		Settled: l.Tab.Settled, Text: f.typed("q"),
+	l.Query = admin.MessageQuery{
+		Filter:  admin.Filter{Consumer: f.exact("consumer"), Type: f.typed("type"), Key: f.typed("key"), State: l.Tab.State},
+		Settled: l.Tab.Settled, Text: f.typed("q"), Limit: pageSize,
 	}
-	if l.State == "settled" {
-		l.State = ""
+	if l.Query.Filter.State == "settled" {
+		l.Query.Filter.State = ""
 	}
 	if after := f.form.Get("after"); after != "" {
 		p, err := parsePick(after)
-		if l.After = (outboxsql.Ref{ID: p.ID, Consumer: p.consumer}); err != nil || p.Row != 0 {
+		l.Query.After = admin.Ref{ID: p.ID, Consumer: p.consumer}
+		if err != nil || p.Row != 0 {
 			f.refuse("The place in the list, %.60q, is not one that the console gave.", after)
 		}
 	}
-	l.Fault = f.err
 	return l
 }
 
 func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
 	ctx, f := r.Context(), fieldsOf(r, "state", "q", "consumer", "type", "key", "after")
 	l := readListing(f)
-	var named []adminsql.Message
-	err := c.db.InTx(ctx, func(tx *pg.Tx) error {
-		// A correlation id may look the same, so an id that names nothing is searched for.
-		if id, err := uuid.Parse(l.Text); err == nil {
-			if named, err = adminsql.Find(ctx, tx, adminsql.Handle{ID: id}); !errors.Is(err, outboxsql.ErrNotFound) {
-				return err
-			}
+	// A correlation id can look like a message id, so an id that names no message is searched for.
+	if id, err := uuid.Parse(l.Query.Text); err == nil {
+		_, err := c.client.Message(ctx, admin.Handle{ID: id}, "")
+		if err == nil {
+			http.Redirect(w, r, "/messages/"+id.String(), http.StatusSeeOther)
 		}
-		declared, err := outboxsql.Consumers(ctx, tx)
-		for _, consumer := range declared {
-			l.Consumers = append(l.Consumers, consumer.Name)
+		if !errors.Is(err, outbox.ErrNotFound) {
+			return err
 		}
-		if err == nil && l.Fault == nil {
-			l.Messages, err = adminsql.SearchMessages(ctx, tx, l.Search, pageSize+1)
-		}
-		return err
-	})
+	}
+	declared, err := c.client.Consumers(ctx)
 	if err != nil {
 		return err
 	}
-	if len(named) > 0 {
-		http.Redirect(w, r, "/messages/"+named[0].ID.String(), http.StatusSeeOther)
-		return nil
+	for _, consumer := range declared {
+		l.Consumers = append(l.Consumers, consumer.Name)
 	}
-	if l.Consumer != "" && !slices.Contains(l.Consumers, l.Consumer) {
-		if l.Consumers = append(l.Consumers, l.Consumer); len(l.Messages) == 0 {
-			f.refuse("No consumer named %q is declared.", l.Consumer)
-			l.Fault = f.err
+	var found admin.Page[admin.Message]
+	if f.err == nil {
+		found, err = c.client.Messages(ctx, l.Query)
+	}
+	if _, wrong := errors.AsType[*admin.UsageError](err); err != nil && !wrong {
+		return err
+	}
+	if name := l.Query.Filter.Consumer; name != "" && !slices.Contains(l.Consumers, name) {
+		l.Consumers = append(l.Consumers, name)
+		if len(found.Items) == 0 {
+			f.refuse("No consumer named %q is declared.", name)
 		}
 	}
-	if len(l.Messages) > pageSize {
-		l.Messages, l.Next = l.Messages[:pageSize], pickText(l.Messages[pageSize-1].Ref)
+	l.Messages = found.Items
+	l.Fault = f.err
+	if found.More {
+		l.Next = pickText(l.Messages[len(l.Messages)-1].Ref())
 	}
 	return render(w, r, f.status(), page{"messages", "Messages", "messages"}, l)
 }
@@ -134,10 +136,10 @@ func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
 func (c *Console) message(w http.ResponseWriter, r *http.Request) error {
 	handle, err := admin.ParseHandle(r.PathValue("id"))
 	if err != nil {
-		return refuse(http.StatusBadRequest, "That is no message id: %v.", err)
+		return refuse(http.StatusBadRequest, "That is not a message id: %v.", err)
 	}
-	details, err := c.desk.Message(r.Context(), handle, "")
-	if errors.Is(err, outboxsql.ErrNotFound) {
+	details, err := c.client.Message(r.Context(), handle, "")
+	if errors.Is(err, outbox.ErrNotFound) {
 		return refuse(http.StatusNotFound, "There is no message %s in this service's outbox or history. Another service may have sent it, or it has been purged.", handle)
 	}
 	if err != nil {
@@ -153,7 +155,7 @@ type pick struct {
 	consumer string
 }
 
-func pickText(ref outboxsql.Ref) string { return ref.ID.String() + "/" + url.PathEscape(ref.Consumer) }
+func pickText(ref admin.Ref) string { return ref.ID.String() + "/" + url.PathEscape(ref.Consumer) }
 
 func parsePick(text string) (p pick, err error) {
 	id, consumer, _ := strings.Cut(text, "/")
@@ -166,11 +168,11 @@ func parsePick(text string) (p pick, err error) {
 	return p, wire.CheckOptionalName("consumer", p.consumer)
 }
 
-// waitingText is admin.Why, in the few words that a table has room for.
-func waitingText(wait adminsql.Wait) string {
-	return map[adminsql.Wait]string{
-		adminsql.WaitOperator: "needs you", adminsql.WaitHandler: "awaits handler", adminsql.WaitPause: "consumer paused",
-		adminsql.WaitBackoff: "in backoff", adminsql.WaitDelay: "delayed", adminsql.WaitKey: "behind its key",
-		adminsql.WaitSilence: "consumer silent", adminsql.WaitReply: "awaits reply", adminsql.WaitRelay: "due",
+// waitingText says what a message waits for, in the few words that fit in a table.
+func waitingText(wait admin.Wait) string {
+	return map[admin.Wait]string{
+		admin.WaitOperator: "needs you", admin.WaitHandler: "awaits handler", admin.WaitPause: "consumer paused",
+		admin.WaitBackoff: "in backoff", admin.WaitDelay: "delayed", admin.WaitKey: "behind its key",
+		admin.WaitSilence: "consumer silent", admin.WaitReply: "awaits reply", admin.WaitRelay: "due",
 	}[wait]
 }

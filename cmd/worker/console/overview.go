@@ -2,12 +2,8 @@ package console
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/jobsql"
-	"github.com/amends/amends/internal/pg"
 )
 
 type overview struct {
@@ -33,8 +29,8 @@ func (overview) Subject(f admin.Finding) string {
 	return ""
 }
 
-// Standing says in a word whether frames can reach a consumer.
-func (overview) Standing(c admin.ConsumerStatus) notice {
+// ConsumerState says in a word whether frames can reach a consumer.
+func (overview) ConsumerState(c admin.ConsumerStatus) notice {
 	switch {
 	case c.Paused:
 		return notice{"warn", "paused"}
@@ -51,38 +47,39 @@ func (c *Console) overview(w http.ResponseWriter, r *http.Request) (err error) {
 	if o.Span, _, err = spanOf(r); err != nil {
 		return err
 	}
-	if o.Status, err = c.desk.Status(r.Context()); err != nil {
+	if o.Status, err = c.client.Status(r.Context()); err != nil {
 		return err
 	}
 	for _, consumer := range o.Consumers {
-		o.Pending, o.Dead, o.Unsettled = o.Pending+consumer.Pending, o.Dead+consumer.Dead, o.Unsettled+consumer.Unsettled
+		o.Pending += consumer.Pending
+		o.Dead += consumer.Dead
+		o.Unsettled += consumer.Unsettled
 	}
 	for _, s := range o.Sagas {
-		o.Unfinished, o.Stuck = o.Unfinished+s.Running+s.Compensating+s.Stuck, o.Stuck+s.Stuck
+		o.Unfinished += s.Running + s.Compensating + s.Stuck
+		o.Stuck += s.Stuck
 	}
 	return render(w, r, http.StatusOK, page{"overview", "Overview", "overview"}, o)
 }
 
 type job struct {
-	adminsql.Run
+	admin.JobStatus
 	Purpose, Schedule string
 }
 
+var jobPurposes = map[string]string{
+	"resend": "Sends unanswered messages again.",
+	"purge":  "Deletes what is past its retention.",
+}
+
 func (c *Console) jobs(w http.ResponseWriter, r *http.Request) error {
-	runs, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) ([]adminsql.Run, error) { return adminsql.Runs(r.Context(), tx) })
+	runs, err := c.client.Jobs(r.Context())
 	if err != nil {
 		return err
 	}
-	jobs := []job{
-		{adminsql.Run{Job: jobsql.ResendJob}, "Has unanswered messages sent again.", c.schedules[jobsql.ResendJob]},
-		{adminsql.Run{Job: jobsql.PurgeJob}, "Deletes what is past its retention.", c.schedules[jobsql.PurgeJob]},
-	}
+	var jobs []job
 	for _, run := range runs {
-		if i := slices.IndexFunc(jobs, func(j job) bool { return j.Job == run.Job }); i >= 0 {
-			jobs[i].Run = run
-		} else {
-			jobs = append(jobs, job{Run: run})
-		}
+		jobs = append(jobs, job{run, jobPurposes[run.Name], c.schedules[run.Name]})
 	}
 	return render(w, r, http.StatusOK, page{"jobs", "Jobs", "jobs"}, jobs)
 }
@@ -90,11 +87,9 @@ func (c *Console) jobs(w http.ResponseWriter, r *http.Request) error {
 const shownActions = 200
 
 func (c *Console) actions(w http.ResponseWriter, r *http.Request) error {
-	records, err := pg.Get(r.Context(), c.db, func(tx *pg.Tx) ([]adminsql.Record, error) {
-		return adminsql.Records(r.Context(), tx, shownActions)
-	})
+	found, err := c.client.Actions(r.Context(), admin.ActionQuery{Limit: shownActions})
 	if err != nil {
 		return err
 	}
-	return render(w, r, http.StatusOK, page{"actions", "Actions", "actions"}, records)
+	return render(w, r, http.StatusOK, page{"actions", "Actions", "actions"}, found.Items)
 }

@@ -30,7 +30,7 @@ func BenchmarkPages(b *testing.B) {
 	harness.Exec(b, db, millions)
 	harness.Exec(b, db, `VACUUM ANALYZE`)
 	id := harness.Value[string](b, db, `SELECT message_id FROM amends.outbox LIMIT 1`)
-	handler := console.New(db, admin.New(db, admin.Config{}), console.Config{Token: token})
+	handler := console.New(admin.New(db, admin.Config{}), console.Config{Token: token})
 	for _, page := range [][2]string{
 		{"overview", "/"}, {"charts", "/charts?span=1h"}, {"outbox", "/messages"}, {"dead", "/messages?state=dead"},
 		{"settled", "/messages?state=settled"}, {"rejected", "/messages?state=rejected"},

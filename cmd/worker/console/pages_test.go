@@ -14,7 +14,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/admin"
-	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/test/harness"
 )
@@ -173,7 +172,7 @@ func TestADatabaseThatIsAwayIsNamed(t *testing.T) {
 	harness.Must(t, err)
 	defer away.Close()
 
-	serve(t, s.db, admin.Config{Peers: []cli.Peer{{Name: "warehouse", DB: away}}}).
+	serve(t, s.db, admin.Config{Peers: []admin.Peer{{Name: "warehouse", DB: away}}}).
 		get("/trace?id="+id).is(http.StatusOK, `<span class="tag">warehouse</span> Its database could not be read`, "Sent Sale to shop")
 	serve(t, away, admin.Config{}).get("/messages").is(http.StatusServiceUnavailable, "The database is away")
 }

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/amends/amends/internal/cli"
+	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli/web"
 	"github.com/amends/amends/internal/escape"
-	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
 )
 
@@ -53,12 +53,12 @@ func render[T any](w http.ResponseWriter, r *http.Request, status int, p page, d
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	// The whole page is made inert, for someone who reads it with curl, so that no template can forget.
+	// Control characters are escaped here, for readers who use curl, so that no template can forget to.
 	_, _ = io.WriteString(w, escape.Page(whole.String())) // It fails only when the client has left.
 	return nil
 }
 
-// browsing tells a person's browser from a script.
+// browsing reports whether the request comes from a browser, and not from a script.
 func browsing(r *http.Request) bool { return strings.Contains(r.Header.Get("Accept"), "text/html") }
 
 // A statusError is an error whose text and status are for the visitor as they stand.
@@ -79,11 +79,11 @@ func explain(err error) *statusError {
 		return r
 	}
 	r := &statusError{http.StatusInternalServerError, sentence(err.Error())}
-	_, misuse := errors.AsType[*cli.UsageError](err)
+	_, misuse := errors.AsType[*admin.UsageError](err)
 	switch {
 	case misuse, errors.Is(err, message.ErrInvalid):
 		r.Status = http.StatusBadRequest
-	case errors.Is(err, outboxsql.ErrNotFound), errors.Is(err, saga.ErrNotFound):
+	case errors.Is(err, outbox.ErrNotFound), errors.Is(err, saga.ErrNotFound):
 		r.Status = http.StatusNotFound
 	case errors.Is(err, saga.ErrNotStuck), errors.Is(err, saga.ErrTooLate), errors.Is(err, errors.ErrUnsupported):
 		r.Status = http.StatusConflict
@@ -94,7 +94,7 @@ func explain(err error) *statusError {
 }
 
 var faultTitles = map[int]string{
-	http.StatusBadRequest:         "That cannot be read",
+	http.StatusBadRequest:         "The request is not valid",
 	http.StatusForbidden:          "Not allowed",
 	http.StatusNotFound:           "Not found",
 	http.StatusConflict:           "Nothing was changed",

@@ -10,9 +10,6 @@ import (
 
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/cmd/worker/console/diagram"
-	"github.com/amends/amends/internal/adminsql"
-	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga"
 )
 
@@ -32,22 +29,22 @@ type sagaListing struct {
 func (c *Console) sagas(w http.ResponseWriter, r *http.Request) error {
 	ctx, f := r.Context(), fieldsOf(r, "name", "key", "status")
 	l := sagaListing{Statuses: sagaStatuses, Filter: saga.Filter{
-		Name: f.exact("name"), Key: f.typed("key"), Status: saga.Status(f.choice("status", sagaStatuses...)), Limit: shownSagas + 1,
+		Name: f.exact("name"), Key: f.typed("key"), Status: saga.Status(f.choice("status", sagaStatuses...)), Limit: shownSagas,
 	}}
 	var err error
-	if l.Names, err = pg.Get(ctx, c.db, func(tx *pg.Tx) ([]string, error) { return sagasql.SagaNames(ctx, tx) }); err != nil {
+	if l.Names, err = c.client.SagaNames(ctx); err != nil {
 		return err
 	}
 	if l.Name != "" && !slices.Contains(l.Names, l.Name) {
 		f.refuse("No saga named %q has been registered on this database.", l.Name)
 	}
-	if l.Fault = f.err; f.err == nil {
-		if l.Instances, err = c.desk.Sagas.List(ctx, l.Filter); err != nil {
+	l.Fault = f.err
+	if f.err == nil {
+		found, err := c.client.Sagas(ctx, l.Filter)
+		if err != nil {
 			return err
 		}
-	}
-	if l.More = len(l.Instances) > shownSagas; l.More {
-		l.Instances = l.Instances[:shownSagas]
+		l.Instances, l.More = found.Items, found.More
 	}
 	return render(w, r, f.status(), page{"sagas", "Sagas", "sagas"}, l)
 }
@@ -56,7 +53,7 @@ type sagaPage struct {
 	saga.Instance
 	// Diagram is nil if no process has registered the saga.
 	Diagram *diagram.Diagram
-	Actions []adminsql.Record
+	Actions []admin.Action
 }
 
 // Change returns the address of a change to the instance.
@@ -76,25 +73,23 @@ func (c *Console) saga(w http.ResponseWriter, r *http.Request) (err error) {
 	if f.err != nil {
 		return f.err
 	}
-	var s sagaPage
-	if s.Instance, err = c.lookUp(r, name, key); err != nil {
+	detail, err := c.lookUp(r, name, key)
+	if err != nil {
 		return err
 	}
-	graph, err := c.desk.Sagas.Graph(ctx, name, s.Version)
+	s := sagaPage{Instance: detail.Instance, Actions: detail.Actions}
+	graph, err := c.client.SagaGraph(ctx, name, s.Version)
 	if err == nil {
 		s.Diagram = diagram.New(graph)
 		s.Diagram.Mark(s.Instance)
 	} else if !errors.Is(err, saga.ErrNotFound) {
 		return err
 	}
-	if s.Actions, err = c.desk.SagaActions(ctx, name, key); err != nil {
-		return err
-	}
 	return render(w, r, http.StatusOK, page{"saga", name + " " + key, "sagas"}, s)
 }
 
-func (c *Console) lookUp(r *http.Request, name, key string) (saga.Instance, error) {
-	instance, err := c.desk.Sagas.Lookup(r.Context(), name, key)
+func (c *Console) lookUp(r *http.Request, name, key string) (admin.SagaDetail, error) {
+	instance, err := c.client.Saga(r.Context(), name, key)
 	if errors.Is(err, saga.ErrNotFound) {
 		err = refuse(http.StatusNotFound, "The saga %q has no instance with the key %q.", name, key)
 	}
@@ -116,7 +111,7 @@ var sagaConfirmations = map[admin.SagaVerb]confirmation{
 	},
 	admin.CancelSaga: {
 		Question: "Cancel this saga?", Button: "Cancel the saga", Grave: true,
-		Consequence: "A saga of steps turns round once the step in hand has an outcome, and undoes what it has done. " +
+		Consequence: "A saga of steps starts to compensate once its current step has an outcome. " +
 			"A state machine does what its definition says. This cannot be taken back.",
 	},
 }
@@ -142,7 +137,7 @@ func (c *Console) changeSaga(w http.ResponseWriter, r *http.Request) error {
 	}
 	by := admin.Signature{Operator: visitorOf(r).operator(), Reason: strings.TrimSpace(r.Form.Get("reason"))}
 	n := notice{"good", fmt.Sprintf("Asked to %s. A process that has the saga's code carries it out.", strings.TrimSpace(string(change.Verb)+" "+change.Task))}
-	if err := c.desk.ChangeSaga(r.Context(), change, by); err != nil {
+	if err := c.client.ChangeSaga(r.Context(), change, by); err != nil {
 		fault := explain(err)
 		if fault.Status != http.StatusConflict {
 			return err

@@ -18,7 +18,6 @@ import (
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/cmd/worker/console"
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -38,7 +37,7 @@ type site struct {
 }
 
 func serve(t *testing.T, db *sql.DB, config admin.Config) site {
-	server := httptest.NewServer(console.New(db, admin.New(db, config), console.Config{
+	server := httptest.NewServer(console.New(admin.New(db, config), console.Config{
 		Token: token, ReadToken: readToken, Logger: testenv.Logger(t), Schedules: map[string]string{"resend": "1s", "purge": "10m"},
 	}))
 	t.Cleanup(server.Close)
@@ -142,7 +141,7 @@ func newShop(t *testing.T) *shop {
 	t.Helper()
 	t.Parallel()
 	s := &shop{Harness: harness.New(t, outbox.Consumer{MaxFailures: 2, ResendAfter: 5 * time.Second})}
-	s.site = serve(t, s.Sender, admin.Config{Transport: s.Net.Transport, Peers: []cli.Peer{{Name: harness.Consumer, DB: s.Receiver}}})
+	s.site = serve(t, s.Sender, admin.Config{Transport: s.Net.Transport, Peers: []admin.Peer{{Name: harness.Consumer, DB: s.Receiver}}})
 	s.out = s.Outbox()
 	s.engine = saga.New(s.Sender, saga.Config{Outbox: s.out, Logger: testenv.Logger(t)})
 

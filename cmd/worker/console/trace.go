@@ -30,7 +30,8 @@ func (t trace) Offset(e admin.Event) string {
 // the text, for a link to stand in its place. For any other event it returns nil.
 func (trace) SagaNamed(e admin.Event) *admin.Event {
 	rest, named := strings.CutPrefix(e.Text, "Saga "+e.Saga+" "+e.SagaKey)
-	if e.Text = rest; !named || e.Service != admin.Local {
+	e.Text = rest
+	if !named || e.Service != admin.Local {
 		return nil
 	}
 	return &e
@@ -48,7 +49,7 @@ func (c *Console) trace(w http.ResponseWriter, r *http.Request) (err error) {
 	query := admin.TraceQuery{ID: f.typed("id"), All: f.choice("all", "", "yes") != ""}
 	t := trace{All: query.All, Fault: f.err}
 	if query.ID != "" && f.err == nil {
-		if t.Trace, err = c.desk.Trace(r.Context(), query); err != nil {
+		if t.Trace, err = c.client.Trace(r.Context(), query); err != nil {
 			return err
 		}
 	}

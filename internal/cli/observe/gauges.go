@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"sync"
 	"time"
@@ -9,11 +10,10 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/amends/amends/internal/adminsql"
+	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/sagasql"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // Gauges are the series that are read from the database. It is read only for a
 // scrape, and by Run, so that a scrape can give up on it and use the last reading.
 type Gauges struct {
-	db      *pg.DB
+	client  *admin.Client
 	repeats *logutil.Repeats
 	wanted  loop.Signal
 
@@ -40,15 +40,13 @@ type Gauges struct {
 }
 
 type reading struct {
-	time     time.Time
-	backlogs []adminsql.Backlog
-	sagas    []sagasql.SagaTally
-	findings []adminsql.AppFinding
+	time   time.Time
+	counts admin.Gauges
 }
 
 // Gauges adds the series about db, and two that tell whether ready and delivering return nil.
-func (t Telemetry) Gauges(db *pg.DB, ready, delivering func() error) (*Gauges, error) {
-	g := &Gauges{db: db, repeats: logutil.NewRepeats(t.log), wanted: loop.NewSignal(), latest: reading{time: time.Now()}}
+func (t Telemetry) Gauges(db *sql.DB, ready, delivering func() error) (*Gauges, error) {
+	g := &Gauges{client: admin.New(db, admin.Config{Logger: t.log}), repeats: logutil.NewRepeats(t.log), wanted: loop.NewSignal(), latest: reading{time: time.Now()}}
 	return g, g.register(t.Meters.Meter("github.com/amends/amends/cmd"), ready, delivering)
 }
 
@@ -87,12 +85,7 @@ func (g *Gauges) Run(ctx context.Context) error {
 
 func (g *Gauges) read(ctx context.Context) (r reading, err error) {
 	r.time = time.Now()
-	if r.backlogs, err = adminsql.ReadBacklogs(ctx, g.db); err == nil {
-		r.sagas, err = pg.Get(ctx, g.db, func(tx *pg.Tx) ([]sagasql.SagaTally, error) { return sagasql.SagaTallies(ctx, tx) })
-	}
-	if err == nil {
-		r.findings, err = pg.Get(ctx, g.db, func(tx *pg.Tx) ([]adminsql.AppFinding, error) { return adminsql.AppFindings(ctx, tx, 1) })
-	}
+	r.counts, err = g.client.Gauges(ctx)
 	return r, err
 }
 
@@ -142,19 +135,19 @@ func (g *Gauges) register(meter metric.Meter, ready, delivering func() error) er
 		o.ObserveFloat64(isReady, oneIf(ready() == nil))
 		o.ObserveFloat64(isDelivering, oneIf(delivering() == nil))
 		o.ObserveFloat64(age, time.Since(r.time).Seconds())
-		for _, b := range r.backlogs {
-			consumer := metric.WithAttributes(attribute.String("consumer", b.Consumer))
+		for _, b := range r.counts.Consumers {
+			consumer := metric.WithAttributes(attribute.String("consumer", b.Name))
 			o.ObserveFloat64(backlog, float64(b.Pending), consumer)
 			o.ObserveFloat64(dead, float64(b.Dead), consumer)
 			o.ObserveFloat64(unsettled, float64(b.Unsettled), consumer)
-			o.ObserveFloat64(oldest, b.Oldest.Seconds(), consumer)
+			o.ObserveFloat64(oldest, float64(b.OldestSeconds), consumer)
 			o.ObserveFloat64(paused, oneIf(b.Paused), consumer)
 		}
-		for s, n := range sumOverVersions(r.sagas) {
+		for s, n := range sumOverVersions(r.counts.Sagas) {
 			o.ObserveFloat64(sagas, float64(n), metric.WithAttributes(attribute.String("saga", s.name), attribute.String("status", s.status)))
 		}
-		for _, f := range r.findings {
-			o.ObserveFloat64(findings, float64(f.Total), metric.WithAttributes(attribute.String("app", f.App), attribute.String("kind", f.Kind)))
+		for _, f := range r.counts.Findings {
+			o.ObserveFloat64(findings, float64(f.Count), metric.WithAttributes(attribute.String("app", f.App), attribute.String("kind", f.Kind)))
 		}
 		return nil
 	}, all...)
@@ -163,7 +156,7 @@ func (g *Gauges) register(meter metric.Meter, ready, delivering func() error) er
 
 type sagaStatus struct{ name, status string }
 
-func sumOverVersions(tallies []sagasql.SagaTally) map[sagaStatus]int {
+func sumOverVersions(tallies []admin.SagaStatus) map[sagaStatus]int {
 	sums := map[sagaStatus]int{}
 	for _, t := range tallies {
 		sums[sagaStatus{t.Name, "running"}] += t.Running

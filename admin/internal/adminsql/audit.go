@@ -16,45 +16,40 @@ import (
 // the two are the same.
 type IDRange struct{ After, Last uuid.UUID }
 
-// A TableSet is the tables in which one side knows messages. Each has an index that
-// starts with the message's id.
-type TableSet []string
-
-// The sender's book, and the consumer's.
-var (
-	SenderBook   = TableSet{"amends.outbox", "amends.history"}
-	ConsumerBook = TableSet{"amends.inbox"}
-)
-
-// Whole returns the range of all that a book holds now.
-func Whole(ctx context.Context, tx *pg.Tx, b TableSet) (whole IDRange, err error) {
-	// In the book's order, so that a message which moves meanwhile is met.
-	for _, table := range b {
-		whole.Last, err = pg.One(ctx, tx, pg.Scalar[uuid.UUID], `
-			SELECT greatest($1, (SELECT message_id FROM `+table+` ORDER BY message_id DESC LIMIT 1))`, whole.Last)
-		if err != nil {
-			break
-		}
-	}
-	return whole, err
+// SentRange returns the range of all ids in the outbox and the history.
+func SentRange(ctx context.Context, tx *pg.Tx) (IDRange, error) {
+	return pg.One(ctx, tx, (*IDRange).last, `
+		SELECT greatest((SELECT message_id FROM amends.outbox ORDER BY message_id DESC LIMIT 1),
+		                (SELECT message_id FROM amends.history ORDER BY message_id DESC LIMIT 1))`)
 }
 
-// NextPage returns the start of a range, with about size rows of each of a book's
-// tables. They are anyone's rows, so no query on it can run long.
-func NextPage(ctx context.Context, tx *pg.Tx, b TableSet, r IDRange, size int) (_ IDRange, err error) {
-	for _, table := range b {
-		r.Last, err = pg.One(ctx, tx, pg.Scalar[uuid.UUID], `
-			SELECT least($2, (SELECT message_id FROM `+table+` WHERE message_id > $1 ORDER BY message_id OFFSET $3 LIMIT 1))`,
-			r.After, r.Last, size-1)
-		if err != nil {
-			break
-		}
-	}
-	return r, err
+// ReceivedRange returns the range of all ids in the inbox.
+func ReceivedRange(ctx context.Context, tx *pg.Tx) (IDRange, error) {
+	return pg.One(ctx, tx, (*IDRange).last, `SELECT (SELECT message_id FROM amends.inbox ORDER BY message_id DESC LIMIT 1)`)
 }
 
-// A Heard is a verdict as the sender has it, settled or not.
-type Heard struct {
+func (r *IDRange) last() []any { return []any{&r.Last} }
+
+// NextSentPage returns the start of a range, with at most about size rows of each
+// table. It counts the rows of all consumers, so no query on the page can run long.
+func NextSentPage(ctx context.Context, tx *pg.Tx, r IDRange, size int) (IDRange, error) {
+	last, err := pg.One(ctx, tx, pg.Scalar[uuid.UUID], `
+		SELECT least($2, (SELECT message_id FROM amends.outbox WHERE message_id > $1 ORDER BY message_id OFFSET $3 LIMIT 1),
+		                 (SELECT message_id FROM amends.history WHERE message_id > $1 ORDER BY message_id OFFSET $3 LIMIT 1))`,
+		r.After, r.Last, size-1)
+	return IDRange{r.After, last}, err
+}
+
+// NextReceivedPage is NextSentPage for the inbox.
+func NextReceivedPage(ctx context.Context, tx *pg.Tx, r IDRange, size int) (IDRange, error) {
+	last, err := pg.One(ctx, tx, pg.Scalar[uuid.UUID], `
+		SELECT least($2, (SELECT message_id FROM amends.inbox WHERE message_id > $1 ORDER BY message_id OFFSET $3 LIMIT 1))`,
+		r.After, r.Last, size-1)
+	return IDRange{r.After, last}, err
+}
+
+// A SentVerdict is a verdict as the sender has it, settled or not.
+type SentVerdict struct {
 	outboxsql.Ref
 	Row                      int64
 	Type, Key, CorrelationID string
@@ -65,14 +60,10 @@ type Heard struct {
 	Resolved bool
 }
 
-// HeardIn returns the verdicts in a range, on messages sent in their consumers'
-// present formats. It reads one snapshot, so one that is being settled is met once.
-func HeardIn(ctx context.Context, tx *pg.Tx, r IDRange) ([]Heard, error) {
-	const (
-		columns = `SELECT message_id, consumer, id, type, key, correlation_id, create_time, attempt, `
-		inRange = ` WHERE message_id > $1 AND message_id <= $2`
-	)
-	return pg.Collect(ctx, tx, func(h *Heard) []any {
+// SentVerdicts returns the verdicts in a range, on messages sent in their consumers'
+// present formats. It reads one snapshot, so one that is being settled appears once.
+func SentVerdicts(ctx context.Context, tx *pg.Tx, r IDRange) ([]SentVerdict, error) {
+	return pg.Collect(ctx, tx, func(h *SentVerdict) []any {
 		return []any{
 			&h.ID, &h.Consumer, &h.Row, &h.Type, pg.OrZero(&h.Key), pg.OrZero(&h.CorrelationID), pg.Finite(&h.Time), &h.Attempt,
 			&h.Verdict, pg.OrZero(&h.Resolved),
@@ -80,8 +71,11 @@ func HeardIn(ctx context.Context, tx *pg.Tx, r IDRange) ([]Heard, error) {
 	}, `
 		SELECT h.*, (SELECT true FROM amends.actions WHERE kind = 'message' AND subject = h.message_id::text
 		             AND verb = 'resolve' AND consumer = h.consumer LIMIT 1)
-		FROM (`+columns+`state FROM amends.outbox`+inRange+` AND NOT (`+outboxsql.IsUndecided+`)
-		      UNION ALL `+columns+`verdict FROM amends.history`+inRange+`) h
+		FROM (SELECT message_id, consumer, id, type, key, correlation_id, create_time, attempt, state
+		      FROM amends.outbox WHERE message_id > $1 AND message_id <= $2 AND NOT (state NOT IN ('applied', 'rejected'))
+		      UNION ALL
+		      SELECT message_id, consumer, id, type, key, correlation_id, create_time, attempt, verdict
+		      FROM amends.history WHERE message_id > $1 AND message_id <= $2) h
 		WHERE (create_time < (SELECT format_time FROM amends.consumers WHERE name = h.consumer)) IS NOT TRUE`, r.After, r.Last)
 }
 
@@ -104,16 +98,17 @@ func (r *Receipt) fields() []any {
 	}
 }
 
-const selectReceipts = `SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason FROM amends.inbox `
-
 // Receipts returns the inbox's rows with these ids, whoever sent them to whom.
 func Receipts(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) ([]Receipt, error) {
-	return pg.Collect(ctx, tx, (*Receipt).fields, selectReceipts+`WHERE message_id = ANY ($1)`, pg.IDArray(ids))
+	return pg.Collect(ctx, tx, (*Receipt).fields, `
+		SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason FROM amends.inbox
+		WHERE message_id = ANY ($1)`, pg.IDArray(ids))
 }
 
-// ReceiptsIn returns an inlet's rows in a range.
+// ReceiptsIn returns the rows of one consumer and source in a range.
 func ReceiptsIn(ctx context.Context, tx *pg.Tx, in inboxsql.SourceKey, r IDRange) ([]Receipt, error) {
-	return pg.Collect(ctx, tx, (*Receipt).fields, selectReceipts+`
+	return pg.Collect(ctx, tx, (*Receipt).fields, `
+		SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason FROM amends.inbox
 		WHERE consumer = $1 AND source = $2 AND message_id > $3 AND message_id <= $4 ORDER BY message_id`,
 		in.Consumer, in.Source, r.After, r.Last)
 }
@@ -121,7 +116,7 @@ func ReceiptsIn(ctx context.Context, tx *pg.Tx, in inboxsql.SourceKey, r IDRange
 // Unknown returns those of a consumer's messages that are in neither the outbox
 // nor the history, in one snapshot.
 func Unknown(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) ([]uuid.UUID, error) {
-	// As an expression, the consumer cannot draw the plan to another index.
+	// consumer || '' keeps the planner from choosing an index on the consumer.
 	return pg.Collect(ctx, tx, pg.Scalar[uuid.UUID], `
 		SELECT unnest($2::uuid[])
 		EXCEPT SELECT message_id FROM amends.outbox WHERE consumer || '' = $1 AND message_id = ANY ($2)

@@ -15,8 +15,8 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// A desk runs the worker's command lines on a database, with no Redis.
-type desk struct {
+// An operator runs the worker's command lines on a database, with no Redis.
+type operator struct {
 	t        *testing.T
 	db       *sql.DB
 	url      string
@@ -24,15 +24,15 @@ type desk struct {
 	terminal terminal
 }
 
-func newDesk(t *testing.T) desk {
+func newOperator(t *testing.T) operator {
 	t.Helper()
 	db, url := harness.Database(t)
-	d := desk{t: t, db: db, url: url}
+	d := operator{t: t, db: db, url: url}
 	d.prints("consumers add shop", "amends.shop.send")
 	return d
 }
 
-func (d desk) run(line string) (string, error) {
+func (d operator) run(line string) (string, error) {
 	parsed, err := kong.Must(&commands{terminal: d.terminal}).Parse(strings.Fields(line))
 	if err != nil {
 		return "", err
@@ -44,7 +44,7 @@ func (d desk) run(line string) (string, error) {
 }
 
 // prints checks that a command succeeds and prints these, spacing aside.
-func (d desk) prints(line string, wants ...string) {
+func (d operator) prints(line string, wants ...string) {
 	d.t.Helper()
 	got, err := d.run(line)
 	for _, want := range wants {
@@ -54,7 +54,7 @@ func (d desk) prints(line string, wants ...string) {
 	}
 }
 
-func (d desk) fails(line, cause string) {
+func (d operator) fails(line, cause string) {
 	d.t.Helper()
 	if got, err := d.run(line); err == nil || !strings.Contains(err.Error(), cause) {
 		d.t.Errorf("worker %s: want an error about %q, got %v: %s", line, cause, err, got)
@@ -63,7 +63,7 @@ func (d desk) fails(line, cause string) {
 
 // put adds a message with these column values, and returns its id. A running
 // relay never sees it without them.
-func (d desk) put(set string) (id string) {
+func (d operator) put(set string) (id string) {
 	d.t.Helper()
 	harness.InTx(d.t, d.db, func(tx *sql.Tx) error {
 		err := tx.QueryRowContext(d.t.Context(), `

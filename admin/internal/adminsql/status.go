@@ -20,8 +20,8 @@ type Drain struct {
 	Arrived int `db:"arrived"`
 }
 
-// Drains counts what has settled since a time, which it moves up if that is more
-// than limit messages.
+// Drains counts what has settled since a time, or since a later time if that is more
+// than limit messages. It returns the time that it used.
 func Drains(ctx context.Context, tx *pg.Tx, since time.Time, limit int) ([]Drain, time.Time, error) {
 	since, err := pg.One(ctx, tx, pg.Scalar[time.Time], `
 		SELECT coalesce((SELECT settle_time FROM amends.history WHERE settle_time BETWEEN $1 AND statement_timestamp()
@@ -43,7 +43,7 @@ type FlowHealth struct {
 	SilentSince time.Time
 }
 
-// ListFlowHealth returns the pulse of each flow that has been sent anything.
+// ListFlowHealth returns the health of each flow that has been sent anything.
 func ListFlowHealth(ctx context.Context, tx *pg.Tx) ([]FlowHealth, error) {
 	// A probe renews a row's send_time, so only its due_time tells how long it has waited.
 	return pg.Collect(ctx, tx, func(p *FlowHealth) []any {
@@ -52,7 +52,7 @@ func ListFlowHealth(ctx context.Context, tx *pg.Tx) ([]FlowHealth, error) {
 		SELECT consumer, type, reply_time, (
 			SELECT min(greatest(due_time, f.reply_time)) FROM (
 				SELECT due_time, send_time, attempt, failed_attempt FROM amends.outbox
-				WHERE `+outboxsql.IsUnanswered+` AND consumer = f.consumer AND type = f.type ORDER BY send_time LIMIT 100) few
+				WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = f.consumer AND type = f.type ORDER BY send_time LIMIT 100) few
 			WHERE send_time <= statement_timestamp() - interval '5 seconds' OR attempt - 1 > failed_attempt)
 		FROM amends.flows f ORDER BY consumer, type`)
 }
@@ -69,33 +69,32 @@ type Sample struct {
 	ForKey   bool   `db:"for_key"`
 }
 
-// A Draw asks for one in every so many of a consumer's rows with errors, and of
+// A SampleRate asks for one in every so many of a consumer's rows with errors, and of
 // those with keys.
-type Draw struct {
+type SampleRate struct {
 	Consumer     string
 	Errors, Keys int
 }
 
-// Samples draws up to limit rows in one pass over the outbox. The draw goes by
+// Samples returns up to limit rows in one pass over the outbox. The choice goes by
 // a hash, so a row that stays is drawn each time or never.
-func Samples(ctx context.Context, tx *pg.Tx, draws []Draw, limit int) ([]Sample, error) {
-	if len(draws) == 0 {
+func Samples(ctx context.Context, tx *pg.Tx, rates []SampleRate, limit int) ([]Sample, error) {
+	if len(rates) == 0 {
 		return nil, nil
 	}
-	const (
-		forError = `(error IS NOT NULL AND hashint8(id) % ($2::integer[])[array_position($1::text[], consumer)] = 0)`
-		forKey   = `(key IS NOT NULL AND hashint8(id) % ($3::integer[])[array_position($1::text[], consumer)] = 0 AND ` + outboxsql.IsUndecided + `)`
-	)
 	// In SQL_ASCII, left counts bytes and could split a character.
 	return pg.SelectAllWithoutJIT[Sample](ctx, tx, `
 		SELECT consumer, message_id, coalesce(CASE WHEN getdatabaseencoding() = 'SQL_ASCII' THEN error ELSE left(error, 300) END, '') AS error,
-		       coalesce(CASE WHEN `+outboxsql.IsUndecided+` THEN key END, '') AS key,
-		       `+forError+` IS TRUE AS for_error, `+forKey+` IS TRUE AS for_key
-		FROM amends.outbox WHERE consumer = ANY ($1) AND (`+forError+` OR `+forKey+`) IS TRUE
+		       CASE WHEN state IN ('pending', 'dead') THEN coalesce(key, '') ELSE '' END AS key, for_error, for_key
+		FROM amends.outbox, LATERAL (SELECT
+			error IS NOT NULL AND hashint8(id) % ($2::integer[])[array_position($1::text[], consumer)] = 0 AS for_error,
+			key IS NOT NULL AND hashint8(id) % ($3::integer[])[array_position($1::text[], consumer)] = 0
+			    AND state NOT IN ('applied', 'rejected') AS for_key) drawn
+		WHERE consumer = ANY ($1) AND (for_error OR for_key) IS TRUE
 		ORDER BY message_id LIMIT $4`,
-		pg.Column(draws, func(d *Draw) string { return d.Consumer }),
-		pg.Column(draws, func(d *Draw) string { return strconv.Itoa(d.Errors) }),
-		pg.Column(draws, func(d *Draw) string { return strconv.Itoa(d.Keys) }), limit)
+		pg.Column(rates, func(d *SampleRate) string { return d.Consumer }),
+		pg.Column(rates, func(d *SampleRate) string { return strconv.Itoa(d.Errors) }),
+		pg.Column(rates, func(d *SampleRate) string { return strconv.Itoa(d.Keys) }), limit)
 }
 
 // A Queue is the messages of one key that have no verdict.
@@ -109,28 +108,21 @@ type Queue struct {
 
 // Queues returns the queues that these keys of a consumer have.
 func Queues(ctx context.Context, tx *pg.Tx, consumer string, keys []string, limit int) ([]Queue, error) {
-	const queue = ` FROM amends.outbox WHERE consumer = $1 AND key = k.key AND state IN ('pending', 'dead') ORDER BY id `
 	return pg.Collect(ctx, tx, func(q *Queue) []any { return []any{&q.Key, &q.Waiting, &q.Head, &q.HeadState, pg.OrZero(&q.HeadError)} }, `
-		SELECT k.key, (SELECT count(*) FROM (SELECT`+queue+`OFFSET 1 LIMIT $3) behind), head.*
-		FROM unnest($2::text[]) AS k (key), LATERAL (SELECT message_id, state, error`+queue+`LIMIT 1) head`,
+		SELECT k.key, (SELECT count(*) FROM (
+			SELECT FROM amends.outbox WHERE consumer = $1 AND key = k.key AND state IN ('pending', 'dead')
+			ORDER BY id OFFSET 1 LIMIT $3) behind), head.*
+		FROM unnest($2::text[]) AS k (key), LATERAL (
+			SELECT message_id, state, error FROM amends.outbox
+			WHERE consumer = $1 AND key = k.key AND state IN ('pending', 'dead') ORDER BY id LIMIT 1) head`,
 		consumer, pq.StringArray(keys), limit)
 }
 
-// A Run is a job's latest.
-type Run struct {
-	Job   string
-	Time  time.Time
-	Error string
-}
+// ListJobs returns the latest run of each job that has ever run.
+const ListJobs = `SELECT name, run_time, error FROM amends.jobs ORDER BY name`
 
-// Runs returns those of the jobs that have ever run.
-func Runs(ctx context.Context, tx *pg.Tx) ([]Run, error) {
-	return pg.Collect(ctx, tx, func(r *Run) []any { return []any{&r.Job, pg.Finite(&r.Time), pg.OrZero(&r.Error)} },
-		`SELECT name, run_time, error FROM amends.jobs ORDER BY name`)
-}
-
-// A Holder is an open transaction that keeps vacuum from reclaiming dead rows.
-type Holder struct {
+// An OpenTransaction is a transaction that keeps vacuum from reclaiming dead rows.
+type OpenTransaction struct {
 	PID         int           `db:"pid"`
 	Application string        `db:"application_name"`
 	Database    string        `db:"datname"`
@@ -138,12 +130,12 @@ type Holder struct {
 	Age         time.Duration `db:"age"`
 }
 
-// Holders returns the oldest few that have been open for longer than age. One that
+// OpenTransactions returns the oldest few that have been open for longer than age. One that
 // has written counts in whichever database of the server it is. Those of other
 // roles are seen only with pg_read_all_stats.
-func Holders(ctx context.Context, tx *pg.Tx, age time.Duration) ([]Holder, error) {
-	return pg.SelectAll[Holder](ctx, tx, `
-		SELECT pid, application_name, datname, state, `+pg.Nanoseconds(`statement_timestamp() - xact_start`)+` AS age
+func OpenTransactions(ctx context.Context, tx *pg.Tx, age time.Duration) ([]OpenTransaction, error) {
+	return pg.SelectAll[OpenTransaction](ctx, tx, `
+		SELECT pid, application_name, datname, state, (extract(epoch FROM statement_timestamp() - xact_start) * 1e9)::bigint AS age
 		FROM pg_stat_activity
 		WHERE xact_start < statement_timestamp() - $1::interval AND pid <> pg_backend_pid() AND backend_type = 'client backend'
 		  AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL AND datname = current_database())

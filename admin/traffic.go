@@ -1,14 +1,15 @@
-package adminsql
+package admin
 
 import (
 	"context"
 	"time"
 
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 )
 
-// A Period is a stretch of the outbox's recent past.
+// A Period is a part of the outbox's recent past.
 type Period struct {
 	Start  time.Time
 	Length time.Duration
@@ -18,10 +19,16 @@ type Period struct {
 	Backlog int
 }
 
-// ReadTraffic returns the latest n periods of a length, oldest first. The last one is
-// cut short by the present. Nothing is sampled: when each message was written and
-// when it settled says it all, for as far back as the history is kept.
-func ReadTraffic(ctx context.Context, tx *pg.Tx, length time.Duration, n int) ([]Period, error) {
+// Traffic returns the latest n periods of a length, oldest first. The last one ends
+// now. The counts are exact, for as far back as the history is kept.
+func (c *Client) Traffic(ctx context.Context, length time.Duration, n int) ([]Period, error) {
+	if length <= 0 || n <= 0 {
+		return nil, usageError("traffic", "want a positive length and number of periods")
+	}
+	return read(ctx, c.db, func(tx *pg.Tx) ([]Period, error) { return readTraffic(ctx, tx, length, n) })
+}
+
+func readTraffic(ctx context.Context, tx *pg.Tx, length time.Duration, n int) ([]Period, error) {
 	now, err := tx.Now(ctx)
 	if err != nil {
 		return nil, err
@@ -32,9 +39,7 @@ func ReadTraffic(ctx context.Context, tx *pg.Tx, length time.Duration, n int) ([
 	}
 	periods[n-1].Length = now.Sub(periods[n-1].Start)
 
-	// Periods count from 1 here, and 0 is all before them. One statement has one
-	// snapshot, so a message that is being settled is counted once.
-	type cohort struct {
+	type group struct {
 		Written int             `db:"written"`
 		Settled int             `db:"settled"`
 		Verdict message.Verdict `db:"verdict"`
@@ -43,17 +48,13 @@ func ReadTraffic(ctx context.Context, tx *pg.Tx, length time.Duration, n int) ([
 	// The planner cannot tell how few the groups are, and would sort every row.
 	tx.Pin(false)
 	tx.Queue(`SET LOCAL enable_sort = off`)
-	cohorts, err := pg.SelectAllWithoutJIT[cohort](ctx, tx, `
-		SELECT width_bucket(create_time, $1::timestamptz[]) AS written, 0 AS settled, '' AS verdict, count(*)
-		FROM amends.outbox GROUP BY 1
-		UNION ALL
-		SELECT width_bucket(create_time, $1), width_bucket(settle_time, $1), verdict, count(*)
-		FROM amends.history WHERE settle_time >= $2 GROUP BY 1, 2, 3`,
+	groups, err := pg.SelectAllWithoutJIT[group](ctx, tx, adminsql.CountTraffic,
 		pg.Column(periods, func(p *Period) string { return pg.TimeText(p.Start) }), periods[0].Start)
-	for _, c := range cohorts {
+	for _, c := range groups {
 		gone := n
 		if c.Settled > 0 {
-			if gone = c.Settled - 1; c.Verdict == message.Applied {
+			gone = c.Settled - 1
+			if c.Verdict == message.Applied {
 				periods[gone].Applied += c.Count
 			} else {
 				periods[gone].Rejected += c.Count

@@ -1,0 +1,84 @@
+package adminsql
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
+)
+
+// A Backlog is what the outbox holds for one consumer.
+type Backlog struct {
+	Consumer  string `db:"consumer"`
+	Paused    bool   `db:"paused"`
+	Pending   int    `db:"pending"`
+	Dead      int    `db:"dead"`
+	Unsettled int    `db:"unsettled"`
+	// Oldest is the age of the oldest row, in any state.
+	Oldest     time.Duration `db:"oldest"`
+	OldestTime sql.NullTime  `db:"oldest_time"`
+
+	// Errors counts the rows that have one. Failing and FailingHandlers count the pending
+	// and the unsettled rows that have failures, and Keyed those with a key and no verdict.
+	Failing         int `db:"failing"`
+	Errors          int `db:"errors"`
+	FailingHandlers int `db:"failing_handlers"`
+	Keyed           int `db:"keyed"`
+	// Arrived counts the rows written since the time that was asked about.
+	Arrived int `db:"arrived"`
+	// Unsent and Unhandled are the longest that a due row has waited for a relay, and
+	// a due verdict for its handler.
+	Unsent    time.Duration `db:"unsent"`
+	Unhandled time.Duration `db:"unhandled"`
+	// LastSend is that of the latest frame that is still unanswered.
+	LastSend sql.NullTime `db:"last_send"`
+	// BelowHorizon is one of the dead messages that the consumer can no longer decide.
+	BelowHorizon uuid.NullUUID `db:"below_horizon"`
+}
+
+// Backlogs returns the backlog of each consumer that is declared or has rows, by name.
+// It counts exactly, in one pass over the outbox. Counters or indexes would make
+// that quicker, but would slow every message.
+func Backlogs(ctx context.Context, tx *pg.Tx, since time.Time) ([]Backlog, error) {
+	return pg.SelectAllWithoutJIT[Backlog](ctx, tx, `
+		WITH o AS MATERIALIZED (
+			SELECT consumer, state, count(*) AS n, count(error) AS errors, count(key) AS keyed,
+			       count(*) FILTER (WHERE failures > 0) AS failing,
+			       count(*) FILTER (WHERE create_time >= $1) AS arrived, max(send_time) AS sent,
+			       min(create_time) FILTER (WHERE isfinite(create_time)) AS oldest,
+			       min(message_id::text) FILTER (WHERE state = 'dead' AND error_code = $2) AS below_horizon,
+			       min(due_time) FILTER (WHERE send_time IS NULL AND parked_behind IS NULL) AS due
+			FROM amends.outbox GROUP BY consumer, state)
+		SELECT coalesce(c.name, o.consumer) AS consumer, bool_or(paused IS TRUE) AS paused,
+		       coalesce(sum(n) FILTER (WHERE state = 'pending'), 0) AS pending,
+		       coalesce(sum(n) FILTER (WHERE state = 'dead'), 0) AS dead,
+		       coalesce(sum(n) FILTER (WHERE state IN ('applied', 'rejected')), 0) AS unsettled,
+		       coalesce(sum(failing) FILTER (WHERE state = 'pending'), 0) AS failing,
+		       coalesce(sum(failing) FILTER (WHERE state IN ('applied', 'rejected')), 0) AS failing_handlers,
+		       coalesce(sum(keyed) FILTER (WHERE state IN ('pending', 'dead')), 0) AS keyed,
+		       coalesce(sum(errors), 0) AS errors, coalesce(sum(arrived), 0) AS arrived, min(oldest) AS oldest_time,
+		       least(extract(epoch FROM greatest(statement_timestamp() - greatest(coalesce(
+		           min(oldest), statement_timestamp()), '0001-01-01Z'), '0')) * 1e9, 9e18)::bigint AS oldest,
+		       least(extract(epoch FROM greatest(statement_timestamp() - greatest(coalesce(
+		           min(due) FILTER (WHERE state = 'pending'), statement_timestamp()), '0001-01-01Z'), '0')) * 1e9, 9e18)::bigint AS unsent,
+		       least(extract(epoch FROM greatest(statement_timestamp() - greatest(coalesce(
+		           min(due) FILTER (WHERE state IN ('applied', 'rejected')), statement_timestamp()), '0001-01-01Z'), '0')) * 1e9, 9e18)::bigint AS unhandled,
+		       max(sent) FILTER (WHERE isfinite(sent)) AS last_send, min(below_horizon) AS below_horizon
+		FROM amends.consumers c FULL JOIN o ON o.consumer = c.name GROUP BY 1 ORDER BY 1`, since, wire.BelowHorizon)
+}
+
+// OldestMessage returns the oldest row of consumer $1, whose time is $2. Ids rise
+// with time, so the index scan ends at about the consumer's first row.
+const OldestMessage = `
+	SELECT message_id, type, state FROM amends.outbox
+	WHERE consumer = $1 AND create_time <= $2 AND isfinite(create_time) ORDER BY message_id LIMIT 1`
+
+// CountUnrouted counts by type the events that had no route, and are not yet purged.
+const CountUnrouted = `SELECT type, count(*) FROM amends.unrouted GROUP BY type ORDER BY type`
+
+// ListSources returns what the consumers in this database know of their senders.
+const ListSources = `SELECT consumer, source, oldest, horizon FROM amends.sources ORDER BY consumer, source`

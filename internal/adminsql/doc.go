@@ -1,2 +1,0 @@
-// Package adminsql holds the statements behind an operator's commands.
-package adminsql
