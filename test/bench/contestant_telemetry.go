@@ -14,7 +14,6 @@ import (
 
 	"github.com/amends/amends/internal/cli/observe"
 	"github.com/amends/amends/internal/loop"
-	"github.com/amends/amends/internal/pg"
 )
 
 // scrapeGap is far shorter than is usual, so that a short drain is scraped too.
@@ -71,7 +70,7 @@ func countSpans(spans *atomic.Int64) http.HandlerFunc {
 }
 
 func (o observed) start() error {
-	gauges, err := o.telemetry.Gauges(pg.New(o.reserveDB, pg.Options{Unprepared: true}), o.reserve.Ready, o.reserve.Delivering)
+	gauges, err := o.telemetry.Gauges(o.reserveDB, o.reserve.Ready, o.reserve.Delivering)
 	if err != nil {
 		return err
 	}
