@@ -28,7 +28,7 @@ func init() {
 }
 
 // warmUp is how long a contestant runs before a quiet period is measured.
-const warmUp = 2 * time.Second
+const warmUp = 5 * time.Second
 
 func idle(ctx context.Context, t *trial, p *servers.Process) error {
 	// This declares sell, so that the worker has a consumer to listen for.

@@ -11,7 +11,6 @@ import (
 
 	shopapp "github.com/amends/amends/apps/shop"
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -56,13 +55,18 @@ func trickle(ctx context.Context, t *trial, s shop, prepare condition) error {
 	if err := prepare(ctx, a, &p); err != nil {
 		return err
 	}
-	loop.Sleep(ctx, warmUp)
-
-	first := p.orders
-	p.orders += t.size
+	place := func(count int) error {
+		first := p.orders
+		p.orders += count
+		return fromCallers(ctx, count, trickleGap, func(ctx context.Context, n int) error { return a.place(ctx, p.order(first+n)) })
+	}
+	// New connections read many catalog pages, which would flatter every ratio to the plain case.
+	if err := place(int(warmUp / trickleGap)); err != nil {
+		return err
+	}
 	err := t.measure(func() (time.Time, error) {
 		before, errBefore := pagesRead(ctx, t)
-		err := fromCallers(ctx, t.size, trickleGap, func(ctx context.Context, n int) error { return a.place(ctx, p.order(first+n)) })
+		err := place(t.size)
 		after, errAfter := pagesRead(ctx, t)
 		if err := errors.Join(errBefore, err, errAfter); err != nil {
 			return time.Time{}, err
