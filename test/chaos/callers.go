@@ -59,6 +59,8 @@ func (c *caller) randomOrder() order {
 	o.Product, o.Amount, o.Customer = sharedProduct, 1+c.random.Int64N(9), new(int64(goodCustomer))
 	if c.oneIn(10) {
 		*o.Customer = blockedCustomer
+	} else if o.revocable && c.oneIn(8) {
+		*o.Customer = slowCustomer
 	}
 	if !c.oneIn(5) {
 		if n := c.shop.taken.Add(1); n <= c.shop.products {
@@ -86,7 +88,11 @@ func (c *caller) orderOverHTTP(ctx context.Context) {
 		}
 	}
 	c.remember(o)
-	if o.revocable && loop.Sleep(ctx, c.upTo(5*time.Millisecond)) {
+	longestWait := 5 * time.Millisecond
+	if *o.Customer == slowCustomer {
+		longestWait = 100 * time.Millisecond
+	}
+	if o.revocable && loop.Sleep(ctx, c.upTo(longestWait)) {
 		c.request(ctx, http.MethodDelete, "/orders/"+o.id.String(), "", "")
 	}
 }

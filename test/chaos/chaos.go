@@ -78,5 +78,8 @@ func (cli *commandLine) run(ctx context.Context, work faults.Workload) error {
 	if err == nil && len(report.Violations) > 0 {
 		return fmt.Errorf("the books are wrong; adding --seed %d --logs DIR repeats the faults and keeps the logs", report.Seed)
 	}
+	if missed := report.MissedPaths(); err == nil && missed != nil {
+		return fmt.Errorf("the run never reached the rare paths %q, so it has not tested them", missed)
+	}
 	return err
 }

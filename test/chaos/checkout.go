@@ -50,10 +50,13 @@ func (c *checkouts) Open(ctx context.Context, w *faults.World, _ time.Duration) 
 		}
 		return db, addrs, err
 	}, "CHECKOUT_PATIENCE=3s")
-	if err == nil {
-		_, err = c.Stock.ExecContext(ctx, `UPDATE stock SET quantity = $1`, startingStock)
+	if err != nil {
+		return err
 	}
-	return err
+	if _, err := c.Stock.ExecContext(ctx, `UPDATE stock SET quantity = $1`, startingStock); err != nil {
+		return err
+	}
+	return c.watchRarePaths(ctx)
 }
 
 func (c *checkouts) Drive(ctx context.Context, random *rand.Rand) {

@@ -93,7 +93,7 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 	if _, err = s.sellDB.ExecContext(ctx, `INSERT INTO blocked_customer (customer) VALUES ($1)`, blockedCustomer); err != nil {
 		return fmt.Errorf("block a customer: %w", err)
 	}
-	return nil
+	return s.watchRarePaths(ctx)
 }
 
 func (s *shop) Backlog(ctx context.Context) (n int, err error) {

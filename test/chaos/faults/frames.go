@@ -29,13 +29,16 @@ type FrameCounts struct {
 	Repeated  int `json:"repeated"`
 	Delayed   int `json:"delayed"`
 	Reordered int `json:"reordered"`
+	// Notes counts the frames in which a consumer said what it holds. They meet the same faults.
+	Notes int `json:"holding_notes"`
 }
 
 // A frameFaults drops, repeats, delays and reorders the frames on their way into
 // Redis, in either mode.
 type frameFaults struct {
-	redis *redis.Client // For delayed and repeated frames.
-	late  sync.WaitGroup
+	redis   *redis.Client // For delayed and repeated frames.
+	late    sync.WaitGroup
+	traffic Traffic
 
 	mu     sync.Mutex
 	random *rand.Rand         // nil while it leaves frames alone
@@ -58,6 +61,7 @@ func (m *frameFaults) stop() FrameCounts {
 	counts := m.counts
 	m.mu.Unlock()
 	m.late.Wait()
+	counts.Notes = m.traffic.holdingNotes()
 	return counts
 }
 
@@ -67,6 +71,9 @@ func (m *frameFaults) forward(server io.Writer, client io.Reader) {
 		c, err := readCommand(r)
 		if err != nil {
 			return
+		}
+		if c.carriesFrame() {
+			m.traffic.record([]byte(c[len(c)-1]))
 		}
 		if c.carriesFrame() && !m.passes(c) {
 			// Send it to an unused channel, so that the client still gets its answers in order.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/amends/amends/internal/stack"
 	"github.com/amends/amends/message"
@@ -16,11 +17,13 @@ type Report struct {
 	Transport message.Mode `json:"transport"`
 	Seconds   float64      `json:"seconds"`
 	// RecoverySeconds is how long the work took to finish after the last fault.
-	RecoverySeconds float64           `json:"recovery_seconds"`
-	Faults          map[Kind]int      `json:"faults"`
-	Frames          FrameCounts       `json:"frames"`
-	Totals          []Total           `json:"totals"`
-	Violations      []stack.Violation `json:"violations"`
+	RecoverySeconds float64      `json:"recovery_seconds"`
+	Faults          map[Kind]int `json:"faults"`
+	Frames          FrameCounts  `json:"frames"`
+	Totals          []Total      `json:"totals"`
+	// RarePaths counts the messages that took each of the engine's rare paths.
+	RarePaths  []Total           `json:"rare_paths"`
+	Violations []stack.Violation `json:"violations"`
 }
 
 // A Total is one figure from a workload's books.
@@ -39,16 +42,34 @@ func (r Report) Count(harm stack.Harm) (n int) {
 	return n
 }
 
+// longRun is how long a run must be for every rare path to be expected.
+const longRun = 2 * time.Minute
+
+// MissedPaths names the rare paths that a long run never reached, and so did not test.
+func (r Report) MissedPaths() (names []string) {
+	for _, path := range r.RarePaths {
+		if path.Count == 0 && r.Seconds >= longRun.Seconds() {
+			names = append(names, path.Name)
+		}
+	}
+	return names
+}
+
+func joinTotals(totals []Total) string {
+	var texts []string
+	for _, t := range totals {
+		texts = append(texts, fmt.Sprintf("%d %s", t.Count, t.Name))
+	}
+	return strings.Join(texts, ", ")
+}
+
 // shown is how many violations the text lists.
 const shown = 20
 
 func (r Report) String() string {
-	var faults, totals, harms []string
+	var faults, harms []string
 	for _, kind := range slices.Sorted(maps.Keys(r.Faults)) {
 		faults = append(faults, fmt.Sprintf("%s ×%d", kind, r.Faults[kind]))
-	}
-	for _, t := range r.Totals {
-		totals = append(totals, fmt.Sprintf("%d %s", t.Count, t.Name))
 	}
 	for _, harm := range []stack.Harm{stack.Lost, stack.Doubled, stack.Stuck, stack.Mismatched, stack.Disordered, stack.Broken} {
 		harms = append(harms, fmt.Sprintf("%d %s", r.Count(harm), harm))
@@ -63,8 +84,10 @@ func (r Report) String() string {
 	f := r.Frames
 	fmt.Fprintf(&b, "run     seed %d, %s, %gs, then %gs to finish\n", r.Seed, r.Transport, r.Seconds, r.RecoverySeconds)
 	fmt.Fprintf(&b, "faults  %s\n", strings.Join(faults, ", "))
-	fmt.Fprintf(&b, "frames  %d seen, %d dropped, %d repeated, %d delayed, %d reordered\n", f.Seen, f.Dropped, f.Repeated, f.Delayed, f.Reordered)
-	fmt.Fprintf(&b, "work    %s\n", strings.Join(totals, ", "))
+	fmt.Fprintf(&b, "frames  %d seen (%d holding notes), %d dropped, %d repeated, %d delayed, %d reordered\n",
+		f.Seen, f.Notes, f.Dropped, f.Repeated, f.Delayed, f.Reordered)
+	fmt.Fprintf(&b, "work    %s\n", joinTotals(r.Totals))
+	fmt.Fprintf(&b, "paths   %s\n", joinTotals(r.RarePaths))
 	fmt.Fprintf(&b, "books   %s\n", strings.Join(harms, ", "))
 	return b.String()
 }

@@ -32,6 +32,8 @@ type Workload interface {
 	Backlog(ctx context.Context) (int, error)
 	// Check reads the books, once the services have stopped.
 	Check(ctx context.Context) ([]Total, []stack.Violation, error)
+	// RarePaths counts the messages on each rare path that the work is meant to reach.
+	RarePaths(ctx context.Context, traffic *Traffic) ([]Total, error)
 }
 
 // Config describes a run.
@@ -99,6 +101,11 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 			return r, err
 		}
 	}
+	traffic := &w.frameFaults.traffic
+	if r.RarePaths, err = work.RarePaths(ctx, traffic); err != nil {
+		return r, fmt.Errorf("count the rare paths: %w", err)
+	}
+	r.RarePaths = append(r.RarePaths, Total{Name: "duplicates answered", Count: traffic.duplicatesAnswered()})
 	r.Totals, r.Violations, err = work.Check(ctx)
 	r.Violations = append(append([]stack.Violation{}, broken...), r.Violations...)
 	return r, err
