@@ -110,23 +110,11 @@ func (c *Client) InTx(ctx context.Context, work func(tx *sqlx.Tx) error) error {
 
 // InTxWith is [Client.InTx] for a transaction with its own settings. settings is SQL:
 // SET LOCAL commands, separated by semicolons. They cost no extra round trip.
-func (c *Client) InTxWith(ctx context.Context, settings string, work func(tx *sqlx.Tx) error) (err error) {
+func (c *Client) InTxWith(ctx context.Context, settings string, work func(tx *sqlx.Tx) error) error {
 	if err := c.Declare(ctx); err != nil {
 		return err
 	}
-	defer func() { c.pool.Observe(err) }()
-	tx, err := c.pool.Start(ctx, settings)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if err := work(tx.SQL); err != nil {
-		return err
-	}
-	if err := tx.ConfirmReads(ctx); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return c.pool.InTx(ctx, settings, work)
 }
 
 // Send writes a command for a consumer in tx, and returns its id. The message goes

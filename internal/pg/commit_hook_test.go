@@ -34,7 +34,7 @@ func TestACommitHookIsCalledAfterTheCommitAndNeverAfterARollback(t *testing.T) {
 				}
 				visible = append(visible, n)
 			}}
-			err := pg.NewPool(db).InTx(t.Context(), func(tx *sqlx.Tx) error {
+			err := pg.NewPool(db).InTx(t.Context(), "", func(tx *sqlx.Tx) error {
 				if _, err := tx.ExecContext(t.Context(), `INSERT INTO notes VALUES ($1)`, hook.Wrap(name)); err != nil {
 					return err
 				}

@@ -54,7 +54,7 @@ func replicated(t *testing.T) (primary, standby *servers.Postgres, admin *sql.DB
 }
 
 func run(ctx context.Context, p *Pool, statement string) error {
-	return p.InTx(ctx, func(tx *sqlx.Tx) error {
+	return p.InTx(ctx, "", func(tx *sqlx.Tx) error {
 		_, err := tx.ExecContext(ctx, statement)
 		return err
 	})
@@ -150,7 +150,7 @@ func TestAnEndedContextRollsBackAndFreesTheConnection(t *testing.T) {
 	t.Parallel()
 	db, _ := testenv.Database(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	err := NewPool(db).InTx(ctx, func(tx *sqlx.Tx) error {
+	err := NewPool(db).InTx(ctx, "", func(tx *sqlx.Tx) error {
 		defer cancel()
 		_, err := tx.Exec(`CREATE TABLE rows ()`)
 		return err

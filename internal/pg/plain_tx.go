@@ -105,8 +105,9 @@ func (p *Pool) Start(ctx context.Context, settings string) (*PlainTx, error) {
 
 // InTx runs work in a transaction, and commits it unless work fails. Once it returns
 // nil, the synchronous standbys have all that work wrote or read.
-func (p *Pool) InTx(ctx context.Context, work func(*sqlx.Tx) error) error {
-	tx, err := p.Start(ctx, "")
+func (p *Pool) InTx(ctx context.Context, settings string, work func(*sqlx.Tx) error) (err error) {
+	defer func() { p.Observe(err) }()
+	tx, err := p.Start(ctx, settings)
 	if err != nil {
 		return err
 	}
