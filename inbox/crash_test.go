@@ -45,9 +45,13 @@ func runCrashingConsumer(form, databaseURL, redisURL string) error {
 			os.Exit(harness.KilledStatus)
 		}
 	}
-	in := inbox.New(db, transport, inbox.Config{Consumer: harness.Consumer})
+	config := inbox.Config{Consumer: harness.Consumer}
+	if form == "bare" {
+		config.Format = message.Bare
+	}
+	in := inbox.New(db, transport, config)
 	switch form {
-	case "Handle":
+	case "Handle", "bare":
 		err = inbox.Handle(in, harness.Sale, func(ctx context.Context, tx message.Tx, m inbox.Message[harness.Order]) (*harness.Receipt, error) {
 			sell(m)
 			return nil, harness.RecordSale(ctx, tx, m)
@@ -135,6 +139,29 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 			s.CheckBooks(40, 1)
 		})
 	}
+}
+
+func TestABareMessageThatKillsItsProcessIsFoundAndAllOthersApply(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{ResendAfter: 500 * time.Millisecond, Format: message.Bare, BareType: harness.Sale.Name()})
+	s.NeverSilent()
+	var deaths atomic.Int32
+	s.supervise("bare", &deaths)
+	s.Resend()
+
+	bad := s.SendMany(s.StartSender(), 41, func(i int) message.Message {
+		return harness.Sale.New(harness.Order{N: i, Note: map[int]string{20: "fatal"}[i]})
+	})[20]
+
+	harness.Await(t, s.Receiver, 1, `SELECT count(*) FROM amends.run_marks WHERE alone AND deaths = 3`)
+	harness.Await(t, s.Sender, bad.String(), `SELECT string_agg(message_id::text, ' ') FROM amends.outbox`)
+	attempt := harness.Value[int](t, s.Sender, `SELECT attempt FROM amends.outbox`)
+	before := deaths.Load()
+	harness.Await(t, s.Sender, true, `SELECT attempt > $1::int + 2 FROM amends.outbox`, attempt)
+	if n := deaths.Load(); n != before || n > 10 {
+		t.Errorf("the consumer died %d times, %d of them after the message was found", n, n-before)
+	}
+	harness.Expect(t, s.Receiver, 40, `SELECT count(*) FROM sales`)
 }
 
 func TestAMessageThatWasBlamedForACrashRunsAgainWhenItIsRetried(t *testing.T) {
