@@ -79,7 +79,7 @@ func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, p
 		}
 	}
 	answer, err := tx.CallThenSavepoint(ctx, `amends.admit`,
-		in.Consumer, in.Source, presumed, pg.IDArray(ids), times, types, correlationIDs, deadlines, revokes)
+		in.Consumer, in.Source, presumed, pg.IDArray(ids), times, types, pg.FreeTexts(correlationIDs), deadlines, revokes)
 	if err != nil || answer == nil {
 		return Exceptions{}, err
 	}

@@ -57,6 +57,7 @@ func TestEncodings(t *testing.T) {
 			harness.Must(t, schema.Migrate(t.Context(), db))
 			verdictsArrive(t, db, text, stored)
 			sagaCompensates(t, db, text, stored)
+			foreignCorrelationIDIsAdmitted(t, db)
 		})
 	}
 }
@@ -103,6 +104,30 @@ func verdictsArrive(t *testing.T, db *sql.DB, text, stored string) {
 		t.Errorf("the result is %q, want %q", result, text)
 	}
 	harness.Await(t, db, true, `SELECT count(*) = 1 FROM amends.outbox WHERE state = 'dead' AND strpos(error, $1) > 0`, stored)
+}
+
+// foreignCorrelationIDIsAdmitted sends to db from a UTF8 database, with a correlation id
+// that db's encoding may lack.
+func foreignCorrelationIDIsAdmitted(t *testing.T, db *sql.DB) {
+	transport, err := redispub.Open(testenv.Redis(t).URL())
+	harness.Must(t, err)
+	t.Cleanup(func() { _ = transport.Close() })
+	note := message.Define[string, message.None]("Note")
+	in := inbox.New(db, transport, inbox.Config{Consumer: "notes", Logger: testenv.Logger(t)})
+	harness.Must(t, inbox.Handle(in, note, func(context.Context, message.Tx, inbox.Message[string]) (message.None, error) { return nil, nil }))
+	harness.Start(t, in)
+
+	sender, _ := testenv.Database(t)
+	harness.Must(t, schema.Migrate(t.Context(), sender))
+	out := outbox.New(sender, transport, outbox.Config{Logger: testenv.Logger(t)})
+	harness.Must(t, out.Declare(t.Context(), outbox.Consumer{Name: "notes"}))
+	harness.Start(t, out)
+	harness.InTx(t, sender, func(tx *sql.Tx) error {
+		_, err := out.Send(t.Context(), tx, "notes", note.New(""), outbox.CorrelationID("注文-1"))
+		return err
+	})
+
+	harness.Await(t, sender, 1, `SELECT count(*) FROM amends.history WHERE verdict = 'applied'`)
 }
 
 // sagaCompensates runs a saga that keeps text in its data, and is rejected with it.
