@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -19,6 +20,8 @@ func (l *lane) suspect(f *wire.Frame) bool {
 	switch {
 	case l == l.revokes:
 		return false
+	case !l.suspectAllUntil.IsZero() && time.Now().Before(l.suspectAllUntil):
+		return true
 	case l.handler.batchSize > 1:
 		return f.Attempt > 2
 	}

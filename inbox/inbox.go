@@ -126,6 +126,10 @@ func (in *Inbox) Run(ctx context.Context) error {
 		group.Go(func() { l.reportHolding(ctx) })
 	}
 	group.Go(func() { in.guard.Run(ctx) })
+	if in.config.Format == message.Bare {
+		stopped := r.detectCrashLoop(ctx)
+		defer stopped()
+	}
 	r.gate.Listen(ctx, in.listening, r.receive, r.room)
 	group.Wait()
 	return nil

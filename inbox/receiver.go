@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/identity"
@@ -24,6 +25,8 @@ type receiver struct {
 	// is as many as lanes with the default concurrency grow to.
 	transactions    atomic.Int64
 	maxTransactions int
+	// suspectAllUntil is when a crash loop stops making every message a suspect.
+	suspectAllUntil time.Time
 
 	codec   wire.Codec
 	gate    *identity.Gate
