@@ -144,7 +144,6 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 func TestABareMessageThatKillsItsProcessIsFoundAndAllOthersApply(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: 500 * time.Millisecond, Format: message.Bare, BareType: harness.Sale.Name()})
-	s.NeverSilent()
 	var deaths atomic.Int32
 	s.supervise("bare", &deaths)
 	s.Resend()
