@@ -113,6 +113,8 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, outbox.Consumer{ResendAfter: 500 * time.Millisecond})
 			s.NeverSilent()
+			// With no probes, frames are resent only once later ones count as answered.
+			harness.Exec(t, s.Sender, `UPDATE amends.flows SET answered_through = 'infinity'`)
 			var deaths atomic.Int32
 			for range c.replicas {
 				s.supervise(c.form, &deaths)
