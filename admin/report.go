@@ -36,7 +36,7 @@ type Finding struct {
 	NeedsPerson bool   `json:"needs_person"`
 	Consumer    string `json:"consumer,omitempty"`
 	Saga        string `json:"saga,omitempty"`
-	// Text is plain sentences, the last of which matches to the Command.
+	// Text is plain sentences, the last of which leads to the Command.
 	Text string `json:"text"`
 	// Command fixes it, or is the next step. It is quoted for a shell.
 	Command string `json:"command"`

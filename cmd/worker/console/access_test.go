@@ -82,7 +82,7 @@ func TestTheReadOnlyTokenOnlyLooks(t *testing.T) {
 				t.Errorf("%s offers a retry", path)
 			}
 		}
-		s.send(http.MethodPost, retryDead, nil, headers...).is(http.StatusForbidden, "for looking only")
+		s.send(http.MethodPost, retryDead, nil, headers...).is(http.StatusForbidden, "is read-only")
 		s.send(http.MethodPost, "/change/saga?verb=cancel&name=a&key=b", nil, headers...).is(http.StatusForbidden)
 	}
 	harness.Expect(t, s.db, 1, countDead)

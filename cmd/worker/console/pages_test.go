@@ -116,7 +116,7 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 		status int
 		says   string
 	}{
-		{"/messages/abc", 400, "no message id"},
+		{"/messages/abc", 400, "not a message id"},
 		{"/messages/" + uuid.NewString(), 404, "There is no message"},
 		{"/messages/99", 404, "There is no message 99"},
 		{"/messages?state=gone", 400, "must be one of pending, dead"},
@@ -129,7 +129,7 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 		{"/messages?q=%zz", 400, "URL-encoded"},
 		{"/?span=1y", 400, "must be one of 5m, 1h, 6h"},
 		{"/trace?id=%00", 400, "UTF-8 with no NUL"},
-		{"/trace?id=unheard-of", 200, "Nothing is known"},
+		{"/trace?id=unheard-of", 200, "Nothing was found"},
 		{"/sagas?status=stuk", 400, "must be one of stuck, running"},
 		{"/sagas?name=chekout", 400, "No saga named"},
 		{"/saga?name=a&key=b", 404, "has no instance"},
@@ -141,7 +141,7 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 	}
 	for query, says := range map[string]string{
 		"verb=retry": "Either select", "verb=retry&sate=dead&consumer=shop": "There is no field", "verb=delete&state=dead": "must be one of retry, revoke",
-		"verb=retry&message=abc": "no message id", "verb=retry&state=dead&through=x": "integer id",
+		"verb=retry&message=abc": "not a message id", "verb=retry&state=dead&through=x": "integer id",
 		"verb=retry&state=dead&state=pending": "more than once", "verb=revoke&consumer=shpo": "unknown to this database",
 		"verb=revoke&state=dead&consumer=": "consumer is empty",
 	} {
