@@ -112,9 +112,9 @@ func recordFailure(ctx context.Context, tx message.Tx, o Order) error {
 // recordedStatus knows how an order ended, but not where it is on the way.
 func (s *service) recordedStatus(ctx context.Context, id string) (st status, err error) {
 	err = s.db.QueryRowContext(ctx, `
-		SELECT CASE WHEN d.order_id = id THEN 'confirmed' WHEN f.order_id = id THEN 'failed' ELSE 'pending' END, coalesce(reason, '')
-		FROM orders LEFT JOIN deliveries d ON d.order_id = id LEFT JOIN failures f ON f.order_id = id
-		WHERE id = $1`, id).Scan(&st.Status, &st.Reason)
+		SELECT CASE WHEN d.order_id = o.id THEN 'confirmed' WHEN f.order_id = o.id THEN 'failed' ELSE 'pending' END, coalesce(reason, '')
+		FROM orders o LEFT JOIN deliveries d ON d.order_id = o.id LEFT JOIN failures f ON f.order_id = o.id
+		WHERE o.id = $1`, id).Scan(&st.Status, &st.Reason)
 	return st, err
 }
 
