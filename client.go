@@ -51,6 +51,9 @@ func New(db *sql.DB, config Config) (*Client, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.Consumers = slices.Clone(config.Consumers)
+	if config.Transport == nil {
+		config.useLocalTransport()
+	}
 	c := &Client{
 		config: config,
 		db:     pg.New(db, pg.Options{Unprepared: true}),

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/amends/amends/internal/local"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -20,14 +23,15 @@ import (
 // Off, as the schedule of a job, keeps this Client from running that job.
 const Off = "off"
 
-// Config describes a service. Only Transport is required.
+// Config describes a service. No field is required.
 type Config struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
 	// Name is this service's name as a consumer. All replicas share it. Leave it
 	// empty if the service receives nothing.
 	Name string
-	// Transport carries the messages. Package redispub provides one.
+	// Transport carries the messages. Package redispub provides one. With none, the
+	// service needs no Redis, and can send only to itself, under its Name.
 	Transport message.Transport
 	// Consumers are the services that this one sends to. The Client declares them
 	// in the database.
@@ -87,6 +91,9 @@ func (c Config) check() error {
 	if err := cmp.Or(wire.CheckOptionalName("name", c.Name), wire.CheckMode(c.Mode)); err != nil {
 		return err
 	}
+	if c.Mode == message.Local && c.Transport != nil {
+		return errors.New("the mode local is for a service with no Transport")
+	}
 	for _, consumer := range c.Consumers {
 		if err := wire.CheckName("consumer", consumer.Name); err != nil {
 			return err
@@ -102,6 +109,19 @@ func (c Config) check() error {
 		}
 	}
 	return nil
+}
+
+// useLocalTransport has a service send to itself. Its declaration leaves the stored mode
+// to Run, so that a short command with no Redis cannot change it under running replicas.
+func (c *Config) useLocalTransport() {
+	c.Transport, c.Mode = local.New(c.Name), message.Local
+	own := slices.IndexFunc(c.Consumers, func(to outbox.Consumer) bool { return to.Name == c.Name })
+	switch {
+	case own >= 0:
+		c.Consumers[own].Mode = ""
+	case c.Name != "":
+		c.Consumers = append(c.Consumers, outbox.Consumer{Name: c.Name, SendChannel: c.SendChannel, ReplyChannel: c.ReplyChannel})
+	}
 }
 
 func differs[T comparable](a, b, fallback T) bool { return cmp.Or(a, fallback) != cmp.Or(b, fallback) }

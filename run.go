@@ -1,6 +1,7 @@
 package amends
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/sql/schema"
 )
 
@@ -26,8 +29,10 @@ const pingInterval = time.Second
 // that no wait would fix: tables that are not migrated, handlers on the Inbox of a
 // service with no Name, or a saga step that names an undeclared consumer.
 func (c *Client) Run(ctx context.Context) error {
-	if c.config.Transport == nil {
-		return errors.New("run the client: Config.Transport is nil")
+	for _, to := range c.config.Consumers {
+		if c.config.Mode == message.Local && to.Name != c.config.Name {
+			return fmt.Errorf("run the client: it needs a Config.Transport to send to %q", to.Name)
+		}
 	}
 	if types := c.Inbox.Types(); c.config.Name == "" && len(types) > 0 {
 		return fmt.Errorf("run the client: it has handlers for %q, but no Config.Name to receive them under", types)
@@ -85,20 +90,30 @@ func (c *Client) start(ctx context.Context) error {
 	if err := c.Declare(ctx); err != nil {
 		return err
 	}
-	return c.db.View(ctx, func(tx *pg.Tx) error {
-		declared, err := outboxsql.Consumers(ctx, tx)
-		if err != nil {
-			return err
-		}
-		for sagaName, consumers := range c.Sagas.Consumers() {
-			for _, name := range consumers {
-				if !slices.ContainsFunc(declared, func(d outboxsql.Consumer) bool { return d.Name == name }) {
-					return fmt.Errorf("saga %q has a step for %q: %w; add it to Config.Consumers", sagaName, name, outboxsql.ErrUndeclared)
-				}
+	declared, err := pg.Get(ctx, c.db, func(tx *pg.Tx) ([]outboxsql.Consumer, error) { return outboxsql.Consumers(ctx, tx) })
+	if err != nil {
+		return err
+	}
+	for sagaName, consumers := range c.Sagas.Consumers() {
+		for _, name := range consumers {
+			if !slices.ContainsFunc(declared, func(d outboxsql.Consumer) bool { return d.Name == name }) {
+				return fmt.Errorf("saga %q has a step for %q: %w; add it to Config.Consumers", sagaName, name, outboxsql.ErrUndeclared)
 			}
 		}
-		return nil
-	})
+	}
+	return c.storeOwnMode(ctx, declared)
+}
+
+// storeOwnMode moves a service's messages to itself onto Redis or off it, if this
+// replica was started with the other.
+func (c *Client) storeOwnMode(ctx context.Context, declared []outboxsql.Consumer) error {
+	mode := cmp.Or(c.config.Mode, message.PubSub)
+	for _, d := range declared {
+		if d.Name == c.config.Name && (d.Mode == message.Local) != (mode == message.Local) {
+			return c.Outbox.Declare(ctx, outbox.Consumer{Name: d.Name, Mode: mode})
+		}
+	}
+	return nil
 }
 
 // Ready returns nil while the service can accept work, and otherwise why not. It does

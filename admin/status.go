@@ -153,6 +153,9 @@ func (c *Client) subscribed(ctx context.Context, consumers []outboxsql.Consumer)
 	defer cancel()
 	subscribed := map[string]bool{}
 	for _, consumer := range consumers {
+		if consumer.Mode == message.Local {
+			continue
+		}
 		n, err := transport.Subscribers(ctx, message.Channel{Name: consumer.SendChannel, Mode: consumer.Mode, Group: consumer.Name})
 		if err == nil && n == 0 && consumer.Mode == message.Streams {
 			n, err = transport.Subscribers(ctx, message.Channel{Name: consumer.SendChannel, Mode: consumer.Mode, Group: identity.OwnGroup(consumer.Name, consumer.Paired)})

@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/local"
 	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
@@ -112,6 +113,9 @@ func (in *Inbox) Run(ctx context.Context) error {
 	defer cancel()
 
 	r := newReceiver(ctx, in, codec)
+	if own, ok := in.transport.(*local.Transport); ok {
+		own.SetRoom(r.roomFor)
+	}
 	var group sync.WaitGroup
 	group.Go(func() { r.marks.run(ctx, work) })
 	group.Go(func() {

@@ -52,6 +52,9 @@ const (
 	PubSub Mode = "pubsub"
 	// Streams gives each frame to one listener of each group.
 	Streams Mode = "streams"
+	// Local is the mode of a service that has no transport and sends only to itself.
+	// Its client stores it, and every other process leaves its messages alone.
+	Local Mode = "local"
 )
 
 // Format says how messages and replies are written in frames.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -21,6 +22,7 @@ import (
 // restored or moved, it first listens ten seconds for the original. On a copy it fails.
 func (o *Outbox) Flush(ctx context.Context) error {
 	source, consumers, err := o.readConsumers(ctx)
+	consumers = slices.DeleteFunc(consumers, func(c outboxsql.Consumer) bool { return c.Mode == message.Local })
 	if err == nil {
 		err = o.awaitIdentity(ctx, consumers)
 	}

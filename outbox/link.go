@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/local"
 	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
@@ -92,7 +93,13 @@ func (l *link) run(ctx, work context.Context) {
 
 func (l *link) claim(ctx, work context.Context, request outboxsql.ClaimRequest) {
 	// A frame sent while nobody here listens would only lose its reply.
-	if l.listening.Err() != nil || ctx.Err() != nil {
+	listening := l.listening.Err() == nil
+	if own, ok := l.out.transport.(*local.Transport); ok && listening {
+		var room int
+		room, listening = own.Room(l.relay.consumer().SendChannel, request.Type)
+		request.MaxRows = min(request.MaxRows, room)
+	}
+	if !listening || ctx.Err() != nil {
 		l.schedule.postpone(request)
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/local"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
 )
@@ -40,6 +41,7 @@ type poller struct {
 	// version is that of the consumers when they were last read, at refreshed.
 	version   int64
 	refreshed time.Time
+	declared  map[string]bool
 	// stored means that the OnApplied handlers are stored.
 	stored bool
 }
@@ -124,7 +126,7 @@ func (p *poller) assign(ctx context.Context, work []outboxsql.Work, fromStart bo
 		case w.Kind == outboxsql.TooMany:
 		case l != nil:
 			l.schedule.found(w)
-		default:
+		case !p.declared[w.Consumer]:
 			err = o.markDead(ctx, w.Flow, func(tx *pg.Tx) (map[uuid.UUID]outboxsql.Failure, error) {
 				return outboxsql.MarkUndeclaredDead(ctx, tx, w.Flow, sweepLimit)
 			})
@@ -162,8 +164,13 @@ func (p *poller) refresh(ctx context.Context, changed bool) error {
 	p.refreshed = time.Now()
 
 	o := p.out
+	p.declared = make(map[string]bool, len(consumers))
 	old, links := o.currentLinks(), make(map[string]*link, len(consumers))
 	for _, c := range consumers {
+		p.declared[c.Name] = true
+		if !local.Reaches(o.transport, c.Name, c.Mode) {
+			continue
+		}
 		l := old[c.Name]
 		if l != nil && l.relay.source == source && l.relay.consumer().Path == c.Path {
 			if was := l.relay.policy.Swap(&c); changed && *was != c {

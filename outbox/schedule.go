@@ -12,6 +12,8 @@ import (
 const (
 	// A flow has at most this many new messages in flight, over all processes.
 	windowFrames = 2048
+	// One claim is smaller, so that the consumer starts on it while the next is made.
+	claimRows = 512
 	// A flow may have half of the bytes that the consumer's other flows leave of
 	// consumerBytes, and always minWindowBytes. Redis drops a subscriber that stays
 	// 8 MiB behind.
@@ -229,6 +231,7 @@ func (s *schedule) take() (requests []outboxsql.ClaimRequest, wait time.Duration
 		case !f.nextClaim.IsZero() && !f.nextClaim.After(now):
 			r := f.request
 			r.MaxFrames, r.MaxBytes = windowFrames, max((consumerBytes-bytes+f.bytes)/2, minWindowBytes)
+			r.MaxRows = claimRows
 			requests = append(requests, r)
 			f.request.DueFloor, f.request.Resends, f.request.Revokes = s.floor, false, false
 			f.nextClaim, f.blocked, f.replied = time.Time{}, false, false

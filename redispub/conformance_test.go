@@ -1,14 +1,13 @@
 package redispub_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/amends/amends/amendstest"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/redispub"
 )
@@ -18,20 +17,19 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	modes := []message.Mode{message.PubSub, message.Streams}
 	scenarios := map[string]func(*rig){
-		"frames arrive unchanged":                 framesArriveUnchanged,
-		"every group hears only its channel":      everyGroupHearsOnlyItsChannel,
-		"publishing needs no listener":            publishingNeedsNoListener,
-		"a blocked listener loses nothing":        blockedListenerLosesNothing,
-		"an idle subscription stays up":           idleSubscriptionStaysUp,
-		"a restart is reported and survived":      restartIsReportedAndSurvived,
-		"a frozen server is noticed":              frozenServerIsNoticed,
-		"cancelling frees calls on a frozen one":  cancellingFreesCallsOnAFrozenServer,
-		"a listener is never called after return": listenerIsNeverCalledAfterReturn,
-		"namespaces do not hear each other":       namespacesDoNotHearEachOther,
-		"a new listener replays nothing":          newListenerReplaysNothing,
-		"closing ends calls":                      closingEndsCalls,
+		"a blocked listener loses nothing":       blockedListenerLosesNothing,
+		"an idle subscription stays up":          idleSubscriptionStaysUp,
+		"a restart is reported and survived":     restartIsReportedAndSurvived,
+		"a frozen server is noticed":             frozenServerIsNoticed,
+		"cancelling frees calls on a frozen one": cancellingFreesCallsOnAFrozenServer,
+		"namespaces do not hear each other":      namespacesDoNotHearEachOther,
+		"closing ends calls":                     closingEndsCalls,
 	}
 	for _, mode := range modes {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			amendstest.CheckTransport(t, mode, func(t *testing.T) message.Transport { return newRig(t, mode).open() })
+		})
 		for name, scenario := range scenarios {
 			t.Run(string(mode)+"/"+name, func(t *testing.T) {
 				t.Parallel()
@@ -49,28 +47,6 @@ func numbered(n int) [][]byte {
 	return frames
 }
 
-func framesArriveUnchanged(r *rig) {
-	transport := r.open()
-	sub := r.listen(transport, r.channel)
-	frames := append(numbered(2500), []byte{}, []byte("\x00\xff\r\n*1\r\n"), bytes.Repeat([]byte("大"), 1<<20), []byte("last"))
-	r.must(transport.Publish(r.Context(), r.channel, frames))
-	sub.expect(frames...)
-}
-
-func everyGroupHearsOnlyItsChannel(r *rig) {
-	transport := r.open()
-	otherGroup, otherChannel := r.channel, r.channel
-	otherGroup.Group, otherChannel.Name = "audit", "channel.*"
-	first, second := r.listen(transport, r.channel), r.listen(transport, otherGroup)
-	elsewhere := r.listen(transport, otherChannel)
-
-	r.must(transport.Publish(r.Context(), r.channel, numbered(3)))
-	r.must(transport.Publish(r.Context(), otherChannel, [][]byte{[]byte("other")}))
-	first.expect(numbered(3)...)
-	second.expect(numbered(3)...)
-	elsewhere.expect([]byte("other"))
-}
-
 func namespacesDoNotHearEachOther(r *rig) {
 	staging, production := r.open(redispub.Namespace("staging")), r.open(redispub.Namespace("production:"))
 	spelledOut := r.channel
@@ -81,24 +57,6 @@ func namespacesDoNotHearEachOther(r *rig) {
 	r.must(staging.Publish(r.Context(), r.channel, [][]byte{[]byte("trial")}))
 	first.expect([]byte("trial"))
 	second.expect([]byte("real"))
-}
-
-func newListenerReplaysNothing(r *rig) {
-	transport := r.open()
-	behind := r.channel
-	behind.Group = "behind"
-	r.listen(transport, behind)
-	r.must(transport.Publish(r.Context(), r.channel, numbered(500)))
-
-	sub := r.listen(transport, r.channel)
-	r.must(transport.Publish(r.Context(), r.channel, [][]byte{[]byte("new")}))
-	sub.expect([]byte("new"))
-}
-
-func publishingNeedsNoListener(r *rig) {
-	transport := r.open()
-	r.must(transport.Publish(r.Context(), r.channel, numbered(3)))
-	r.must(transport.Publish(r.Context(), r.channel, nil))
 }
 
 func blockedListenerLosesNothing(r *rig) {
@@ -164,31 +122,6 @@ func cancellingFreesCallsOnAFrozenServer(r *rig) {
 	for _, sub := range []*subscription{established, connecting} {
 		sub.cancel()
 		r.must(sub.result())
-	}
-}
-
-func listenerIsNeverCalledAfterReturn(r *rig) {
-	transport := r.open()
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	var returned, late atomic.Bool
-	r.must(transport.Subscribe(ctx, r.channel, message.Listener{
-		Ready: func() {
-			if err := transport.Publish(ctx, r.channel, numbered(1000)); err != nil {
-				r.Error(err)
-				cancel()
-			}
-		},
-		Frame: func([]byte) {
-			cancel()
-			time.Sleep(time.Millisecond) // Room for Subscribe to return too soon.
-			late.Store(returned.Load())
-		},
-	}))
-	returned.Store(true)
-	r.must(transport.Close())
-	if late.Load() {
-		r.Error("the listener ran after Subscribe had returned")
 	}
 }
 

@@ -11,9 +11,12 @@ import (
 	"github.com/amends/amends/message"
 )
 
-type runCommand struct{}
+type runCommand struct {
+	NoRedis bool `help:"Run without AMENDS_REDIS_URL, beside a service that sends only to itself."`
+}
 
-func (runCommand) Run(ctx context.Context, env *cli.Env) error {
+func (c runCommand) Run(ctx context.Context, env *cli.Env) error {
+	env.RedisOptional = c.NoRedis
 	return env.Serve(ctx, func(_ context.Context, _ message.Transport) (*cli.Service, error) {
 		client, err := env.Client(amends.Config{})
 		if err != nil {

@@ -15,7 +15,6 @@ import (
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
-	"github.com/amends/amends/redispub"
 )
 
 var greet = message.Define[string, string]("Greet") // The types of its payload and result.
@@ -36,11 +35,8 @@ func run() error {
 	if err := amends.Migrate(ctx, db); err != nil {
 		return err
 	}
-	redis, err := redispub.Open(os.Getenv("AMENDS_REDIS_URL"))
-	if err != nil {
-		return err
-	}
-	client, err := amends.New(db, amends.Config{Name: "greeter", Transport: redis, Consumers: []outbox.Consumer{{Name: "greeter"}}})
+	// With no Transport, a service sends only to itself and needs no Redis.
+	client, err := amends.New(db, amends.Config{Name: "greeter"})
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func TestTheGreetingComesBackAndIsSettled(t *testing.T) {
 	db, url := testenv.Database(t)
 	cmd := exec.CommandContext(t.Context(), testenv.Build(t, "github.com/amends/amends/examples/quickstart"))
-	cmd.Env = []string{"AMENDS_DATABASE_URL=" + url, "AMENDS_REDIS_URL=" + testenv.Redis(t).URL()}
+	cmd.Env = []string{"AMENDS_DATABASE_URL=" + url}
 	cmd.Stderr = t.Output()
 
 	printed, err := cmd.Output()

@@ -34,6 +34,8 @@ type Env struct {
 	DB       *sql.DB
 	// Peers are the databases of AMENDS_PEERS.
 	Peers []Peer
+	// RedisOptional lets a service run without AMENDS_REDIS_URL. A command sets it before Serve.
+	RedisOptional bool
 
 	program   Program
 	redis     *redispub.Transport

@@ -75,7 +75,7 @@ func (e *Env) ServeAPI(ctx context.Context, start Starter) error {
 
 func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) error {
 	transport, err := e.Transport()
-	if err != nil {
+	if err != nil && !e.RedisOptional {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(string(e.Settings.Listen), e.program.Listen))

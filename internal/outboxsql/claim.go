@@ -50,6 +50,8 @@ type ClaimRequest struct {
 	// row and no frame in flight. They let the claim step over dead index entries.
 	DueFloor, SentFloor time.Time
 	MaxFrames, MaxBytes int
+	// MaxRows limits this claim's new messages, and its resends. Revokes go regardless.
+	MaxRows int
 	// Resends and Revokes mean that the flow may have such rows.
 	Resends, Revokes bool
 }
@@ -97,7 +99,7 @@ func ClaimRows(ctx context.Context, db *pg.DB, r ClaimRequest) (Claim, error) {
 	args := func(waitsForStandby bool) []any {
 		return []any{
 			r.Consumer, r.Type, r.Format, claimLockKey(r.Consumer), pg.Since(r.DueFloor), pg.Since(r.SentFloor),
-			r.MaxFrames, r.MaxBytes, r.Resends, r.Revokes, waitsForStandby,
+			r.MaxFrames, r.MaxBytes, r.MaxRows, r.Resends, r.Revokes, waitsForStandby,
 		}
 	}
 	rows, err := pg.Call(ctx, db, (*claimedRow).fields, `amends.claim`, args(false)...)

@@ -132,7 +132,7 @@ func For(format message.Format, consumer, bareType string) (Codec, error) {
 
 // CheckMode refuses a transport mode that is neither empty nor known.
 func CheckMode(mode message.Mode) error {
-	if mode != "" && mode != message.PubSub && mode != message.Streams {
+	if mode != "" && mode != message.PubSub && mode != message.Streams && mode != message.Local {
 		return fmt.Errorf("%w transport %q: use %s or %s", message.ErrInvalid, mode, message.PubSub, message.Streams)
 	}
 	return nil

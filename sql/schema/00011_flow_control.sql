@@ -269,13 +269,12 @@ $$;
 -- +goose StatementBegin
 CREATE FUNCTION amends.claim(to_consumer text, of_type text, in_format text, lock_key integer,
                              due_floor timestamptz, sent_floor timestamptz, max_frames integer, max_bytes integer,
-                             with_resends boolean, with_revokes boolean, waits_for_standby boolean)
+                             max_rows integer, with_resends boolean, with_revokes boolean, waits_for_standby boolean)
 RETURNS SETOF amends.claimed LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    -- One claim is small, so that the consumer starts on it while the next is made.
-    claim_limit  CONSTANT integer := 512;
+    revoke_limit CONSTANT integer := 512;
     silent_limit CONSTANT integer := 16;
     who        text COLLATE "C" := to_consumer;
     what       text COLLATE "C" := of_type;
@@ -340,7 +339,7 @@ BEGIN
         FROM (SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS bytes FROM (
             SELECT ctid, coalesce(size, octet_length(payload::text)) + 512 AS size FROM amends.outbox
             WHERE revoked AND state = 'pending' AND send_time IS NULL AND consumer = who AND type = what AND due_time <= moment
-            ORDER BY id LIMIT greatest(claim_limit - flight.revoke_frames, 0) FOR UPDATE SKIP LOCKED) locked) sized
+            ORDER BY id LIMIT greatest(revoke_limit - flight.revoke_frames, 0) FOR UPDATE SKIP LOCKED) locked) sized
         WHERE bytes - size < max_bytes / 4 - flight.revoke_bytes;
         RETURN QUERY SELECT * FROM amends.mark_sent(who, revokes, moment);
     END IF;
@@ -353,7 +352,7 @@ BEGIN
             WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what
               AND send_time <= c.resend_before AND send_time < least(f.answered_through, moment)
             ORDER BY send_time
-            LIMIT greatest(least(max_frames / 2 - (flight.frames - flight.new_frames - flight.revoke_frames), claim_limit), 0)
+            LIMIT greatest(least(max_frames / 2 - (flight.frames - flight.new_frames - flight.revoke_frames), max_rows), 0)
             FOR UPDATE SKIP LOCKED) locked) sized
         WHERE bytes - size < max_bytes / 2 - (flight.bytes - flight.new_bytes - flight.revoke_bytes);
         RETURN QUERY SELECT * FROM amends.mark_sent(who, resends, moment);
@@ -361,13 +360,13 @@ BEGIN
 
     IF room > 0 AND flight.new_bytes < max_bytes THEN
         SELECT * INTO due, parked
-        FROM amends.lock_due(who, what, due_floor, moment, least(room, claim_limit), max_bytes - flight.new_bytes);
+        FROM amends.lock_due(who, what, due_floor, moment, least(room, max_rows), max_bytes - flight.new_bytes);
     ELSIF flow_state = 'open' THEN
         flow_state := 'full';
     END IF;
 
     -- A probe prefers a due row, since the unanswered ones may never be answered.
-    IF flow_state = 'silent' AND due IS NULL AND f.probe_time <= moment - least(c.resend_after, '1 second') THEN
+    IF flow_state = 'silent' AND due IS NULL AND max_rows > 0 AND f.probe_time <= moment - least(c.resend_after, '1 second') THEN
         SELECT * INTO due, parked FROM amends.lock_due(who, what, due_floor, moment, 1, 1);
         IF due IS NULL AND parked = 0 THEN
             SELECT array_agg(ctid) INTO due FROM (
