@@ -2,8 +2,6 @@ version: "2"
 
 linters:
   default: standard
-  disable:
-    - govet # .ci/run runs go vet itself.
   enable:
     - bodyclose
     - copyloopvar
