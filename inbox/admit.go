@@ -14,11 +14,11 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// An admission sorts a batch's frames by what the inbox table says of them. A
-// frame in none of its parts is tried again: its row was purged just now, or its
-// result did not fit.
+// An admission groups a batch's frames by their state in the inbox table. A frame in none of
+// the groups is tried again: its row was purged just now, or its result was too large to read
+// in this batch.
 type admission struct {
-	// fresh are new, and their rows are this transaction's.
+	// fresh are new, and this transaction has inserted their rows.
 	fresh []*wire.Frame
 	// outcomes need no handler: duplicates, revokes, and messages too old to judge.
 	outcomes map[uuid.UUID]wire.Outcome
@@ -30,9 +30,9 @@ type admission struct {
 
 // admit inserts the frames' inbox rows, before any handler runs. The unique
 // index then lets only one transaction at a time have each message.
-func admit(ctx context.Context, tx *pg.Tx, inlet inboxsql.SourceKey, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
+func admit(ctx context.Context, tx *pg.Tx, source inboxsql.SourceKey, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
 	a := admission{outcomes: make(map[uuid.UUID]wire.Outcome, len(frames)), begun: map[uuid.UUID]bool{}}
-	exceptions, err := inboxsql.Admit(ctx, tx, inlet, frames, presumed)
+	exceptions, err := inboxsql.Admit(ctx, tx, source, frames, presumed)
 	if err != nil {
 		return a, err
 	}
@@ -49,7 +49,7 @@ func admit(ctx context.Context, tx *pg.Tx, inlet inboxsql.SourceKey, frames []*w
 			a.fresh = append(a.fresh, f)
 		}
 	}
-	a.known, err = inboxsql.Verdicts(ctx, tx, inlet, duplicates)
+	a.known, err = inboxsql.Verdicts(ctx, tx, source, duplicates)
 	for id, row := range a.known {
 		if row.Verdict == "" {
 			a.begun[id] = true

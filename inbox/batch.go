@@ -25,39 +25,43 @@ type batch struct {
 	// single means that the transaction has only one message to run.
 	single bool
 
-	// outcomes are the handler's. The verdicts stand only once tx commits.
+	// outcomes are the handler's. The verdicts count only once tx commits.
 	outcomes map[uuid.UUID]wire.Outcome
-	kept     int
-	start    time.Time
-	// span is the size of the next group. A larger one saves round trips, and
-	// wastes more when one of its messages goes wrong.
-	span   int
+	// kept counts the savepoints whose writes were kept.
+	kept  int
+	start time.Time
+	// groupSize is the size of the next group. A larger one saves round trips, but more work is
+	// undone when one of its messages is not applied.
+	groupSize int
+	// wasted means that some of the current group's work was undone.
 	wasted bool
 }
 
 // runBatch gives verdicts to a batch of one source's messages, in one transaction.
 func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
-	inlet := l.inlet(frames[0])
-	b := batch{lane: l, span: int(l.span.Load()), outcomes: make(map[uuid.UUID]wire.Outcome, len(frames))}
+	source := l.receiver.sourceKey(frames[0])
+	b := batch{lane: l, groupSize: int(l.groupSize.Load()), outcomes: make(map[uuid.UUID]wire.Outcome, len(frames))}
 
 	var admitted admission
 	var r result
 	committing := false
-	r.err = l.db.InTx(ctx, func(tx *pg.Tx) (err error) {
+	r.err = l.inbox.db.InTx(ctx, func(tx *pg.Tx) (err error) {
 		tx.AllowIdle(l.handler.timeout)
-		if len(frames) > 1 || l == l.revokes {
+		if len(frames) > 1 || l == l.receiver.revokes {
 			tx.LimitLockWait(attempt.SharedLockWait)
 		}
-		if admitted, err = admit(ctx, tx, inlet, frames, message.Applied); err != nil || len(admitted.fresh) == 0 {
+		if admitted, err = admit(ctx, tx, source, frames, message.Applied); err != nil || len(admitted.fresh) == 0 {
 			return err
 		}
 		b.tx, b.start, b.single = tx, time.Now(), len(admitted.fresh) == 1
 		err = b.handle(ctx, admitted.fresh)
-		if l.span.Store(int64(b.span)); b.kept == maxSteps {
-			r.room = len(b.outcomes)
+		l.groupSize.Store(int64(b.groupSize))
+		if b.kept == maxSteps {
+			r.sizeLimit = len(b.outcomes)
 		}
-		if r.handling = time.Since(b.start); err == nil {
-			err = b.record(ctx, inlet, admitted.fresh)
+		r.handling = time.Since(b.start)
+		if err == nil {
+			err = b.record(ctx, source, admitted.fresh)
 		}
 		committing = err == nil
 		return err
@@ -68,16 +72,17 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 		r.outcomes, r.known, r.begun = admitted.outcomes, admitted.known, admitted.begun
 		maps.Copy(r.outcomes, b.outcomes)
 	case committing && len(frames) == 1 && ctx.Err() == nil && !pg.Transient(r.err):
-		// The server has refused something that the handler left for the commit.
-		r.outcomes, r.err = map[uuid.UUID]wire.Outcome{frames[0].ID: refusal(fmt.Errorf("commit: %w", r.err))}, nil
+		// The commit failed on the handler's writes, as with a deferred constraint.
+		r.outcomes, r.err = map[uuid.UUID]wire.Outcome{frames[0].ID: errorOutcome(fmt.Errorf("commit: %w", r.err))}, nil
 	default:
-		// A failure claims nothing about the inbox, so it stands without the commit.
+		// A failure is not stored in the inbox, so it can be reported without the commit.
 		maps.DeleteFunc(b.outcomes, func(_ uuid.UUID, o wire.Outcome) bool { return o.Verdict != "" })
-		if r.outcomes = b.outcomes; errors.Is(r.err, errSpoiled) {
+		r.outcomes = b.outcomes
+		if errors.Is(r.err, errTxBroken) {
 			r.err = nil
 		}
 	}
-	if l != l.revokes {
+	if l != l.receiver.revokes {
 		for id := range r.begun {
 			r.outcomes[id] = wire.Outcome{Error: "the message was begun as a call, so only a HandleCall handler can end it"}
 		}
@@ -86,19 +91,19 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 }
 
 // record corrects the inbox rows, which were inserted as applied with no result.
-func (b *batch) record(ctx context.Context, inlet inboxsql.SourceKey, fresh []*wire.Frame) error {
+func (b *batch) record(ctx context.Context, source inboxsql.SourceKey, fresh []*wire.Frame) error {
 	var undecided []uuid.UUID
-	amended := map[uuid.UUID]wire.Outcome{}
+	changed := map[uuid.UUID]wire.Outcome{}
 	for _, f := range fresh {
 		switch o := b.outcomes[f.ID]; {
 		case o.Verdict == "":
 			undecided = append(undecided, f.ID)
 		case o.Verdict == message.Rejected || o.Result != nil:
-			amended[f.ID] = o
+			changed[f.ID] = o
 		}
 	}
-	if err := inboxsql.DeleteRows(ctx, b.tx, inlet, undecided); err != nil {
+	if err := inboxsql.DeleteRows(ctx, b.tx, source, undecided); err != nil {
 		return err
 	}
-	return inboxsql.UpdateVerdicts(ctx, b.tx, inlet, amended)
+	return inboxsql.UpdateVerdicts(ctx, b.tx, source, changed)
 }

@@ -21,10 +21,9 @@ const (
 	leaseMargin = 4 * time.Second
 	// endTimeout limits each try at storing a call's verdict.
 	endTimeout = 2 * time.Second
-	// A handler that is still running then has its lease renewed this often,
-	// and for this long.
-	renewGap     = 500 * time.Millisecond
-	renewedLease = 10 * time.Second
+	// An abandoned handler has its lease renewed this often, and for this long.
+	renewInterval = 500 * time.Millisecond
+	renewedLease  = 10 * time.Second
 )
 
 // runCall gives a verdict to a message whose work is outside the database. The
@@ -47,14 +46,14 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 		if interrupted {
 			return r
 		}
-		return result{outcomes: map[uuid.UUID]wire.Outcome{f.ID: refusal(fault)}}
+		return result{outcomes: map[uuid.UUID]wire.Outcome{f.ID: errorOutcome(fault)}}
 	}
 
 	o := *applied
 	if fault != nil {
-		o = refusal(fault)
+		o = errorOutcome(fault)
 	}
-	// With no outcome the message goes again, and finds out what the inbox says now.
+	// With no outcome the message is tried again, and gets whatever the inbox holds by then.
 	stored, err := l.endCall(ctx, *call, o)
 	if !stored || interrupted {
 		return result{err: err}
@@ -65,30 +64,30 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 // beginCall records the start of a call, and returns its lease. Where there is
 // to be no call, the lease is nil and the result says why.
 func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *inboxsql.Call) {
-	inlet := l.inlet(f)
-	err := l.db.InTx(ctx, func(tx *pg.Tx) error {
-		admitted, err := admit(ctx, tx, inlet, []*wire.Frame{f}, "")
+	source := l.receiver.sourceKey(f)
+	err := l.inbox.db.InTx(ctx, func(tx *pg.Tx) error {
+		admitted, err := admit(ctx, tx, source, []*wire.Frame{f}, "")
 		r.outcomes, r.known = admitted.outcomes, admitted.known
 		if err != nil || len(admitted.fresh) == 0 && len(admitted.begun) == 0 {
 			return err
 		}
-		// A message that no call can begin for stays free to be revoked.
-		fault := l.runner(f).Call(ctx, func(context.Context) error { return l.handler.decodes(f) })
-		if err := l.stopping.Err(); err != nil {
+		// If the payload does not decode, no call begins, so the message can still be revoked.
+		fault := l.runner(f).Call(ctx, func(context.Context) error { return l.handler.checkPayload(f) })
+		if err := l.receiver.stopping.Err(); err != nil {
 			return err
 		}
 		if fault != nil && len(admitted.fresh) > 0 {
-			r.outcomes[f.ID] = refusal(fault)
-			return inboxsql.DeleteRows(ctx, tx, inlet, []uuid.UUID{f.ID})
+			r.outcomes[f.ID] = errorOutcome(fault)
+			return inboxsql.DeleteRows(ctx, tx, source, []uuid.UUID{f.ID})
 		}
 		r.begun = map[uuid.UUID]bool{f.ID: true}
-		if call, err = inboxsql.LeaseCall(ctx, tx, inlet, f.ID, l.handler.timeout, leaseMargin); err != nil || call != nil {
+		if call, err = inboxsql.LeaseCall(ctx, tx, source, f.ID, l.handler.timeout, leaseMargin); err != nil || call != nil {
 			return err
 		}
-		state, err := inboxsql.ReadCallState(ctx, tx, inlet, f.ID)
+		state, err := inboxsql.ReadCallState(ctx, tx, source, f.ID)
 		// Only a renewal shows that the handler is still running, and not that its process died.
 		if state.Leased && state.Overrun >= renewedLease {
-			r.outcomes[f.ID] = refusal(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
+			r.outcomes[f.ID] = errorOutcome(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
 		}
 		return err
 	})
@@ -102,12 +101,12 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *in
 // no second attempt runs beside it. If the handler then succeeds, that is the verdict.
 func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.Call, abandoned *attempt.Abandoned, applied *wire.Outcome) {
 	for ctx.Err() == nil {
-		err := l.db.InTx(ctx, func(tx *pg.Tx) error { return inboxsql.RenewCall(ctx, tx, call, renewedLease) })
+		err := l.inbox.db.InTx(ctx, func(tx *pg.Tx) error { return inboxsql.RenewCall(ctx, tx, call, renewedLease) })
 		if err != nil && ctx.Err() == nil && !pg.Transient(err) {
-			l.repeats.Warn("cannot renew a call's lease", "message", f.ID, "error", err)
+			l.inbox.repeats.Warn("cannot renew a call's lease", "message", f.ID, "error", err)
 		}
-		gap, cancel := context.WithTimeout(ctx, renewGap)
-		returned, fault := abandoned.Wait(gap)
+		waiting, cancel := context.WithTimeout(ctx, renewInterval)
+		returned, fault := abandoned.Wait(waiting)
 		cancel()
 		if !returned {
 			continue
@@ -115,11 +114,11 @@ func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.
 
 		o := *applied
 		if fault != nil {
-			o = refusal(fault)
+			o = errorOutcome(fault)
 		}
 		// The failure was reported at the timeout.
 		if stored, _ := l.endCall(ctx, call, o); stored && o.Verdict != "" {
-			l.reply(ctx, []wire.Reply{{Header: f.Header, Outcome: o}})
+			l.receiver.reply(ctx, []wire.Reply{{Header: f.Header, Outcome: o}})
 		}
 		return
 	}
@@ -133,12 +132,12 @@ func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.
 func (l *lane) endCall(ctx context.Context, call inboxsql.Call, o wire.Outcome) (bool, error) {
 	for {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
-		stored, err := pg.Get(last, l.db, func(tx *pg.Tx) (bool, error) { return inboxsql.EndCall(last, tx, call, o) })
+		stored, err := pg.Get(last, l.inbox.db, func(tx *pg.Tx) (bool, error) { return inboxsql.EndCall(last, tx, call, o) })
 		slow := last.Err() != nil
 		cancel()
 		switch {
 		case err == nil && !stored:
-			l.log.WarnContext(ctx, "a call's late result is not stored, as another attempt has taken over",
+			l.inbox.log.WarnContext(ctx, "a call's late result is not stored, as another attempt has taken over",
 				"message", call.ID, "verdict", o.Verdict, "result", wire.Clean(string(o.Result)), "reason", o.Reason, "error", o.Error)
 			return false, nil
 		case err == nil:

@@ -21,20 +21,20 @@ const (
 // keeps starting and never stops cleanly, every message is a suspect for a while.
 // Call it before listening, and call the result after a clean stop.
 func (r *receiver) detectCrashLoop(ctx context.Context) (stopped func()) {
-	guard, name := attempt.Guard{DB: r.db, Log: r.log}, "starts of consumer "+r.config.Consumer
+	guard, name := attempt.Guard{DB: r.inbox.db, Log: r.inbox.log}, "starts of consumer "+r.inbox.config.Consumer
 	unstopped, err := guard.NoteStart(ctx, name)
 	for pg.Transient(err) && loop.Sleep(ctx, loop.Pause) {
 		unstopped, err = guard.NoteStart(ctx, name)
 	}
 	if err != nil {
 		if ctx.Err() == nil {
-			r.log.WarnContext(ctx, "cannot record this start, so a message that kills the process will not be found", "error", err)
+			r.inbox.log.WarnContext(ctx, "cannot record this start, so a message that kills the process will not be found", "error", err)
 		}
 		return func() {}
 	}
 	if unstopped >= crashLoopStarts {
 		r.suspectAllUntil = time.Now().Add(crashLoopGuardTime)
-		r.log.InfoContext(ctx, "the consumer keeps starting with no clean stop, so each message runs behind a mark",
+		r.inbox.log.InfoContext(ctx, "the consumer keeps starting with no clean stop, so each message runs behind a mark",
 			"starts", unstopped+1, "for", crashLoopGuardTime)
 	}
 	return func() { guard.NoteStop(ctx, name) }

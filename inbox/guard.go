@@ -18,9 +18,9 @@ import (
 // that a burst of lost frames does not then run one at a time.
 func (l *lane) suspect(f *wire.Frame) bool {
 	switch {
-	case l == l.revokes:
+	case l == l.receiver.revokes:
 		return false
-	case !l.suspectAllUntil.IsZero() && time.Now().Before(l.suspectAllUntil):
+	case !l.receiver.suspectAllUntil.IsZero() && time.Now().Before(l.receiver.suspectAllUntil):
 		return true
 	case l.handler.batchSize > 1:
 		return f.Attempt > 2
@@ -30,8 +30,8 @@ func (l *lane) suspect(f *wire.Frame) bool {
 
 // runGuarded runs a suspect message behind a committed mark.
 func (l *lane) runGuarded(ctx context.Context, f *wire.Frame) (r result) {
-	guard := attempt.Guard{DB: l.db, Log: l.log}
-	err := guard.Run(l.stopping, attempt.Work{
+	guard := attempt.Guard{DB: l.inbox.db, Log: l.inbox.log}
+	err := guard.Run(l.receiver.stopping, attempt.Work{
 		Name: l.workName(f),
 		Try:  f.Attempt,
 		Lock: func(ctx context.Context, tx *pg.Tx) (bool, error) { return l.lockUndecided(ctx, tx, f) },
@@ -51,22 +51,22 @@ func (l *lane) runGuarded(ctx context.Context, f *wire.Frame) (r result) {
 // lockUndecided reports whether the handler would run on a message now. It waits
 // for any transaction that is running the message, and leaves no row behind.
 func (l *lane) lockUndecided(ctx context.Context, tx *pg.Tx, f *wire.Frame) (bool, error) {
-	inlet := l.inlet(f)
-	exceptions, err := inboxsql.Admit(ctx, tx, inlet, []*wire.Frame{f}, "")
+	source := l.receiver.sourceKey(f)
+	exceptions, err := inboxsql.Admit(ctx, tx, source, []*wire.Frame{f}, "")
 	if err != nil {
 		return false, err
 	}
 	if !exceptions.Duplicates[f.ID] {
-		return len(exceptions.Rejected)+len(exceptions.TooOld) == 0, inboxsql.DeleteRows(ctx, tx, inlet, []uuid.UUID{f.ID})
+		return len(exceptions.Rejected)+len(exceptions.TooOld) == 0, inboxsql.DeleteRows(ctx, tx, source, []uuid.UUID{f.ID})
 	}
-	state, err := inboxsql.ReadCallState(ctx, tx, inlet, f.ID)
+	state, err := inboxsql.ReadCallState(ctx, tx, source, f.ID)
 	return state.Begun && !state.Leased, err
 }
 
 func (l *lane) runUnguarded(ctx context.Context, frames []*wire.Frame) result {
 	// A revoke runs no handler, so it never waits for one that runs alone.
-	if l != l.revokes {
-		leave, err := attempt.Share(l.stopping)
+	if l != l.receiver.revokes {
+		leave, err := attempt.Share(l.receiver.stopping)
 		if err != nil {
 			return result{err: err}
 		}
@@ -84,12 +84,12 @@ func (l *lane) runHandler(ctx context.Context, frames []*wire.Frame) result {
 
 // workName names a message for its mark, and for the log.
 func (l *lane) workName(f *wire.Frame) string {
-	return "message " + f.ID.String() + " of type " + f.Type + " from " + f.Source.String() + " to " + l.config.Consumer
+	return "message " + f.ID.String() + " of type " + f.Type + " from " + f.Source.String() + " to " + l.inbox.config.Consumer
 }
 
 // runner returns the Runner for one run of the handler on these messages.
 func (l *lane) runner(frames ...*wire.Frame) attempt.Runner {
-	r := attempt.Runner{DB: l.db, Log: l.log, Timeout: l.handler.timeout, Work: l.workName(frames[0]), Evidence: &l.evidence}
+	r := attempt.Runner{DB: l.inbox.db, Log: l.inbox.log, Timeout: l.handler.timeout, Work: l.workName(frames[0]), Evidence: &l.evidence}
 	if len(frames) > 1 {
 		r.Work, r.Several = "a batch that begins with "+r.Work, true
 	}

@@ -25,14 +25,14 @@ const (
 // A handler is the code for one type of message, with its types erased.
 type handler struct {
 	settings
-	// Exactly one of step and call is set. A step works in a transaction, and
-	// returns an outcome for each message or else an error. singly means that it
-	// takes one message at a time.
-	step   func(context.Context, message.Tx, []*wire.Frame) ([]wire.Outcome, error)
-	singly bool
-	call   func(context.Context, *wire.Frame) (wire.Outcome, error)
-	// decodes tells whether a call could begin.
-	decodes func(*wire.Frame) error
+	// Exactly one of step and call is set. A step works in a transaction, and returns an outcome
+	// for each message or else an error. oneAtATime means that it takes only one message in each
+	// run.
+	step       func(context.Context, message.Tx, []*wire.Frame) ([]wire.Outcome, error)
+	oneAtATime bool
+	call       func(context.Context, *wire.Frame) (wire.Outcome, error)
+	// checkPayload fails if a call's payload does not decode.
+	checkPayload func(*wire.Frame) error
 }
 
 // An Option adjusts one handler.
@@ -41,7 +41,7 @@ type Option func(*settings)
 type settings struct {
 	timeout     time.Duration
 	concurrency int
-	// grows means that the concurrency is the default, and so may rise above itself.
+	// grows means that the concurrency is the default, which may be exceeded while the pool has spare connections.
 	grows     bool
 	batchSize int
 }
@@ -87,7 +87,7 @@ func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Conte
 		result, err := handle(m.Context(ctx), tx, m)
 		return []wire.Outcome{outcome(result, err)}, err
 	}
-	return in.register(t.Name(), handle != nil, &handler{step: step, singly: true}, 1, options)
+	return in.register(t.Name(), handle != nil, &handler{step: step, oneAtATime: true}, 1, options)
 }
 
 // An Outcome is what a batch handler says of one message: what the handler of
@@ -110,26 +110,26 @@ type Outcome[R any] struct {
 // see [Message.Context].
 func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, []Message[P]) ([]Outcome[R], error), options ...Option) error {
 	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
-		messages, outcomes, whole := make([]Message[P], len(frames)), make([]wire.Outcome, len(frames)), true
+		messages, outcomes, allDecoded := make([]Message[P], len(frames)), make([]wire.Outcome, len(frames)), true
 		for i, f := range frames {
 			var err error
 			outcomes[i].Verdict = message.Applied
 			if messages[i], err = decode[P](in, f); err != nil {
-				outcomes[i], whole = refusal(err), false
+				outcomes[i], allDecoded = errorOutcome(err), false
 			}
 		}
-		if !whole {
+		if !allDecoded {
 			return outcomes, nil
 		}
-		said, err := handle(ctx, tx, messages)
-		if err == nil && said != nil && len(said) != len(frames) {
-			err = fmt.Errorf("the handler gave %d outcomes for %d messages", len(said), len(frames))
+		returned, err := handle(ctx, tx, messages)
+		if err == nil && returned != nil && len(returned) != len(frames) {
+			err = fmt.Errorf("the handler gave %d outcomes for %d messages", len(returned), len(frames))
 		}
-		for i := 0; err == nil && i < len(said); i++ {
-			outcomes[i] = outcome(said[i].Result, said[i].Err)
-			// These are judged as the whole run's error would be.
-			if len(said) == 1 || pg.Contended(said[i].Err) || pg.Unavailable(said[i].Err) {
-				err = said[i].Err
+		for i := 0; err == nil && i < len(returned); i++ {
+			outcomes[i] = outcome(returned[i].Result, returned[i].Err)
+			// Such an error is treated as an error of the whole run.
+			if len(returned) == 1 || pg.Contended(returned[i].Err) || pg.Unavailable(returned[i].Err) {
+				err = returned[i].Err
 			}
 		}
 		return outcomes, err
@@ -162,11 +162,11 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 		_, err := decode[P](in, f)
 		return err
 	}
-	return in.register(t.Name(), handle != nil, &handler{call: call, decodes: decodes}, 1, options)
+	return in.register(t.Name(), handle != nil, &handler{call: call, checkPayload: decodes}, 1, options)
 }
 
 func (in *Inbox) register(name string, given bool, h *handler, batchSize int, options []Option) error {
-	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, grows: h.singly, batchSize: batchSize}
+	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, grows: h.oneAtATime, batchSize: batchSize}
 	for _, option := range options {
 		option(&h.settings)
 	}

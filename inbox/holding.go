@@ -14,11 +14,11 @@ import (
 // are not taken for lost, and how many more it can take.
 
 const (
-	// holdingGap is the time between a lane's notes, and how long a message is held
+	// holdingInterval is the time between a lane's notes, and how long a message is held
 	// before the first. A sender takes a frame for lost after five seconds.
-	holdingGap = 1500 * time.Millisecond
-	// minHoldingGap is the least time between notes that a repeated frame asks for.
-	minHoldingGap = 100 * time.Millisecond
+	holdingInterval = 1500 * time.Millisecond
+	// minHoldingInterval is the least time between notes that a repeated frame asks for.
+	minHoldingInterval = 100 * time.Millisecond
 	// queueTime is how much work a lane asks to have.
 	queueTime = 4 * time.Second
 
@@ -30,13 +30,13 @@ const (
 
 // reportHolding sends notes until ctx ends.
 func (l *lane) reportHolding(ctx context.Context) {
-	for loop.Sleep(ctx, minHoldingGap) {
+	for loop.Sleep(ctx, minHoldingInterval) {
 		wait := time.Hour
 		if l.holds() {
-			wait = holdingGap
+			wait = holdingInterval
 		}
 		if l.noteNow.Wait(ctx, wait) {
-			l.reply(ctx, l.holdingNotes())
+			l.receiver.reply(ctx, l.holdingNotes())
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (l *lane) holdingNotes() (notes []wire.Reply) {
 	defer l.mu.Unlock()
 	due := map[uuid.UUID]bool{}
 	for _, d := range l.queue.held {
-		if d.repeated || time.Since(d.arrived) >= holdingGap {
+		if d.repeated || time.Since(d.arrived) >= holdingInterval {
 			due[d.frame.Source], d.repeated = true, false
 		}
 	}
@@ -89,7 +89,7 @@ func (l *lane) capacity(d time.Duration) int {
 
 func (l *lane) maxConcurrency() int {
 	if l.handler.grows {
-		return max(l.handler.concurrency, l.maxTransactions)
+		return max(l.handler.concurrency, l.receiver.maxTransactions)
 	}
 	return l.handler.concurrency
 }
@@ -103,9 +103,9 @@ func (l *lane) noteRunTime(elapsed time.Duration, messages int) {
 	l.runTime += (each - l.runTime) / 8
 }
 
-// room is the Room of the inbox's listener. It goes by the lane of the latest frame.
+// framesWanted is the Room of the inbox's listener. It is based on the lane of the latest frame.
 // A busy replica still reads, as the next frame may be a revoke or of another type.
-func (r *receiver) room() int {
+func (r *receiver) framesWanted() int {
 	l := r.latest.Load()
 	if l == nil {
 		return 1

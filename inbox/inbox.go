@@ -28,8 +28,8 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// pingGap is how often the database is checked, for Ready and the log.
-const pingGap = time.Second
+// pingInterval is how often the database is checked, for Ready and the log.
+const pingInterval = time.Second
 
 // Config describes a consumer. Only its name is required.
 type Config struct {
@@ -81,7 +81,7 @@ type Inbox struct {
 }
 
 // New returns an Inbox on db, whose tables package schema has made. It does no
-// I/O, and Run reports a fault in config.
+// I/O, and Run reports an invalid config.
 func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 	config.SendChannel = cmp.Or(config.SendChannel, wire.SendChannel(config.Consumer))
 	config.ReplyChannel = cmp.Or(config.ReplyChannel, wire.ReplyChannel(config.Consumer))
@@ -100,7 +100,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Inbox {
 	}
 }
 
-// Run handles messages until ctx ends. It rides out outages of either server. At
+// Run handles messages until ctx ends. It retries through outages of either server. At
 // the end it starts nothing new, gives the handlers that are running the
 // ShutdownTimeout to finish, and returns nil.
 func (in *Inbox) Run(ctx context.Context) error {
@@ -117,10 +117,10 @@ func (in *Inbox) Run(ctx context.Context) error {
 		own.SetRoom(r.roomFor)
 	}
 	var group sync.WaitGroup
-	group.Go(func() { r.marks.run(ctx, work) })
+	group.Go(func() { r.oldest.run(ctx, work) })
 	group.Go(func() {
 		pool := logutil.Pool{Log: in.log, Stats: in.db.Stats}
-		for live := true; live; live = loop.Sleep(ctx, pingGap) {
+		for live := true; live; live = loop.Sleep(ctx, pingInterval) {
 			pool.Check()
 			in.database.Check(ctx, in.db.Ping)
 		}
@@ -134,13 +134,13 @@ func (in *Inbox) Run(ctx context.Context) error {
 		stopped := r.detectCrashLoop(ctx)
 		defer stopped()
 	}
-	r.gate.Listen(ctx, in.listening, r.receive, r.room)
+	r.gate.Listen(ctx, in.listening, r.receive, r.framesWanted)
 	group.Wait()
 	return nil
 }
 
 // Ready returns nil while Run can reach the database and listens for messages,
-// and otherwise what is amiss. A copy of a database is not ready.
+// and otherwise the cause. A copy of a database is not ready.
 func (in *Inbox) Ready() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -16,20 +16,20 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// errSpoiled ends a transaction that one message's failure has cost, as a
-// timeout in the middle of a statement does. Its neighbours just go again.
-var errSpoiled = errors.New("a handler's failure ended the transaction")
+// errTxBroken ends a transaction that one message's failure has made unusable, as a timeout in
+// the middle of a statement does. The batch's other messages are tried again.
+var errTxBroken = errors.New("a handler's failure ended the transaction")
 
 func (b *batch) handle(ctx context.Context, frames []*wire.Frame) error {
-	for len(frames) > 0 && !b.spent() {
-		group := frames[:min(b.span, len(frames))]
+	for len(frames) > 0 && !b.shouldEnd() {
+		group := frames[:min(b.groupSize, len(frames))]
 		frames, b.wasted = frames[len(group):], false
 		err := b.isolate(ctx, group)
 		switch {
 		case b.wasted:
-			b.span = max(b.span/2, 1)
-		case len(group) == b.span:
-			b.span = min(2*b.span, maxBatchSize)
+			b.groupSize = max(b.groupSize/2, 1)
+		case len(group) == b.groupSize:
+			b.groupSize = min(2*b.groupSize, maxBatchSize)
 		}
 		if err != nil {
 			return err
@@ -38,20 +38,20 @@ func (b *batch) handle(ctx context.Context, frames []*wire.Frame) error {
 	return nil
 }
 
-// spent reports that what is left over should go into another transaction, so
-// that the finished verdicts do not wait behind a slow handler or a shutdown.
-func (b *batch) spent() bool {
+// shouldEnd reports whether the remaining messages should go into another transaction, so that
+// the finished verdicts do not wait behind a slow handler or a shutdown.
+func (b *batch) shouldEnd() bool {
 	return b.kept == maxSteps || b.stopping() || len(b.outcomes) > 0 && b.overtime()
 }
 
 func (b *batch) overtime() bool { return time.Since(b.start) > 2*batchTime }
 
-func (b *batch) stopping() bool { return b.lane.stopping.Err() != nil }
+func (b *batch) stopping() bool { return b.lane.receiver.stopping.Err() != nil }
 
 // isolate runs the handler on a group, and then on smaller ones, until a run
 // applies every message that it is given. Only such a run's writes are kept.
 func (b *batch) isolate(ctx context.Context, group []*wire.Frame) error {
-	for len(group) > 0 && !b.spent() {
+	for len(group) > 0 && !b.shouldEnd() {
 		outcomes, fault := b.step(ctx, group)
 		switch {
 		case errors.Is(fault, attempt.ErrInterrupted):
@@ -59,7 +59,7 @@ func (b *batch) isolate(ctx context.Context, group []*wire.Frame) error {
 		case fault != nil && len(group) > 1:
 			return b.bisect(ctx, group)
 		case fault != nil:
-			outcomes = []wire.Outcome{refusal(fault)}
+			outcomes = []wire.Outcome{errorOutcome(fault)}
 		}
 		if err := b.accept(ctx, group[:len(outcomes)], outcomes); err != nil {
 			return err
@@ -69,7 +69,8 @@ func (b *batch) isolate(ctx context.Context, group []*wire.Frame) error {
 	return nil
 }
 
-// bisect follows a run that failed without saying for which message.
+// bisect undoes a run that failed without saying for which message, and runs each half of its
+// group.
 func (b *batch) bisect(ctx context.Context, group []*wire.Frame) error {
 	b.wasted = true
 	if err := b.tx.Undo(ctx); err != nil {
@@ -81,7 +82,7 @@ func (b *batch) bisect(ctx context.Context, group []*wire.Frame) error {
 	return b.isolate(ctx, group[len(group)/2:])
 }
 
-// accept follows a run that gave each of these messages an outcome.
+// accept records the outcomes of a run, or undoes the run if it did not apply every message.
 func (b *batch) accept(ctx context.Context, group []*wire.Frame, outcomes []wire.Outcome) error {
 	if allApplied(outcomes) {
 		for i, f := range group {
@@ -91,20 +92,21 @@ func (b *batch) accept(ctx context.Context, group []*wire.Frame, outcomes []wire
 	}
 	undone := b.tx.Undo(ctx)
 	if undone == nil {
-		return b.sift(ctx, group, outcomes)
+		return b.rerunApplied(ctx, group, outcomes)
 	}
 	if last := len(group) - 1; outcomes[last].Verdict == "" {
 		b.outcomes[group[last].ID] = outcomes[last]
-		return errSpoiled
+		return errTxBroken
 	}
 	return undone
 }
 
-// sift follows a run that applied only some of a group, and was undone.
+// rerunApplied handles a run that applied only some of a group, and was undone. It runs the
+// applied messages again.
 //
-// A rejection may rest on a neighbour's writes, as when two orders want the last
-// item. So it stands only if all that the run applied are applied in the end.
-func (b *batch) sift(ctx context.Context, group []*wire.Frame, outcomes []wire.Outcome) error {
+// A rejection may depend on another message's writes, as when two orders want the last item.
+// So it counts only if all the messages that the run applied are applied in the end.
+func (b *batch) rerunApplied(ctx context.Context, group []*wire.Frame, outcomes []wire.Outcome) error {
 	failed := slices.ContainsFunc(outcomes, func(o wire.Outcome) bool { return o.Verdict == "" })
 	var rest []*wire.Frame
 	rejections := map[uuid.UUID]wire.Outcome{}
@@ -134,7 +136,7 @@ func allApplied(outcomes []wire.Outcome) bool {
 // step runs the handler on a group, or on the start of it, and keeps the writes
 // if it applies every message.
 func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.Outcome, err error) {
-	if b.lane.handler.singly {
+	if b.lane.handler.oneAtATime {
 		outcomes, err = b.runEach(ctx, group)
 	} else {
 		outcomes, err = b.run(ctx, group)
@@ -182,14 +184,14 @@ func (b *batch) runEach(ctx context.Context, group []*wire.Frame) (outcomes []wi
 		one, err := b.run(ctx, group[i:i+1])
 		switch {
 		case errors.Is(err, attempt.ErrInterrupted) || pg.Aborted(err):
-			// The second may be the doing of an earlier message, which hid an error.
+			// An earlier message that hid an error may have aborted the transaction.
 			return nil, err
 		case err != nil:
-			one = []wire.Outcome{refusal(err)}
+			one = []wire.Outcome{errorOutcome(err)}
 		}
 		outcomes = append(outcomes, one[0])
-		if refused := !allApplied(one); refused || b.overtime() || b.stopping() {
-			b.wasted = b.wasted || refused
+		if notApplied := !allApplied(one); notApplied || b.overtime() || b.stopping() {
+			b.wasted = b.wasted || notApplied
 			break
 		}
 	}

@@ -19,27 +19,30 @@ import (
 const (
 	// batchTime is how long a batch should take at most.
 	batchTime = 100 * time.Millisecond
-	// stagger is how long a part batch waits for the running one before it
+	// partialBatchDelay is how long a batch that is not full waits for the running one before it
 	// starts beside it. Many small transactions cost more than they save.
-	stagger = 20 * time.Millisecond
-	// After contention a lane's batches take turns for a while, unless one is slow.
-	waryTime    = 5 * time.Second
-	waryStagger = 250 * time.Millisecond
-	// maxRetries is how often a delivery is tried here before it is left to
-	// its sender's resend, which costs it no failure.
+	partialBatchDelay = 20 * time.Millisecond
+	// For contendedPeriod after contention, a lane runs one batch at a time, unless a batch takes
+	// longer than contendedDelay.
+	contendedPeriod = 5 * time.Second
+	contendedDelay  = 250 * time.Millisecond
+	// maxRetries is how often a delivery is tried here before it is left to its sender's resend.
+	// That does not count as a failure.
 	maxRetries = 12
 )
 
 // A lane runs one handler on its frames, in batches of whatever is waiting.
 type lane struct {
-	*receiver
+	inbox    *Inbox
+	receiver *receiver
 	handler  *handler
 	changed  loop.Signal
 	noteNow  loop.Signal
 	observer *telemetry.Lane
-	// span is what the latest batch has learnt of how many messages to try at once.
-	span     atomic.Int64
-	evidence attempt.Evidence
+	// groupSize is the size of group that the latest batch ended with. The next batch starts with
+	// it.
+	groupSize atomic.Int64
+	evidence  attempt.Evidence
 	// running has the lane's goroutines.
 	running sync.WaitGroup
 
@@ -47,10 +50,10 @@ type lane struct {
 	queue   queue
 	batches int // that are running
 	// limit is the size of batch that the handler's speed allows.
-	limit     int
-	lastStart time.Time
-	pauseEnd  time.Time
-	waryEnd   time.Time
+	limit          int
+	lastStart      time.Time
+	pauseEnd       time.Time
+	contendedUntil time.Time
 	// runTime is the average time for one message, or zero before the first.
 	runTime time.Duration
 	// timed means that reportHolding will look at the queue again without being woken.
@@ -59,19 +62,20 @@ type lane struct {
 
 func newLane(r *receiver, messageType string, h *handler) *lane {
 	l := &lane{
-		receiver: r, handler: h, changed: loop.NewSignal(), noteNow: loop.NewSignal(),
+		inbox: r.inbox, receiver: r, handler: h, changed: loop.NewSignal(), noteNow: loop.NewSignal(),
 		queue: queue{held: map[messageKey]*delivery{}}, limit: 1,
-		observer: r.telemetry.Lane(r.config.Consumer, messageType),
+		observer: r.inbox.telemetry.Lane(r.inbox.config.Consumer, messageType),
 	}
-	if l.span.Store(maxBatchSize); h.singly {
-		l.span.Store(1)
+	l.groupSize.Store(maxBatchSize)
+	if h.oneAtATime {
+		l.groupSize.Store(1)
 	}
 	return l
 }
 
 // A result is what became of a batch.
 type result struct {
-	// outcomes may be told to the sender. A delivery with none is tried again.
+	// outcomes may be reported to the sender. A delivery with none is tried again.
 	outcomes map[uuid.UUID]wire.Outcome
 	// known is what the inbox already said of those that it had.
 	known map[uuid.UUID]wire.Outcome
@@ -79,9 +83,9 @@ type result struct {
 	begun map[uuid.UUID]bool
 	// handling is the time spent in the handler.
 	handling time.Duration
-	// room is how many messages its savepoints sufficed for, if they ran out.
-	room int
-	// err is the trouble that ended the transaction, which is no message's failure.
+	// sizeLimit is how many messages the batch handled before it ran out of savepoints, or zero.
+	sizeLimit int
+	// err is the error that ended the transaction, which is no message's failure.
 	err error
 }
 
@@ -97,13 +101,13 @@ func (l *lane) offer(f *wire.Frame) {
 		l.noteNow.Wake()
 	}
 	waiting := len(l.queue.waiting)
-	news := waiting == 1 || waiting == l.limit
+	wake := waiting == 1 || waiting == l.limit
 	l.mu.Unlock()
 	switch {
 	case !added:
-		l.ignored.Count(telemetry.NoRoom)
-		l.repeats.Warn("dropping frames that the handler has no room for; they will come again", "type", f.Type)
-	case news:
+		l.receiver.ignored.Count(telemetry.NoRoom)
+		l.inbox.repeats.Warn("dropping frames that the handler has no room for; they will come again", "type", f.Type)
+	case wake:
 		l.changed.Wake()
 	}
 }
@@ -112,11 +116,11 @@ func (l *lane) offer(f *wire.Frame) {
 // Messages that still wait then are left to their senders' resends.
 func (l *lane) run(work context.Context) {
 	defer l.running.Wait()
-	for l.stopping.Err() == nil {
+	for l.receiver.stopping.Err() == nil {
 		if batch, wait := l.next(); batch != nil {
 			l.running.Go(func() { l.process(work, batch) })
 		} else {
-			l.changed.Wait(l.stopping, wait)
+			l.changed.Wait(l.receiver.stopping, wait)
 		}
 	}
 }
@@ -126,16 +130,16 @@ func (l *lane) next() (batch []*delivery, wait time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	waiting, now := len(l.queue.waiting), time.Now()
-	if waiting == 0 || !l.hasRoom() {
+	if waiting == 0 || !l.canStartBatch() {
 		return nil, time.Hour
 	}
 	wait = l.pauseEnd.Sub(now)
 	switch {
 	case l.batches == 0 || l.queue.waiting[0].maxBatch == 1 || l.handler.batchSize == 1:
-	case now.Before(l.waryEnd):
-		wait = max(wait, waryStagger-now.Sub(l.lastStart))
+	case now.Before(l.contendedUntil):
+		wait = max(wait, contendedDelay-now.Sub(l.lastStart))
 	case waiting < l.limit:
-		wait = max(wait, stagger-now.Sub(l.lastStart))
+		wait = max(wait, partialBatchDelay-now.Sub(l.lastStart))
 	}
 	if wait > 0 {
 		return nil, wait
@@ -145,15 +149,15 @@ func (l *lane) next() (batch []*delivery, wait time.Duration) {
 	return l.queue.take(l.limit), 0
 }
 
-func (l *lane) hasRoom() bool {
-	return l.batches < l.handler.concurrency || l.handler.grows && int(l.transactions.Load()) < l.maxTransactions
+func (l *lane) canStartBatch() bool {
+	return l.batches < l.handler.concurrency || l.handler.grows && int(l.receiver.transactions.Load()) < l.receiver.maxTransactions
 }
 
 // count notes that a batch has started or, with -1, finished.
 func (l *lane) count(change int) {
 	l.batches += change
 	if l.handler.call == nil {
-		l.transactions.Add(int64(change))
+		l.receiver.transactions.Add(int64(change))
 	}
 }
 
@@ -170,19 +174,19 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 	} else {
 		r = l.runUnguarded(ctx, frames)
 	}
-	if r.err != nil && l.stopping.Err() == nil && !pg.Transient(r.err) {
-		l.repeats.Warn("cannot handle messages; retrying", "error", r.err)
+	if r.err != nil && l.receiver.stopping.Err() == nil && !pg.Transient(r.err) {
+		l.inbox.repeats.Warn("cannot handle messages; retrying", "error", r.err)
 	}
 	replies, again := l.finish(batch, r, time.Since(start))
 	l.changed.Wake()
-	l.reply(ctx, replies)
-	l.follow(batch, r)
+	l.receiver.reply(ctx, replies)
+	l.afterReplies(batch, r)
 	observed.End(r.outcomes, r.known, r.err)
 	l.retry(again, r)
 }
 
-// finish takes a batch's deliveries out of the queue and returns their replies,
-// but for those that are to be tried again.
+// finish removes a batch's answered deliveries from the queue. It returns their replies, and
+// the deliveries to try again.
 func (l *lane) finish(batch []*delivery, r result, elapsed time.Duration) (replies []wire.Reply, again []*delivery) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -194,7 +198,7 @@ func (l *lane) finish(batch []*delivery, r result, elapsed time.Duration) (repli
 	for _, d := range batch {
 		o, answered := r.outcomes[d.frame.ID]
 		if !answered && r.err != nil && !errors.Is(r.err, pg.ErrUnreachable) {
-			// Whichever message causes the error ends up alone with it.
+			// Shrink the batches, so that the message that causes the error ends up alone.
 			d.maxBatch, d.retries = max(len(batch)/4, 1), d.retries+1
 		}
 		switch {
@@ -202,7 +206,7 @@ func (l *lane) finish(batch []*delivery, r result, elapsed time.Duration) (repli
 			replies = append(replies, d.replies(o)...)
 			l.queue.release(d)
 		case d.retries > maxRetries:
-			l.repeats.Warn("a message keeps meeting an outage or contention, and is left to its resend",
+			l.inbox.repeats.Warn("a message keeps meeting an outage or contention, and is left to its resend",
 				"type", d.frame.Type, "message", d.frame.ID, "error", r.err)
 			l.queue.release(d)
 		case r.begun[d.frame.ID]:
@@ -214,17 +218,17 @@ func (l *lane) finish(batch []*delivery, r result, elapsed time.Duration) (repli
 	return replies, again
 }
 
-// retry has deliveries wait again. One whose handler met an error by itself first
-// pauses here, where it holds up no other.
+// retry puts deliveries back in the queue. After contention, or an error in a batch of one, it
+// pauses first. The pause holds up no other delivery.
 func (l *lane) retry(again []*delivery, r result) {
 	if len(again) == 0 {
 		return
 	}
 	switch {
 	case pg.Contended(r.err):
-		loop.Sleep(l.stopping, stagger)
+		loop.Sleep(l.receiver.stopping, partialBatchDelay)
 	case r.err != nil && len(again) == 1:
-		loop.Sleep(l.stopping, loop.Pause)
+		loop.Sleep(l.receiver.stopping, loop.Pause)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -238,12 +242,12 @@ func (l *lane) retry(again []*delivery, r result) {
 func (l *lane) adapt(size int, r result) {
 	switch now := time.Now(); {
 	case pg.Contended(r.err):
-		l.limit, l.waryEnd = max(size/2, 1), now.Add(waryTime)
+		l.limit, l.contendedUntil = max(size/2, 1), now.Add(contendedPeriod)
 	case errors.Is(r.err, pg.ErrUnreachable) || pg.Transient(r.err) && !errors.Is(r.err, attempt.ErrInterrupted):
 		// The engine's own statement failed, as the next message's would.
 		l.pauseEnd = now.Add(loop.Pause)
-	case r.room > 0:
-		l.limit = r.room
+	case r.sizeLimit > 0:
+		l.limit = r.sizeLimit
 	case r.handling > batchTime:
 		l.limit = max(int(time.Duration(size)*batchTime/r.handling), 1)
 	case r.err == nil && r.handling < batchTime/2:
@@ -251,16 +255,16 @@ func (l *lane) adapt(size int, r result) {
 	}
 }
 
-// follow does what is left after a batch's replies: it logs failures, and hands
-// a revoke whose call has begun to that call's handler, to be run to a verdict.
-func (l *lane) follow(batch []*delivery, r result) {
+// afterReplies logs a batch's failures, and hands a revoke whose call has begun to that call's
+// handler, to be run to a verdict.
+func (l *lane) afterReplies(batch []*delivery, r result) {
 	for _, d := range batch {
 		f := d.frame
 		if o, ok := r.outcomes[f.ID]; ok && o.Verdict == "" {
-			l.repeats.Warn("a message failed", "type", f.Type, "message", f.ID, "correlation_id", f.CorrelationID, "error", o.Error)
+			l.inbox.repeats.Warn("a message failed", "type", f.Type, "message", f.ID, "correlation_id", f.CorrelationID, "error", o.Error)
 		}
-		if r.begun[f.ID] && l == l.revokes {
-			if owner := l.lanes[f.Type]; owner != nil {
+		if r.begun[f.ID] && l == l.receiver.revokes {
+			if owner := l.receiver.lanes[f.Type]; owner != nil {
 				owner.offer(f)
 			}
 		}

@@ -57,8 +57,8 @@ func (m Message[P]) IdempotencyKey() string {
 
 // Claim claims a business key, such as "payment:42", for this consumer, and
 // reports whether it is the first to. That catches one request sent as two
-// messages. The claim is one of the handler's writes: it is kept, for good, only
-// if the message is applied. A rival claim waits for that outcome.
+// messages. The claim is one of the handler's writes: it is kept, permanently, only
+// if the message is applied. A concurrent claim waits for that outcome.
 func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first bool, err error) {
 	if m.in == nil {
 		return false, errors.New("claim a business key: the message did not come from an inbox")
@@ -72,22 +72,22 @@ func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first
 	return first, nil
 }
 
-// Reject returns the error with which a handler refuses a message for good. The
-// handler's writes are undone, and the sender hears the reason. It may be wrapped.
+// Reject returns the error with which a handler rejects a message permanently. The handler's
+// writes are undone, and the sender receives the reason. The error may be wrapped.
 func Reject(reason string) error { return attempt.Reject(reason) }
 
 // Rejection returns the reason if err wraps an error from [Reject]. It is for a
 // test that calls a handler itself, or code that wraps handlers.
 func Rejection(err error) (reason string, rejected bool) { return attempt.Rejection(err) }
 
-// outcome is what a handler's return means.
+// outcome converts what a handler returned.
 func outcome[R any](result R, err error) wire.Outcome {
 	if err != nil {
-		return refusal(err)
+		return errorOutcome(err)
 	}
 	data, err := wire.Marshal("result", result)
 	if err != nil {
-		return refusal(err)
+		return errorOutcome(err)
 	}
 	if string(data) == "null" {
 		data = nil
@@ -95,8 +95,8 @@ func outcome[R any](result R, err error) wire.Outcome {
 	return wire.Outcome{Verdict: message.Applied, Result: data}
 }
 
-// refusal is what a handler's error means: a rejection or a failure.
-func refusal(err error) wire.Outcome {
+// errorOutcome converts a handler's error to a rejection or a failure.
+func errorOutcome(err error) wire.Outcome {
 	if reason, ok := attempt.Rejection(err); ok {
 		return wire.Outcome{Verdict: message.Rejected, Reason: wire.Clean(reason)}
 	}

@@ -16,11 +16,11 @@ const (
 	queueBytes = 24 << 20
 	// batchBytes bounds the payloads of one transaction.
 	batchBytes = 4 << 20
-	// maxCopies bounds the copies of a message in hand that will each be answered.
+	// maxCopies bounds the copies of a held message that will each be answered.
 	maxCopies = 256
 )
 
-// A delivery is a message that a lane has in hand.
+// A delivery is a message that a lane holds.
 type delivery struct {
 	frame *wire.Frame
 	// copies are the attempts of the frames that repeated it meanwhile.
@@ -78,7 +78,8 @@ func (q *queue) take(limit int) []*delivery {
 		if len(batch) == limit || size >= batchBytes {
 			break
 		}
-		if seen++; d.frame.Source == first.frame.Source && d.maxBatch >= limit {
+		seen++
+		if d.frame.Source == first.frame.Source && d.maxBatch >= limit {
 			batch, size = append(batch, d), size+d.size()
 		} else {
 			passed = append(passed, d)
@@ -92,17 +93,17 @@ func (q *queue) take(limit int) []*delivery {
 	return batch
 }
 
-// putBack has a delivery that was taken wait again.
+// putBack returns a delivery that was taken to the end of the queue.
 func (q *queue) putBack(d *delivery) { q.waiting = append(q.waiting, d) }
 
-// release lets go of a delivery that was taken.
+// release forgets a delivery that was taken.
 func (q *queue) release(d *delivery) {
 	delete(q.held, d.key())
 	q.bytes -= d.size()
 }
 
-// replies answers a delivery. A verdict goes to every copy. A failure is one
-// run's, so it is told once, for the latest attempt.
+// replies answers a delivery. A verdict goes to every copy. A failure belongs to one run, so
+// it is reported once, for the latest attempt.
 func (d *delivery) replies(o wire.Outcome) []wire.Reply {
 	reply := wire.Reply{Header: d.frame.Header, Outcome: o}
 	if o.Verdict == "" {

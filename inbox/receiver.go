@@ -18,11 +18,11 @@ import (
 // A receiver is one run of an Inbox. It sorts frames into lanes, and publishes
 // their replies.
 type receiver struct {
-	*Inbox
+	inbox *Inbox
 	// stopping ends when no handler may start any more.
 	stopping context.Context
-	// transactions counts those that the lanes are running, of which maxTransactions
-	// is as many as lanes with the default concurrency grow to.
+	// transactions counts those that the lanes are running. A lane with the default concurrency
+	// may exceed it while they are fewer than maxTransactions.
 	transactions    atomic.Int64
 	maxTransactions int
 	// suspectAllUntil is when a crash loop stops making every message a suspect.
@@ -30,7 +30,7 @@ type receiver struct {
 
 	codec   wire.Codec
 	gate    *identity.Gate
-	marks   *marks
+	oldest  *oldestRecorder
 	ignored telemetry.Ignored
 	lanes   map[string]*lane // by type
 	// revokes has a lane of its own: a revoke needs no handler, and waits for none.
@@ -41,8 +41,8 @@ type receiver struct {
 
 func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
 	r := &receiver{
-		Inbox: in, stopping: ctx, maxTransactions: attempt.DefaultConcurrency(in.db.Stats()), codec: codec,
-		marks: newMarks(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{},
+		inbox: in, stopping: ctx, maxTransactions: attempt.DefaultConcurrency(in.db.Stats()), codec: codec,
+		oldest: newOldestRecorder(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{},
 	}
 	r.gate = identity.NewGate(in.guard, codec,
 		message.Channel{Name: in.config.SendChannel, Mode: in.config.Mode, Group: in.config.Consumer},
@@ -59,8 +59,8 @@ func (r *receiver) allLanes() []*lane {
 	return append(slices.Collect(maps.Values(r.lanes)), r.revokes)
 }
 
-func (r *receiver) inlet(f *wire.Frame) inboxsql.SourceKey {
-	return inboxsql.SourceKey{Consumer: r.config.Consumer, Source: f.Source}
+func (r *receiver) sourceKey(f *wire.Frame) inboxsql.SourceKey {
+	return inboxsql.SourceKey{Consumer: r.inbox.config.Consumer, Source: f.Source}
 }
 
 // receive never blocks, so the subscription keeps up however slow a handler is.
@@ -68,13 +68,13 @@ func (r *receiver) receive(frame []byte) {
 	f, err := r.codec.DecodeFrame(frame)
 	if err != nil {
 		r.ignored.Count(telemetry.Garbage)
-		r.repeats.Warn("ignoring garbage on the send channel", "error", wire.Clean(err.Error()))
+		r.inbox.repeats.Warn("ignoring garbage on the send channel", "error", wire.Clean(err.Error()))
 		return
 	}
-	if f.Consumer != r.config.Consumer || !r.gate.Admit(&f, frame) {
+	if f.Consumer != r.inbox.config.Consumer || !r.gate.Admit(&f, frame) {
 		return
 	}
-	r.marks.see(&f)
+	r.oldest.note(&f)
 	switch l := r.lanes[f.Type]; {
 	case f.Revoked:
 		r.revokes.offer(&f)
@@ -83,31 +83,31 @@ func (r *receiver) receive(frame []byte) {
 		l.offer(&f)
 	default:
 		r.ignored.Count(telemetry.UnknownType)
-		// Silence costs the message nothing, and a newer replica may know it.
-		r.repeats.Warn("leaving a message unanswered: there is no handler for its type", "type", f.Type, "message", f.ID)
+		// No reply counts as no failure, and a newer replica may have the handler.
+		r.inbox.repeats.Warn("leaving a message unanswered: there is no handler for its type", "type", f.Type, "message", f.ID)
 	}
 }
 
-// reply publishes replies. One that is lost is given again for the resend.
+// reply publishes replies. One that is lost is published again when its message is resent.
 func (r *receiver) reply(ctx context.Context, replies []wire.Reply) {
 	frames := make([][]byte, 0, len(replies))
 	for i := range replies {
 		frame, err := r.codec.EncodeReply(replies[i])
 		switch {
 		case err != nil:
-			r.repeats.Warn("cannot encode a reply", "message", replies[i].ID, "error", err)
+			r.inbox.repeats.Warn("cannot encode a reply", "message", replies[i].ID, "error", err)
 		case frame != nil:
 			frames = append(frames, frame)
 		case replies[i].Verdict == message.Rejected:
-			r.repeats.Warn("a message is rejected, which the bare format cannot tell its sender",
+			r.inbox.repeats.Warn("a message is rejected, which the bare format cannot tell its sender",
 				"id", replies[i].Sequence, "reason", replies[i].Reason)
 		}
 	}
 	if len(frames) == 0 {
 		return
 	}
-	err := r.transport.Publish(ctx, message.Channel{Name: r.config.ReplyChannel, Mode: r.config.Mode}, frames)
-	if err != nil && ctx.Err() == nil && r.listening.Err() == nil {
-		r.repeats.Warn("cannot publish replies; the messages will come again", "error", err)
+	err := r.inbox.transport.Publish(ctx, message.Channel{Name: r.inbox.config.ReplyChannel, Mode: r.inbox.config.Mode}, frames)
+	if err != nil && ctx.Err() == nil && r.inbox.listening.Err() == nil {
+		r.inbox.repeats.Warn("cannot publish replies; the messages will come again", "error", err)
 	}
 }
