@@ -40,6 +40,7 @@ compensated`)
 
 func TestASlowRemoteActionThatOutlivesItsTimeoutHasNoNetEffect(t *testing.T) {
 	p := newPair(t, outbox.Consumer{})
+	p.Pair()
 	slow := reserveStep()
 	slow.Timeout = 50 * time.Millisecond
 	checkout := p.serve(steps(undoable("note"), slow))

@@ -13,7 +13,6 @@ import (
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli/web"
 	"github.com/amends/amends/internal/escape"
-	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
@@ -87,7 +86,7 @@ func explain(err error) *statusError {
 		r.Status = http.StatusNotFound
 	case errors.Is(err, saga.ErrNotStuck), errors.Is(err, saga.ErrTooLate), errors.Is(err, errors.ErrUnsupported):
 		r.Status = http.StatusConflict
-	case pg.Transient(err), pg.Cancelled(err):
+	case admin.Unavailable(err):
 		r.Status, r.Text = http.StatusServiceUnavailable, "The database did not answer in time: "+err.Error()+"."
 	}
 	return r
