@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// oldestWriteInterval is the least time between two writes.
-	oldestWriteInterval = 200 * time.Millisecond
+	// The time between two writes grows from the first to the second of these. Every
+	// message reads the row, and under a held snapshot it reads each old version too.
+	minWriteInterval, maxWriteInterval = 200 * time.Millisecond, 30 * time.Second
 	// maxWaitingSources bounds the sources whose reports wait to be stored.
 	maxWaitingSources = 10000
 )
@@ -53,6 +54,7 @@ func (o *oldestRecorder) note(f *wire.Frame) {
 }
 
 func (o *oldestRecorder) run(ctx, work context.Context) {
+	started := time.Now()
 	for live := true; live; {
 		live = o.seen.Wait(ctx, time.Hour)
 		o.mu.Lock()
@@ -67,6 +69,6 @@ func (o *oldestRecorder) run(ctx, work context.Context) {
 				o.in.repeats.Warn("cannot store a source's oldest message, so purge will lag", "error", err)
 			}
 		}
-		loop.Sleep(ctx, oldestWriteInterval)
+		loop.Sleep(ctx, min(max(time.Since(started)/10, minWriteInterval), maxWriteInterval))
 	}
 }
