@@ -63,18 +63,18 @@ func New(db *sql.DB, config Config) (*Client, error) {
 	}
 	c.pool.Isolation = config.Isolation
 	c.Outbox = outbox.New(db, config.Transport, outbox.Config{
-		OnFailure: config.OnFailure,
-		Logger:    config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
+		OnFailure: config.OnFailure, Middleware: config.Middleware,
+		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	})
 	c.Inbox = inbox.New(db, config.Transport, inbox.Config{
 		Consumer: config.Name, SendChannel: config.SendChannel, ReplyChannel: config.ReplyChannel,
-		Mode: config.Mode, Format: config.Format,
+		Mode: config.Mode, Format: config.Format, Middleware: config.Middleware,
 		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	})
 	sagas := saga.Config{
-		Outbox: c.Outbox, OnStuck: config.OnStuck,
+		Outbox: c.Outbox, OnStuck: config.OnStuck, Middleware: config.Middleware,
 		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	}

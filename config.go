@@ -73,6 +73,8 @@ type Config struct {
 	// Run has ended. The default is 5s.
 	ShutdownTimeout time.Duration
 
+	// Middleware, if set, wraps each run of a handler, a verdict handler or a saga step.
+	Middleware message.Middleware
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics. Where one is nil,

@@ -130,7 +130,7 @@ func (r *repairer) nextBatch(ctx context.Context, tx *pg.Tx, rest []adminsql.Sen
 				ID: h.ID, Source: r.consumerAuditor.sourceKey.Source, Consumer: h.Consumer, Sequence: strconv.FormatInt(h.Row, 10), Attempt: h.Attempt,
 				Database: r.database,
 			},
-			Type: h.Type, Time: h.Time, Key: h.Key, CorrelationID: h.CorrelationID, Revoked: h.Verdict == message.Rejected,
+			Type: h.Type, Time: h.Time, Key: h.Key, CorrelationID: h.CorrelationID, Headers: h.Headers, Revoked: h.Verdict == message.Rejected,
 		}}
 		batch = append(batch, p)
 		if p.Detail = r.skipReason(p); p.Detail != "" {

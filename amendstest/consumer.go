@@ -21,6 +21,11 @@ import (
 
 // A Consumer delivers messages to your handlers.
 type Consumer struct {
+	// Headers go with each message that is delivered.
+	Headers map[string]string
+	// Middleware, if set, wraps the handlers.
+	Middleware message.Middleware
+
 	t        testing.TB
 	db       *sql.DB
 	name     string
@@ -76,10 +81,11 @@ func (c *Consumer) frame(m message.Message) wire.Frame {
 	c.t.Helper()
 	id, badID := uuid.NewV7()
 	data, badPayload := wire.Marshal("payload", m.Payload)
-	must(c.t, "deliver", cmp.Or(badID, badPayload))
+	headers, badHeaders := wire.EncodeHeaders(c.Headers)
+	must(c.t, "deliver", cmp.Or(badID, badPayload, badHeaders))
 	return wire.Frame{
 		Header: wire.Header{ID: id, Source: c.source, Consumer: c.name, Attempt: 1},
-		Type:   m.Type, Time: time.Now(), Data: data,
+		Type:   m.Type, Time: time.Now(), Headers: headers, Data: data,
 	}
 }
 
@@ -121,7 +127,7 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 
 func (c *Consumer) replica(messageType string, transport message.Transport) *inbox.Inbox {
 	c.t.Helper()
-	in := inbox.New(c.db, transport, inbox.Config{Consumer: c.name, Logger: logger(c.t)})
+	in := inbox.New(c.db, transport, inbox.Config{Consumer: c.name, Middleware: c.Middleware, Logger: logger(c.t)})
 	must(c.t, "register the handlers", c.register(in))
 	// An inbox does not reply to an unknown type, so fail now instead of after the timeout.
 	if !errors.Is(inbox.Handle(in, message.Define[any, any](messageType), nil), attempt.ErrRegistered) {

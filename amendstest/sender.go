@@ -25,6 +25,8 @@ import (
 type Sender struct {
 	// Outbox is for your code to send with and register on. Do not run it.
 	Outbox *outbox.Outbox
+	// Middleware, if set, wraps the verdict handlers.
+	Middleware message.Middleware
 
 	t         testing.TB
 	db        *pg.DB
@@ -36,13 +38,20 @@ type Sender struct {
 func NewSender(t testing.TB, db *sql.DB, consumers ...outbox.Consumer) *Sender {
 	t.Helper()
 	s := &Sender{t: t, db: pg.New(db, pg.Options{}), transport: &fakeTransport{arriving: func() {}, published: func([]byte) {}}}
-	s.Outbox = outbox.New(db, s.transport, outbox.Config{Logger: logger(t)})
+	s.Outbox = outbox.New(db, s.transport, outbox.Config{Middleware: s.wrap, Logger: logger(t)})
 	for _, c := range consumers {
 		// With such long waits, nothing is tried again unless the test asks for it.
 		quiet := outbox.Consumer{Name: c.Name, Events: c.Events, ResendAfter: time.Hour, RetryAfter: time.Hour}
 		must(t, "make a sender", s.Outbox.Declare(t.Context(), quiet))
 	}
 	return s
+}
+
+func (s *Sender) wrap(ctx context.Context, tx message.Tx, work message.Work, next func(context.Context) error) error {
+	if s.Middleware == nil {
+		return next(ctx)
+	}
+	return s.Middleware(ctx, tx, work, next)
 }
 
 // Sent is a message that was committed, and has no verdict.
@@ -53,6 +62,7 @@ type Sent struct {
 	Payload       json.RawMessage
 	Key           string
 	CorrelationID string
+	Headers       map[string]string
 	// NotBefore is zero once the message is due.
 	NotBefore time.Time
 	Deadline  time.Time
@@ -72,7 +82,7 @@ func (s *Sender) Sent() []Sent {
 	for i, w := range rows {
 		sent[i] = Sent{
 			ID: w.ID, Consumer: w.Consumer, Type: w.Type, Payload: w.Payload, Key: w.Key, CorrelationID: w.CorrelationID,
-			NotBefore: w.NotBefore, Deadline: w.Deadline, Revoked: w.Revoked, listener: w.Listener,
+			Headers: w.Headers.Map(), NotBefore: w.NotBefore, Deadline: w.Deadline, Revoked: w.Revoked, listener: w.Listener,
 		}
 	}
 	return sent

@@ -84,7 +84,8 @@ func Handle[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Conte
 		if err != nil {
 			return nil, err
 		}
-		result, err := handle(m.Context(ctx), tx, m)
+		result, err := attempt.Through(m.Context(ctx), in.config.Middleware, tx, message.Work{Kind: message.Handler, Name: t.Name()},
+			func(ctx context.Context) (R, error) { return handle(ctx, tx, m) })
 		return []wire.Outcome{outcome(result, err)}, err
 	}
 	return in.register(t.Name(), handle != nil, &handler{step: step, oneAtATime: true}, 1, options)
@@ -106,8 +107,9 @@ type Outcome[R any] struct {
 // others, so it need not take care to write nothing for those. If it returns an
 // error, it runs again on halves of the batch until the bad message is alone.
 //
-// The context has no correlation id or span, since each message has its own:
-// see [Message.Context].
+// The context has no correlation id, headers or span, since each message has its own:
+// see [Message.Context]. With a [Config.Middleware], all the messages have the
+// same headers, and the context has them too.
 func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.Context, message.Tx, []Message[P]) ([]Outcome[R], error), options ...Option) error {
 	step := func(ctx context.Context, tx message.Tx, frames []*wire.Frame) ([]wire.Outcome, error) {
 		messages, outcomes, allDecoded := make([]Message[P], len(frames)), make([]wire.Outcome, len(frames)), true
@@ -121,7 +123,8 @@ func HandleBatch[P, R any](in *Inbox, t message.Type[P, R], handle func(context.
 		if !allDecoded {
 			return outcomes, nil
 		}
-		returned, err := handle(ctx, tx, messages)
+		returned, err := attempt.Through(in.batchContext(ctx, frames), in.config.Middleware, tx, message.Work{Kind: message.Handler, Name: t.Name()},
+			func(ctx context.Context) ([]Outcome[R], error) { return handle(ctx, tx, messages) })
 		if err == nil && returned != nil && len(returned) != len(frames) {
 			err = fmt.Errorf("the handler gave %d outcomes for %d messages", len(returned), len(frames))
 		}
@@ -155,7 +158,8 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 		if err != nil {
 			return wire.Outcome{}, err
 		}
-		result, err := handle(m.Context(ctx), m)
+		result, err := attempt.Through(m.Context(ctx), in.config.Middleware, nil, message.Work{Kind: message.Handler, Name: t.Name()},
+			func(ctx context.Context) (R, error) { return handle(ctx, m) })
 		return outcome(result, err), err
 	}
 	decodes := func(f *wire.Frame) error {

@@ -49,6 +49,9 @@ type Config struct {
 	// of Run has ended. The default is 5s.
 	ShutdownTimeout time.Duration
 
+	// Middleware, if set, wraps each run of a handler. Messages then share a
+	// transaction only if they have the same headers.
+	Middleware message.Middleware
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics that

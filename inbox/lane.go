@@ -146,7 +146,7 @@ func (l *lane) next() (batch []*delivery, wait time.Duration) {
 	}
 	l.count(1)
 	l.lastStart = now
-	return l.queue.take(l.limit), 0
+	return l.queue.take(l.limit, l.inbox.mayShareTx), 0
 }
 
 func (l *lane) canStartBatch() bool {

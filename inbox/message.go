@@ -26,6 +26,7 @@ type Message[P any] struct {
 	Time          time.Time
 	Key           string
 	CorrelationID string
+	Headers       map[string]string
 	// Attempt rises each time that the message is sent, for whatever reason.
 	Attempt int
 	Payload P
@@ -35,14 +36,15 @@ type Message[P any] struct {
 
 func decode[P any](in *Inbox, f *wire.Frame) (Message[P], error) {
 	m := Message[P]{ID: f.ID, Source: f.Source, Time: f.Time, Key: f.Key, CorrelationID: f.CorrelationID, Attempt: f.Attempt, in: in}
+	m.Headers = f.Headers.Map()
 	err := wire.Unmarshal("payload", f.Data, &m.Payload)
 	return m, err
 }
 
-// Context returns a handler's context with this message's correlation id and
-// span. Only the handler of [HandleBatch] needs it, as the others are given one.
+// Context returns a handler's context with this message's correlation id, headers
+// and span. Only the handler of [HandleBatch] needs it, as the others are given one.
 func (m Message[P]) Context(ctx context.Context) context.Context {
-	return telemetry.Enter(message.WithCorrelationID(ctx, m.CorrelationID), m.ID)
+	return telemetry.Enter(message.WithHeaders(message.WithCorrelationID(ctx, m.CorrelationID), m.Headers), m.ID)
 }
 
 // IdempotencyKey is the same for every attempt at this message by this consumer,

@@ -34,7 +34,7 @@ type delivery struct {
 	retries int
 }
 
-func (d *delivery) size() int { return len(d.frame.Data) + wire.FrameOverhead }
+func (d *delivery) size() int { return len(d.frame.Data) + len(d.frame.Headers) + wire.FrameOverhead }
 
 type messageKey struct{ source, id uuid.UUID }
 
@@ -67,9 +67,9 @@ func (q *queue) add(f *wire.Frame, maxBatch int) (added, repeated bool) {
 	return true, false
 }
 
-// take removes the first waiting delivery and up to limit-1 others of its source,
-// and returns them sorted by id.
-func (q *queue) take(limit int) []*delivery {
+// take removes the first waiting delivery and up to limit-1 others that may share
+// its transaction, and returns them sorted by id.
+func (q *queue) take(limit int, mayShareTx func(a, b *wire.Frame) bool) []*delivery {
 	first := q.waiting[0]
 	limit = min(limit, first.maxBatch)
 	var batch, passed []*delivery
@@ -79,7 +79,7 @@ func (q *queue) take(limit int) []*delivery {
 			break
 		}
 		seen++
-		if d.frame.Source == first.frame.Source && d.maxBatch >= limit {
+		if mayShareTx(d.frame, first.frame) && d.maxBatch >= limit {
 			batch, size = append(batch, d), size+d.size()
 		} else {
 			passed = append(passed, d)

@@ -19,10 +19,11 @@ const purgeLimit = 500
 
 // Purged counts the rows that one pass deleted.
 type Purged struct {
-	Inbox    int `json:"inbox"`
-	History  int `json:"history"`
-	Unrouted int `json:"unrouted"`
-	Actions  int `json:"actions"`
+	Inbox           int `json:"inbox"`
+	History         int `json:"history"`
+	Unrouted        int `json:"unrouted"`
+	Actions         int `json:"actions"`
+	IdempotencyKeys int `json:"idempotency_keys,omitempty"`
 	// Sagas counts finished instances whose data and history were deleted. Their keys are kept.
 	Sagas int `json:"sagas"`
 	// Unparked counts messages that were parked behind one that was deleted by hand, and can now
@@ -84,6 +85,7 @@ func purgeHistories(ctx context.Context, db *pg.DB, retention time.Duration, p *
 		// Each table that keeps a history has a line here.
 		expire("amends.history", &p.History, jobsql.PurgeHistory),
 		expire("amends.unrouted", &p.Unrouted, jobsql.PurgeUnrouted),
+		expire("amends.idempotency_keys", &p.IdempotencyKeys, jobsql.PurgeIdempotencyKeys),
 		expire("amends.actions", &p.Actions, jobsql.PurgeActions),
 		deleteInBatches(ctx, db, "amends.sagas", &p.Sagas, func(tx *pg.Tx, _ pg.Floor) (pg.Purged, error) {
 			n, err := sagasql.PurgeSagas(ctx, tx, retention, purgeLimit)

@@ -50,6 +50,8 @@ type Config struct {
 	// message that it sends, including the last, which makes the message dead.
 	// Calls come one at a time and delay no message. A crash can lose one.
 	OnFailure func(context.Context, Failure)
+	// Middleware, if set, wraps each run of a verdict handler.
+	Middleware message.Middleware
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics that
@@ -71,14 +73,15 @@ type Config struct {
 
 // An Outbox is the sending side of one database. It is safe for concurrent use.
 type Outbox struct {
-	db        *pg.DB
-	transport message.Transport
-	log       *slog.Logger
-	repeats   *logutil.Repeats
-	database  *logutil.Outage
-	guard     *identity.Guard
-	telemetry *telemetry.Kit
-	onFailure *loop.Hook[Failure]
+	db         *pg.DB
+	transport  message.Transport
+	log        *slog.Logger
+	repeats    *logutil.Repeats
+	database   *logutil.Outage
+	guard      *identity.Guard
+	telemetry  *telemetry.Kit
+	onFailure  *loop.Hook[Failure]
+	middleware message.Middleware
 
 	handlerTimeout  time.Duration
 	shutdownTimeout time.Duration
@@ -114,6 +117,7 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		pollNow:   loop.NewSignal(), unsettled: loop.NewSignal(),
 		handlerTimeout:  cmp.Or(max(config.HandlerTimeout, 0), attempt.DefaultTimeout),
 		shutdownTimeout: config.ShutdownTimeout,
+		middleware:      config.Middleware,
 		handlers:        map[outboxsql.HandlerKey]*handler{},
 	}
 }

@@ -31,7 +31,21 @@ type Tx interface {
 // An Option adjusts one message.
 type Option func(*draft)
 
-type draft struct{ outboxsql.Draft }
+type draft struct {
+	outboxsql.Draft
+	headers map[string]string
+}
+
+// ErrKeyReused is wrapped where an [IdempotencyKey] came with another type or payload
+// before. It wraps [message.ErrInvalid].
+var ErrKeyReused = outboxsql.ErrKeyReused
+
+// IdempotencyKey makes a repeat of the send write nothing, and return the first
+// message's id. A repeat waits for a transaction that is using the same key.
+//
+// Each consumer has its own keys, and so have events. A key is kept for the history's
+// retention. Headers are not compared, so make the tenant a part of the key.
+func IdempotencyKey(key string) Option { return func(d *draft) { d.IdempotencyKey = key } }
 
 // Key puts the message in line: it is not sent until each earlier message with
 // the same key and consumer has its verdict. Earlier means sent before it in the
@@ -47,12 +61,12 @@ func NotBefore(t time.Time) Option { return func(d *draft) { d.NotBefore = t } }
 // CorrelationID gives the message a correlation id other than its context's.
 func CorrelationID(id string) Option { return func(d *draft) { d.CorrelationID = id } }
 
-// Origin has the message take its correlation id and its trace from ctx, in place
+// Origin has the message take its correlation id, headers and trace from ctx, in place
 // of the context that it is sent with. So messages that share a [Outbox.SendMany]
 // each stay with the request that caused them.
 func Origin(ctx context.Context) Option {
-	id, traceparent := message.CorrelationID(ctx), telemetry.Traceparent(ctx)
-	return func(d *draft) { d.CorrelationID, d.Traceparent = id, traceparent }
+	id, traceparent, headers := message.CorrelationID(ctx), telemetry.Traceparent(ctx), message.Headers(ctx)
+	return func(d *draft) { d.CorrelationID, d.Traceparent, d.headers = id, traceparent, headers }
 }
 
 // ReplyTo gives the message's verdict to the [Listen] handler of that name, in
@@ -87,48 +101,62 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 	if len(envelopes) == 0 {
 		return nil, nil
 	}
-	drafts, ids := make([]outboxsql.Draft, len(envelopes)), make([]uuid.UUID, len(envelopes))
+	drafts := make([]outboxsql.Draft, len(envelopes))
 	for i, e := range envelopes {
 		d, err := o.draft(ctx, e.Message, e.Options)
 		if err = cmp.Or(err, wire.CheckName("consumer", e.Consumer)); err != nil {
 			return nil, fmt.Errorf("send %.255q: %w", e.Message.Type, err)
 		}
 		d.Consumer = e.Consumer
-		drafts[i], ids[i] = d, d.ID
+		drafts[i] = d
 	}
+	ids, err := outboxsql.WriteOnce(ctx, o.db, tx, drafts, func(fresh []outboxsql.Draft) error { return o.enqueue(ctx, tx, fresh) })
+	if err != nil {
+		return nil, fmt.Errorf("send: %w", err)
+	}
+	return ids, nil
+}
+
+func (o *Outbox) enqueue(ctx context.Context, tx Tx, drafts []outboxsql.Draft) error {
 	end := o.telemetry.Send(ctx, drafts)
 	hook := &pg.CommitHook{Committed: func() { o.eachSchedule(drafts, (*schedule).committed) }}
 	err := outboxsql.Enqueue(ctx, o.db, tx, drafts, hook)
 	end(err)
 	if err != nil {
-		return nil, fmt.Errorf("send: %w", err)
+		return err
 	}
 	if !hook.Watch(tx) {
 		o.eachSchedule(drafts, (*schedule).expect)
 	}
-	return ids, nil
+	return nil
 }
 
 // Publish writes an event in tx: one message, under one id, for each consumer
 // that its type is routed to. Each of them gives its own verdict. An event that
-// is routed to nobody is counted, and is no error.
+// is routed to nobody is kept for the history's retention, and is no error.
 func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options ...Option) (uuid.UUID, error) {
 	d, err := o.draft(ctx, m, options)
-	// Only the database knows an event's consumers, so a poll finds its rows.
-	hook := &pg.CommitHook{Committed: o.pollNow.Wake}
+	var ids []uuid.UUID
 	if err == nil {
-		event := []outboxsql.Draft{d}
-		end := o.telemetry.Send(ctx, event)
-		err = outboxsql.Publish(ctx, o.db, tx, event[0], hook)
-		end(err)
+		ids, err = outboxsql.WriteOnce(ctx, o.db, tx, []outboxsql.Draft{d}, func(event []outboxsql.Draft) error { return o.publish(ctx, tx, event) })
 	}
 	if err != nil {
 		return uuid.Nil, fmt.Errorf("publish %.255q: %w", m.Type, err)
 	}
-	if !hook.Watch(tx) {
+	return ids[0], nil
+}
+
+// publish writes the one draft in event.
+func (o *Outbox) publish(ctx context.Context, tx Tx, event []outboxsql.Draft) error {
+	// Only the database knows an event's consumers, so a poll finds its rows.
+	hook := &pg.CommitHook{Committed: o.pollNow.Wake}
+	end := o.telemetry.Send(ctx, event)
+	err := outboxsql.Publish(ctx, o.db, tx, event[0], hook)
+	end(err)
+	if err == nil && !hook.Watch(tx) {
 		o.pollSoon()
 	}
-	return d.ID, nil
+	return err
 }
 
 // Revoke asks, in tx, that a message be rejected unless its consumer has already
@@ -155,7 +183,10 @@ func (o *Outbox) eachSchedule(drafts []outboxsql.Draft, tell func(s *schedule, m
 }
 
 func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option) (outboxsql.Draft, error) {
-	d := draft{outboxsql.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx), Traceparent: telemetry.Traceparent(ctx)}}
+	d := draft{
+		Draft:   outboxsql.Draft{Type: m.Type, CorrelationID: message.CorrelationID(ctx), Traceparent: telemetry.Traceparent(ctx)},
+		headers: message.Headers(ctx),
+	}
 	for _, option := range options {
 		option(&d)
 	}
@@ -168,13 +199,15 @@ func (o *Outbox) draft(ctx context.Context, m message.Message, options []Option)
 	if d.Listener == listenerPrefix {
 		return d.Draft, wire.CheckName("listener", "")
 	}
-	var badID, badPayload error
+	var badID, badPayload, badHeaders error
+	d.Headers, badHeaders = wire.EncodeHeaders(d.headers)
 	d.ID, badID = uuid.NewV7()
 	d.Payload, badPayload = wire.Marshal("payload", m.Payload)
 	return d.Draft, cmp.Or(
-		badID, badPayload,
+		badID, badPayload, badHeaders,
 		checkType(d.Type),
 		wire.CheckOptionalName("key", d.Key),
+		wire.CheckOptionalName("idempotency key", d.IdempotencyKey),
 		wire.CheckOptionalName("correlation id", d.CorrelationID),
 		wire.CheckOptionalName("listener", d.Listener),
 		wire.CheckOptionalName("reference", d.Reference),

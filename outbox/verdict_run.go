@@ -12,6 +12,7 @@ import (
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -104,8 +105,15 @@ func (r verdictRun) settle(ctx, work context.Context) (locked bool, err error) {
 func (r verdictRun) handle(ctx context.Context, tx *pg.Tx, row *outboxsql.Unsettled) error {
 	ctx, end := r.out.telemetry.Settle(ctx, row)
 	runner := attempt.Runner{DB: r.out.db, Log: r.out.log, Timeout: r.handler.timeout, Work: r.name()}
-	err := runner.Run(message.WithCorrelationID(ctx, row.CorrelationID), tx,
-		func(ctx context.Context, tx message.Tx) error { return r.handler.handle(ctx, tx, row) })
+	err := runner.Run(row.Headers.Context(message.WithCorrelationID(ctx, row.CorrelationID)), tx, func(ctx context.Context, tx message.Tx) error {
+		// A saga's verdict is only stored here. The middleware wraps the step that follows.
+		if r.verdict.Handler.Name == listenerPrefix+sagasql.SagaListener {
+			return r.handler.handle(ctx, tx, row)
+		}
+		_, err := attempt.Through(ctx, r.out.middleware, tx, message.Work{Kind: message.VerdictHandler, Name: row.Type},
+			func(ctx context.Context) (message.None, error) { return nil, r.handler.handle(ctx, tx, row) })
+		return err
+	})
 	end(err)
 	return err
 }

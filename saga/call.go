@@ -79,7 +79,7 @@ func (c *call) run(ctx context.Context, enter func(context.Context) (leave func(
 	env.Source = *c.source.Load()
 	traced, end := m.definition.telemetry.Step(ctx, m.row, m.call.Task.Name)
 	err = c.runner.Call(m.correlate(traced), func(ctx context.Context) (err error) {
-		c.output, err = m.call.Run(ctx, env)
+		c.output, err = env.Run(ctx, c.engine.config.Middleware)
 		return err
 	})
 	end(err)

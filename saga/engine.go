@@ -18,6 +18,7 @@ import (
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/telemetry"
+	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
 )
@@ -52,6 +53,8 @@ type Config struct {
 	// OnStuck, if set, is called after a saga has got stuck in this process.
 	// Calls come one at a time and delay no saga. A crash can lose one.
 	OnStuck func(context.Context, StuckSaga)
+	// Middleware, if set, wraps each run of a local step, a call or a transition.
+	Middleware message.Middleware
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 	// TracerProvider and MeterProvider get the spans and metrics that

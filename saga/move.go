@@ -126,7 +126,7 @@ func (m *move) env(job *core.Job) core.Env {
 }
 
 func (m *move) correlate(ctx context.Context) context.Context {
-	return message.WithCorrelationID(ctx, m.row.CorrelationID)
+	return m.row.Headers.Context(message.WithCorrelationID(ctx, m.row.CorrelationID))
 }
 
 func (m *move) logArgs() []any {

@@ -142,7 +142,7 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 	env, runner := r.move.env(job), r.runner(r.move, job)
 	handle := func(ctx context.Context, tx message.Tx) (err error) {
 		env.Tx = tx
-		output, err = job.Run(ctx, env)
+		output, err = env.Run(ctx, r.engine.config.Middleware)
 		return err
 	}
 	if job.Kind != core.Local {

@@ -91,7 +91,7 @@ type Saga[D any] struct {
 
 // Start starts the instance for a business key, in the caller's transaction. It
 // reports false, and changes nothing, if the key has ever had one. The instance
-// takes the context's correlation id, or a new one.
+// takes the context's headers, and its correlation id or a new one.
 //
 // An error that wraps [message.ErrInvalid] leaves tx usable.
 func (s *Saga[D]) Start(ctx context.Context, tx outbox.Tx, key string, data D) (started bool, err error) {
@@ -110,11 +110,12 @@ func (e *Engine) start(ctx context.Context, tx outbox.Tx, version sagasql.SagaVe
 	if correlationID == "" {
 		correlationID = uuid.NewString()
 	}
-	if err := cmp.Or(wire.CheckName("key", key), wire.CheckName("correlation id", correlationID)); err != nil {
+	headers, badHeaders := wire.EncodeHeaders(message.Headers(ctx))
+	if err := cmp.Or(wire.CheckName("key", key), wire.CheckName("correlation id", correlationID), badHeaders); err != nil {
 		return false, err
 	}
 	defer e.expected.Wake()
-	start := sagasql.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Data: data}
+	start := sagasql.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Headers: headers, Data: data}
 	end := e.telemetry.StartSaga(ctx, &start)
 	started, err := sagasql.StartSaga(ctx, e.db, tx, start)
 	end(err)

@@ -89,7 +89,8 @@ type claimedRow struct {
 func (r *claimedRow) fields() []any {
 	return []any{
 		&r.ID, pg.Text(&r.Sequence), pg.Int(&r.Attempt), pg.FromMicros(&r.Time), pg.FromMicros(&r.Deadline), pg.Text(&r.Key),
-		pg.Text(&r.CorrelationID), pg.Text(&r.Traceparent), pg.OrZero(&r.Revoked), pg.Int(&r.Size), pg.RawJSON(&r.Data), &r.summary,
+		pg.Text(&r.CorrelationID), pg.Text(&r.Traceparent), pg.OrZero(&r.Revoked), pg.Int(&r.Size), pg.RawJSON(&r.Data),
+		pg.Headers(&r.Headers), &r.summary,
 	}
 }
 

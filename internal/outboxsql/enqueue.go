@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
 
@@ -32,16 +33,19 @@ type Draft struct {
 	NotBefore      time.Time
 	Deadline       time.Time
 	AppliedHandler bool
+	Headers        wire.Headers
+	// IdempotencyKey is for [WriteOnce].
+	IdempotencyKey string
 }
 
 // draftColumns is the number of a draft's parameters.
-const draftColumns = 12
+const draftColumns = 13
 
 // texts returns the draft's parameters, in the order in which the statements below name them.
 func (d *Draft) texts() [draftColumns]string {
 	return [...]string{
 		d.ID.String(), d.Consumer, d.Type, string(d.Payload), d.Key, d.Listener, d.Reference, d.CorrelationID,
-		d.Traceparent, pg.TimeText(d.NotBefore), pg.TimeText(d.Deadline), strconv.FormatBool(d.AppliedHandler),
+		d.Traceparent, pg.TimeText(d.NotBefore), pg.TimeText(d.Deadline), strconv.FormatBool(d.AppliedHandler), string(d.Headers),
 	}
 }
 
@@ -82,15 +86,15 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 	if len(drafts) == 1 {
 		return db.ExecIn(ctx, tx, `
 		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
-		                           correlation_id, traceparent, due_time, deadline, applied_handler)
+		                           correlation_id, traceparent, due_time, deadline, applied_handler, headers)
 		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
 		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
 		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
-		       nullif(d.deadline, '')::timestamptz, d.applied_handler
+		       nullif(d.deadline, '')::timestamptz, d.applied_handler, nullif(d.headers, '')::jsonb
 		FROM (SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
-		             $9::text, $10::text, $11::text, $12::boolean)
+		             $9::text, $10::text, $11::text, $12::boolean, $13::text)
 		AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
-		      traceparent, not_before, deadline, applied_handler), amends.consumers c
+		      traceparent, not_before, deadline, applied_handler, headers), amends.consumers c
 		WHERE c.name = d.consumer AND (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`,
 			drafts[0].args(hook)...)
 	}
@@ -106,16 +110,16 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 	return db.ExecIn(ctx, tx, `
 		WITH d AS (
 			SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
-			                     $8::text[], $9::text[], $10::text[], $11::text[], $12::boolean[])
+			                     $8::text[], $9::text[], $10::text[], $11::text[], $12::boolean[], $13::text[])
 			WITH ORDINALITY
 			AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
-			      traceparent, not_before, deadline, applied_handler, position))
+			      traceparent, not_before, deadline, applied_handler, headers, position))
 		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
-		                           correlation_id, traceparent, due_time, deadline, applied_handler)
+		                           correlation_id, traceparent, due_time, deadline, applied_handler, headers)
 		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
 		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
 		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
-		       nullif(d.deadline, '')::timestamptz, d.applied_handler
+		       nullif(d.deadline, '')::timestamptz, d.applied_handler, nullif(d.headers, '')::jsonb
 		FROM d, LATERAL (SELECT d.consumer AS name) c
 		WHERE NOT EXISTS (SELECT FROM d WHERE NOT EXISTS (
 			SELECT FROM amends.consumers c
@@ -124,27 +128,31 @@ func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 }
 
 // Publish writes an event for each consumer that is routed to its type, in the
-// caller's transaction. With none, it records the event as unrouted.
+// caller's transaction. With none, it keeps the event as unrouted.
 func Publish(ctx context.Context, db *pg.DB, tx pg.CallerTx, d Draft, hook *pg.CommitHook) error {
 	refused, err := db.ExecIn(ctx, tx, `
 		WITH d AS (
 			SELECT * FROM (SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
-			                      $9::text, $10::text, $11::text, $12::boolean)
+			                      $9::text, $10::text, $11::text, $12::boolean, $13::text)
 			AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
-			      traceparent, not_before, deadline, applied_handler)),
+			      traceparent, not_before, deadline, applied_handler, headers)),
 		routed AS (SELECT c.* FROM amends.routes r JOIN amends.consumers c ON c.name = r.consumer WHERE r.type = $3),
 		refused AS (
 			SELECT FROM d, routed c
 			WHERE NOT (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')),
 		sent AS (
 			INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
-			                           correlation_id, traceparent, due_time, deadline, applied_handler)
+			                           correlation_id, traceparent, due_time, deadline, applied_handler, headers, publish_time)
 			SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
 			       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
 			       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
-			       nullif(d.deadline, '')::timestamptz, d.applied_handler
+			       nullif(d.deadline, '')::timestamptz, d.applied_handler, nullif(d.headers, '')::jsonb, statement_timestamp()
 			FROM d, routed c WHERE NOT EXISTS (SELECT FROM refused)),
-		unrouted AS (INSERT INTO amends.unrouted (message_id, type) SELECT $1, $3 WHERE NOT EXISTS (SELECT FROM routed))
+		unrouted AS (
+			INSERT INTO amends.unrouted (message_id, type, payload, key, correlation_id, not_before, deadline, headers)
+			SELECT message_id, type, payload::json, nullif(key, ''), nullif(correlation_id, ''),
+			       nullif(not_before, '')::timestamptz, nullif(deadline, '')::timestamptz, nullif(headers, '')::jsonb
+			FROM d WHERE NOT EXISTS (SELECT FROM routed))
 		SELECT FROM refused`, d.args(hook)...)
 	if refused > 0 {
 		return fmt.Errorf("%w event: it is routed to a consumer with the bare format, which takes one type, and no deadline or saga step",

@@ -110,9 +110,9 @@ func Settle(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID, re
 	_, err := tx.Exec(ctx, `
 		WITH gone AS (DELETE FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) RETURNING *)
 		INSERT INTO amends.history (id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-		                            correlation_id, error, reason, payload, verdict, result)
+		                            correlation_id, headers, publish_time, error, reason, payload, verdict, result)
 		SELECT id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-		       correlation_id, error, reason, payload, CASE state WHEN 'rejected' THEN 'rejected' ELSE 'applied' END,
+		       correlation_id, headers, publish_time, error, reason, payload, CASE state WHEN 'rejected' THEN 'rejected' ELSE 'applied' END,
 		       coalesce(result, ($3::jsonb ->> message_id::text)::json)
 		FROM gone`, consumer, pg.IDArray(ids), pg.PerRow[string](results))
 	return err

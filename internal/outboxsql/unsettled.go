@@ -74,6 +74,7 @@ type Unsettled struct {
 	Key           string
 	CorrelationID string
 	Traceparent   string
+	Headers       wire.Headers
 	Payload       json.RawMessage
 	Revoked       bool
 	wire.Outcome
@@ -86,10 +87,10 @@ func LockUnsettled(ctx context.Context, tx *pg.Tx, v DueVerdict) (*Unsettled, er
 	row, err := pg.One(ctx, tx, func(u *Unsettled) []any {
 		return []any{
 			&u.ID, &u.Consumer, &u.Type, pg.OrZero(&u.Reference), pg.OrZero(&u.Key), pg.OrZero(&u.CorrelationID),
-			pg.OrZero(&u.Traceparent), pg.RawJSON(&u.Payload), &u.Revoked, &u.Verdict, pg.RawJSON(&u.Result), pg.OrZero(&u.Reason),
+			pg.OrZero(&u.Traceparent), pg.Headers(&u.Headers), pg.RawJSON(&u.Payload), &u.Revoked, &u.Verdict, pg.RawJSON(&u.Result), pg.OrZero(&u.Reason),
 		}
 	}, `
-		SELECT message_id, consumer, type, reference, key, correlation_id, traceparent, payload, revoked, state, result, reason
+		SELECT message_id, consumer, type, reference, key, correlation_id, traceparent, headers, payload, revoked, state, result, reason
 		FROM amends.outbox
 		WHERE consumer = $1 AND message_id = $2 AND state || '' = $3 AND due_time <= statement_timestamp()
 		FOR UPDATE SKIP LOCKED`, v.Consumer, v.ID, v.Handler.Verdict)

@@ -18,10 +18,10 @@ func ListWritten(ctx context.Context, tx *pg.Tx) ([]Written, error) {
 	return pg.Collect(ctx, tx, func(w *Written) []any {
 		return []any{
 			&w.ID, &w.Consumer, &w.Type, pg.RawJSON(&w.Payload), pg.OrZero(&w.Key), pg.OrZero(&w.Listener), pg.OrZero(&w.CorrelationID),
-			pg.OrZero(&w.NotBefore), pg.OrZero(&w.Deadline), &w.Revoked,
+			pg.OrZero(&w.NotBefore), pg.OrZero(&w.Deadline), &w.Revoked, pg.Headers(&w.Headers),
 		}
 	}, `
 		SELECT message_id, consumer, type, payload, key, listener, correlation_id,
-		       CASE WHEN due_time > statement_timestamp() THEN due_time END, deadline, revoked
+		       CASE WHEN due_time > statement_timestamp() THEN due_time END, deadline, revoked, headers
 		FROM amends.outbox WHERE state NOT IN ('applied', 'rejected') ORDER BY id`)
 }

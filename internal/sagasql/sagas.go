@@ -10,6 +10,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
 )
 
 // A SagaVersion names one definition.
@@ -30,6 +31,7 @@ type Saga struct {
 	State         string
 	CorrelationID string
 	Traceparent   string
+	Headers       wire.Headers
 	Data          json.RawMessage
 	Progress      json.RawMessage
 	CreateTime    time.Time
@@ -43,7 +45,7 @@ type Saga struct {
 func (s *Saga) fields() []any {
 	return []any{
 		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, pg.OrZero(&s.State), pg.OrZero(&s.CorrelationID),
-		pg.OrZero(&s.Traceparent), pg.RawJSON(&s.Data), pg.RawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
+		pg.OrZero(&s.Traceparent), pg.Headers(&s.Headers), pg.RawJSON(&s.Data), pg.RawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
 		&s.Starved, pg.OrZero(&s.LeaseTime),
 	}
 }
@@ -63,7 +65,7 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 	return lockSaga(ctx, tx, `
 		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
 		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
-			SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
+			SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
 			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time
 			FROM amends.sagas
 			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
@@ -80,7 +82,7 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 // LockSagaAt locks an instance. If that has moved on from the given turn, it returns nil.
 func LockSagaAt(ctx context.Context, tx *pg.Tx, id int64, turn int) (*Saga, error) {
 	return lockSaga(ctx, tx, `
-		SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, data, progress, create_time,
+		SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
 		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time
 		FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
 }
@@ -169,6 +171,7 @@ type SagaStart struct {
 	Key           string
 	CorrelationID string
 	Traceparent   string
+	Headers       wire.Headers
 	Data          json.RawMessage
 }
 
@@ -176,10 +179,10 @@ type SagaStart struct {
 // its key has had one. It then locks nothing, so many callers can start one
 // instance without queueing on it.
 func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart) (bool, error) {
-	args := []any{s.Name, s.Key, s.Version, s.CorrelationID, string(s.Data), s.Traceparent}
+	args := []any{s.Name, s.Key, s.Version, s.CorrelationID, string(s.Data), s.Traceparent, string(s.Headers)}
 	n, err := db.ExecIn(ctx, tx, `
-		INSERT INTO amends.sagas (name, key, version, correlation_id, data, traceparent, status, due_time)
-		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`, args...)
+		INSERT INTO amends.sagas (name, key, version, correlation_id, data, traceparent, headers, status, due_time)
+		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), nullif($7, '')::jsonb, 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`, args...)
 	if err != nil || n > 0 {
 		return n > 0, err
 	}
@@ -187,7 +190,7 @@ func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart) (boo
 	// a new statement sees their row. See Post for why it is not prepared.
 	n, err = pg.Affected(tx.ExecContext(ctx, `
 		UPDATE amends.sagas
-		SET version = $3, correlation_id = $4, data = $5, traceparent = nullif($6, ''), status = 'running',
+		SET version = $3, correlation_id = $4, data = $5, traceparent = nullif($6, ''), headers = nullif($7, '')::jsonb, status = 'running',
 		    due_time = statement_timestamp(), create_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE name = $1 AND key = $2 AND version = 0`, args...))
 	return n > 0, err

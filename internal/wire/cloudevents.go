@@ -33,6 +33,7 @@ type jsonFrame struct {
 	Key           string          `json:"partitionkey,omitempty"`
 	CorrelationID string          `json:"correlationid,omitempty"`
 	Traceparent   string          `json:"traceparent,omitempty"`
+	Headers       Headers         `json:"headers,omitempty"`
 	Deadline      time.Time       `json:"expirytime,omitzero"`
 	Revoked       bool            `json:"revoked,omitempty"`
 	Oldest        time.Time       `json:"oldest,omitzero"`
@@ -62,7 +63,7 @@ func (cloudEvents) EncodeFrame(f Frame) ([]byte, error) {
 	if err := f.check(); err != nil {
 		return nil, err
 	}
-	o := newObject(512 + len(f.Data))
+	o := newObject(512 + len(f.Headers) + len(f.Data))
 	o.text("specversion", specVersion)
 	o.header(f.Header)
 	o.text("type", f.Type)
@@ -70,6 +71,7 @@ func (cloudEvents) EncodeFrame(f Frame) ([]byte, error) {
 	o.optionalText("partitionkey", f.Key)
 	o.optionalText("correlationid", f.CorrelationID)
 	o.optionalText("traceparent", f.Traceparent)
+	o.optionalText("headers", string(f.Headers))
 	o.time("expirytime", storable(f.Deadline))
 	o.flag("revoked", f.Revoked)
 	o.time("oldest", storable(f.Oldest))
@@ -93,7 +95,7 @@ func (cloudEvents) DecodeFrame(frame []byte) (Frame, error) {
 	f := Frame{
 		Header: j.header(j.Recipient), Pairing: j.Pairing,
 		Type: j.Type, Time: storable(j.Time), Key: j.Key, CorrelationID: j.CorrelationID, Traceparent: j.Traceparent,
-		Deadline: storable(j.Deadline), Revoked: j.Revoked, Oldest: storable(j.Oldest), Data: j.Data,
+		Deadline: storable(j.Deadline), Revoked: j.Revoked, Oldest: storable(j.Oldest), Headers: j.Headers, Data: j.Data,
 	}
 	if f.Data == nil {
 		f.Data = json.RawMessage("null")
@@ -182,6 +184,7 @@ func (f Frame) check() error {
 		CheckOptionalName("key", f.Key),
 		CheckOptionalName("correlation id", f.CorrelationID),
 		CheckOptionalName("traceparent", f.Traceparent),
+		f.Headers.check(),
 		checkJSON("payload", f.Data),
 	)
 }

@@ -42,6 +42,7 @@ type Frame struct {
 	Key           string
 	CorrelationID string
 	Traceparent   string
+	Headers       Headers
 	Deadline      time.Time
 	Revoked       bool
 	// Pairing asks a consumer that has an identity to state it, and to do nothing else.

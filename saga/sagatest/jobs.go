@@ -93,7 +93,7 @@ func (r *run) env(job *core.Job) core.Env {
 
 func (r *run) invoke(ctx context.Context, env core.Env) (output core.Output, err error) {
 	err = r.guard(env.Job.Task.Name, func() (err error) {
-		output, err = env.Job.Run(ctx, env)
+		output, err = env.Run(ctx, r.middleware)
 		return err
 	})
 	return output, err

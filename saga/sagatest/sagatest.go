@@ -42,6 +42,9 @@ type Config struct {
 	DB *sql.DB
 	// Faults is the most in one run. The default is 2.
 	Faults int
+	// Middleware, if set, wraps the steps and transitions, as in an engine. They
+	// and the stand-ins get the headers of the context that Explore is given.
+	Middleware message.Middleware
 }
 
 // A Scenario is what one run does.
@@ -75,7 +78,7 @@ func Explore[D any](ctx context.Context, config Config, setup func(*World) Scena
 	var worst *run
 	broken := 0
 	for plans := [][]planned{nil}; len(plans) > 0; plans = plans[1:] {
-		r, err := runPlan(ctx, config.DB, plans[0], setup)
+		r, err := runPlan(ctx, config, plans[0], setup)
 		if err != nil {
 			return runs, fmt.Errorf("explore a saga: %w", err)
 		}
@@ -100,12 +103,13 @@ func Explore[D any](ctx context.Context, config Config, setup func(*World) Scena
 }
 
 // runPlan makes one run. An error is a problem in the test itself, and not a finding about the saga.
-func runPlan[D any](ctx context.Context, db *sql.DB, plan []planned, setup func(*World) Scenario[D]) (*run, error) {
-	w, err := newWorld(ctx, db)
+func runPlan[D any](ctx context.Context, config Config, plan []planned, setup func(*World) Scenario[D]) (*run, error) {
+	w, err := newWorld(ctx, config.DB)
 	if err != nil {
 		return nil, err
 	}
 	defer w.close()
+	w.middleware = config.Middleware
 	scenario := setup(w)
 	if scenario.Saga == nil || scenario.Invariant == nil {
 		return nil, errIncomplete

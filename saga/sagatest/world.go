@@ -26,11 +26,12 @@ var epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 // A World is all that surrounds the saga in one run: a clock, stand-ins for other
 // services, and the messages between them.
 type World struct {
-	tx       *sqlx.Tx
-	now      time.Time
-	handlers map[string]handler // by type
-	inFlight []*pendingMessage
-	ids      int
+	tx         *sqlx.Tx
+	now        time.Time
+	handlers   map[string]handler // by type
+	inFlight   []*pendingMessage
+	ids        int
+	middleware message.Middleware
 	// testErr is a mistake in the test itself, or its database's error.
 	testErr error
 }
@@ -111,7 +112,7 @@ func (w *World) newID() uuid.UUID {
 // is no inbox table, so [inbox.Message.Claim] fails here.
 func Handle[P, R any](w *World, t message.Type[P, R], handle func(context.Context, message.Tx, inbox.Message[P]) (R, error)) {
 	w.handlers[t.Name()] = func(ctx context.Context, f *pendingMessage) (json.RawMessage, error) {
-		m := inbox.Message[P]{ID: f.id, Time: w.now, Attempt: f.failures + 1}
+		m := inbox.Message[P]{ID: f.id, Time: w.now, Headers: message.Headers(ctx), Attempt: f.failures + 1}
 		if err := decode(f.payload, &m.Payload); err != nil {
 			return nil, err
 		}

@@ -194,6 +194,7 @@ CREATE TYPE amends.claimed AS (
     revoked        boolean,
     size           integer,
     payload        json,
+    headers        jsonb,
     summary        json
 );
 
@@ -208,12 +209,13 @@ BEGIN
     UPDATE amends.outbox
     SET attempt = attempt % 2147483647 + 1, send_time = moment, update_time = moment,
         size = least(coalesce(size, octet_length(payload::text)), 1e9::integer),
-        revoked = (revoked OR deadline <= moment) IS TRUE
+        revoked = (revoked OR deadline <= moment) IS TRUE,
+        headers_attempt = CASE WHEN headers IS NOT NULL THEN attempt % 2147483647 + 1 END
     WHERE consumer = to_consumer COLLATE "C" AND ctid = ANY (locked)
     RETURNING message_id, id, attempt,
               CASE WHEN isfinite(create_time) AND create_time < '10000-01-01Z' THEN (extract(epoch FROM create_time) * 1000000)::bigint END,
               CASE WHEN isfinite(deadline) AND deadline < '10000-01-01Z' THEN (extract(epoch FROM deadline) * 1000000)::bigint END,
-              key, correlation_id, traceparent, revoked, size, CASE WHEN size <= 1048576 THEN payload END, NULL::json;
+              key, correlation_id, traceparent, revoked, size, CASE WHEN size <= 1048576 THEN payload END, headers, NULL::json;
 END
 $$;
 -- +goose StatementEnd
@@ -385,7 +387,7 @@ BEGIN
 
     RETURN QUERY
     SELECT NULL::uuid, NULL::bigint, NULL::integer, NULL::bigint, NULL::bigint, NULL, NULL, NULL, NULL::boolean, NULL::integer,
-           NULL::json, json_build_object(
+           NULL::json, NULL::jsonb, json_build_object(
         'state', flow_state,
         'source', (SELECT source FROM amends.identity WHERE single),
         'paired', c.paired_with,
@@ -455,9 +457,9 @@ BEGIN
         RETURNING *),
     moved AS (
         INSERT INTO amends.history (id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-                                    correlation_id, error, payload, verdict, result)
+                                    correlation_id, headers, publish_time, error, payload, verdict, result)
         SELECT id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-               correlation_id, error, payload, 'applied', (results ->> message_id::text)::json
+               correlation_id, headers, publish_time, error, payload, 'applied', (results ->> message_id::text)::json
         FROM gone),
     flow AS (
         SELECT type, max(send_time) FILTER (WHERE attempt = coalesce((attempts ->> message_id::text)::integer, 1)) AS sent

@@ -9,6 +9,7 @@ import (
 	"github.com/amends/amends/internal/inboxsql"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
 
@@ -53,6 +54,7 @@ type SentVerdict struct {
 	outboxsql.Ref
 	Row                      int64
 	Type, Key, CorrelationID string
+	Headers                  wire.Headers
 	Time                     time.Time
 	Attempt                  int
 	Verdict                  message.Verdict
@@ -65,16 +67,17 @@ type SentVerdict struct {
 func SentVerdicts(ctx context.Context, tx *pg.Tx, r IDRange) ([]SentVerdict, error) {
 	return pg.Collect(ctx, tx, func(h *SentVerdict) []any {
 		return []any{
-			&h.ID, &h.Consumer, &h.Row, &h.Type, pg.OrZero(&h.Key), pg.OrZero(&h.CorrelationID), pg.Finite(&h.Time), &h.Attempt,
+			&h.ID, &h.Consumer, &h.Row, &h.Type, pg.OrZero(&h.Key), pg.OrZero(&h.CorrelationID), pg.Headers(&h.Headers),
+			pg.Finite(&h.Time), &h.Attempt,
 			&h.Verdict, pg.OrZero(&h.Resolved),
 		}
 	}, `
 		SELECT h.*, (SELECT true FROM amends.actions WHERE kind = 'message' AND subject = h.message_id::text
 		             AND verb = 'resolve' AND consumer = h.consumer LIMIT 1)
-		FROM (SELECT message_id, consumer, id, type, key, correlation_id, create_time, attempt, state
+		FROM (SELECT message_id, consumer, id, type, key, correlation_id, headers, create_time, attempt, state
 		      FROM amends.outbox WHERE message_id > $1 AND message_id <= $2 AND NOT (state NOT IN ('applied', 'rejected'))
 		      UNION ALL
-		      SELECT message_id, consumer, id, type, key, correlation_id, create_time, attempt, verdict
+		      SELECT message_id, consumer, id, type, key, correlation_id, headers, create_time, attempt, verdict
 		      FROM amends.history WHERE message_id > $1 AND message_id <= $2) h
 		WHERE (create_time < (SELECT format_time FROM amends.consumers WHERE name = h.consumer)) IS NOT TRUE`, r.After, r.Last)
 }
