@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"log/slog"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,30 @@ const replyTimeout = time.Minute
 // lib/pq, as a role that may create others.
 func Database(t testing.TB, serverURL string) *sql.DB {
 	t.Helper()
+	db, _ := createDatabase(t, serverURL)
+	return db
+}
+
+// DatabaseURL is [Database] for a test that opens its own pool, such as a
+// pgxpool.Pool. It returns serverURL with the new database's name.
+func DatabaseURL(t testing.TB, serverURL string) string {
+	t.Helper()
+	db, name := createDatabase(t, serverURL)
+	must(t, "close the database", db.Close())
+	u, err := url.Parse(serverURL)
+	if err != nil || u.Scheme == "" {
+		return serverURL + " dbname=" + name
+	}
+	u.Path = "/" + name
+	if query := u.Query(); query.Has("dbname") {
+		query.Del("dbname")
+		u.RawQuery = query.Encode()
+	}
+	return u.String()
+}
+
+func createDatabase(t testing.TB, serverURL string) (db *sql.DB, name string) {
+	t.Helper()
 	config, err := pq.NewConfig(serverURL)
 	if err != nil || serverURL == "" {
 		// The parser's error could hold the password.
@@ -42,9 +67,9 @@ func Database(t testing.TB, serverURL string) *sql.DB {
 		_, err := server.ExecContext(context.Background(), `DROP DATABASE `+config.Database+` WITH (FORCE)`)
 		must(t, "drop the database", err)
 	})
-	db := open(t, config)
+	db = open(t, config)
 	must(t, "prepare the database", schema.Migrate(t.Context(), db))
-	return db
+	return db, config.Database
 }
 
 func open(t testing.TB, config pq.Config) *sql.DB {

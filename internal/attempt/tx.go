@@ -26,6 +26,8 @@ type handlerTx struct {
 
 	mu   sync.Mutex
 	rows []*sql.Rows
+	// loans holds what ends each Borrower's use of the connection.
+	loans []func()
 	// failure is the error that best explains a broken transaction.
 	failure error
 	// cancelled means that a statement's context ended, which closes the connection.
@@ -94,6 +96,9 @@ func (tx *handlerTx) track(rows *sql.Rows) {
 // statement and so be taken for an outage.
 func (tx *handlerTx) end() {
 	defer tx.cancel()
+	for _, end := range tx.loans {
+		end()
+	}
 	for _, rows := range tx.rows {
 		tx.recordError(context.Background(), rows.Close())
 		if err := rows.Err(); pg.Transient(err) {
@@ -103,6 +108,7 @@ func (tx *handlerTx) end() {
 }
 
 func (tx *handlerTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	tx.noteBorrower(args)
 	result, err := tx.raw.ExecContext(tx.begin(ctx), query, args...)
 	tx.finish(ctx, err)
 	return result, err

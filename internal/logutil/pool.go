@@ -27,8 +27,11 @@ func (p *Pool) Check() {
 	if p.warned || elapsed < time.Second {
 		return
 	}
-	closed := p.Stats().MaxIdleClosed
-	p.warned = float64(closed-p.closed) > churnRate*elapsed.Seconds()
+	stats := p.Stats()
+	closed := stats.MaxIdleClosed
+	// A pool that keeps no idle connection at all borrows from another, such as a pgxpool,
+	// which would starve if it kept some.
+	p.warned = stats.Idle > 0 && float64(closed-p.closed) > churnRate*elapsed.Seconds()
 	if p.warned {
 		p.Log.Warn("the database pool keeps closing and reopening connections: raise its SetMaxIdleConns")
 	}

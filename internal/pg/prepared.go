@@ -58,9 +58,12 @@ const foreignStatement = "sql: Tx.Stmt: statement from different database used"
 func (db *DB) ExecIn(ctx context.Context, tx CallerTx, query string, args ...any) (n int, err error) {
 	defer func() { db.server.Observe(err) }()
 	if stmt := db.preparedStatement(query); stmt != nil {
-		n, err = Affected(tx.StmtContext(ctx, stmt).ExecContext(ctx, args...))
-		if err == nil || err.Error() != foreignStatement {
-			return n, err
+		// A transaction that is not from database/sql binds no statement.
+		if bound := tx.StmtContext(ctx, stmt); bound != nil {
+			n, err = Affected(bound.ExecContext(ctx, args...))
+			if err == nil || err.Error() != foreignStatement {
+				return n, err
+			}
 		}
 	}
 	return Affected(tx.ExecContext(ctx, query, args...))

@@ -91,6 +91,8 @@ func brokenRule(pkg, path string) string {
 		return "of telemetry, the library takes only OpenTelemetry's API"
 	case under(pkg, "cmd/worker") && databaseAccess.MatchString(path):
 		return "the worker and its console reach the database only through admin"
+	case (under(path, "github.com/jackc/pgx") || imported == "amendspgx") && pkg != "amendspgx" && !under(pkg, "examples") && !under(pkg, "test"):
+		return "only a program that imports amendspgx links pgx"
 	case !ours:
 		return ""
 	case under(pkg, "examples") && under(imported, "internal"):
@@ -132,6 +134,8 @@ func TestEachKindOfWrongImportIsCaught(t *testing.T) {
 	for _, wrong := range [][2]string{
 		{"outbox", module + "/inbox"},
 		{"saga", module + "/jobs"},
+		{"internal/pg", "github.com/jackc/pgx/v5/pgconn"},
+		{"amendstest", module + "/amendspgx"},
 		{"jobs", module},
 		{rootPackage, module + "/admin"},
 		{"admin", module + "/internal/cli"},
