@@ -49,7 +49,9 @@ func (c *Client) ensureRoutes(ctx context.Context, tx outbox.Tx, eventType strin
 		if !slices.Contains(consumer.Events, eventType) {
 			continue
 		}
-		err := c.declareUnless(ctx, tx, `SELECT EXISTS (SELECT FROM amends.routes WHERE type = $1 AND consumer = $2)`, eventType, consumer.Name)
+		err := c.declareUnless(ctx, tx, `
+			SELECT EXISTS (SELECT FROM amends.routes WHERE type = $1 AND consumer = $2)
+			    OR EXISTS (SELECT FROM amends.consumers WHERE name = $2 AND $1 = ANY (unrouted_types))`, eventType, consumer.Name)
 		if err != nil {
 			return err
 		}

@@ -86,7 +86,8 @@ func (c *Client) Route(ctx context.Context, consumer string, types []string, by 
 	})
 }
 
-// Unroute stops sending new events of these types to a consumer.
+// Unroute stops sending new events of these types to a consumer. A service that
+// declares the route does not bring it back.
 func (c *Client) Unroute(ctx context.Context, consumer string, types []string, by Signature) (Consumer, error) {
 	return c.changeConsumer(ctx, consumer, "unroute", fmt.Sprintf("%q", types), by, func(tx *pg.Tx) error {
 		return changeRoutes(ctx, tx, consumer, types, outboxsql.Unroute)

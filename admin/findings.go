@@ -73,7 +73,7 @@ func (f *facts) diagnose(s Status) []Finding {
 	d.missingRetentions()
 	for _, u := range s.Unrouted {
 		d.find("unrouted", false, "worker consumers route CONSUMER "+shellWord(u.Type),
-			"%s of type %s went to nobody. If someone should applyReply the next, route it.", humanize.Plural(u.Count, "event"), u.Type)
+			"%s of type %s went to nobody. Route the type, and add --since to deliver them too.", humanize.Plural(u.Count, "event"), u.Type)
 	}
 	return orEmpty(append(d.urgent, d.notable...))
 }

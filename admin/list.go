@@ -9,6 +9,7 @@ import (
 
 	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
 )
 
 const defaultPageSize = 100
@@ -59,6 +60,8 @@ type MessageQuery struct {
 	// Text is looked for in the key, the correlation id, the error, the reason and
 	// the payload as it was written. The case of ASCII letters does not matter.
 	Text string
+	// Headers selects the messages that have all of these.
+	Headers map[string]string
 	// After is the last message of the previous page, if any.
 	After Ref
 	// Limit is the size of the page. The default is 100.
@@ -97,7 +100,11 @@ func (q MessageQuery) search(ctx context.Context, tx *pg.Tx) (Page[Ref], error) 
 	if q.Settled {
 		search, scan = adminsql.SearchHistory, adminsql.ScanHistory
 	}
-	args := q.Filter.args(q.Text, q.After.ID, q.After.Consumer, q.Limit+1)
+	headers, err := wire.EncodeHeaders(q.Headers)
+	if err != nil {
+		return Page[Ref]{}, &UsageError{What: "header", Err: err}
+	}
+	args := q.Filter.args(q.Text, q.After.ID, q.After.Consumer, q.Limit+1, string(headers))
 	refs, err := pg.SelectAllWithoutJIT[Ref](ctx, tx, search, args...)
 	if err == nil && len(refs) <= q.Limit {
 		refs, err = pg.SelectAllWithoutJIT[Ref](ctx, tx, scan, args...)

@@ -50,18 +50,19 @@ type Message struct {
 	// Waiting is empty once the message has settled.
 	Waiting Wait `json:"waiting,omitempty"`
 	// Behind is the first message of its key that has no verdict, if that is another.
-	Behind        uuid.UUID `json:"behind,omitzero"`
-	Revoked       bool      `json:"revoked"`
-	Attempt       int       `json:"attempt"`
-	Failures      int       `json:"failures"`
-	Error         string    `json:"error,omitempty"`
-	Reason        string    `json:"reason,omitempty"`
-	CorrelationID string    `json:"correlation_id,omitempty"`
-	Created       time.Time `json:"create_time,omitzero"`
-	Due           time.Time `json:"due_time,omitzero"`
-	Sent          time.Time `json:"send_time,omitzero"`
-	Deadline      time.Time `json:"deadline,omitzero"`
-	Settled       time.Time `json:"settle_time,omitzero"`
+	Behind        uuid.UUID         `json:"behind,omitzero"`
+	Revoked       bool              `json:"revoked"`
+	Attempt       int               `json:"attempt"`
+	Failures      int               `json:"failures"`
+	Error         string            `json:"error,omitempty"`
+	Reason        string            `json:"reason,omitempty"`
+	CorrelationID string            `json:"correlation_id,omitempty"`
+	Headers       map[string]string `json:"headers,omitempty"`
+	Created       time.Time         `json:"create_time,omitzero"`
+	Due           time.Time         `json:"due_time,omitzero"`
+	Sent          time.Time         `json:"send_time,omitzero"`
+	Deadline      time.Time         `json:"deadline,omitzero"`
+	Settled       time.Time         `json:"settle_time,omitzero"`
 
 	updated time.Time
 }
@@ -72,7 +73,7 @@ func (m Message) Ref() Ref { return Ref{m.ID, m.Consumer} }
 func (m *Message) fields() []any {
 	return []any{
 		&m.ID, &m.Consumer, &m.Row, &m.Type, pg.OrZero(&m.Key), &m.Revoked, &m.Attempt, &m.Failures, pg.OrZero(&m.Error),
-		pg.OrZero(&m.Reason), pg.OrZero(&m.CorrelationID), pg.Finite(&m.Created),
+		pg.OrZero(&m.Reason), pg.OrZero(&m.CorrelationID), pg.HeaderMap(&m.Headers), pg.Finite(&m.Created),
 		&m.State, pg.Finite(&m.updated), pg.Finite(&m.Due), pg.Finite(&m.Sent), pg.Finite(&m.Deadline), pg.Finite(&m.Settled),
 		pg.OrZero(&m.Behind), pg.OrZero(&m.Waiting),
 	}

@@ -15,6 +15,7 @@ import (
 type Consumer struct {
 	Name string
 	// Events are types of event to route to it, beside those already routed.
+	// A type that an operator has unrouted stays so.
 	Events []string
 
 	// SendChannel and ReplyChannel default to amends.NAME.send and
@@ -49,7 +50,7 @@ func (o *Outbox) Declare(ctx context.Context, c Consumer) error {
 		})
 		for _, event := range c.Events {
 			if err == nil {
-				err = outboxsql.Route(ctx, tx, event, c.Name)
+				err = outboxsql.DeclareRoute(ctx, tx, event, c.Name)
 			}
 		}
 		return err

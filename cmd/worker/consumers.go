@@ -110,13 +110,21 @@ func (c addCommand) Run(ctx context.Context, env *cli.Env) error {
 }
 
 type routeCommand struct {
-	Subject subject `embed:""`
-	Types   []name  `arg:"" name:"type" help:"Types of event."`
+	Subject subject           `embed:""`
+	Types   []name            `arg:"" name:"type" help:"Types of event."`
+	Since   settings.Duration `placeholder:"24h" help:"Also deliver the retained events of this period."`
 }
 
 func (c routeCommand) Run(ctx context.Context, env *cli.Env) error {
 	return c.Subject.change(ctx, env, func(client *admin.Client, consumer string, by admin.Signature) (admin.Consumer, error) {
-		return client.Route(ctx, consumer, nameStrings(c.Types), by)
+		if c.Since == 0 {
+			return client.Route(ctx, consumer, nameStrings(c.Types), by)
+		}
+		routed, written, err := client.Backfill(ctx, consumer, nameStrings(c.Types), time.Duration(c.Since), by)
+		if err == nil {
+			env.Log.InfoContext(ctx, "backfilled the consumer", "consumer", consumer, "events", written)
+		}
+		return routed, err
 	})
 }
 

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
@@ -20,7 +22,8 @@ type messagesCommands struct {
 
 type listCommand struct {
 	filter
-	Limit limit `default:"100" help:"List at most this many."`
+	Header []string `sep:"none" placeholder:"NAME=VALUE" help:"Only those with this header. It can be repeated."`
+	Limit  limit    `default:"100" help:"List at most this many."`
 	output
 }
 
@@ -31,11 +34,15 @@ type listing struct {
 }
 
 func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
+	headers, err := admin.ParseHeaders(c.Header...)
+	if err != nil {
+		return err
+	}
 	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
-	found, err := client.Messages(ctx, admin.MessageQuery{Filter: c.adminFilter(), Limit: int(c.Limit)})
+	found, err := client.Messages(ctx, admin.MessageQuery{Filter: c.adminFilter(), Headers: headers, Limit: int(c.Limit)})
 	if err != nil {
 		return err
 	}
@@ -97,6 +104,9 @@ func describeMessage(p *page, s admin.Detail) {
 	p.field("created", humanize.Stamp(s.Created))
 	p.field("deadline", humanize.Stamp(s.Deadline))
 	p.field("correlation", s.CorrelationID)
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		p.field("header", name+"="+s.Headers[name])
+	}
 	p.field("payload", string(s.Payload))
 	p.field("result", string(s.Result))
 	if len(s.Actions) > 0 {

@@ -157,12 +157,31 @@ func checkChange(ctx context.Context, tx *pg.Tx, was, now Consumer) error {
 	return err
 }
 
+// DeclareRoute is Route, unless an operator has unrouted the type. The consumer's
+// row must be locked, as Declare leaves it.
+func DeclareRoute(ctx context.Context, tx *pg.Tx, messageType, consumer string) error {
+	if err := wire.CheckName("type", messageType); err != nil {
+		return err
+	}
+	unrouted, err := pg.One(ctx, tx, pg.Scalar[bool], `SELECT $1::text = ANY (unrouted_types) FROM amends.consumers WHERE name = $2`,
+		messageType, consumer)
+	if err != nil || unrouted {
+		return err
+	}
+	return Route(ctx, tx, messageType, consumer)
+}
+
 // Route sends events of a type to a declared consumer from now on.
 func Route(ctx context.Context, tx *pg.Tx, messageType, consumer string) error {
 	if err := cmp.Or(wire.CheckName("type", messageType), wire.CheckName("consumer", consumer)); err != nil {
 		return err
 	}
 	if err := checkAccepted(ctx, tx.SQL, Draft{Consumer: consumer, Type: messageType}); err != nil {
+		return err
+	}
+	if _, err := tx.Exec(ctx, `
+		UPDATE amends.consumers SET unrouted_types = array_remove(unrouted_types, $1::text) WHERE name = $2 AND $1 = ANY (unrouted_types)`,
+		messageType, consumer); err != nil {
 		return err
 	}
 	_, err := tx.Exec(ctx, `INSERT INTO amends.routes (type, consumer) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
@@ -186,8 +205,13 @@ func SetPaused(ctx context.Context, tx *pg.Tx, consumer string, paused bool) err
 }
 
 // Unroute stops new events of a type going to a consumer. Those that are in the
-// outbox already still go.
+// outbox already still go. Only Route undoes it.
 func Unroute(ctx context.Context, tx *pg.Tx, messageType, consumer string) error {
+	if _, err := tx.Exec(ctx, `
+		UPDATE amends.consumers SET unrouted_types = array_append(array_remove(unrouted_types, $1::text), $1) WHERE name = $2`,
+		messageType, consumer); err != nil {
+		return err
+	}
 	n, err := tx.Exec(ctx, `DELETE FROM amends.routes WHERE type = $1 AND consumer = $2`, messageType, consumer)
 	if err == nil && n == 0 {
 		err = fmt.Errorf("the type %q is not routed to consumer %q", messageType, consumer)

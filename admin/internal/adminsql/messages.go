@@ -3,7 +3,7 @@ package adminsql
 // ReadMessages returns the messages with the ids in $1, and what each waits for. It
 // reads both tables in one snapshot, so a message that is being settled appears once.
 const ReadMessages = `
-	SELECT message_id, consumer, id, type, key, revoked, attempt, failures, error, reason, correlation_id, create_time,
+	SELECT message_id, consumer, id, type, key, revoked, attempt, failures, error, reason, correlation_id, headers, create_time,
 	       state, update_time, due_time, send_time, deadline, NULL AS settle_time, head.behind, CASE
 		WHEN state = 'dead' THEN 'operator'
 		WHEN state <> 'pending' THEN 'handler'
@@ -27,7 +27,7 @@ const ReadMessages = `
 		ORDER BY p.id LIMIT 1) head ON true
 	WHERE message_id = ANY ($1)
 	UNION ALL
-	SELECT message_id, consumer, id, type, key, revoked, attempt, failures, error, reason, correlation_id, create_time,
+	SELECT message_id, consumer, id, type, key, revoked, attempt, failures, error, reason, correlation_id, headers, create_time,
 	       verdict, settle_time, NULL, NULL, NULL, settle_time, NULL, NULL
 	FROM amends.history WHERE message_id = ANY ($1)`
 
@@ -48,8 +48,8 @@ const ReadContents = `
 // empty value matches all. IS TRUE hides a condition from the planner, so that no
 // index is chosen for it on stale statistics.
 //
-// A search also takes a text ($5), the message to continue after ($6, $7) and a
-// limit ($8). It first tries the next 5,000 rows of the primary key. If too few of
+// A search also takes a text ($5), the message to continue after ($6, $7), a limit ($8)
+// and headers ($9). It first tries the next 5,000 rows of the primary key. If too few of
 // those match, a scan of the table is quicker than the index. The constant first
 // term of the scan's order keeps the planner off the index.
 const (
@@ -60,6 +60,7 @@ const (
 		WHERE $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		  AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))
 		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY message_id, consumer LIMIT $8`
 
 	ScanOutbox = `
@@ -67,6 +68,7 @@ const (
 		WHERE ((message_id, consumer) > ($6::uuid, $7::text) AND $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
 		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY revoked IS NULL, message_id, consumer LIMIT $8`
 
 	SearchHistory = `
@@ -75,6 +77,7 @@ const (
 			ORDER BY message_id DESC, consumer DESC LIMIT 5000) near
 		WHERE $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key) AND $4 IN ('', verdict)
 		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY message_id DESC, consumer DESC LIMIT $8`
 
 	ScanHistory = `
@@ -82,6 +85,7 @@ const (
 		WHERE ((message_id, consumer) < ($6::uuid, $7::text)
 		       AND $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key) AND $4 IN ('', verdict)) IS TRUE
 		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY revoked IS NULL, message_id DESC, consumer DESC LIMIT $8`
 
 	CountMessages = `

@@ -36,7 +36,9 @@ var tabs = []tab{
 }
 
 type listing struct {
-	Query     admin.MessageQuery
+	Query admin.MessageQuery
+	// Header is the query's header as it was typed.
+	Header    string
 	Tab       tab
 	Tabs      []tab
 	Consumers []string
@@ -48,12 +50,12 @@ type listing struct {
 
 // Link returns the address of the same search in a state, from a place on.
 func (l listing) Link(state, after string) string {
-	return link("/messages", "state", state, "q", l.Query.Text, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "after", after)
+	return link("/messages", "state", state, "q", l.Query.Text, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "header", l.Header, "after", after)
 }
 
 // Narrowed reports whether more than the state picks the messages.
 func (l listing) Narrowed() bool {
-	return l.Query.Text+l.Query.Filter.Consumer+l.Query.Filter.Type+l.Query.Filter.Key != ""
+	return l.Query.Text+l.Query.Filter.Consumer+l.Query.Filter.Type+l.Query.Filter.Key+l.Header != ""
 }
 
 // Paged reports whether this is a later page.
@@ -62,7 +64,7 @@ func (l listing) Paged() bool { return l.Query.After.ID != uuid.Nil }
 // All returns the address of a change to every message that matches, or "" if a
 // change cannot pick the same ones.
 func (l listing) All(verb string) string {
-	if l.Query.Settled || l.Query.Text != "" || l.Query.Filter == (admin.Filter{}) {
+	if l.Query.Settled || l.Query.Text != "" || l.Header != "" || l.Query.Filter == (admin.Filter{}) {
 		return ""
 	}
 	return link("/change/messages", "verb", verb, "state", l.Query.Filter.State, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "back", l.Link(l.Query.Filter.State, ""))
@@ -82,6 +84,12 @@ func readListing(f *fields) listing {
 	if l.Query.Filter.State == "settled" {
 		l.Query.Filter.State = ""
 	}
+	if l.Header = f.form.Get("header"); l.Header != "" {
+		var err error
+		if l.Query.Headers, err = admin.ParseHeaders(l.Header); err != nil {
+			f.refuse("The header %.60q is not a valid NAME=VALUE.", l.Header)
+		}
+	}
 	if after := f.form.Get("after"); after != "" {
 		p, err := parsePick(after)
 		l.Query.After = admin.Ref{ID: p.ID, Consumer: p.consumer}
@@ -93,7 +101,7 @@ func readListing(f *fields) listing {
 }
 
 func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
-	ctx, f := r.Context(), fieldsOf(r, "state", "q", "consumer", "type", "key", "after")
+	ctx, f := r.Context(), fieldsOf(r, "state", "q", "consumer", "type", "key", "header", "after")
 	l := readListing(f)
 	// A correlation id can look like a message id, so an id that names no message is searched for.
 	if id, err := uuid.Parse(l.Query.Text); err == nil {
