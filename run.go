@@ -14,6 +14,7 @@ import (
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/recurring"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/sql/schema"
@@ -22,8 +23,8 @@ import (
 // pingInterval is how often Run checks that the database is writable.
 const pingInterval = time.Second
 
-// Run relays, receives, advances sagas, resends and purges until ctx ends. It then
-// starts nothing new, gives the work in progress the ShutdownTimeout, and returns nil.
+// Run relays, receives, advances sagas, fires schedules, resends and purges until ctx ends.
+// It then starts nothing new, gives the work in progress the ShutdownTimeout, and returns nil.
 //
 // It waits out outages of either server, at start too. It fails at start on a mistake
 // that no wait would fix: tables that are not migrated, handlers on the Inbox of a
@@ -57,6 +58,10 @@ func (c *Client) Run(ctx context.Context) error {
 	if c.jobs != nil {
 		group.Go(func() error { return c.jobs.Run(ctx) })
 	}
+	group.Go(func() error {
+		recurring.NewRunner(c.db, c.config.Logger).Run(ctx)
+		return nil
+	})
 	for live := true; live; live = loop.Sleep(ctx, pingInterval) {
 		c.writable.Check(ctx, c.db.Ping)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/recurring"
 	"github.com/amends/amends/outbox"
 )
 
@@ -69,9 +70,10 @@ type DrainConfig struct {
 	Logger *slog.Logger
 }
 
-// Drain runs the resend job once, for crontab. It runs the Outbox, which must not be running
-// already, and returns nil once no message from before its start is due or unanswered. It
-// fails if such messages remain and their consumers stay silent, or if the database is a copy.
+// Drain sends the schedules' due ticks and runs the resend job once, for crontab.
+// It runs the Outbox, which must not be running already, and returns nil once no message
+// from before its start is due or unanswered. It fails if such messages remain and their
+// consumers stay silent, or if the database is a copy.
 //
 // If another Drain is at work on the database, it logs that and returns nil at once. With
 // Now, it first makes the messages due, so that the other Drain sends them.
@@ -81,7 +83,15 @@ func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConf
 		silence: cmp.Or(config.Silence, time.Minute),
 	}
 	d.resend.db = d.db
-	start, err := pg.Get(ctx, d.db, func(tx *pg.Tx) (time.Time, error) {
+	// The ticks come before the start, so that the drain waits for them, and before the
+	// lease, so that a long drain delays no schedule.
+	d.schedules = recurring.NewRunner(d.db, config.Logger)
+	err := d.schedules.SendDue(ctx)
+	d.ticksWait = errors.Is(err, recurring.ErrMoved)
+	if err != nil && !d.ticksWait {
+		return fmt.Errorf("resend: %w", err)
+	}
+	d.start, err = pg.Get(ctx, d.db, func(tx *pg.Tx) (time.Time, error) {
 		if config.Now {
 			if err := outboxsql.MakeDue(ctx, tx); err != nil {
 				return time.Time{}, err
@@ -92,16 +102,16 @@ func Drain(ctx context.Context, db *sql.DB, out *outbox.Outbox, config DrainConf
 	if err != nil {
 		return fmt.Errorf("resend: %w", err)
 	}
-	return runAlone(ctx, d.db, jobsql.ResendJob, config.Logger, func(ctx context.Context) error { return d.run(ctx, start) })
+	return runAlone(ctx, d.db, jobsql.ResendJob, config.Logger, d.run)
 }
 
-func (d *drain) run(ctx context.Context, start time.Time) error {
+func (d *drain) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	running, stop := context.WithCancel(ctx)
 	group.Go(func() error { return d.out.Run(running) })
 	group.Go(func() error {
 		defer stop()
-		return d.watch(ctx, start)
+		return d.watch(ctx)
 	})
 	return group.Wait()
 }
@@ -111,14 +121,19 @@ type drain struct {
 	out     *outbox.Outbox
 	resend  resendJob
 	silence time.Duration
+	start   time.Time // in the database's time
+
+	schedules *recurring.Runner
+	// ticksWait means that ticks are due, but the database may be a copy.
+	ticksWait bool
 
 	progress          string
 	checked, advanced time.Time
 }
 
-func (d *drain) watch(ctx context.Context, start time.Time) error {
+func (d *drain) watch(ctx context.Context) error {
 	for d.advanced = time.Now(); loop.Sleep(ctx, drainInterval); {
-		awaited, err := d.pass(ctx, start)
+		awaited, err := d.pass(ctx)
 		unready := d.out.Ready()
 		if errors.Is(unready, identity.ErrListening) {
 			d.advanced = time.Now()
@@ -132,15 +147,33 @@ func (d *drain) watch(ctx context.Context, start time.Time) error {
 		case err == nil && silent:
 			return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
 				awaited[0], d.silence), unready)
-		case err != nil && (silent || !pg.Transient(err)):
+		case err != nil && (silent || !pg.Transient(err) && !errors.Is(err, recurring.ErrMoved)):
 			return fmt.Errorf("resend: %w", err)
 		}
 	}
 	return fmt.Errorf("resend: %w", ctx.Err())
 }
 
+// sendWaitingTicks sends the ticks of a restored database once it is known to be no copy.
+func (d *drain) sendWaitingTicks(ctx context.Context) error {
+	if !d.ticksWait {
+		return nil
+	}
+	if err := d.schedules.SendDue(ctx); err != nil {
+		return err
+	}
+	now, err := pg.Get(ctx, d.db, func(tx *pg.Tx) (time.Time, error) { return tx.Now(ctx) })
+	if err == nil {
+		d.start, d.ticksWait = now, false
+	}
+	return err
+}
+
 // pass runs the resend job once, and returns the consumers that are still awaited.
-func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
+func (d *drain) pass(ctx context.Context) ([]string, error) {
+	if err := d.sendWaitingTicks(ctx); err != nil {
+		return nil, err
+	}
 	if err := record(ctx, d.db, jobsql.ResendJob, d.resend.run(ctx)); err != nil {
 		return nil, err
 	}
@@ -148,7 +181,7 @@ func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
 		// Only answers about the messages from before the start count, or live
 		// traffic would keep a drain of unanswerable ones going for ever.
 		if time.Since(d.checked) >= d.silence/10 || time.Since(d.advanced) >= d.silence {
-			progress, err := outboxsql.Progress(ctx, tx, start)
+			progress, err := outboxsql.Progress(ctx, tx, d.start)
 			if err != nil {
 				return nil, err
 			}
@@ -157,6 +190,6 @@ func (d *drain) pass(ctx context.Context, start time.Time) ([]string, error) {
 				d.progress, d.advanced = progress, d.checked
 			}
 		}
-		return outboxsql.Awaiting(ctx, tx, start)
+		return outboxsql.Awaiting(ctx, tx, d.start)
 	})
 }

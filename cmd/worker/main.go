@@ -31,6 +31,7 @@ type commands struct {
 	Messages  messagesCommands   `cmd:"" help:"Look at messages, and act on those that are stuck."`
 	Sagas     sagasCommands      `cmd:"" help:"Look at sagas, and act on those that are stuck."`
 	Consumers consumersCommands  `cmd:"" help:"Declare, route and pause consumers."`
+	Schedules schedulesCommands  `cmd:"" help:"Add, pause and run recurring messages."`
 	Identity  identityCommands   `cmd:"" help:"Show the database's identity, or give a copy its own."`
 	Handlers  handlersCommands   `cmd:"" help:"Remove an OnApplied handler that is gone for good."`
 	Actions   actionsCommand     `cmd:"" help:"List what operators have done, newest first."`
