@@ -66,6 +66,19 @@ func TestASearchFindsEachMatchOnceHoweverDeep(t *testing.T) {
 	s.get("/messages?state=rejected").is(http.StatusOK, "Nothing was rejected")
 }
 
+func TestAHeaderIsShownAndSelectsMessagesOnEveryPage(t *testing.T) {
+	s := newSite(t)
+	s.dead(60, "shop", "Hay")
+	needle := s.dead(60, "mail", "Needle")
+	harness.Exec(t, s.db, `UPDATE amends.outbox SET headers = jsonb_build_object('tenant', '<' || consumer), headers_attempt = attempt`)
+
+	if got := s.listed("/messages?header=tenant%3D%3Cmail"); len(got) != 60 {
+		t.Errorf("got %d messages, want 60", len(got))
+	}
+	s.get("/messages/"+needle).is(http.StatusOK, "header=tenant%3D%3Cmail")
+	s.get("/messages?header=tenant").is(http.StatusBadRequest, "NAME=VALUE")
+}
+
 func TestAChangeByFilterSparesWhatCameAfterTheQuestion(t *testing.T) {
 	s := newSite(t)
 	s.dead(3, "shop", "Sale")
