@@ -11,7 +11,7 @@ import (
 
 // Gauges are the counts of a Status that metrics need. They cost less to read.
 type Gauges struct {
-	// Consumers have only their Name, Pending, Dead, Unsettled, OldestSeconds and Paused.
+	// Consumers have only their Name, Pending, Delayed, Dead, Unsettled, OldestSeconds and Paused.
 	Consumers []ConsumerStatus
 	Sagas     []SagaStatus
 	Findings  []AppFindings
@@ -48,6 +48,7 @@ func (c *Client) Gauges(ctx context.Context) (Gauges, error) {
 
 func consumerCounts(b adminsql.Backlog) ConsumerStatus {
 	return ConsumerStatus{
-		Name: b.Consumer, Pending: b.Pending, Dead: b.Dead, Unsettled: b.Unsettled, OldestSeconds: int(b.Oldest.Seconds()), Paused: b.Paused,
+		Name: b.Consumer, Pending: b.Pending, Delayed: b.Delayed, Dead: b.Dead, Unsettled: b.Unsettled,
+		OldestSeconds: int(b.Oldest.Seconds()), Paused: b.Paused,
 	}
 }

@@ -49,7 +49,9 @@ type ConsumerStatus struct {
 	Dead          int    `json:"dead"`
 	Unsettled     int    `json:"unsettled"`
 	OldestSeconds int    `json:"oldest_seconds"`
-	// OldestMessage holds the consumer's purge horizon back.
+	// Delayed messages are not due for their first send. Pending and OldestSeconds leave them out.
+	Delayed int `json:"delayed"`
+	// OldestMessage holds the consumer's purge horizon back, even if it is delayed.
 	OldestMessage *OldestMessage `json:"oldest_message,omitempty"`
 	Paused        bool           `json:"paused,omitempty"`
 	LastReply     time.Time      `json:"reply_time,omitzero"`

@@ -57,7 +57,28 @@ func admit(ctx context.Context, tx *pg.Tx, source inboxsql.SourceKey, frames []*
 			a.outcomes[id] = row
 		}
 	}
-	return a, err
+	if err != nil || len(a.begun) == 0 {
+		return a, err
+	}
+	return a, a.rejectPostponed(ctx, tx, source, frames)
+}
+
+// rejectPostponed lets a revoke or a deadline end a call that has only ever asked to run later.
+func (a admission) rejectPostponed(ctx context.Context, tx *pg.Tx, source inboxsql.SourceKey, frames []*wire.Frame) error {
+	for _, f := range frames {
+		if !a.begun[f.ID] {
+			continue
+		}
+		reason, err := inboxsql.RejectPostponed(ctx, tx, source, f)
+		if err != nil {
+			return err
+		}
+		if reason != "" {
+			a.outcomes[f.ID] = wire.Outcome{Verdict: message.Rejected, Reason: reason}
+			delete(a.begun, f.ID)
+		}
+	}
+	return nil
 }
 
 // belowHorizon answers a message that may have had a verdict which is now

@@ -81,20 +81,44 @@ func (l *lane) beginCall(ctx context.Context, f *wire.Frame) (r result, call *in
 			return inboxsql.DeleteRows(ctx, tx, source, []uuid.UUID{f.ID})
 		}
 		r.begun = map[uuid.UUID]bool{f.ID: true}
-		if call, err = inboxsql.LeaseCall(ctx, tx, source, f.ID, l.handler.timeout, leaseMargin); err != nil || call != nil {
-			return err
-		}
-		state, err := inboxsql.ReadCallState(ctx, tx, source, f.ID)
-		// Only a renewal shows that the handler is still running, and not that its process died.
-		if state.Leased && state.Overrun >= renewedLease {
-			r.outcomes[f.ID] = errorOutcome(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
-		}
+		call, err = l.lease(ctx, tx, f, len(admitted.fresh) > 0, r.outcomes)
 		return err
 	})
 	if err != nil {
-		return result{err: err}, nil
+		return notStarted(f, err), nil
 	}
 	return r, call
+}
+
+// lease leases a message's row for a call. If the row is leased already it returns
+// nil, and adds to outcomes whatever the sender should be told.
+func (l *lane) lease(ctx context.Context, tx *pg.Tx, f *wire.Frame, fresh bool, outcomes map[uuid.UUID]wire.Outcome) (*inboxsql.Call, error) {
+	source := l.receiver.sourceKey(f)
+	earlier := inboxsql.Postponed{NoEffect: true}
+	var err error
+	if !fresh {
+		if earlier, err = inboxsql.LockPostponed(ctx, tx, source, f.ID); err != nil {
+			return nil, err
+		}
+	}
+	if earlier.Left > 0 {
+		outcomes[f.ID] = postponed(earlier.Left)
+		return nil, nil
+	}
+	call, err := inboxsql.LeaseCall(ctx, tx, source, f.ID, l.handler.timeout, leaseMargin)
+	if err != nil {
+		return nil, err
+	}
+	if call != nil {
+		call.NoEarlierEffect = earlier.NoEffect
+		return call, l.takeTurn(ctx, tx, f)
+	}
+	state, err := inboxsql.ReadCallState(ctx, tx, source, f.ID)
+	// Only a renewal shows that the handler is still running, and not that its process died.
+	if state.Leased && !state.Postponed && state.Overrun >= renewedLease {
+		outcomes[f.ID] = errorOutcome(fmt.Errorf("an earlier attempt timed out after %s, and its handler has not returned", l.handler.timeout))
+	}
+	return nil, err
 }
 
 // awaitAbandoned keeps the lease of a call whose handler is still running, so that
@@ -124,7 +148,7 @@ func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.
 	}
 }
 
-// endCall stores a call's verdict, or with none frees its lease. It reports false
+// endCall stores a call's verdict, or its wait, or else frees its lease. It reports false
 // if another process has taken the call over.
 //
 // The verdict is only in memory, so it is worth waiting out an outage for. After
@@ -132,7 +156,12 @@ func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.
 func (l *lane) endCall(ctx context.Context, call inboxsql.Call, o wire.Outcome) (bool, error) {
 	for {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
-		stored, err := pg.Get(last, l.inbox.db, func(tx *pg.Tx) (bool, error) { return inboxsql.EndCall(last, tx, call, o) })
+		stored, err := pg.Get(last, l.inbox.db, func(tx *pg.Tx) (bool, error) {
+			if o.RetryAfter > 0 {
+				return inboxsql.PostponeCall(last, tx, call, o.RetryAfter)
+			}
+			return inboxsql.EndCall(last, tx, call, o)
+		})
 		slow := last.Err() != nil
 		cancel()
 		switch {

@@ -79,6 +79,9 @@ func (l *lane) runHandler(ctx context.Context, frames []*wire.Frame) result {
 	if l.handler.call != nil {
 		return l.runCall(ctx, frames[0])
 	}
+	if l.handler.rate != nil {
+		return l.runLimited(ctx, frames[0])
+	}
 	return l.runBatch(ctx, frames)
 }
 

@@ -44,6 +44,9 @@ type settings struct {
 	// grows means that the concurrency is the default, which may be exceeded while the pool has spare connections.
 	grows     bool
 	batchSize int
+	retry     wire.RetryPolicy
+	// rate is nil if there is no limit.
+	rate *rateLimit
 }
 
 // Timeout limits each run of the handler. When it is up, the handler's context
@@ -175,10 +178,10 @@ func (in *Inbox) register(name string, given bool, h *handler, batchSize int, op
 		option(&h.settings)
 	}
 	h.batchSize = min(h.batchSize, maxBatchSize)
-	if h.call != nil {
+	if h.call != nil || h.rate != nil {
 		h.batchSize = min(h.batchSize, 1)
 	}
-	h.grows = h.grows && h.batchSize == 1
+	h.grows = h.grows && h.batchSize == 1 && h.rate == nil
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -190,8 +193,12 @@ func (in *Inbox) register(name string, given bool, h *handler, batchSize int, op
 		err = errors.New("it is nil")
 	case h.timeout <= 0 || h.concurrency <= 0 || h.batchSize <= 0:
 		err = errors.New("its timeout, concurrency and batch size must be positive")
+	case h.retry.MaxFailures < 0 || h.retry.Backoff < 0 || h.retry.MaxBackoff < 0:
+		err = errors.New("its retry policy has a negative field")
 	case in.sealed:
 		err = errors.New("register it before Run")
+	case err == nil && h.rate != nil:
+		err = h.rate.check()
 	}
 	if err != nil {
 		return fmt.Errorf("register a handler for %.255q: %w", name, err)

@@ -78,9 +78,17 @@ func (l *lane) holdingNotes() (notes []wire.Reply) {
 	return notes
 }
 
-// capacity returns how many messages the handler gets through in d, and at least
-// one for each run that it can have at once. The caller holds l.mu.
+// capacity returns how many messages the handler gets through in d, and at least one.
+// The caller holds l.mu.
 func (l *lane) capacity(d time.Duration) int {
+	if rate := l.handler.rate; rate != nil {
+		return min(l.handlerCapacity(d), int(max(min(d/rate.interval(), 1<<16), 1)))
+	}
+	return l.handlerCapacity(d)
+}
+
+// handlerCapacity is capacity without the rate limit.
+func (l *lane) handlerCapacity(d time.Duration) int {
 	if l.runTime == 0 {
 		return l.maxConcurrency()
 	}

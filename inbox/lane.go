@@ -85,6 +85,8 @@ type result struct {
 	handling time.Duration
 	// sizeLimit is how many messages the batch handled before it ran out of savepoints, or zero.
 	sizeLimit int
+	// turnWait, if positive, is how long the rate limit keeps the batch's one message waiting.
+	turnWait time.Duration
 	// err is the error that ended the transaction, which is no message's failure.
 	err error
 }
@@ -174,6 +176,11 @@ func (l *lane) process(ctx context.Context, batch []*delivery) {
 	} else {
 		r = l.runUnguarded(ctx, frames)
 	}
+	if r.turnWait > 0 {
+		observed.End(nil, nil, nil)
+		l.awaitTurn(batch[0], r.turnWait)
+		return
+	}
 	if r.err != nil && l.receiver.stopping.Err() == nil && !pg.Transient(r.err) {
 		l.inbox.repeats.Warn("cannot handle messages; retrying", "error", r.err)
 	}
@@ -203,6 +210,7 @@ func (l *lane) finish(batch []*delivery, r result, elapsed time.Duration) (repli
 		}
 		switch {
 		case answered:
+			o.Policy = l.handler.retry
 			replies = append(replies, d.replies(o)...)
 			l.queue.release(d)
 		case d.retries > maxRetries:
@@ -260,7 +268,11 @@ func (l *lane) adapt(size int, r result) {
 func (l *lane) afterReplies(batch []*delivery, r result) {
 	for _, d := range batch {
 		f := d.frame
-		if o, ok := r.outcomes[f.ID]; ok && o.Verdict == "" {
+		switch o, ok := r.outcomes[f.ID]; {
+		case o.RetryAfter > 0 && d.revoke != nil:
+			// The revoke came while the call ran, and may reject the message now.
+			l.receiver.revokes.offer(d.revoke)
+		case ok && o.Verdict == "" && o.RetryAfter == 0:
 			l.inbox.repeats.Warn("a message failed", "type", f.Type, "message", f.ID, "correlation_id", f.CorrelationID, "error", o.Error)
 		}
 		if r.begun[f.ID] && l == l.receiver.revokes {

@@ -102,5 +102,5 @@ func errorOutcome(err error) wire.Outcome {
 	if reason, ok := attempt.Rejection(err); ok {
 		return wire.Outcome{Verdict: message.Rejected, Reason: wire.Clean(reason)}
 	}
-	return wire.Outcome{Error: wire.Clean(fmt.Sprint(err))}
+	return wire.Outcome{Error: wire.Clean(fmt.Sprint(err)), Dead: attempt.IsFinal(err), RetryAfter: attempt.Postponement(err)}
 }

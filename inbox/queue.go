@@ -28,6 +28,8 @@ type delivery struct {
 	arrived time.Time
 	// repeated means that its sender has not been told that it is held since the last copy.
 	repeated bool
+	// revoke is a revoke among the copies, or nil.
+	revoke *wire.Frame
 	// maxBatch limits the size of its next batch, after a larger batch has failed.
 	maxBatch int
 	// retries counts its runs that ended in an outage or contention.
@@ -57,6 +59,9 @@ func (q *queue) add(f *wire.Frame, maxBatch int) (added, repeated bool) {
 			first.copies = append(first.copies, f.Attempt)
 		}
 		first.repeated = true
+		if f.Revoked {
+			first.revoke = f
+		}
 		return true, true
 	}
 	if q.bytes+d.size() > queueBytes {
@@ -95,6 +100,15 @@ func (q *queue) take(limit int, mayShareTx func(a, b *wire.Frame) bool) []*deliv
 
 // putBack returns a delivery that was taken to the end of the queue.
 func (q *queue) putBack(d *delivery) { q.waiting = append(q.waiting, d) }
+
+// putFirst returns a delivery that was taken to its place by time of arrival, near the front.
+func (q *queue) putFirst(d *delivery) {
+	i := 0
+	for i < len(q.waiting) && q.waiting[i].arrived.Before(d.arrived) {
+		i++
+	}
+	q.waiting = slices.Insert(q.waiting, i, d)
+}
 
 // release forgets a delivery that was taken.
 func (q *queue) release(d *delivery) {

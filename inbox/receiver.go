@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/identity"
 	"github.com/amends/amends/internal/inboxsql"
@@ -19,6 +21,8 @@ import (
 // their replies.
 type receiver struct {
 	inbox *Inbox
+	// replica tells this run's turns under a rate limit from those of other replicas.
+	replica uuid.UUID
 	// stopping ends when no handler may start any more.
 	stopping context.Context
 	// transactions counts those that the lanes are running. A lane with the default concurrency
@@ -41,7 +45,7 @@ type receiver struct {
 
 func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
 	r := &receiver{
-		inbox: in, stopping: ctx, maxTransactions: attempt.DefaultConcurrency(in.db.Stats()), codec: codec,
+		inbox: in, replica: uuid.New(), stopping: ctx, maxTransactions: attempt.DefaultConcurrency(in.db.Stats()), codec: codec,
 		oldest: newOldestRecorder(in), ignored: in.telemetry.Ignored(in.config.Consumer), lanes: map[string]*lane{},
 	}
 	r.gate = identity.NewGate(in.guard, codec,

@@ -30,6 +30,7 @@ import (
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/telemetry"
+	"github.com/amends/amends/internal/waiter"
 	"github.com/amends/amends/message"
 )
 
@@ -81,6 +82,7 @@ type Outbox struct {
 	guard      *identity.Guard
 	telemetry  *telemetry.Kit
 	onFailure  *loop.Hook[Failure]
+	waiters    *waiter.Poller[messageKey, outboxsql.MessageStatus]
 	middleware message.Middleware
 
 	handlerTimeout  time.Duration
@@ -107,7 +109,7 @@ type Outbox struct {
 func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 	log := cmp.Or(config.Logger, slog.Default())
 	engine := pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared})
-	return &Outbox{
+	o := &Outbox{
 		db: engine, transport: transport, log: log,
 		repeats:   logutil.NewRepeats(log),
 		database:  logutil.NewOutage(log, "PostgreSQL"),
@@ -120,6 +122,8 @@ func New(db *sql.DB, transport message.Transport, config Config) *Outbox {
 		middleware:      config.Middleware,
 		handlers:        map[outboxsql.HandlerKey]*handler{},
 	}
+	o.waiters = waiter.New(o.readStatuses, ErrNotFound)
+	return o
 }
 
 // warn logs an error that will be retried. It skips an outage, which the poll logs once.

@@ -118,6 +118,9 @@ func (r *recorder) run(ctx, work context.Context) {
 		r.recordHoldings(work)
 		batch, remain := r.take()
 		again, err := r.recordOrIsolate(work, r.settleApplied(work, batch))
+		for id := range batch {
+			r.out.waiters.Changed(messageKey{r.relay.name, id})
+		}
 		for _, reply := range again {
 			r.keep(reply)
 		}
@@ -137,13 +140,19 @@ func (r *recorder) run(ctx, work context.Context) {
 	}
 }
 
-// gather waits a moment for more replies, unless a handler or a key's next message
-// may be waiting for these. It reports whether ctx is still live.
+// gather waits a moment for more replies, unless a handler, a key's next message or a
+// [Wait] may be waiting for these. It reports whether ctx is still live.
 func (r *recorder) gather(ctx context.Context) bool {
 	if r.out.handlesApplied || r.schedule.hasKeys() {
 		return true
 	}
-	return r.gathered.Wait(ctx, gatherTime)
+	select {
+	case <-r.out.waiters.Busy():
+	case <-r.gathered:
+	case <-time.After(gatherTime):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 func (r *recorder) recordHoldings(ctx context.Context) {

@@ -50,8 +50,10 @@ func (r verdictRun) run(ctx, work context.Context) (handled bool, err error) {
 		return false, err
 	case failure == nil || !locked || work.Err() != nil:
 		return locked, failure
+	case attempt.Postponement(failure) > 0:
+		return true, r.delay(work, attempt.Postponement(failure))
 	case r.handler.lockTimeout > 0 && pg.Contended(failure):
-		return true, r.out.db.InTx(work, func(tx *pg.Tx) error { return outboxsql.DelayVerdict(work, tx, r.verdict, lockedDelay) })
+		return true, r.delay(work, lockedDelay)
 	}
 	return true, r.fail(work, failure, r.backoff())
 }
@@ -99,6 +101,7 @@ func (r verdictRun) settle(ctx, work context.Context) (locked bool, err error) {
 		}
 		return r.handle(work, tx, row)
 	})
+	r.out.waiters.Changed(messageKey{r.verdict.Consumer, r.verdict.ID})
 	return locked, err
 }
 
@@ -132,6 +135,11 @@ func (r verdictRun) fail(ctx context.Context, cause error, wait time.Duration) e
 			"message", v.ID, "verdict", v.Handler.Verdict, "correlation_id", v.CorrelationID, "error", failure.Error)
 	}
 	return err
+}
+
+// delay makes the verdict wait, and counts no failure.
+func (r verdictRun) delay(ctx context.Context, d time.Duration) error {
+	return r.out.db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.DelayVerdict(ctx, tx, r.verdict, d) })
 }
 
 func (r verdictRun) backoff() time.Duration {

@@ -18,6 +18,7 @@ import (
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/telemetry"
+	"github.com/amends/amends/internal/waiter"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga/internal/core"
@@ -88,6 +89,7 @@ type Engine struct {
 	database  *logutil.Outage
 	telemetry *telemetry.Kit
 	onStuck   *loop.Hook[StuckSaga]
+	waiters   *waiter.Poller[sagasql.SagaKey, sagasql.SagaRow]
 	// expected is woken when an instance is due, or will be once a caller commits.
 	expected loop.Signal
 
@@ -118,7 +120,7 @@ func New(db *sql.DB, config Config) *Engine {
 	config.Calls = cmp.Or(max(config.Calls, 0), 32)
 	config.Lease = cmp.Or(max(config.Lease, 0), 10*time.Second)
 	log := cmp.Or(config.Logger, slog.Default())
-	return &Engine{
+	e := &Engine{
 		config: config, log: log,
 		db:        pg.New(db, pg.Options{Prepared: config.Prepared, Unprepared: config.Unprepared}),
 		repeats:   logutil.NewRepeats(log),
@@ -127,6 +129,8 @@ func New(db *sql.DB, config Config) *Engine {
 		onStuck:   loop.NewHook("OnStuck", config.OnStuck, logutil.NewRepeats(log)),
 		expected:  loop.NewSignal(),
 	}
+	e.waiters = waiter.New(e.readStarted, ErrNotFound)
+	return e
 }
 
 // Run advances instances and fires their timers until ctx ends. It ignores the names and

@@ -162,6 +162,9 @@ func (m *move) saved(lease time.Duration) (sagasql.SagaMove, error) {
 
 // report logs a move that has been committed.
 func (m *move) report(ctx context.Context, e *Engine) {
+	if Status(m.instance.Status).endsWait() {
+		e.waiters.Changed(sagasql.SagaKey{Name: m.row.Name, Key: m.row.Key})
+	}
 	m.definition.telemetry.Moved(m.row.Status, string(m.instance.Status))
 	for _, entry := range m.history {
 		args := func() []any { return append(m.logArgs(), "subject", entry.Subject, "detail", entry.Detail) }

@@ -16,9 +16,10 @@ import (
 
 const keyHeader = "Idempotency-Key"
 
-func (s *reserveService) routes() http.Handler {
+// routes returns the API, which is served until the context ends.
+func (s *reserveService) routes(serving context.Context) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /orders", s.postOrder)
+	mux.HandleFunc("POST /orders", func(w http.ResponseWriter, r *http.Request) { s.postOrder(serving, w, r) })
 	mux.HandleFunc("GET /orders/{id}", s.getOrder)
 	mux.HandleFunc("DELETE /orders/{id}", s.deleteOrder)
 	return web.SameOrigin(mux)
@@ -36,7 +37,7 @@ type orderBody struct {
 	Reason string    `json:"reason,omitempty"`
 }
 
-func (s *reserveService) postOrder(w http.ResponseWriter, r *http.Request) {
+func (s *reserveService) postOrder(serving context.Context, w http.ResponseWriter, r *http.Request) {
 	req, err := readRequest(w, r)
 	if errors.Is(err, web.ErrTooLarge) {
 		web.Problem(w, http.StatusRequestEntityTooLarge, err.Error())
@@ -46,11 +47,19 @@ func (s *reserveService) postOrder(w http.ResponseWriter, r *http.Request) {
 		web.Problem(w, http.StatusBadRequest, err.Error())
 		return
 	}
+	wait := preferredWait(r.Header)
 	switch a, err := s.orders.submit(r.Context(), req); {
 	case err != nil:
 		s.fail(w, r, err)
 	case a.outcome != placed:
 		web.Problem(w, refusalStatus[a.outcome], a.refusal(req.order))
+	case wait > 0:
+		body, status := s.awaitOrder(serving, r.Context(), a.id, wait), http.StatusOK
+		if body.Status == "pending" {
+			status = http.StatusAccepted
+		}
+		w.Header().Set("Location", "/orders/"+a.id.String())
+		web.Respond(w, status, body)
 	default:
 		accepted(w, a.id)
 	}

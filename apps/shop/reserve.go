@@ -40,7 +40,7 @@ func (reserveServeCommand) Run(ctx context.Context, env *cli.Env) error {
 		if err != nil {
 			return nil, err
 		}
-		return &cli.Service{Client: s.client, Tasks: []cli.Task{s.purgeKeys}, Routes: s.routes()}, nil
+		return &cli.Service{Client: s.client, Tasks: []cli.Task{s.purgeKeys}, Routes: s.routes(ctx)}, nil
 	})
 }
 

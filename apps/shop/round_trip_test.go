@@ -101,7 +101,7 @@ func startFaultyShop(t *testing.T, in *injector, verdict message.Verdict) *fault
 	env.Settings.RetryAfter = settings.Duration(10 * time.Millisecond)
 	sender, err := newReserveService(ctx, env, transport)
 	harness.Must(t, err)
-	s.routes = sender.routes()
+	s.routes = sender.routes(t.Context())
 	resend, err := jobs.New(s.reserveDB, jobs.Config{Resend: "200ms", Logger: log})
 	harness.Must(t, err)
 	consumer := inbox.New(in.open(t, "sell", sellURL), transport, inbox.Config{

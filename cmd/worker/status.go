@@ -82,7 +82,7 @@ func (s status) describe(p *page) {
 	s.describeFindings(p)
 	table(p, s.Consumers, func(c admin.ConsumerStatus) {
 		var oldest, subscribed, empty string
-		if c.OldestMessage != nil {
+		if c.Pending+c.Dead+c.Unsettled > 0 {
 			oldest = seconds(c.OldestSeconds)
 		}
 		if c.Subscribed != nil {
@@ -91,8 +91,8 @@ func (s status) describe(p *page) {
 		if c.EmptySeconds != nil {
 			empty = seconds(*c.EmptySeconds)
 		}
-		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest, s.ago(c.LastReply), subscribed, c.ArrivalRate, c.DrainRate, empty)
-	}, "CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST", "REPLIED", "SUBSCRIBED", "IN/S", "OUT/S", "EMPTY IN")
+		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest, s.ago(c.LastReply), subscribed, c.ArrivalRate, c.DrainRate, empty, c.Delayed)
+	}, "CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST", "REPLIED", "SUBSCRIBED", "IN/S", "OUT/S", "EMPTY IN", "DELAYED")
 	for _, c := range s.Consumers {
 		describeCauses(p, c)
 	}

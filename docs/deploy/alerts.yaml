@@ -1,5 +1,4 @@
-# Prometheus rules for the metrics in docs/telemetry.md. A delayed message ages like any other, so leave
-# consumers that get long delays out of AmendsNotDraining and AmendsOldMessage.
+# Prometheus rules for the metrics in docs/telemetry.md.
 groups:
   - name: amends
     rules:

@@ -19,6 +19,8 @@ type Call struct {
 	// Timeout is when the run times out. No other run has the same, so it also
 	// shows whether the row still belongs to this one.
 	Timeout time.Time
+	// NoEarlierEffect means that no run before this one can have had an effect.
+	NoEarlierEffect bool
 }
 
 // LeaseCall gives a begun call to this process until margin after its timeout.
@@ -66,14 +68,17 @@ type CallState struct {
 	// Begun means that it has a row with no verdict.
 	Begun  bool
 	Leased bool
+	// Postponed means that the lease is for a wait, and not for a run.
+	Postponed bool
 	// Overrun is how far the lease reaches past the call's timeout.
 	Overrun time.Duration
 }
 
 // ReadCallState returns the state of a message's call.
 func ReadCallState(ctx context.Context, tx *pg.Tx, in SourceKey, id uuid.UUID) (CallState, error) {
-	state, err := pg.One(ctx, tx, func(s *CallState) []any { return []any{&s.Begun, &s.Leased, pg.OrZero(&s.Overrun)} }, `
-		SELECT true, (lease_time >= clock_timestamp()) IS TRUE, least(extract(epoch FROM coalesce(lease_time - timeout_time, '0')) * 1e9, 9e18)::bigint
+	state, err := pg.One(ctx, tx, func(s *CallState) []any { return []any{&s.Begun, &s.Leased, &s.Postponed, pg.OrZero(&s.Overrun)} }, `
+		SELECT true, (lease_time >= clock_timestamp()) IS TRUE, (lease_time = retry_time) IS TRUE,
+		       least(extract(epoch FROM coalesce(lease_time - timeout_time, '0')) * 1e9, 9e18)::bigint
 		FROM amends.inbox WHERE consumer = $1 AND source = $2 AND message_id = $3 AND verdict IS NULL`,
 		in.Consumer, in.Source, id)
 	if errors.Is(err, sql.ErrNoRows) {

@@ -94,7 +94,7 @@ func (b Batch) End(outcomes, duplicates map[uuid.UUID]wire.Outcome, err error) {
 		o, answered := outcomes[f.ID]
 		duplicate := duplicates[f.ID].Verdict != ""
 		switch {
-		case !answered:
+		case !answered || o.RetryAfter > 0:
 		case duplicate:
 			repeated++
 		case o.Verdict == message.Applied:
@@ -108,7 +108,7 @@ func (b Batch) End(outcomes, duplicates map[uuid.UUID]wire.Outcome, err error) {
 			describeFrame(span, f, o.Verdict, duplicate)
 			if !answered {
 				setError(span, interrupted, err)
-			} else if o.Verdict == "" {
+			} else if o.Verdict == "" && o.RetryAfter == 0 {
 				setError(span, failure, errors.New(o.Error))
 			}
 			span.End()

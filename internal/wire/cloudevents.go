@@ -44,6 +44,7 @@ type jsonFrame struct {
 
 type jsonReply struct {
 	jsonHeader
+	jsonRetry
 	Responder urn             `json:"responder,omitzero"`
 	Verdict   message.Verdict `json:"verdict,omitempty"`
 	Result    json.RawMessage `json:"result,omitempty"`
@@ -120,6 +121,7 @@ func (cloudEvents) EncodeReply(r Reply) ([]byte, error) {
 		o.number("room", r.Holding.Room)
 	case r.Verdict == "" && !r.Declined:
 		o.text("error", r.Error)
+		o.retry(r.Outcome)
 	}
 	o.flag("dead", r.Dead)
 	o.optionalText("code", string(r.Code))
@@ -141,6 +143,7 @@ func (cloudEvents) DecodeReply(frame []byte) (Reply, error) {
 		r.Reason = Clean(j.Reason)
 	case j.Verdict == "" && j.Error != nil:
 		r.Error, r.Dead, r.Code = Clean(*j.Error), j.Dead, knownCode(j.Code)
+		r.RetryAfter, r.Policy = j.decode()
 	case j.Verdict == "" && len(j.Holding) > 0:
 		r.Holding = &Holding{IDs: j.Holding[:min(len(j.Holding), MaxHolding)], Room: MaxHolding}
 		if j.Room != nil {

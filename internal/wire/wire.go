@@ -75,6 +75,9 @@ type Outcome struct {
 	Dead bool
 	// Code is the cause of the error, or empty if it has no code.
 	Code Code
+	// RetryAfter, if positive, makes the error no failure, and is the wait before the next attempt.
+	RetryAfter time.Duration
+	Policy     RetryPolicy
 }
 
 // A Code names the cause of an error, so that no program reads the error's text.

@@ -127,7 +127,13 @@ func (r *run) handle(ctx context.Context, f *pendingMessage) (result json.RawMes
 			return err
 		})
 	})
-	if _, isRejection := attempt.Rejection(err); err != nil && !isRejection {
+	switch _, isRejection := attempt.Rejection(err); {
+	case err == nil || isRejection:
+	case attempt.IsFinal(err):
+		f.failures = maxFailures
+	case attempt.Postponement(err) > 0:
+		r.requeue(f, r.now.Add(attempt.Postponement(err)))
+	default:
 		f.failures++
 		if f.failures < maxFailures {
 			r.requeue(f, r.now.Add(time.Second))

@@ -18,9 +18,13 @@ type Backlog struct {
 	Pending   int    `db:"pending"`
 	Dead      int    `db:"dead"`
 	Unsettled int    `db:"unsettled"`
-	// Oldest is the age of the oldest row, in any state.
-	Oldest     time.Duration `db:"oldest"`
-	OldestTime sql.NullTime  `db:"oldest_time"`
+	// Delayed counts the rows that are not due for their first send. Pending, Arrived
+	// and Oldest leave them out.
+	Delayed int `db:"delayed"`
+	// Oldest is the age of the oldest row, in any state. A row that was delayed ages from the end of its delay.
+	Oldest time.Duration `db:"oldest"`
+	// OldestTime is when the first row was written, delayed or not.
+	OldestTime sql.NullTime `db:"oldest_time"`
 
 	// Errors counts the rows that have one. Failing and FailingHandlers count the pending
 	// and the unsettled rows that have failures, and Keyed those with a key and no verdict.
@@ -46,23 +50,30 @@ type Backlog struct {
 func Backlogs(ctx context.Context, tx *pg.Tx, since time.Time) ([]Backlog, error) {
 	return pg.SelectAllWithoutJIT[Backlog](ctx, tx, `
 		WITH o AS MATERIALIZED (
-			SELECT consumer, state, count(*) AS n, count(error) AS errors, count(key) AS keyed,
+			SELECT consumer, CASE WHEN state = 'pending' AND attempt = 0 AND failures = 0 AND due_time > statement_timestamp()
+			                      THEN 'delayed' ELSE state END AS state,
+			       count(*) AS n, count(error) AS errors, count(key) AS keyed,
 			       count(*) FILTER (WHERE failures > 0) AS failing,
-			       count(*) FILTER (WHERE create_time >= $1) AS arrived, max(send_time) AS sent,
+			       count(*) FILTER (WHERE start_time >= $1) AS arrived, max(send_time) AS sent,
 			       min(create_time) FILTER (WHERE isfinite(create_time)) AS oldest,
+			       min(start_time) FILTER (WHERE isfinite(start_time)) AS started,
 			       min(message_id::text) FILTER (WHERE state = 'dead' AND error_code = $2) AS below_horizon,
 			       min(due_time) FILTER (WHERE send_time IS NULL AND parked_behind IS NULL) AS due
-			FROM amends.outbox GROUP BY consumer, state)
+			FROM amends.outbox, LATERAL (
+				SELECT CASE WHEN not_before IS NULL THEN create_time ELSE least(not_before, due_time) END) s (start_time)
+			GROUP BY 1, 2)
 		SELECT coalesce(c.name, o.consumer) AS consumer, bool_or(paused IS TRUE) AS paused,
 		       coalesce(sum(n) FILTER (WHERE state = 'pending'), 0) AS pending,
+		       coalesce(sum(n) FILTER (WHERE state = 'delayed'), 0) AS delayed,
 		       coalesce(sum(n) FILTER (WHERE state = 'dead'), 0) AS dead,
 		       coalesce(sum(n) FILTER (WHERE state IN ('applied', 'rejected')), 0) AS unsettled,
 		       coalesce(sum(failing) FILTER (WHERE state = 'pending'), 0) AS failing,
 		       coalesce(sum(failing) FILTER (WHERE state IN ('applied', 'rejected')), 0) AS failing_handlers,
-		       coalesce(sum(keyed) FILTER (WHERE state IN ('pending', 'dead')), 0) AS keyed,
-		       coalesce(sum(errors), 0) AS errors, coalesce(sum(arrived), 0) AS arrived, min(oldest) AS oldest_time,
+		       coalesce(sum(keyed) FILTER (WHERE state IN ('pending', 'delayed', 'dead')), 0) AS keyed,
+		       coalesce(sum(errors), 0) AS errors, coalesce(sum(arrived) FILTER (WHERE state <> 'delayed'), 0) AS arrived,
+		       min(oldest) AS oldest_time,
 		       least(extract(epoch FROM greatest(statement_timestamp() - greatest(coalesce(
-		           min(oldest), statement_timestamp()), '0001-01-01Z'), '0')) * 1e9, 9e18)::bigint AS oldest,
+		           min(started) FILTER (WHERE state <> 'delayed'), statement_timestamp()), '0001-01-01Z'), '0')) * 1e9, 9e18)::bigint AS oldest,
 		       least(extract(epoch FROM greatest(statement_timestamp() - greatest(coalesce(
 		           min(due) FILTER (WHERE state = 'pending'), statement_timestamp()), '0001-01-01Z'), '0')) * 1e9, 9e18)::bigint AS unsent,
 		       least(extract(epoch FROM greatest(statement_timestamp() - greatest(coalesce(

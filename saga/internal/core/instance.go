@@ -193,6 +193,7 @@ const (
 	WasRejected         What = "rejected"
 	WasFailed           What = "failed"
 	WasInterrupted      What = "interrupted"
+	WasPostponed        What = "postponed"
 	WasTimedOut         What = "timed out"
 	WasRevoked          What = "revoked"
 	StartedCompensating What = "turned round"

@@ -98,6 +98,8 @@ const (
 	Overdue
 	// Crashed is a job that keeps killing its process.
 	Crashed
+	// Postponed is a job that had no effect, and asks to run again after the result's Wait.
+	Postponed
 )
 
 // A Result is what became of a job.
@@ -105,12 +107,15 @@ type Result struct {
 	Job     *Job
 	Outcome Outcome
 	Error   string
+	Wait    time.Duration
+	// Final means that a failure is not to be retried.
+	Final bool
 	Output
 }
 
 // Result interprets what the job's Func returned.
 func (j *Job) Result(output Output, err error) *Result {
-	r := &Result{Job: j, Outcome: Failed}
+	r := &Result{Job: j, Outcome: Failed, Final: attempt.IsFinal(err), Wait: attempt.Postponement(err)}
 	reason, rejected := attempt.Rejection(err)
 	switch {
 	case err == nil:
@@ -123,6 +128,8 @@ func (j *Job) Result(output Output, err error) *Result {
 		r.Outcome = Crashed
 	case rejected:
 		return &Result{Job: j, Outcome: Rejected, Error: wire.Clean(reason)}
+	case r.Wait > 0:
+		r.Outcome = Postponed
 	}
 	r.Error = wire.Clean(fmt.Sprint(err))
 	return r

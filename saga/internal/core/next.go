@@ -163,6 +163,12 @@ func (c *change) fail(t *Task, cause string, policy Retry) (again bool) {
 	return t.Failures < policy.Attempts
 }
 
+// postpone makes a task wait as its code asked, and counts no failure.
+func (c *change) postpone(t *Task, r *Result) {
+	t.RetryTime = c.in.Now.Add(r.Wait)
+	c.noteTask(t, WasPostponed, r.Error)
+}
+
 func (c *change) setStuck(t *Task, cause string) {
 	t.Stuck, t.Error, t.RetryTime = true, cause, time.Time{}
 	c.noteTask(t, WasStuck, cause)

@@ -96,8 +96,10 @@ func (s states) finish(r *Result) {
 		s.Tasks = nil
 	case Rejected, Unreadable, Crashed:
 		s.setStuck(t, r.Error)
+	case Postponed:
+		s.postpone(t, r)
 	case Failed:
-		if !s.fail(t, r.Error, s.def.Retry) {
+		if !s.fail(t, r.Error, s.def.Retry) || r.Final {
 			s.setStuck(t, outOfAttempts(t))
 		}
 	case Interrupted, Overdue:

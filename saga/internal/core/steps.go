@@ -190,8 +190,10 @@ func (s steps) finish(t *Task, r *Result) {
 			s.giveUp(t, t.Error)
 			return
 		}
+	case Postponed:
+		s.postpone(t, r)
 	case Failed, Overdue:
-		if !s.fail(t, r.Error, s.policy(t)) {
+		if !s.fail(t, r.Error, s.policy(t)) || r.Final {
 			s.giveUp(t, outOfAttempts(t))
 			return
 		}
