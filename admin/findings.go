@@ -67,6 +67,9 @@ func (f *facts) diagnose(s Status) []Finding {
 	for _, h := range s.AppliedHandlers {
 		d.appliedHandler(h)
 	}
+	for _, schedule := range f.schedules {
+		d.schedule(schedule)
+	}
 	for _, job := range s.Jobs {
 		d.job(job)
 	}

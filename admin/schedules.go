@@ -152,7 +152,7 @@ func (d *diagnosis) schedule(s Schedule) {
 	switch {
 	case s.Paused:
 		d.find("schedule", false, "worker schedules resume "+shellWord(s.Name), "The schedule %s is paused. When it should send again, resume it.", s.Name)
-	case d.identity.Moved: // That is the true cause, and has a finding of its own.
+	case d.identity.Moved || d.writeProblem != nil: // That is the true cause, and has a finding of its own.
 	case s.Error != "" && late > stallAfter:
 		d.find("schedule", true, "worker schedules list",
 			"The schedule %s has been due for %s, and fails with %q. Fix the cause, then check that it runs.", s.Name, humanize.Span(late), s.Error)

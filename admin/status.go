@@ -38,6 +38,7 @@ type facts struct {
 	keys         map[string][]BlockingKey
 	tallies      []sagasql.SagaTally
 	jobs         []JobStatus
+	schedules    []Schedule
 	retentions   map[string]time.Duration
 	overdue      []string
 	transactions []adminsql.OpenTransaction
@@ -109,6 +110,9 @@ func (f *facts) readRest(ctx context.Context, tx *pg.Tx, long time.Duration) (er
 		return err
 	}
 	if f.jobs, err = readJobs(ctx, tx); err != nil {
+		return err
+	}
+	if f.schedules, err = readSchedules(ctx, tx); err != nil {
 		return err
 	}
 	if f.retentions, err = jobsql.Retentions(ctx, tx); err != nil {

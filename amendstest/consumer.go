@@ -23,6 +23,8 @@ import (
 type Consumer struct {
 	// Headers go with each message that is delivered.
 	Headers map[string]string
+	// Tick, if set, makes each message one that a schedule sent for that time.
+	Tick time.Time
 	// Middleware, if set, wraps the handlers.
 	Middleware message.Middleware
 
@@ -83,10 +85,14 @@ func (c *Consumer) frame(m message.Message) wire.Frame {
 	data, badPayload := wire.Marshal("payload", m.Payload)
 	headers, badHeaders := wire.EncodeHeaders(c.Headers)
 	must(c.t, "deliver", cmp.Or(badID, badPayload, badHeaders))
-	return wire.Frame{
+	f := wire.Frame{
 		Header: wire.Header{ID: id, Source: c.source, Consumer: c.name, Attempt: 1},
 		Type:   m.Type, Time: time.Now(), Headers: headers, Data: data,
 	}
+	if !c.Tick.IsZero() {
+		f.CorrelationID = wire.TickID("amendstest", c.Tick)
+	}
+	return f
 }
 
 func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/amends/amends"
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
@@ -77,12 +79,17 @@ func (s scheduleSubject) change(ctx context.Context, env *cli.Env, change func(*
 	return s.printSchedules(env, changed)
 }
 
-// A payload is JSON from the command line. It keeps bytes that are not UTF-8, so
-// that they are refused and not replaced.
+// A payload is JSON from the command line.
 type payload struct{ data json.RawMessage }
 
-func (p *payload) UnmarshalText(text []byte) error {
-	if err := json.Unmarshal(text, &p.data); err != nil {
+// Decode reads the argument itself. For a TextUnmarshaler, kong would replace the bytes
+// that are not UTF-8, which must be refused.
+func (p *payload) Decode(ctx *kong.DecodeContext) error {
+	token, err := ctx.Scan.PopValue("JSON")
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal([]byte(token.String()), &p.data); err != nil {
 		return fmt.Errorf("want JSON: %w", err)
 	}
 	return nil

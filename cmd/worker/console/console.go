@@ -68,6 +68,8 @@ func (c *Console) routes() http.Handler {
 		"GET /change/saga":      c.confirmSaga,
 		"POST /change/saga":     c.changeSaga,
 		"GET /jobs":             c.jobs,
+		"GET /change/schedule":  c.confirmRun,
+		"POST /change/schedule": c.changeSchedule,
 		"GET /actions":          c.actions,
 		"GET /static/{name}":    serveStatic,
 		"GET /":                 noSuchPage,

@@ -23,7 +23,7 @@ func (overview) Subject(f admin.Finding) string {
 	case f.Consumer != "":
 		states := map[string]string{"dead": "dead", "horizon": "dead", "unsettled": "unsettled", "handler": "unsettled"}
 		return link("/messages", "consumer", f.Consumer, "state", states[f.Kind])
-	case f.Kind == "job":
+	case f.Kind == "job", f.Kind == "schedule":
 		return "/jobs"
 	}
 	return ""
@@ -62,6 +62,11 @@ func (c *Console) overview(w http.ResponseWriter, r *http.Request) (err error) {
 	return render(w, r, http.StatusOK, page{"overview", "Overview", "overview"}, o)
 }
 
+type jobsPage struct {
+	Jobs      []job
+	Schedules []admin.Schedule
+}
+
 type job struct {
 	admin.JobStatus
 	Purpose, Schedule string
@@ -77,11 +82,14 @@ func (c *Console) jobs(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var jobs []job
-	for _, run := range runs {
-		jobs = append(jobs, job{run, jobPurposes[run.Name], c.schedules[run.Name]})
+	var shown jobsPage
+	if shown.Schedules, err = c.client.Schedules(r.Context()); err != nil {
+		return err
 	}
-	return render(w, r, http.StatusOK, page{"jobs", "Jobs", "jobs"}, jobs)
+	for _, run := range runs {
+		shown.Jobs = append(shown.Jobs, job{run, jobPurposes[run.Name], c.schedules[run.Name]})
+	}
+	return render(w, r, http.StatusOK, page{"jobs", "Jobs", "jobs"}, shown)
 }
 
 const shownActions = 200
