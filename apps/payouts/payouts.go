@@ -30,6 +30,7 @@ func programWith(onMilestone func(milestone)) cli.Program {
 		Summary: "Collects a business day's payments, and writes them as one SEPA file at the cut-off.",
 		Listen:  "127.0.0.1:8473",
 		Migrate: payoutssql.Migrate,
+		SQL:     payoutssql.SQL,
 		Check:   payoutssql.Check,
 		Commands: &struct {
 			Serve   serveCommand `cmd:"" help:"Take payments and cancellations, and write files into AMENDS_PAYOUTS_DIR."`

@@ -22,6 +22,7 @@ func SellProgram() cli.Program {
 		Summary: "Records the orders that reserve sends, each exactly once.",
 		Listen:  "127.0.0.1:8471",
 		Migrate: sellsql.Migrate,
+		SQL:     sellsql.SQL,
 		Check:   sellsql.Check,
 		Commands: &struct {
 			Serve   sellServeCommand   `cmd:"" help:"Record sales as orders arrive."`

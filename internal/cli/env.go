@@ -149,16 +149,3 @@ func (e *Env) checkTables(ctx context.Context) error {
 	}
 	return cmp.Or(e.program.Check(ctx, e.DB), err)
 }
-
-// MigrateCommand is every program's migrate command.
-type MigrateCommand struct{}
-
-// Run migrates, whatever AMENDS_MIGRATE says.
-func (MigrateCommand) Run(ctx context.Context, env *Env) error {
-	env.Settings.Migrate = true
-	if err := env.Connect(ctx); err != nil {
-		return err
-	}
-	env.Log.Info("the database is up to date")
-	return nil
-}

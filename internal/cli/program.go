@@ -48,6 +48,8 @@ type Program struct {
 	// Migrate and Check, if set, do for the program's own tables what
 	// [schema.Migrate] and [schema.Check] do for the engine's.
 	Migrate, Check func(context.Context, *sql.DB) error
+	// SQL goes with them, and is like [schema.SQL].
+	SQL func(after int64) (string, error)
 }
 
 // Main runs the command that the arguments name, and exits: with 0 when it is
@@ -98,6 +100,10 @@ func (p Program) parse(args []string) (*kong.Context, error) {
 var negativeNumber = regexp.MustCompile(`^unknown flag -\d`)
 
 func (p Program) run(cli *kong.Context) error {
+	if migrate, ok := printRequest(cli.Selected().Target.Interface()); ok {
+		// It needs no settings.
+		return p.printMigrations(os.Stdout, migrate.After)
+	}
 	env, err := newEnv(p)
 	if err != nil {
 		return err

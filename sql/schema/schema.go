@@ -41,3 +41,8 @@ func Migrate(ctx context.Context, db *sql.DB) error { return migrations.Up(ctx, 
 // [ErrTooOld] if it cannot. It only reads. Call it at start in a program that
 // leaves migrating to another.
 func Check(ctx context.Context, db *sql.DB) error { return migrations.Check(ctx, db) }
+
+// SQL returns a script that does what [Migrate] does, for your own migration tool.
+// after is the database's version, or 0 for a new database. The script is one
+// statement. On a database of any other version it fails and changes nothing.
+func SQL(after int64) (string, error) { return migrations.SQL(after) }

@@ -19,3 +19,6 @@ func Migrate(ctx context.Context, db *sql.DB) error { return migrations.Up(ctx, 
 
 // Check does for these tables what schema.Check does for the engine's.
 func Check(ctx context.Context, db *sql.DB) error { return migrations.Check(ctx, db) }
+
+// SQL does for these tables what schema.SQL does for the engine's.
+func SQL(after int64) (string, error) { return migrations.SQL(after) }
