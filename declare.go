@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/outbox"
 )
 
@@ -62,6 +63,7 @@ func (c *Client) ensureRoutes(ctx context.Context, tx outbox.Tx, eventType strin
 // declareUnless declares the consumers unless the query is true in tx. So only a
 // consumer's or a route's very first use needs a second connection.
 func (c *Client) declareUnless(ctx context.Context, tx outbox.Tx, query string, args ...any) error {
+	tx = pg.Unwrap(tx)
 	var visible bool
 	if err := tx.QueryRowContext(ctx, query, args...).Scan(&visible); err != nil || visible {
 		return err

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	errNoDatabase  = errors.New("the handler has no transaction: under sagatest, set Config.DB to a database from amendspgx.OpenDB")
+	errNoDatabase  = errors.New("there is no transaction: a call has none, and nor has sagatest without Config.DB")
 	errOtherDriver = errors.New("amendspgx.Tx needs a client on a database from amendspgx.OpenDB")
 	errBusy        = errors.New("the transaction is busy with another statement: close its rows first, and use it from one goroutine")
 )

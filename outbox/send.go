@@ -17,9 +17,10 @@ import (
 )
 
 // Tx is the caller's own transaction, at any isolation level and from any
-// database/sql driver: a *sql.Tx, a *sqlx.Tx or a handler's [message.Tx]. A
-// *sql.DB, *sqlx.DB or *sql.Conn does not compile here, since a message written
-// through one would not be atomic with the caller's writes.
+// database/sql driver: a *sql.Tx, a *sqlx.Tx, a bun.Tx or a handler's [message.Tx].
+// For a pgx.Tx, see package amendspgx. A *sql.DB, *sqlx.DB or *sql.Conn does not
+// compile here, since a message written through one would not be atomic with the
+// caller's writes.
 //
 // You may implement it, to wrap a transaction. It will never gain a method.
 type Tx interface {
@@ -98,6 +99,7 @@ type Envelope struct {
 // SendMany is Send for many commands, in one statement. It writes all of them or
 // none, and returns their ids in order.
 func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]uuid.UUID, error) {
+	tx = pg.Unwrap(tx)
 	if len(envelopes) == 0 {
 		return nil, nil
 	}
@@ -135,6 +137,7 @@ func (o *Outbox) enqueue(ctx context.Context, tx Tx, drafts []outboxsql.Draft) e
 // that its type is routed to. Each of them gives its own verdict. An event that
 // is routed to nobody is kept for the history's retention, and is no error.
 func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options ...Option) (uuid.UUID, error) {
+	tx = pg.Unwrap(tx)
 	d, err := o.draft(ctx, m, options)
 	var ids []uuid.UUID
 	if err == nil {
@@ -166,7 +169,7 @@ func (o *Outbox) publish(ctx context.Context, tx Tx, event []outboxsql.Draft) er
 // An error that wraps [ErrDecided], [ErrNotFound] or [message.ErrInvalid] leaves
 // tx usable.
 func (o *Outbox) Revoke(ctx context.Context, tx Tx, id uuid.UUID) error {
-	if err := outboxsql.Revoke(ctx, tx, id); err != nil {
+	if err := outboxsql.Revoke(ctx, pg.Unwrap(tx), id); err != nil {
 		return fmt.Errorf("revoke message %s: %w", id, err)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -87,7 +88,7 @@ func (e *Engine) deliver(ctx context.Context, tx outbox.Tx, event sagasql.SagaMa
 				return err
 			}
 		}
-		if err := sagasql.PostByKey(ctx, e.db, tx, r.version.Name, keys[i], event); err != nil {
+		if err := sagasql.PostByKey(ctx, e.db, pg.Unwrap(tx), r.version.Name, keys[i], event); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/outbox"
@@ -88,6 +89,7 @@ func (e *Engine) retryOrSkip(ctx context.Context, tx outbox.Tx, name, key string
 // request posts m to an instance if check returns nil. The instance stays locked until the
 // caller commits, so what check saw still holds when the mail is read.
 func (e *Engine) request(ctx context.Context, tx outbox.Tx, name, key string, m *sagasql.SagaMail, check func(sagasql.RequestTarget, core.Progress) error) error {
+	tx = pg.Unwrap(tx)
 	var target sagasql.RequestTarget
 	err := cmp.Or(wire.CheckName("name", name), wire.CheckName("key", key))
 	if err == nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/attempt"
+	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
@@ -117,7 +118,7 @@ func (e *Engine) start(ctx context.Context, tx outbox.Tx, version sagasql.SagaVe
 	defer e.expected.Wake()
 	start := sagasql.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Headers: headers, Data: data}
 	end := e.telemetry.StartSaga(ctx, &start)
-	started, err := sagasql.StartSaga(ctx, e.db, tx, start)
+	started, err := sagasql.StartSaga(ctx, e.db, pg.Unwrap(tx), start)
 	end(err)
 	return started, err
 }
