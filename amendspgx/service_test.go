@@ -31,7 +31,7 @@ var (
 )
 
 const (
-	createNotes = `CREATE TABLE notes (id serial, note text)`
+	createNotes = `CREATE TABLE notes (id serial, note text, tenant text DEFAULT current_setting('app.tenant', true))`
 	allNotes    = `SELECT coalesce(string_agg(note, ', ' ORDER BY note), '') FROM notes`
 )
 
@@ -51,6 +51,14 @@ func openPool(t *testing.T, url string, mode pgx.QueryExecMode) (*pgxpool.Pool, 
 func note(ctx context.Context, tx message.Tx, text string) error {
 	_, err := amendspgx.Tx(tx).Exec(ctx, `INSERT INTO notes (note) VALUES ($1)`, text)
 	return err
+}
+
+// setTenant passes a header on to SQL, as for row-level security.
+func setTenant(ctx context.Context, tx message.Tx, _ message.Work, next func(context.Context) error) error {
+	if _, err := amendspgx.Tx(tx).Exec(ctx, `SELECT set_config('app.tenant', $1, true)`, message.Header(ctx, "tenant")); err != nil {
+		return err
+	}
+	return next(ctx)
 }
 
 func TestAServiceRunsOnOnePool(t *testing.T) {
@@ -76,6 +84,7 @@ func TestAServiceRunsOnOnePool(t *testing.T) {
 			t.Cleanup(func() { _ = redis.Close() })
 			client, err := amends.New(db, amends.Config{
 				Name: "hotel", Transport: redis, Logger: testenv.Logger(t), Prepared: true, ManualSagaEvents: true, Purge: "1s",
+				Middleware: setTenant,
 				Consumers: []outbox.Consumer{{Name: "hotel", Events: []string{booked.Name()}, ResendAfter: 200 * time.Millisecond}},
 			})
 			harness.Must(t, err)
@@ -108,6 +117,7 @@ func TestAServiceRunsOnOnePool(t *testing.T) {
 			harness.Await(t, db, "applied a, applied b, book a, book b, book heard, book suite, event x, "+
 				"invoice cancelled, invoice paid, listener applied, rejected a, rejected full, revoked late, step suite", allNotes)
 			harness.Expect(t, db, "book a", `SELECT note FROM notes WHERE note IN ('book a', 'book b') ORDER BY id LIMIT 1`)
+			harness.Expect(t, db, "applied a, book a", allNotes+` WHERE tenant = 'acme' AND note IN ('book a', 'applied a')`)
 			testenv.Eventually(t, "the trip completes", func() bool {
 				instance, _, err := trip.Lookup(t.Context(), "trip-1")
 				harness.Must(t, err)
@@ -183,12 +193,16 @@ func registerSagas(t *testing.T, client *amends.Client) (trip, invoice *saga.Sag
 
 func sendMessages(t *testing.T, client *amends.Client, tx outbox.Tx) {
 	send := func(room string, options ...outbox.Option) uuid.UUID {
-		id, err := client.Send(t.Context(), tx, "hotel", book.New(room), options...)
+		id, err := client.Send(message.WithHeader(t.Context(), "tenant", "acme"), tx, "hotel", book.New(room), options...)
 		harness.Must(t, err)
 		return id
 	}
-	for _, room := range []string{"a", "full", "b", "a"} {
+	first := send("a", outbox.Key("guest"), outbox.IdempotencyKey("request-1"))
+	for _, room := range []string{"full", "b", "a"} {
 		send(room, outbox.Key("guest"))
+	}
+	if again := send("a", outbox.Key("guest"), outbox.IdempotencyKey("request-1")); again != first {
+		t.Errorf("a repeat got the id %s, and the first %s", again, first)
 	}
 	send("heard", outbox.ReplyTo("desk", "1"), outbox.Deadline(time.Now().Add(time.Hour)))
 	harness.Must(t, client.Revoke(t.Context(), tx, send("late", outbox.NotBefore(time.Now().Add(time.Hour)))))
