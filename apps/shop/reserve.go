@@ -20,6 +20,7 @@ func ReserveProgram() cli.Program {
 		Summary: "Takes orders, deducts their stock, and restocks those that sell rejects.",
 		Listen:  "127.0.0.1:8470",
 		Migrate: reservesql.Migrate,
+		SQL:     reservesql.SQL,
 		Check:   reservesql.Check,
 		Commands: &struct {
 			Serve reserveServeCommand `cmd:"" help:"Take orders over HTTP, relay them and settle them."`
