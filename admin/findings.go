@@ -67,7 +67,7 @@ func (f *facts) diagnose(s Status) []Finding {
 	for _, h := range s.AppliedHandlers {
 		d.appliedHandler(h)
 	}
-	for _, schedule := range f.schedules {
+	for _, schedule := range s.Schedules {
 		d.schedule(schedule)
 	}
 	for _, job := range s.Jobs {

@@ -13,10 +13,11 @@ type Status struct {
 	// Time is the database's.
 	Time time.Time `json:"time"`
 	// Findings come with those that need a person first.
-	Findings []Finding    `json:"findings"`
-	Sagas    []SagaStatus `json:"sagas"`
-	Jobs     []JobStatus  `json:"jobs"`
-	Unrouted []Unrouted   `json:"unrouted,omitempty"`
+	Findings  []Finding    `json:"findings"`
+	Sagas     []SagaStatus `json:"sagas"`
+	Jobs      []JobStatus  `json:"jobs"`
+	Schedules []Schedule   `json:"schedules,omitempty"`
+	Unrouted  []Unrouted   `json:"unrouted,omitempty"`
 	// AppliedHandlers are the types whose applied messages wait for an OnApplied handler.
 	AppliedHandlers []AppliedHandler `json:"applied_handlers,omitempty"`
 	// Sources are those that send to consumers in this database.

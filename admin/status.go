@@ -182,6 +182,7 @@ func (f *facts) status() Status {
 	}
 	s.Sagas = sagaStatuses(f.tallies, s.Time)
 	s.Jobs = f.jobs
+	s.Schedules = f.schedules
 	s.Findings = f.diagnose(s)
 	return s
 }

@@ -32,7 +32,7 @@ func TestAnOverdueScheduleIsAFinding(t *testing.T) {
 	t.Parallel()
 	d := newOperator(t)
 	d.prints("schedules add report --cron @yearly --consumer shop --type Sale", "report")
-	d.prints("status --check", "Nothing needs a person")
+	d.prints("status --check", "Nothing needs a person", "LAST RUN NEXT RUN", "report @yearly")
 
 	harness.Exec(t, d.db, `UPDATE amends.schedules SET next_time = '2020-01-01Z'`)
 	d.fails("status --check", "needs a person")

@@ -99,6 +99,7 @@ func (s status) describe(p *page) {
 	table(p, s.Sagas, func(g admin.SagaStatus) {
 		p.row(g.Name, g.Version, g.Running, g.Compensating, g.Stuck, yesNo(g.Served))
 	}, "SAGA", "VERSION", "RUNNING", "COMPENSATING", "STUCK", "SERVED")
+	describeSchedules(p, s.Schedules)
 	table(p, s.Jobs, func(j admin.JobStatus) { p.row(j.Name, s.ago(j.LastRun), brief(j.Error)) }, "JOB", "RAN", "ERROR")
 	table(p, s.AppliedHandlers, func(h admin.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
 	table(p, s.Unrouted, func(u admin.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
