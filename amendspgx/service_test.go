@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,13 +56,17 @@ func note(ctx context.Context, tx message.Tx, text string) error {
 
 // setTenant passes a header on to SQL, as for row-level security.
 func setTenant(ctx context.Context, tx message.Tx, _ message.Work, next func(context.Context) error) error {
+	if tx == nil { // A call has none.
+		return next(ctx)
+	}
 	if _, err := amendspgx.Tx(tx).Exec(ctx, `SELECT set_config('app.tenant', $1, true)`, message.Header(ctx, "tenant")); err != nil {
 		return err
 	}
 	return next(ctx)
 }
 
-func TestAServiceRunsOnOnePool(t *testing.T) {
+// inEachQueryMode runs a test on a client that sends to itself, and is not running yet.
+func inEachQueryMode(t *testing.T, test func(*testing.T, *amends.Client, *pgxpool.Pool, *sql.DB)) {
 	for name, mode := range map[string]pgx.QueryExecMode{
 		"by default":       pgx.QueryExecModeCacheStatement,
 		"behind PgBouncer": pgx.QueryExecModeExec,
@@ -85,49 +90,89 @@ func TestAServiceRunsOnOnePool(t *testing.T) {
 			client, err := amends.New(db, amends.Config{
 				Name: "hotel", Transport: redis, Logger: testenv.Logger(t), Prepared: true, ManualSagaEvents: true, Purge: "1s",
 				Middleware: setTenant,
-				Consumers: []outbox.Consumer{{Name: "hotel", Events: []string{booked.Name()}, ResendAfter: 200 * time.Millisecond}},
+				Consumers:  []outbox.Consumer{{Name: "hotel", Events: []string{booked.Name()}, ResendAfter: 200 * time.Millisecond}},
 			})
 			harness.Must(t, err)
-			handleMessages(t, client)
-			trip, invoice := registerSagas(t, client)
-
-			inTx := func(work func(outbox.Tx) error) error {
-				return pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error { return work(amendspgx.Wrap(tx)) })
-			}
-			harness.Must(t, inTx(func(tx outbox.Tx) error {
-				sendMessages(t, client, tx)
-				_, tripErr := trip.Start(t.Context(), tx, "trip-1", "suite")
-				_, paidErr := invoice.Start(t.Context(), tx, "invoice-1", "")
-				_, cancelledErr := invoice.Start(t.Context(), tx, "invoice-2", "")
-				return errors.Join(tripErr, paidErr, cancelledErr,
-					client.Sagas.Deliver(t.Context(), tx, paid.New("invoice-1")),
-					client.Sagas.Cancel(t.Context(), tx, "invoice", "invoice-2", "a mistake"))
-			}))
-			changedMyMind := errors.New("changed my mind")
-			if err := inTx(func(tx outbox.Tx) error {
-				_, err := client.Send(t.Context(), tx, "hotel", book.New("rolled back"))
-				harness.Must(t, err)
-				return changedMyMind
-			}); !errors.Is(err, changedMyMind) {
-				t.Fatal(err)
-			}
-			stop := harness.Start(t, client)
-
-			harness.Await(t, db, 0, `SELECT count(*) FROM amends.outbox`)
-			harness.Await(t, db, "applied a, applied b, book a, book b, book heard, book suite, event x, "+
-				"invoice cancelled, invoice paid, listener applied, rejected a, rejected full, revoked late, step suite", allNotes)
-			harness.Expect(t, db, "book a", `SELECT note FROM notes WHERE note IN ('book a', 'book b') ORDER BY id LIMIT 1`)
-			harness.Expect(t, db, "applied a, book a", allNotes+` WHERE tenant = 'acme' AND note IN ('book a', 'applied a')`)
-			testenv.Eventually(t, "the trip completes", func() bool {
-				instance, _, err := trip.Lookup(t.Context(), "trip-1")
-				harness.Must(t, err)
-				return instance.Status == saga.Completed
-			})
-			harness.Must(t, client.Ready())
-			stop()
-			testenv.Eventually(t, "the pool has every connection back", func() bool { return pool.Stat().AcquiredConns() == 0 })
+			test(t, client, pool, db)
 		})
 	}
+}
+
+func TestAServiceRunsOnOnePool(t *testing.T) {
+	inEachQueryMode(t, func(t *testing.T, client *amends.Client, pool *pgxpool.Pool, db *sql.DB) {
+		handleMessages(t, client)
+		trip, invoice := registerSagas(t, client)
+
+		inTx := func(work func(outbox.Tx) error) error {
+			return pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error { return work(amendspgx.Wrap(tx)) })
+		}
+		harness.Must(t, inTx(func(tx outbox.Tx) error {
+			sendMessages(t, client, tx)
+			_, tripErr := trip.Start(t.Context(), tx, "trip-1", "suite")
+			_, paidErr := invoice.Start(t.Context(), tx, "invoice-1", "")
+			_, cancelledErr := invoice.Start(t.Context(), tx, "invoice-2", "")
+			return errors.Join(tripErr, paidErr, cancelledErr,
+				client.Sagas.Deliver(t.Context(), tx, paid.New("invoice-1")),
+				client.Sagas.Cancel(t.Context(), tx, "invoice", "invoice-2", "a mistake"))
+		}))
+		changedMyMind := errors.New("changed my mind")
+		if err := inTx(func(tx outbox.Tx) error {
+			_, err := client.Send(t.Context(), tx, "hotel", book.New("rolled back"))
+			harness.Must(t, err)
+			return changedMyMind
+		}); !errors.Is(err, changedMyMind) {
+			t.Fatal(err)
+		}
+		stop := harness.Start(t, client)
+
+		harness.Await(t, db, 0, `SELECT count(*) FROM amends.outbox`)
+		harness.Await(t, db, "applied a, applied b, book a, book b, book heard, book suite, event x, "+
+			"invoice cancelled, invoice paid, listener applied, rejected a, rejected full, revoked late, step suite", allNotes)
+		harness.Expect(t, db, "book a", `SELECT note FROM notes WHERE note IN ('book a', 'book b') ORDER BY id LIMIT 1`)
+		harness.Expect(t, db, "applied a, book a", allNotes+` WHERE tenant = 'acme' AND note IN ('book a', 'applied a')`)
+		if ended, _, err := trip.Wait(t.Context(), "trip-1"); err != nil || ended.Status != saga.Completed {
+			t.Errorf("the trip ended as %+v: %v", ended, err)
+		}
+		harness.Must(t, client.Ready())
+		stop()
+		testenv.Eventually(t, "the pool has every connection back", func() bool { return pool.Stat().AcquiredConns() == 0 })
+	})
+}
+
+func TestCallsWaitsAndSchedulesRunOnThePool(t *testing.T) {
+	inEachQueryMode(t, func(t *testing.T, client *amends.Client, pool *pgxpool.Pool, db *sql.DB) {
+		var postponed atomic.Bool
+		harness.Must(t, inbox.HandleCall(client.Inbox, book, func(_ context.Context, m inbox.Message[string]) (string, error) {
+			switch {
+			case m.Payload == "broken":
+				return "", errors.New("the hotel is closed")
+			case postponed.CompareAndSwap(false, true):
+				return "", inbox.RetryAfter(100 * time.Millisecond)
+			}
+			return "got " + m.Payload, nil
+		}, inbox.RateLimit(20, time.Second), inbox.Retry(inbox.RetryPolicy{Attempts: 2, After: 100 * time.Millisecond})))
+		harness.Must(t, inbox.Handle(client.Inbox, paid, func(ctx context.Context, tx message.Tx, m inbox.Message[string]) (message.None, error) {
+			return nil, note(ctx, tx, m.Payload)
+		}))
+		harness.Must(t, client.Schedule(t.Context(), amends.Schedule{Name: "rent", Cron: "1s", Consumer: "hotel", Message: paid.New("tick")}))
+		harness.Start(t, client)
+		sendAndWait := func(room string) (string, error) {
+			var id uuid.UUID
+			harness.Must(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) (err error) {
+				id, err = client.Send(t.Context(), amendspgx.Wrap(tx), "hotel", book.New(room))
+				return err
+			}))
+			return outbox.Wait(t.Context(), client.Outbox, book, "hotel", id)
+		}
+
+		if result, err := sendAndWait("suite"); err != nil || result != "got suite" {
+			t.Errorf("got %q, %v", result, err)
+		}
+		if _, err := sendAndWait("broken"); !errors.Is(err, outbox.ErrDead) {
+			t.Errorf("got %v, want ErrDead", err)
+		}
+		harness.Await(t, db, true, `SELECT count(*) > 1 FROM notes WHERE note = 'tick'`)
+	})
 }
 
 func handleMessages(t *testing.T, client *amends.Client) {
