@@ -36,7 +36,8 @@ type Consumer struct {
 }
 
 // NewConsumer returns the consumer of that name on db. Each delivery goes to a
-// new replica, so register is called for each, to add your handlers.
+// new replica, so register is called for each, to add your handlers. A delivery
+// does not wait for an earlier one's [inbox.RateLimit] or [inbox.RetryAfter].
 func NewConsumer(t testing.TB, db *sql.DB, name string, register func(*inbox.Inbox) error) *Consumer {
 	return &Consumer{t: t, db: db, name: name, register: register, source: uuid.New()}
 }
@@ -49,6 +50,9 @@ type Reply struct {
 	Reason  string
 	// Error is the handler's error, panic or timeout.
 	Error string
+	// RetryAfter is the wait that [inbox.RetryAfter] asked for, and Dead is set by [inbox.Dead].
+	RetryAfter time.Duration
+	Dead       bool
 }
 
 // Deliver delivers a new message.
@@ -101,6 +105,7 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 	must(c.t, "deliver", err)
 	ctx, stop := context.WithTimeout(c.t.Context(), replyTimeout)
 	defer stop()
+	c.skipWaits(ctx)
 
 	collected := replyCollector{codec: codec, replies: map[uuid.UUID]Reply{}, want: len(frames), complete: stop}
 	var subscribed sync.WaitGroup
@@ -131,6 +136,16 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 	return replies
 }
 
+// skipWaits ends the waits that earlier deliveries have left, from rate limits and from
+// calls that asked to run later.
+func (c *Consumer) skipWaits(ctx context.Context) {
+	c.t.Helper()
+	_, err := c.db.ExecContext(ctx, `
+		WITH limits AS (DELETE FROM amends.rate_limits WHERE consumer = $1)
+		UPDATE amends.inbox SET lease_time = now(), retry_time = now() WHERE consumer = $1 AND lease_time = retry_time`, c.name)
+	must(c.t, "deliver", err)
+}
+
 func (c *Consumer) replica(messageType string, transport message.Transport) *inbox.Inbox {
 	c.t.Helper()
 	in := inbox.New(c.db, transport, inbox.Config{Consumer: c.name, Middleware: c.Middleware, Logger: logger(c.t)})
@@ -156,8 +171,8 @@ type replyCollector struct {
 func (t *replyCollector) add(frame []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r, err := t.codec.DecodeReply(frame); err == nil && t.replies[r.ID].Verdict == "" {
-		t.replies[r.ID] = Reply{Verdict: r.Verdict, Result: r.Result, Reason: r.Reason, Error: r.Error}
+	if r, err := t.codec.DecodeReply(frame); err == nil && r.Holding == nil && t.replies[r.ID].Verdict == "" {
+		t.replies[r.ID] = Reply{Verdict: r.Verdict, Result: r.Result, Reason: r.Reason, Error: r.Error, RetryAfter: r.RetryAfter, Dead: r.Dead}
 	}
 	if len(t.replies) == t.want {
 		t.complete()

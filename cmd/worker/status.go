@@ -91,8 +91,8 @@ func (s status) describe(p *page) {
 		if c.EmptySeconds != nil {
 			empty = seconds(*c.EmptySeconds)
 		}
-		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest, s.ago(c.LastReply), subscribed, c.ArrivalRate, c.DrainRate, empty, c.Delayed)
-	}, "CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST", "REPLIED", "SUBSCRIBED", "IN/S", "OUT/S", "EMPTY IN", "DELAYED")
+		p.row(c.Name, c.Pending, c.Dead, c.Unsettled, oldest, s.ago(c.LastReply), subscribed, c.ArrivalRate, c.DrainRate, c.Delayed, empty)
+	}, "CONSUMER", "PENDING", "DEAD", "UNSETTLED", "OLDEST", "REPLIED", "SUBSCRIBED", "IN/S", "OUT/S", "DELAYED", "EMPTY IN")
 	for _, c := range s.Consumers {
 		describeCauses(p, c)
 	}
