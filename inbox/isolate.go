@@ -147,6 +147,10 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 	if !allApplied(outcomes) {
 		return outcomes, nil
 	}
+	// With nothing left to write, the commit checks all that keeping would.
+	if b.single && outcomes[0].Result == nil {
+		return outcomes, nil
+	}
 	keep := b.tx.Keep
 	if b.single {
 		keep = b.tx.KeepLast

@@ -40,7 +40,8 @@ type receiver struct {
 	// revokes has a lane of its own: a revoke needs no handler, and waits for none.
 	revokes *lane
 	// latest is the lane of the latest frame that had a handler.
-	latest atomic.Pointer[lane]
+	latest  atomic.Pointer[lane]
+	replies replyBuffer
 }
 
 func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
@@ -106,6 +107,9 @@ func (r *receiver) reply(ctx context.Context, replies []wire.Reply) {
 			r.inbox.repeats.Warn("a message is rejected, which the bare format cannot tell its sender",
 				"id", replies[i].Sequence, "reason", replies[i].Reason)
 		}
+	}
+	if len(frames) > 0 {
+		frames = r.replies.gather(r.stopping, frames)
 	}
 	if len(frames) == 0 {
 		return

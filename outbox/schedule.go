@@ -37,6 +37,8 @@ const (
 	busyPeriod = 250 * time.Millisecond
 	busyGap    = 10 * time.Millisecond
 	largeClaim = 256
+	// A flow that still has half a window in flight after a small claim waits refillGap.
+	refillGap = 50 * time.Millisecond
 )
 
 // A schedule says when a relay should claim from each of its flows. It only saves
@@ -302,7 +304,11 @@ func (f *flow) noteSent(c outboxsql.Claim, now time.Time) {
 		f.sent, f.periodStart = 0, now
 	}
 	f.sent += len(c.Rows)
-	if f.busy && len(c.Rows)+c.Parked < largeClaim {
+	switch claimed := len(c.Rows) + c.Parked; {
+	case claimed >= largeClaim:
+	case claimed > 0 && c.Frames >= windowFrames/2 && c.Due != nil:
+		f.notBefore = now.Add(refillGap)
+	case f.busy:
 		f.notBefore = now.Add(busyGap)
 	}
 }

@@ -55,6 +55,33 @@ type Exceptions struct {
 // The insert waits for any other transaction that is running one of the messages.
 // The frames must be sorted by id, so that two such waits cannot deadlock.
 func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) (Exceptions, error) {
+	answer, err := callAdmit(ctx, tx, in, frames, presumed)
+	if err != nil || answer == nil {
+		return Exceptions{}, err
+	}
+
+	var decoded struct {
+		Exceptions
+		Inserted []uuid.UUID `json:"inserted"`
+	}
+	if err := json.Unmarshal(answer, &decoded); err != nil {
+		return Exceptions{}, err
+	}
+	decoded.Duplicates = make(map[uuid.UUID]bool, len(frames))
+	for _, f := range frames {
+		decoded.Duplicates[f.ID] = true
+	}
+	for _, id := range decoded.Inserted {
+		delete(decoded.Duplicates, id)
+	}
+	return decoded.Exceptions, nil
+}
+
+func callAdmit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) ([]byte, error) {
+	if f := frames[0]; len(frames) == 1 && !f.Revoked && f.Deadline.IsZero() {
+		return tx.CallThenSavepoint(ctx, `amends.admit_one`,
+			in.Consumer, in.Source, pg.NullIfZero(presumed), f.ID, f.Time.UnixMicro(), f.Type, pg.NullIfZero(pg.FreeText(f.CorrelationID)))
+	}
 	// The optional arrays end at their last element that differs from the usual value.
 	var (
 		ids, times     = make([]uuid.UUID, len(frames)), make(pq.Int64Array, len(frames))
@@ -78,27 +105,8 @@ func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, p
 			revokes = setPadded(revokes, i, true, false)
 		}
 	}
-	answer, err := tx.CallThenSavepoint(ctx, `amends.admit`,
+	return tx.CallThenSavepoint(ctx, `amends.admit`,
 		in.Consumer, in.Source, presumed, pg.IDArray(ids), times, types, pg.FreeTexts(correlationIDs), deadlines, revokes)
-	if err != nil || answer == nil {
-		return Exceptions{}, err
-	}
-
-	var decoded struct {
-		Exceptions
-		Inserted []uuid.UUID `json:"inserted"`
-	}
-	if err := json.Unmarshal(answer, &decoded); err != nil {
-		return Exceptions{}, err
-	}
-	decoded.Duplicates = make(map[uuid.UUID]bool, len(ids))
-	for _, id := range ids {
-		decoded.Duplicates[id] = true
-	}
-	for _, id := range decoded.Inserted {
-		delete(decoded.Duplicates, id)
-	}
-	return decoded.Exceptions, nil
 }
 
 // noDeadline is a deadline in the year 10000, in microseconds.

@@ -64,7 +64,8 @@ type Claim struct {
 	Source uuid.UUID `json:"source"`
 	Paired uuid.UUID `json:"paired"`
 	Parked int       `json:"parked"`
-	// Bytes were in flight before the claim.
+	// Frames and Bytes were in flight before the claim.
+	Frames    int       `json:"frames"`
 	Bytes     int       `json:"bytes"`
 	SentFloor pg.Micros `json:"sent_floor"`
 	// Due is the due time of the first row that is left, or nil. Resends and Revokes

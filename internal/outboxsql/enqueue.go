@@ -84,19 +84,19 @@ func Enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hoo
 
 func enqueue(ctx context.Context, db *pg.DB, tx pg.CallerTx, drafts []Draft, hook *pg.CommitHook) (int, error) {
 	if len(drafts) == 1 {
+		args := drafts[0].args(hook)
+		for i := range args {
+			if args[i] == "" {
+				args[i] = nil
+			}
+		}
 		return db.ExecIn(ctx, tx, `
 		INSERT INTO amends.outbox (message_id, consumer, type, payload, size, key, listener, reference,
 		                           correlation_id, traceparent, due_time, deadline, applied_handler, headers)
-		SELECT d.message_id, c.name, d.type, d.payload::json, octet_length(d.payload), nullif(d.key, ''),
-		       nullif(d.listener, ''), nullif(d.reference, ''), nullif(d.correlation_id, ''), nullif(d.traceparent, ''),
-		       greatest(nullif(d.not_before, '')::timestamptz, statement_timestamp()),
-		       nullif(d.deadline, '')::timestamptz, d.applied_handler, nullif(d.headers, '')::jsonb
-		FROM (SELECT $1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::text,
-		             $9::text, $10::text, $11::text, $12::boolean, $13::text)
-		AS d (message_id, consumer, type, payload, key, listener, reference, correlation_id,
-		      traceparent, not_before, deadline, applied_handler, headers), amends.consumers c
-		WHERE c.name = d.consumer AND (c.format <> 'bare' OR c.bare_type = d.type AND d.deadline = '' AND d.listener = '')`,
-			drafts[0].args(hook)...)
+		SELECT $1::uuid, name, $3::text, $4::text::json, octet_length($4::text), $5::text, $6::text, $7::text, $8::text, $9::text,
+		       greatest($10::timestamptz, statement_timestamp()), $11::timestamptz, $12::boolean, $13::jsonb
+		FROM amends.consumers
+		WHERE name = $2 AND (format <> 'bare' OR bare_type = $3::text AND $11::timestamptz IS NULL AND $6::text IS NULL)`, args...)
 	}
 	texts := make([][draftColumns]string, len(drafts))
 	for i := range drafts {

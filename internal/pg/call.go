@@ -72,18 +72,18 @@ func (tx *Tx) CallThenSavepoint(ctx context.Context, function string, args ...an
 		return nil, err
 	}
 	query := tx.transaction.limitLockWaits(strings.Join(tx.queued, "; ")) +
-		`; SELECT ` + serverKind + `, ROW(` + savedSettings + `), ` + call + `; SAVEPOINT amends_step`
-	tx.queued, tx.setUp, tx.saved, tx.sawRows = tx.queued[:0], true, true, true
+		fmt.Sprintf(`; SELECT amends.before_handler('%d'), %s; SAVEPOINT amends_step`, milliseconds(tx.idle), call)
+	tx.queued, tx.idle, tx.setUp, tx.saved, tx.sawRows = tx.queued[:0], 0, true, true, true
 
 	type answer struct {
-		kind         int64
-		saved, value []byte
+		kind  int64
+		value []byte
 	}
 	rows, err := tx.SQL.QueryContext(tx.watched(ctx), query)
 	if err != nil {
 		return nil, err
 	}
-	answers, err := scanAll(rows, func(a *answer) []any { return []any{&a.kind, &a.saved, &a.value} })
+	answers, err := scanAll(rows, func(a *answer) []any { return []any{&a.kind, &a.value} })
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,9 @@ func inlineCall(function string, args []any) (string, error) {
 		switch value := value.(type) {
 		case nil:
 			literals[i] = "NULL"
-		case string, int64, bool:
+		case string:
+			literals[i] = pq.QuoteLiteral(value)
+		case int64, bool:
 			literals[i] = pq.QuoteLiteral(fmt.Sprint(value))
 		default:
 			return "", fmt.Errorf("argument %d of %s: cannot write a %T", i+1, function, value)

@@ -25,8 +25,7 @@ const (
 // A handler may change who it runs as, or how its transaction commits, with SET
 // LOCAL. These put that back for the engine's own statements.
 const (
-	saveSettings  = `SELECT ` + savedSettings
-	savedSettings = `set_config('amends.session_authorization', current_setting('session_authorization'), true),
+	saveSettings = `SELECT set_config('amends.session_authorization', current_setting('session_authorization'), true),
 		set_config('amends.role', current_setting('role'), true),
 		set_config('amends.synchronous_commit', current_setting('synchronous_commit'), true)`
 	restoreSettings = `SELECT set_config('session_authorization', current_setting('amends.session_authorization'), true),
@@ -59,13 +58,13 @@ type Tx struct {
 	skipStandby bool
 	// queued holds commands that share the next round trip.
 	queued []string
+	// idle is a new limit on idle time that shares it too, or zero.
+	idle time.Duration
 }
 
 // AllowIdle lets the transaction sit idle for d, such as while a handler runs,
 // plus a margin. After that the server ends it and frees its locks.
-func (tx *Tx) AllowIdle(d time.Duration) {
-	tx.Queue(fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d`, milliseconds(d+idleMargin)))
-}
+func (tx *Tx) AllowIdle(d time.Duration) { tx.idle = d + idleMargin }
 
 // LimitLockWait makes a statement fail as contended once it has waited d for a lock.
 func (tx *Tx) LimitLockWait(d time.Duration) {
@@ -189,6 +188,10 @@ func (tx *Tx) command(ctx context.Context, command string) error {
 func (tx *Tx) flush(ctx context.Context) error {
 	if tx.aborted {
 		return ErrAborted
+	}
+	if tx.idle > 0 {
+		tx.Queue(fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d`, milliseconds(tx.idle)))
+		tx.idle = 0
 	}
 	if len(tx.queued) == 0 {
 		return nil

@@ -58,6 +58,14 @@ func TimeText(t time.Time) string {
 	return t.UTC().Format(time.RFC3339Nano)
 }
 
+// NullIfZero is a parameter that is NULL in place of the zero value.
+func NullIfZero[T comparable](value T) any {
+	if value == *new(T) {
+		return nil
+	}
+	return value
+}
+
 // Interval writes d as an interval parameter.
 func Interval(d time.Duration) string { return fmt.Sprintf("%d microseconds", d.Microseconds()) }
 

@@ -213,8 +213,8 @@ BEGIN
         headers_attempt = CASE WHEN headers IS NOT NULL THEN attempt % 2147483647 + 1 END
     WHERE consumer = to_consumer COLLATE "C" AND ctid = ANY (locked)
     RETURNING message_id, id, attempt,
-              CASE WHEN isfinite(create_time) AND create_time < '10000-01-01Z' THEN (extract(epoch FROM create_time) * 1000000)::bigint END,
-              CASE WHEN isfinite(deadline) AND deadline < '10000-01-01Z' THEN (extract(epoch FROM deadline) * 1000000)::bigint END,
+              CASE WHEN isfinite(create_time) AND create_time < '10000-01-01Z' THEN (date_part('epoch', create_time) * 1e6)::bigint END,
+              CASE WHEN isfinite(deadline) AND deadline < '10000-01-01Z' THEN (date_part('epoch', deadline) * 1e6)::bigint END,
               key, correlation_id, traceparent, revoked, size, CASE WHEN size <= 1048576 THEN payload END, headers, NULL::json;
 END
 $$;
@@ -392,6 +392,7 @@ BEGIN
         'source', (SELECT source FROM amends.identity WHERE single),
         'paired', c.paired_with,
         'parked', parked,
+        'frames', flight.frames,
         'bytes', flight.bytes,
         'sent_floor', (extract(epoch FROM greatest(least(flight.oldest, moment), 'epoch')) * 1000000)::bigint,
         'due', (SELECT (extract(epoch FROM greatest(due_time, 'epoch')) * 1000000)::bigint FROM amends.outbox
@@ -579,6 +580,49 @@ BEGIN
     END IF;
     RETURN json_build_object('inserted', inserted, 'rejected', rejected, 'too_old', too_old,
                              'horizon', (extract(epoch FROM greatest(least(purged, '9999-01-01Z'), 'epoch')) * 1000000)::bigint);
+END
+$$;
+-- +goose StatementEnd
+
+-- amends.admit_one is amends.admit for one frame. Most are neither revoked nor repeated,
+-- and for those it takes a third of the time.
+-- +goose StatementBegin
+CREATE FUNCTION amends.admit_one(for_consumer text, from_source uuid, presumed text, id uuid, micros bigint,
+                                 of_type text, correlation text)
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    sent timestamptz := timestamptz 'epoch' + micros * interval '1 microsecond';
+BEGIN
+    INSERT INTO amends.inbox (consumer, source, message_id, type, message_time, correlation_id, verdict)
+    VALUES (for_consumer, from_source, id, of_type, sent, correlation, presumed)
+    ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RETURN '{}';
+    END IF;
+    PERFORM FROM amends.sources WHERE consumer = for_consumer COLLATE "C" AND source = from_source AND horizon > sent;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    DELETE FROM amends.inbox WHERE message_id = id AND source = from_source AND consumer = for_consumer COLLATE "C";
+    RETURN amends.admit(for_consumer, from_source, presumed, ARRAY[id], ARRAY[micros], ARRAY[of_type], NULL, NULL, NULL);
+END
+$$;
+-- +goose StatementEnd
+
+-- amends.before_handler prepares a transaction for a handler. It limits how long the
+-- transaction may be idle, and keeps the settings that the handler might change. It
+-- returns 2 on a read-only server, 1 on one with a synchronous standby, and otherwise 0.
+-- +goose StatementBegin
+CREATE FUNCTION amends.before_handler(idle_milliseconds text) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    ignored text;
+BEGIN
+    ignored := set_config('idle_in_transaction_session_timeout', idle_milliseconds, true);
+    ignored := set_config('amends.session_authorization', current_setting('session_authorization'), true);
+    ignored := set_config('amends.role', current_setting('role'), true);
+    ignored := set_config('amends.synchronous_commit', current_setting('synchronous_commit'), true);
+    RETURN CASE WHEN pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on' THEN 2
+                WHEN current_setting('synchronous_standby_names') <> '' THEN 1 ELSE 0 END;
 END
 $$;
 -- +goose StatementEnd

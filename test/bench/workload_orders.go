@@ -9,14 +9,14 @@ func init() {
 	extras := []string{"one-at-a-time", "senders-alone"}
 	define(&shops, workload{
 		name: "orders", rank: 20, size: 4000,
-		contestants: []string{"amends", "amends-reserve", "river", "watermill"}, extras: extras,
-		goals: map[string]goal{"amends": {rate: 1.8}, "amends-reserve": {rate: 2.5}},
+		contestants: []string{"amends", "amends-own-commit", "amends-reserve", "river", "watermill"}, extras: extras,
+		goals: map[string]goal{"amends-own-commit": {rate: 1.8}, "amends-reserve": {rate: 2.5}},
 		about: "32 callers place orders over 1,000 products",
 	}, func(ctx context.Context, t *trial, s shop) error { return placeOrders(ctx, t, s, products, 0) })
 	define(&shops, workload{
 		name: "hot", rank: 30, size: 2000, sizes: map[string]int{"amends-command": 10_000},
-		contestants: []string{"amends", "amends-reserve", "amends-command", "river", "watermill"}, extras: extras,
-		goals: map[string]goal{"amends": {rate: 1}, "amends-reserve": {rate: 8}, "amends-command": {rate: 6}},
+		contestants: []string{"amends", "amends-own-commit", "amends-reserve", "amends-command", "river", "watermill"}, extras: extras,
+		goals: map[string]goal{"amends-own-commit": {rate: 1}, "amends-reserve": {rate: 8}, "amends-command": {rate: 6}},
 		about: "32 callers place orders for one product",
 	}, func(ctx context.Context, t *trial, s shop) error { return placeOrders(ctx, t, s, 1, 0) })
 }
