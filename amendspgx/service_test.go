@@ -71,6 +71,7 @@ func inEachQueryMode(t *testing.T, test func(*testing.T, *amends.Client, *pgxpoo
 		"by default":       pgx.QueryExecModeCacheStatement,
 		"behind PgBouncer": pgx.QueryExecModeExec,
 		"simple protocol":  pgx.QueryExecModeSimpleProtocol,
+		"with no Redis":    pgx.QueryExecModeCacheStatement,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -84,11 +85,15 @@ func inEachQueryMode(t *testing.T, test func(*testing.T, *amends.Client, *pgxpoo
 			db.SetMaxIdleConns(50)
 			harness.Must(t, amends.Migrate(t.Context(), db))
 			harness.Exec(t, db, createNotes)
-			redis, err := redispub.Open(testenv.Redis(t).URL())
-			harness.Must(t, err)
-			t.Cleanup(func() { _ = redis.Close() })
+			var transport message.Transport
+			if name != "with no Redis" {
+				redis, err := redispub.Open(testenv.Redis(t).URL())
+				harness.Must(t, err)
+				t.Cleanup(func() { _ = redis.Close() })
+				transport = redis
+			}
 			client, err := amends.New(db, amends.Config{
-				Name: "hotel", Transport: redis, Logger: testenv.Logger(t), Prepared: true, ManualSagaEvents: true, Purge: "1s",
+				Name: "hotel", Transport: transport, Logger: testenv.Logger(t), Prepared: true, ManualSagaEvents: true, Purge: "1s",
 				Middleware: setTenant,
 				Consumers:  []outbox.Consumer{{Name: "hotel", Events: []string{booked.Name()}, ResendAfter: 200 * time.Millisecond}},
 			})
