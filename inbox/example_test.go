@@ -86,6 +86,26 @@ func ExampleHandleCall() {
 	// Output: applied {"Balance":700}
 }
 
+func ExampleRateLimit() {
+	stage := harness.NewStage()
+	defer stage.Close()
+	in := inbox.New(stage.DB, stage.Transport, inbox.Config{Consumer: "wallet"})
+	charge := func(_ context.Context, m inbox.Message[Payment]) (Receipt, error) {
+		if m.Attempt == 1 { // as if the gateway had answered 429
+			return Receipt{}, inbox.RetryAfter(50 * time.Millisecond)
+		}
+		return Receipt{Balance: 700}, nil
+	}
+
+	err := inbox.HandleCall(in, Charge, charge,
+		inbox.RateLimit(10, time.Second), inbox.Retry(inbox.RetryPolicy{Attempts: 5, After: time.Minute}))
+	check(err)
+
+	stage.Start(in)
+	send(stage, Charge.New(Payment{"A-1", 300}))
+	// Output: applied {"Balance":700}
+}
+
 func ExampleHandleBatch() {
 	stage := harness.NewStage(`CREATE TABLE paid (invoice text)`)
 	defer stage.Close()

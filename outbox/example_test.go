@@ -74,6 +74,23 @@ func ExampleOutbox_Revoke() {
 	// too late now: true
 }
 
+func ExampleWait() {
+	ctx, stage, out, tx := sender()
+	defer stage.Close()
+	id, err := out.Send(ctx, tx, "sell", Sale.New(Order{"Teapot", 1}))
+	check(err)
+	check(tx.Commit())
+	stage.Start(consumer(stage, "sell"))
+	stage.Start(out)
+
+	result, err := outbox.Wait(ctx, out, Sale, "sell", id)
+
+	if rejected, ok := errors.AsType[*outbox.RejectedError](err); ok {
+		fmt.Println(result, rejected.Reason)
+	}
+	// Output: <nil> only kettles are sold
+}
+
 func ExampleDeadline() {
 	ctx, stage, out, tx := sender()
 	defer stage.Close()
