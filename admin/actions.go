@@ -3,8 +3,12 @@ package admin
 import (
 	"cmp"
 	"context"
+	"math"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/admin/internal/adminsql"
@@ -20,7 +24,17 @@ const (
 )
 
 // A Signature says who makes a change, and why. It is stored with the change.
-type Signature struct{ Operator, Reason string }
+type Signature struct {
+	Operator, Reason string
+
+	batch uuid.NullUUID
+}
+
+// batched returns a signature whose records are listed as one entry.
+func (s Signature) batched() Signature {
+	s.batch = uuid.NullUUID{UUID: uuid.New(), Valid: true}
+	return s
+}
 
 // An Action is the record of one change by an operator.
 type Action struct {
@@ -37,25 +51,52 @@ type Action struct {
 	Subject string `json:"subject"`
 	// Role is the database role that the operator had logged in as.
 	Role string `json:"role"`
+	// Count is how many messages the entry stands for. If that is more than one, Subject
+	// and Consumer are those of the first, and a query for its Batch lists them all.
+	Count int       `json:"count"`
+	Batch uuid.UUID `json:"batch,omitzero"`
+
+	id int64
 }
 
 func (a *Action) fields() []any {
-	return []any{pg.Finite(&a.Time), &a.Operator, &a.Role, &a.Verb, &a.Kind, &a.Subject, pg.OrZero(&a.Consumer), pg.OrZero(&a.Detail), pg.OrZero(&a.Reason)}
+	return []any{
+		&a.id, pg.Finite(&a.Time), &a.Operator, &a.Role, &a.Verb, &a.Kind, &a.Subject,
+		pg.OrZero(&a.Consumer), pg.OrZero(&a.Detail), pg.OrZero(&a.Reason), pg.OrZero(&a.Batch), &a.Count,
+	}
 }
 
-// An ActionQuery selects actions.
+// An ActionQuery selects actions. An empty field matches all.
 type ActionQuery struct {
+	Verb, Kind string
+	// Text is looked for in the operator, subject, consumer, detail and reason.
+	Text string
+	// Batch lists each message of one change to many.
+	Batch uuid.UUID
+	// After is the Next of the previous page, if any.
+	After string
 	// Limit is the size of the page. The default is 100.
 	Limit int
 }
 
-// Actions lists what operators have done, newest first.
+// Actions lists what operators have done, newest first. A change to many messages is one entry.
 func (c *Client) Actions(ctx context.Context, q ActionQuery) (Page[Action], error) {
+	if err := cmp.Or(checkSearch(q.Text), checkSearch(q.Verb), checkSearch(q.Kind)); err != nil {
+		return Page[Action]{}, err
+	}
+	before, err := strconv.ParseInt(cmp.Or(q.After, strconv.FormatInt(math.MaxInt64, 10)), 10, 64)
+	if err != nil {
+		return Page[Action]{}, errPlace
+	}
 	limit := pageSize(q.Limit)
+	statement, args := adminsql.ListActions, []any{q.Verb, q.Kind, strings.Trim(q.Text, "… "), before, limit + 1}
+	if q.Batch != uuid.Nil {
+		statement, args = adminsql.ListBatch, append(args, q.Batch)
+	}
 	actions, err := read(ctx, c.db, func(tx *pg.Tx) ([]Action, error) {
-		return pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActions, limit+1)
+		return pg.Collect(ctx, tx, (*Action).fields, statement, args...)
 	})
-	return newPage(actions, limit), err
+	return newPage(actions, limit, func(a Action) string { return strconv.FormatInt(a.id, 10) }), err
 }
 
 // actionsOn returns the latest actions on one subject, newest first.
@@ -69,6 +110,6 @@ func actionsOn(ctx context.Context, tx *pg.Tx, kind, subject string) ([]Action, 
 func (s Signature) record(ctx context.Context, tx *pg.Tx, a Action, subjects ...string) error {
 	text := func(text string) any { return pg.FreeText(wire.Clean(text)) }
 	_, err := tx.Exec(ctx, adminsql.InsertActions,
-		text(cmp.Or(s.Operator, "unknown")), a.Verb, a.Kind, a.Consumer, text(a.Detail), text(s.Reason), pq.StringArray(subjects))
+		text(cmp.Or(s.Operator, "unknown")), a.Verb, a.Kind, a.Consumer, text(a.Detail), text(s.Reason), pq.StringArray(subjects), s.batch)
 	return err
 }

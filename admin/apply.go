@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 
 const (
 	sampleSize = 10
+	// countLimit is how many rows one statement counts.
+	countLimit = 10_000
 	// changeLimit bounds the rows that one transaction changes.
 	changeLimit = 500
 	// Rows that someone else holds are tried this often, this far apart.
@@ -37,24 +40,27 @@ func (t *tally) refuse(why refusal, n int) {
 
 // count works out what the plan would do if nothing changed meanwhile.
 func (p *Plan) count(ctx context.Context) error {
-	return p.walk(ctx, func(rows []target) error {
+	var counted []int64
+	err := p.walk(ctx, countLimit, func(rows []target) error {
 		for _, row := range rows {
-			p.lastRow = max(p.lastRow, row.row)
 			if why := p.change.refusal(&row); why != "" {
 				p.expected.refuse(why, 1)
 				continue
 			}
 			p.expected.changed++
+			counted = append(counted, row.row)
 			if len(p.sample) < sampleSize {
 				p.sample = append(p.sample, row.Ref)
 			}
 		}
 		return nil
 	})
+	p.counted = newSelection(counted)
+	return err
 }
 
 // walk visits the plan's rows, unlocked, a page at a time.
-func (p *Plan) walk(ctx context.Context, visit func([]target) error) error {
+func (p *Plan) walk(ctx context.Context, limit int, visit func([]target) error) error {
 	for _, ref := range p.named {
 		rows, err := pg.Get(ctx, p.db, func(tx *pg.Tx) ([]target, error) {
 			return p.read(ctx, tx, ref.Consumer, []uuid.UUID{ref.ID}, adminsql.ReadTargets)
@@ -66,14 +72,14 @@ func (p *Plan) walk(ctx context.Context, visit func([]target) error) error {
 			return err
 		}
 	}
-	for after := (Ref{}); len(p.named) == 0; {
+	for after := (Ref{}); !p.byID; {
 		rows, err := pg.Get(ctx, p.db, func(tx *pg.Tx) ([]target, error) {
-			return pg.Collect(ctx, tx, (*target).fields, adminsql.ListTargets, p.filter.args(after.ID, after.Consumer, changeLimit)...)
+			return pg.Collect(ctx, tx, (*target).fields, adminsql.ListTargets, p.filter.args(after.ID, after.Consumer, limit)...)
 		})
 		if err == nil {
 			err = visit(rows)
 		}
-		if err != nil || len(rows) < changeLimit {
+		if err != nil || len(rows) < limit {
 			return err
 		}
 		after = rows[len(rows)-1].Ref
@@ -88,15 +94,19 @@ func (p *Plan) read(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.
 // apply carries the plan out, in short transactions. After an error, the tally
 // counts what is known to have committed.
 func (p *Plan) apply(ctx context.Context) (tally, error) {
-	done := tally{refused: map[refusal]int{}}
-	err := p.walk(ctx, func(rows []target) error {
+	done := tally{refused: maps.Clone(p.expected.refused)}
+	missing := p.expected.changed
+	p.change.By = p.change.By.batched()
+	err := p.walk(ctx, changeLimit, func(rows []target) error {
 		byConsumer := map[string][]uuid.UUID{}
 		for _, row := range rows {
-			switch why := p.refusal(&row); {
-			case row.row > p.lastRow:
-			case why != "":
+			if !p.counted.has(row.row) {
+				continue
+			}
+			missing--
+			if why := p.refusal(&row); why != "" {
 				done.refuse(why, 1)
-			default:
+			} else {
 				byConsumer[row.Consumer] = append(byConsumer[row.Consumer], row.ID)
 			}
 		}
@@ -107,6 +117,9 @@ func (p *Plan) apply(ctx context.Context) (tally, error) {
 		}
 		return nil
 	})
+	if err == nil {
+		done.refuse(refusedMoved, missing)
+	}
 	return done, err
 }
 

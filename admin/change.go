@@ -66,7 +66,10 @@ type refusal string
 const (
 	refusedBusy refusal = "another transaction holds it; try again"
 
-	refusedMoved      refusal = "it changed while the command ran"
+	refusedMoved      refusal = "it has changed since it was counted"
+	refusedSettled    refusal = "it has settled already"
+	refusedUnknown    refusal = "there is no such message"
+	refusedRevoked    refusal = "it is revoked already"
 	refusedNotTried   refusal = "it has no attempt to repeat; `worker messages show` says what it waits for"
 	refusedDecided    refusal = "it has its verdict already"
 	refusedBare       refusal = "its consumer has the bare format, which cannot revoke"
@@ -122,6 +125,8 @@ func (c Change) refusal(t *target) refusal {
 			return refusedDecided
 		case t.format == message.Bare:
 			return refusedBare
+		case t.revoked && !t.dead():
+			return refusedRevoked
 		}
 	case Resolve:
 		switch {
@@ -146,6 +151,12 @@ func (c Change) refusal(t *target) refusal {
 		}
 	}
 	return ""
+}
+
+// Allows reports whether a [Retry] or a [Revoke] would change the message as it was read.
+func (m Message) Allows(verb Verb) bool {
+	t := target{state: m.State, failures: m.Failures, sent: m.sent, revoked: m.Revoked, format: m.format}
+	return m.Waiting != "" && Change{Verb: verb}.refusal(&t) == ""
 }
 
 // write changes locked rows of one consumer, and records that it did.

@@ -32,6 +32,8 @@ type Consumer struct {
 	MaxFailures  int            `json:"max_failures"`
 	// PairedWith is the identity of its database. It is zero before the first reply.
 	PairedWith uuid.UUID `json:"paired_with,omitzero"`
+	// Unchanged is set by a Pause, Resume or Unroute that found nothing to do, and so was not recorded.
+	Unchanged bool `json:"unchanged,omitempty"`
 }
 
 // Consumers lists the declared consumers.
@@ -138,6 +140,10 @@ func (c *Client) Pair(ctx context.Context, consumer string, identity uuid.UUID, 
 
 func (c *Client) changeConsumer(ctx context.Context, name, verb, detail string, by Signature, change func(*pg.Tx) error) (Consumer, error) {
 	changed, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (Consumer, error) {
+		before, err := readConsumers(ctx, tx)
+		if err != nil {
+			return Consumer{}, err
+		}
 		if err := change(tx); err != nil {
 			return Consumer{}, err
 		}
@@ -148,6 +154,13 @@ func (c *Client) changeConsumer(ctx context.Context, name, verb, detail string, 
 		i := slices.IndexFunc(all, func(c Consumer) bool { return c.Name == name })
 		if i < 0 {
 			return Consumer{}, unknownName("consumer", name, distinct(all, func(c Consumer) string { return c.Name }))
+		}
+		same := func(c Consumer) bool {
+			return c.Name == name && c.Paused == all[i].Paused && slices.Equal(c.Events, all[i].Events)
+		}
+		if (verb == "pause" || verb == "resume" || verb == "unroute") && slices.ContainsFunc(before, same) {
+			all[i].Unchanged = true
+			return all[i], nil
 		}
 		return all[i], by.record(ctx, tx, Action{Verb: verb, Kind: kindConsumer, Detail: strings.TrimSpace(detail)}, name)
 	})

@@ -31,6 +31,7 @@ func (c *Client) RemoveAppliedHandler(ctx context.Context, messageType string, b
 		}
 		return by.record(ctx, tx, Action{Verb: "remove", Kind: kindHandler}, messageType)
 	})
+	by = by.batched()
 	for n := dismissLimit; err == nil && n == dismissLimit; dismissed += n {
 		n, err = pg.Get(ctx, c.db, func(tx *pg.Tx) (int, error) { return dismissApplied(ctx, tx, messageType, by) })
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -14,11 +15,13 @@ import (
 
 const defaultPageSize = 100
 
-// A Page is the first part of a list.
+// A Page is a part of a list.
 type Page[T any] struct {
 	Items []T
 	// More is true if the list goes on after Items.
 	More bool
+	// Next is then the After of the query for the next page.
+	Next string
 }
 
 func pageSize(limit int) int {
@@ -29,8 +32,11 @@ func pageSize(limit int) int {
 }
 
 // newPage takes the rows of a query that asked for one more than limit.
-func newPage[T any](rows []T, limit int) Page[T] {
-	return Page[T]{Items: orEmpty(rows[:min(len(rows), limit)]), More: len(rows) > limit}
+func newPage[T any](rows []T, limit int, after func(T) string) Page[T] {
+	if len(rows) <= limit {
+		return Page[T]{Items: orEmpty(rows)}
+	}
+	return Page[T]{Items: rows[:limit], More: true, Next: after(rows[limit-1])}
 }
 
 // A Filter selects messages. An empty field matches all.
@@ -55,31 +61,32 @@ func (f Filter) args(more ...any) []any {
 // A MessageQuery selects a page of messages.
 type MessageQuery struct {
 	Filter Filter
-	// Settled lists the history, newest first, instead of the outbox, oldest first.
+	// Settled lists the history, last settled first, instead of the outbox, oldest first.
 	Settled bool
-	// Text is looked for in the key, the correlation id, the error, the reason and
-	// the payload as it was written. The case of ASCII letters does not matter.
+	// Text is looked for in the id, type, key, correlation id, error, reason and payload.
+	// White space, JSON's escapes and the case of ASCII letters do not matter.
 	Text string
 	// Headers selects the messages that have all of these.
 	Headers map[string]string
-	// After is the last message of the previous page, if any.
-	After Ref
+	// After is the Next of the previous page, if any.
+	After string
 	// Limit is the size of the page. The default is 100.
 	Limit int
 }
 
 // Messages lists messages. A page leaves out those that change state while it is read.
 func (c *Client) Messages(ctx context.Context, q MessageQuery) (Page[Message], error) {
-	if err := q.Filter.check(); err != nil {
+	if err := cmp.Or(q.Filter.check(), checkSearch(q.Text)); err != nil {
 		return Page[Message]{}, err
 	}
 	q.Limit = pageSize(q.Limit)
-	if q.Settled && q.After.ID == uuid.Nil {
-		q.After.ID = uuid.Max
+	after, err := q.start()
+	if err != nil {
+		return Page[Message]{}, err
 	}
 	return read(ctx, c.db, func(tx *pg.Tx) (Page[Message], error) {
 		for {
-			refs, err := q.search(ctx, tx)
+			refs, err := q.search(ctx, tx, after)
 			if err != nil {
 				return Page[Message]{}, err
 			}
@@ -88,42 +95,57 @@ func (c *Client) Messages(ctx context.Context, q MessageQuery) (Page[Message], e
 			}
 			found, err := q.read(ctx, tx, refs.Items)
 			if err != nil || len(found) > 0 {
-				return Page[Message]{Items: found, More: refs.More}, err
+				return Page[Message]{Items: found, More: refs.More, Next: refs.Next}, err
 			}
-			q.After = refs.Items[len(refs.Items)-1]
+			after = refs.Items[len(refs.Items)-1]
 		}
 	})
 }
 
-func (q MessageQuery) search(ctx context.Context, tx *pg.Tx) (Page[Ref], error) {
-	search, scan := adminsql.SearchOutbox, adminsql.ScanOutbox
-	if q.Settled {
-		search, scan = adminsql.SearchHistory, adminsql.ScanHistory
+// start returns the place that the page comes after.
+func (q MessageQuery) start() (place, error) {
+	switch {
+	case q.After != "":
+		return parsePlace(q.After)
+	case q.Settled:
+		return place{Settled: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}, nil
 	}
+	return place{}, nil
+}
+
+func (q MessageQuery) search(ctx context.Context, tx *pg.Tx, after place) (Page[place], error) {
 	headers, err := wire.EncodeHeaders(q.Headers)
 	if err != nil {
-		return Page[Ref]{}, &UsageError{What: "header", Err: err}
+		return Page[place]{}, &UsageError{What: "header", Err: err}
 	}
-	args := q.Filter.args(q.Text, q.After.ID, q.After.Consumer, q.Limit+1, string(headers))
-	refs, err := pg.SelectAllWithoutJIT[Ref](ctx, tx, search, args...)
+	search, scan := adminsql.SearchOutbox, adminsql.ScanOutbox
+	args := q.Filter.args(searchPatterns(q.Text), after.ID, after.Consumer, q.Limit+1, string(headers))
+	if q.Settled {
+		search, scan = adminsql.SearchHistory, adminsql.ScanHistory
+		args = append(args, after.Settled)
+	}
+	refs, err := pg.SelectAllWithoutJIT[place](ctx, tx, search, args...)
 	if err == nil && len(refs) <= q.Limit {
-		refs, err = pg.SelectAllWithoutJIT[Ref](ctx, tx, scan, args...)
+		refs, err = pg.SelectAllWithoutJIT[place](ctx, tx, scan, args...)
 	}
-	return newPage(refs, q.Limit), err
+	return newPage(refs, q.Limit, place.String), err
 }
 
 // read returns, in the order of refs, the messages that the query still matches.
-func (q MessageQuery) read(ctx context.Context, tx *pg.Tx, refs []Ref) (found []Message, err error) {
-	all, err := readMessages(ctx, tx, distinct(refs, func(r Ref) uuid.UUID { return r.ID }))
-	byRef := map[Ref][]Message{}
+func (q MessageQuery) read(ctx context.Context, tx *pg.Tx, refs []place) (found []Message, err error) {
+	all, err := readMessages(ctx, tx, distinct(refs, func(r place) uuid.UUID { return r.ID }))
+	byRef := map[place]Message{}
 	for _, m := range all {
 		inState := q.Filter.State == "" || q.Filter.State == m.State || q.Filter.State == "unsettled" && m.Waiting == WaitHandler
 		if inState && q.Settled == (m.Waiting == "") {
-			byRef[m.Ref()] = append(byRef[m.Ref()], m)
+			byRef[place{m.ID, m.Consumer, m.Settled.UTC()}] = m
 		}
 	}
-	for _, ref := range slices.Compact(slices.Clone(refs)) {
-		found = append(found, byRef[ref]...)
+	for _, ref := range refs {
+		ref.Settled = ref.Settled.UTC()
+		if m, ok := byRef[ref]; ok {
+			found = append(found, m)
+		}
 	}
 	return found, err
 }
@@ -131,8 +153,6 @@ func (q MessageQuery) read(ctx context.Context, tx *pg.Tx, refs []Ref) (found []
 // A Count is the number of messages in the outbox that match a filter.
 type Count struct {
 	Messages int `db:"messages"`
-	// LastRow is the highest row among them, for [Plan.StopAt].
-	LastRow int64 `db:"last_row"`
 }
 
 // Count reads the whole outbox, but is much quicker than [Client.Plan].

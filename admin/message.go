@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
 )
 
 // A Ref names a message to one consumer. An event has one for each of its consumers.
@@ -65,6 +67,11 @@ type Message struct {
 	Settled       time.Time         `json:"settle_time,omitzero"`
 
 	updated time.Time
+	sent    bool
+	format  message.Format
+	// These are the consumer's failures, once a verdict is stored.
+	consumerFailures int
+	consumerError    string
 }
 
 // Ref returns the message's id and consumer.
@@ -76,6 +83,7 @@ func (m *Message) fields() []any {
 		pg.OrZero(&m.Reason), pg.OrZero(&m.CorrelationID), pg.HeaderMap(&m.Headers), pg.Finite(&m.Created),
 		&m.State, pg.Finite(&m.updated), pg.Finite(&m.Due), pg.Finite(&m.Sent), pg.Finite(&m.Deadline), pg.Finite(&m.Settled),
 		pg.OrZero(&m.Behind), pg.OrZero(&m.Waiting),
+		&m.sent, pg.OrZero(&m.format), pg.OrZero(&m.consumerFailures), pg.OrZero(&m.consumerError),
 	}
 }
 
@@ -125,6 +133,21 @@ func (c *Client) Message(ctx context.Context, h Handle, consumer string) ([]Deta
 		}
 		return all, nil
 	})
+}
+
+// Details returns the messages that refs name, such as the Sample of a preview. It
+// leaves out those that have been purged.
+func (c *Client) Details(ctx context.Context, refs []Ref) (all []Detail, err error) {
+	for _, ref := range refs {
+		found, err := c.Message(ctx, Handle{ID: ref.ID}, ref.Consumer)
+		switch {
+		case err == nil:
+			all = append(all, found[0])
+		case !errors.Is(err, outbox.ErrNotFound):
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 // whyWaiting says what a message waits for, and what would move it.

@@ -11,18 +11,20 @@ import (
 
 	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/outbox"
 )
 
-// A Plan is a change to messages that has been counted, and not yet made. It holds
-// no rows, so it can cover millions of messages.
+// A Plan is a change to messages that has been counted, and not yet made. It changes
+// only the messages that it counted. It holds just their row ids, so it can cover millions.
 type Plan struct {
 	db     *pg.DB
 	change Change
 	filter Filter
-	named  []Ref
-	// The plan covers no row that was written after it was made.
+	// byID means that the plan covers named, and not all that filter matches.
+	byID     bool
+	named    []Ref
 	made     time.Time
-	lastRow  int64
+	counted  Selection
 	expected tally
 	sample   []Ref
 }
@@ -37,7 +39,7 @@ func (c *Client) Plan(ctx context.Context, change Change, f Filter, ids ...Handl
 	if len(ids) == 0 && f == (Filter{}) {
 		return nil, usageError(string(change.Verb), "give a message's id, or --consumer, --state, --type or --key")
 	}
-	p := &Plan{db: c.db, change: change, filter: f, expected: tally{refused: map[refusal]int{}}}
+	p := &Plan{db: c.db, change: change, filter: f, byID: len(ids) > 0, expected: tally{refused: map[refusal]int{}}}
 	err = c.db.View(ctx, func(tx *pg.Tx) (err error) {
 		if p.made, err = tx.Now(ctx); err != nil {
 			return err
@@ -54,6 +56,47 @@ func (c *Client) Plan(ctx context.Context, change Change, f Filter, ids ...Handl
 	return p, p.count(ctx)
 }
 
+// A Pick names a message, and for one row of an event its consumer.
+type Pick struct {
+	Handle   Handle
+	Consumer string
+}
+
+// PlanPicks counts a change to messages that were picked from a list. Unlike
+// [Client.Plan], it skips those that have settled or are gone.
+func (c *Client) PlanPicks(ctx context.Context, change Change, picks ...Pick) (*Plan, error) {
+	change, err := change.check()
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{db: c.db, change: change, byID: true, expected: tally{refused: map[refusal]int{}}}
+	err = c.db.View(ctx, func(tx *pg.Tx) (err error) {
+		if p.made, err = tx.Now(ctx); err != nil {
+			return err
+		}
+		for _, pick := range picks {
+			refs, err := named(ctx, tx, change.Verb, pick.Consumer, []Handle{pick.Handle})
+			switch {
+			case errors.Is(err, errSettled):
+				p.expected.refuse(refusedSettled, 1)
+			case errors.Is(err, outbox.ErrNotFound):
+				p.expected.refuse(refusedUnknown, 1)
+			case err != nil:
+				return err
+			}
+			p.named = append(p.named, refs...)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.named = distinct(p.named, func(r Ref) Ref { return r })
+	return p, p.count(ctx)
+}
+
+var errSettled = errors.New("has settled already")
+
 // named returns the outbox's rows that the ids name. One bad id fails them all.
 func named(ctx context.Context, tx *pg.Tx, verb Verb, consumer string, ids []Handle) (refs []Ref, err error) {
 	for _, id := range ids {
@@ -65,7 +108,7 @@ func named(ctx context.Context, tx *pg.Tx, verb Verb, consumer string, ids []Han
 		found = slices.DeleteFunc(found, func(m Message) bool { return m.Waiting == "" })
 		switch {
 		case len(found) == 0:
-			return nil, fmt.Errorf("message %s has settled already, as %s", id, settled)
+			return nil, fmt.Errorf("message %s %w, as %s", id, errSettled, settled)
 		case len(found) > 1 && (verb == Resolve || verb == Dismiss):
 			return nil, usageError("--consumer", fmt.Sprintf("needed, as message %s is an event with a verdict of its own for each of %d consumers", id, len(found)))
 		}
@@ -78,9 +121,15 @@ func named(ctx context.Context, tx *pg.Tx, verb Verb, consumer string, ids []Han
 	return refs, nil
 }
 
-// StopAt leaves out of the plan the rows after one. It is for an operator who was
-// asked before the plan was made, and so has not seen them.
-func (p *Plan) StopAt(row int64) { p.lastRow = min(p.lastRow, row) }
+// Selection returns the messages that Apply would change.
+func (p *Plan) Selection() Selection { return p.counted }
+
+// Restrict makes the plan cover what an earlier plan of the same change counted, and
+// nothing else. It is for an operator who was asked about that earlier plan.
+func (p *Plan) Restrict(s Selection) {
+	p.counted, p.sample = s, nil
+	p.expected = tally{changed: s.size(), refused: map[refusal]int{}}
+}
 
 // Preview says what Apply would do if nothing moved meanwhile.
 func (p *Plan) Preview() Outcome {
@@ -91,6 +140,7 @@ func (p *Plan) Preview() Outcome {
 }
 
 // Apply makes the change, and records it for each message in the same transaction.
+// [Client.Actions] lists those records as one entry.
 func (p *Plan) Apply(ctx context.Context) (Outcome, error) {
 	if p.expected.changed == 0 {
 		return p.outcome(p.expected), nil

@@ -55,6 +55,7 @@ func (b *repairBatch) trim() {
 
 // repair is checkSender with each lost message sent again, in as many passes as it takes.
 func (a *auditor) repair(ctx context.Context, r Repair) error {
+	r.By = r.By.batched()
 	repairers := map[*consumerAuditor]*repairer{}
 	for _, l := range a.consumers {
 		repairers[l] = newRepairer(a, l, r)

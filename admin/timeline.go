@@ -33,6 +33,9 @@ type Event struct {
 	Consumer string    `json:"consumer,omitempty"`
 	Saga     string    `json:"saga,omitempty"`
 	SagaKey  string    `json:"saga_key,omitempty"`
+
+	// beforeVerdict marks the failures of a consumer, and not of a verdict's handler.
+	beforeVerdict bool
 }
 
 // An EventKind sorts events for display.
@@ -42,7 +45,7 @@ type EventKind string
 const (
 	EventSent     EventKind = "sent"     // committed to the outbox
 	EventFailed   EventKind = "failed"   // its failures, of which the last is kept
-	EventBegun    EventKind = "begun"    // a call that has no verdict yet
+	EventBegun    EventKind = "begun"    // the start of a call
 	EventApplied  EventKind = "applied"  // the consumer's verdict
 	EventRejected EventKind = "rejected" // the consumer's verdict
 	EventSettled  EventKind = "settled"  // moved to the history

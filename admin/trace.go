@@ -27,9 +27,10 @@ const (
 
 // A TraceQuery says what to trace.
 type TraceQuery struct {
-	// ID is a message id, a correlation id, a key or a saga's key.
+	// ID is a message id or its shortened form, a correlation id, a key or a saga's key.
 	ID string
-	// All searches the whole of a long history, and not just its latest million.
+	// All searches the whole of a long history, and not just its latest million, and
+	// shows more than the latest 200 lines of a saga.
 	All bool
 }
 
@@ -42,10 +43,13 @@ type service struct {
 	matches   []adminsql.Match
 	// tooMany is set if matches were dropped, and partial if older history was not searched.
 	tooMany, partial bool
-	// sagaSends are when its sagas noted the messages that they sent.
-	sagaSends map[uuid.UUID]time.Time
-	events    []Event
-	err       error
+	// sagaSends are the places in events where its sagas sent messages.
+	sagaSends map[uuid.UUID]int
+	// maxLines bounds each history, and cut names those that were longer.
+	maxLines int
+	cut      []string
+	events   []Event
+	err      error
 }
 
 type tracer struct {
@@ -64,6 +68,10 @@ func (c *Client) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 		t.services = append(t.services, &service{peer: p})
 	}
 	t.each(ctx, func(s *service, tx *pg.Tx) (err error) {
+		s.maxLines = tracedSteps
+		if q.All {
+			s.maxLines = allTracedSteps
+		}
 		if s.source, err = outboxsql.Source(ctx, tx); err == nil {
 			s.timeRange, err = adminsql.HistoryTimeRange(ctx, tx, time.Time{}, searchRows)
 		}
@@ -75,6 +83,15 @@ func (c *Client) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 	t.gather(ctx, strings.TrimSpace(q.ID))
 	if len(t.matches()) == 0 && q.ID != strings.TrimSpace(q.ID) {
 		t.gather(ctx, q.ID)
+	}
+	if len(t.matches()) == 0 && t.services[0].err == nil {
+		id, err := c.ExpandID(ctx, q.ID)
+		if err != nil {
+			return Trace{}, fmt.Errorf("trace: %w", err)
+		}
+		if id != uuid.Nil {
+			t.gather(ctx, id.String())
+		}
 	}
 	t.each(ctx, func(s *service, tx *pg.Tx) error { return s.readSagas(ctx, tx) })
 	ids := t.messages()

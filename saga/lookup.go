@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"time"
 
@@ -167,13 +168,32 @@ type Filter struct {
 
 	Name, Key string
 	Status    Status
+	// KeyContains is a part of the key. The case of ASCII letters does not matter.
+	KeyContains string
+	// OldestFirst reverses the order.
+	OldestFirst bool
+	// After is the [Summary.Cursor] of the instance to continue after.
+	After string
 	// Limit is 100 if zero.
 	Limit int
 }
 
+// Cursor returns the [Filter.After] that continues a list after this instance.
+func (s Summary) Cursor() string { return url.Values{"name": {s.Name}, "key": {s.Key}}.Encode() }
+
+func parseCursor(text string) (name, key string, err error) {
+	values, err := url.ParseQuery(text)
+	name, key = values.Get("name"), values.Get("key")
+	if text != "" && cmp.Or(err, wire.CheckName("name", name), wire.CheckName("key", key)) != nil {
+		return "", "", fmt.Errorf("%w cursor: it is not one that an earlier page gave", message.ErrInvalid)
+	}
+	return name, key, nil
+}
+
 // List returns the instances that match a filter, newest first.
 func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
-	err := cmp.Or(wire.CheckOptionalName("name", f.Name), wire.CheckOptionalName("key", f.Key))
+	afterName, afterKey, err := parseCursor(f.After)
+	err = cmp.Or(err, wire.CheckOptionalName("name", f.Name), wire.CheckOptionalName("key", f.Key), wire.CheckOptionalName("key", f.KeyContains))
 	statuses := []Status{Running, Compensating, Completed, Compensated, Stuck, Unstarted}
 	if f.Status != "" && !slices.Contains(statuses, f.Status) {
 		err = fmt.Errorf("%w status %.255q: use one of %v", message.ErrInvalid, f.Status, statuses)
@@ -181,7 +201,10 @@ func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
 	var rows []sagasql.SagaRow
 	if err == nil {
 		rows, err = pg.Get(ctx, e.db, func(tx *pg.Tx) ([]sagasql.SagaRow, error) {
-			return sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{Name: f.Name, Key: f.Key, Status: string(f.Status), Limit: cmp.Or(max(f.Limit, 0), 100)})
+			return sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{
+				Name: f.Name, Key: f.Key, Status: string(f.Status), Limit: cmp.Or(max(f.Limit, 0), 100),
+				KeyContains: f.KeyContains, OldestFirst: f.OldestFirst, AfterName: afterName, AfterKey: afterKey,
+			})
 		})
 	}
 	if err != nil {

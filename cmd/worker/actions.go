@@ -6,6 +6,8 @@ import (
 	"os/user"
 	"strconv"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/humanize"
@@ -35,14 +37,17 @@ func (s signature) operator() string {
 }
 
 type actionsCommand struct {
-	Limit limit `default:"100" help:"List at most this many."`
+	Verb   name      `help:"Only actions with this verb, such as revoke."`
+	Kind   name      `help:"Only those on this kind of thing, such as message, saga or consumer."`
+	Search string    `placeholder:"TEXT" help:"Only those with this text in their operator, subject, consumer, detail or reason."`
+	Batch  uuid.UUID `help:"List each message of one change to many."`
+	paging
 	output
 }
 
 type actionListing struct {
 	Actions []admin.Action `json:"actions"`
-	// More means that the limit cut the list short.
-	More bool `json:"more"`
+	continuation
 }
 
 func (c actionsCommand) Run(ctx context.Context, env *cli.Env) error {
@@ -50,11 +55,13 @@ func (c actionsCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	found, err := client.Actions(ctx, admin.ActionQuery{Limit: int(c.Limit)})
+	found, err := client.Actions(ctx, admin.ActionQuery{
+		Verb: string(c.Verb), Kind: string(c.Kind), Text: c.Search, Batch: c.Batch, After: c.After, Limit: int(c.Limit),
+	})
 	if err != nil {
 		return err
 	}
-	l := actionListing{found.Items, found.More}
+	l := actionListing{found.Items, continuation{found.More, found.Next}}
 	return c.print(env, l, l.describe)
 }
 
@@ -64,14 +71,16 @@ func (l actionListing) describe(p *page) {
 		return
 	}
 	describeActions(p, l.Actions)
-	if l.More {
-		p.row("There are more: raise --limit.")
-	}
+	p.more(l.continuation)
 }
 
 func describeActions(p *page, records []admin.Action) {
 	p.row("TIME", "OPERATOR", "ACTION", "ON", "DETAIL", "REASON")
 	for _, r := range records {
-		p.row(humanize.Stamp(r.Time), r.Operator, r.Verb, r.Kind+" "+r.Subject, r.Detail, r.Reason)
+		on := r.Kind + " " + r.Subject
+		if r.Count > 1 {
+			on = humanize.Plural(r.Count, r.Kind) + " (--batch " + r.Batch.String() + ")"
+		}
+		p.row(humanize.Stamp(r.Time), r.Operator, r.Verb, on, r.Detail, r.Reason)
 	}
 }

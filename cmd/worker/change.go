@@ -80,6 +80,9 @@ func (s selection) change(ctx context.Context, env *cli.Env, t terminal, c admin
 	o := plan.Preview()
 	if !s.DryRun {
 		if len(s.IDs) == 0 && !s.Yes && o.Changed > 0 {
+			if err := t.showSample(ctx, client, o); err != nil {
+				return err
+			}
 			if err := t.confirm(ctx, changeText(c, o.Changed)); err != nil {
 				return err
 			}
@@ -89,6 +92,26 @@ func (s selection) change(ctx context.Context, env *cli.Env, t terminal, c admin
 		}
 	}
 	return errors.Join(s.print(env, o, func(p *page) { describeOutcome(p, o) }), o.Err())
+}
+
+// showSample shows the payloads of the first messages that a change is about to touch.
+func (t terminal) showSample(ctx context.Context, client *admin.Client, o admin.Outcome) error {
+	if t.keys == nil {
+		return nil
+	}
+	details, err := client.Details(ctx, o.Sample)
+	if err != nil {
+		return err
+	}
+	var p page
+	for _, d := range details {
+		p.say("%s  %s to %s  %s", d.ID, d.Type, d.Consumer, brief(string(d.Payload)))
+	}
+	if o.Changed > len(details) {
+		p.say("and %d more", o.Changed-len(details))
+	}
+	_, err = p.text.WriteTo(t.screen)
+	return err
 }
 
 func changeText(c admin.Change, count int) string {
@@ -108,6 +131,9 @@ func describeOutcome(p *page, o admin.Outcome) {
 		p.say("Would %s %s.", o.Verb, humanize.Plural(o.Changed, "message"))
 	} else {
 		p.say("%s %s.", pastTense[o.Verb], humanize.Plural(o.Changed, "message"))
+	}
+	if !o.DryRun && o.Changed == 0 {
+		p.row(nothingChanged)
 	}
 	for _, ref := range o.Sample {
 		p.say("  %s for %s", ref.ID, ref.Consumer)

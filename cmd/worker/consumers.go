@@ -49,6 +49,9 @@ func (o output) printConsumers(env *cli.Env, all ...admin.Consumer) error {
 			}
 			p.row(c.Name, c.Paused, c.Mode, c.Format, c.SendChannel, c.ReplyChannel, c.ResendAfter, c.RetryAfter,
 				c.MaxFailures, strings.Join(c.Events, ", "), paired)
+			if c.Unchanged {
+				p.row(nothingChanged)
+			}
 		}
 	})
 }

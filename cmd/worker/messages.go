@@ -22,15 +22,16 @@ type messagesCommands struct {
 
 type listCommand struct {
 	filter
-	Header []string `sep:"none" placeholder:"NAME=VALUE" help:"Only those with this header. It can be repeated."`
-	Limit  limit    `default:"100" help:"List at most this many."`
+	Header  []string `sep:"none" placeholder:"NAME=VALUE" help:"Only those with this header. It can be repeated."`
+	Search  string   `placeholder:"TEXT" help:"Only those with this text in their id, type, key, correlation id, error, reason or payload."`
+	Settled bool     `help:"List the settled messages instead, last settled first."`
+	paging
 	output
 }
 
 type listing struct {
 	Messages []admin.Message `json:"messages"`
-	// More means that the limit cut the list short.
-	More bool `json:"more"`
+	continuation
 }
 
 func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
@@ -42,11 +43,13 @@ func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	found, err := client.Messages(ctx, admin.MessageQuery{Filter: c.adminFilter(), Headers: headers, Limit: int(c.Limit)})
+	found, err := client.Messages(ctx, admin.MessageQuery{
+		Filter: c.adminFilter(), Headers: headers, Text: c.Search, Settled: c.Settled, After: c.After, Limit: int(c.Limit),
+	})
 	if err != nil {
 		return err
 	}
-	l := listing{found.Items, found.More}
+	l := listing{found.Items, continuation{found.More, found.Next}}
 	return c.print(env, l, l.describe)
 }
 
@@ -59,9 +62,7 @@ func (l listing) describe(p *page) {
 	for _, m := range l.Messages {
 		p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, humanize.Stamp(m.Created), brief(m.Error))
 	}
-	if l.More {
-		p.row(thereAreMore)
-	}
+	p.more(l.continuation)
 }
 
 type showCommand struct {

@@ -77,7 +77,25 @@ func (p *page) paragraph() {
 	}
 }
 
-const thereAreMore = "There are more: narrow the filter, or raise --limit."
+const nothingChanged = "Nothing was changed."
+
+// paging is the flags of every list.
+type paging struct {
+	Limit limit  `default:"100" help:"List at most this many."`
+	After string `placeholder:"NEXT" help:"Continue where an earlier list stopped."`
+}
+
+// A continuation says whether the limit cut a list short, and where it goes on.
+type continuation struct {
+	More bool   `json:"more"`
+	Next string `json:"next,omitempty"`
+}
+
+func (p *page) more(c continuation) {
+	if c.More {
+		p.say("There are more: add --after '%s'", c.Next)
+	}
+}
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)

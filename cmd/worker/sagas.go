@@ -35,14 +35,15 @@ type listSagasCommand struct {
 	Name   name       `help:"Only instances of this saga."`
 	Key    name       `help:"Only those with this key."`
 	Status sagaStatus `help:"Only those that are running, compensating, completed, compensated, stuck or unstarted."`
-	Limit  limit      `default:"100" help:"List at most this many."`
+	Search name       `placeholder:"TEXT" help:"Only those whose key contains this."`
+	Oldest bool       `help:"List the oldest first."`
+	paging
 	output
 }
 
 type sagaListing struct {
 	Sagas []saga.Summary `json:"sagas"`
-	// More means that the limit cut the list short.
-	More bool `json:"more"`
+	continuation
 }
 
 func (c listSagasCommand) Run(ctx context.Context, env *cli.Env) error {
@@ -50,11 +51,14 @@ func (c listSagasCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	found, err := client.Sagas(ctx, saga.Filter{Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status), Limit: int(c.Limit)})
+	found, err := client.Sagas(ctx, saga.Filter{
+		Name: string(c.Name), Key: string(c.Key), Status: saga.Status(c.Status),
+		KeyContains: string(c.Search), OldestFirst: c.Oldest, After: c.After, Limit: int(c.Limit),
+	})
 	if err != nil {
 		return err
 	}
-	l := sagaListing{found.Items, found.More}
+	l := sagaListing{found.Items, continuation{found.More, found.Next}}
 	return c.print(env, l, l.describe)
 }
 
@@ -69,9 +73,7 @@ func (l sagaListing) describe(p *page) {
 		}
 		p.row(s.Name, s.Key, s.Version, s.Status, s.State, humanize.Stamp(s.UpdateTime), brief(failure))
 	}, "SAGA", "KEY", "VERSION", "STATUS", "STATE", "CHANGED", "ERROR")
-	if l.More {
-		p.row(thereAreMore)
-	}
+	p.more(l.continuation)
 }
 
 // An instance holds the arguments that name a saga's instance.
@@ -120,6 +122,9 @@ func describeSaga(p *page, s admin.SagaDetail) {
 	table(p, s.Kept, entry, "TIME", "NOT YET HANDLED")
 	table(p, s.UndoFailures, entry, "TIME", "COMPENSATION FAILURE")
 	table(p, s.History, entry, "TIME", "HISTORY")
+	if s.HistoryCut() {
+		p.row("Earlier entries may be left out. `worker trace --all` shows them.")
+	}
 	if len(s.History) == 0 && s.Status.Finished() {
 		p.paragraph()
 		p.row("Its history has been purged.")

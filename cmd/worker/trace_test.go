@@ -49,18 +49,19 @@ func TestATraceIsOneTimelineFromAnyOfItsIds(t *testing.T) {
 	r.Send(out, sale.New(0), outbox.Key("retried"))
 	r.Drained()
 	got, err := d.run("trace retried")
-	if want := regexp.MustCompile(`Sent Sale .* last with: \\x1b\[2Jboom .* shop applied Sale\. .* after \d+ attempts`); err != nil || !want.MatchString(got) {
+	if want := regexp.MustCompile(`Sent Sale .* last with: \\x1b\[2Jboom .* Applied Sale\. .* after \d+ attempts`); err != nil || !want.MatchString(got) {
 		t.Errorf("%v: %s", err, got)
 	}
 	later := d.put(`key = 'parcel-1', correlation_id = 'carto-1', due_time = '2999-01-01'`)
 	d.prints("consumers pause shop", "shop true")
 	d.prints("messages revoke --operator ops --reason mistake "+later, "revoke 1 message")
 
-	timeline := regexp.MustCompile(`^correlation: carto-1 .*Saga order o-1: started .* here \S+ Sent Sale to shop\. .* shop \S+ shop applied Sale\. ` +
+	timeline := regexp.MustCompile(`^correlation: carto-1 .*Saga order o-1: started .* here \S+ Sent Sale to shop\. .* shop \S+ Applied Sale\. ` +
 		`.*Settled Sale after \d+ attempts, as applied\. .*with the key parcel-1\. .*ops asked to revoke the message: mistake\. .*Its consumer is paused`)
 	for _, id := range []string{"o-1", "carto-1", "parcel-1", strings.ToUpper(later)} {
 		got, err := d.run("trace " + id)
-		if err != nil || !timeline.MatchString(got) || strings.Count(got, "shop applied") != 1 || strings.Count(got, "Settled") != 1 {
+		if err != nil || !timeline.MatchString(got) || strings.Count(got, "Applied Sale") != 1 || strings.Count(got, "Settled") != 1 ||
+			strings.Contains(got, "sent Sale") {
 			t.Errorf("trace %s: %v: %s", id, err, got)
 		}
 	}

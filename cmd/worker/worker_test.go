@@ -152,7 +152,7 @@ func TestAChangeByFilterCoversWhatWasAgreedTo(t *testing.T) {
 		harness.Exec(t, d.db, `UPDATE amends.outbox SET state = 'dead', update_time = now() WHERE id = 1`)
 	}
 	d.terminal.keys = typing{die, strings.NewReader("yes\n")}
-	d.prints("messages resolve --state dead --verdict applied --force", "Resolved 1 message. Skipped 1: it changed")
+	d.prints("messages resolve --state dead --verdict applied --force", "Resolved 1 message.")
 }
 
 func TestARejectionThatComesWhileTheOperatorIsAskedIsNotDismissed(t *testing.T) {
@@ -164,7 +164,7 @@ func TestARejectionThatComesWhileTheOperatorIsAskedIsNotDismissed(t *testing.T) 
 		harness.Exec(t, d.db, `UPDATE amends.outbox SET state = 'rejected', update_time = now() WHERE message_id = $1`, late)
 	}
 	d.terminal = terminal{typing{reject, strings.NewReader("yes\n")}, io.Discard}
-	d.prints("messages dismiss --state rejected", "Dismissed 1 message. Skipped 1: it changed")
+	d.prints("messages dismiss --state rejected", "Dismissed 1 message.")
 	harness.Expect(t, d.db, late, `SELECT message_id::text FROM amends.outbox`)
 }
 

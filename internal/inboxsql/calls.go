@@ -56,7 +56,8 @@ func RenewCall(ctx context.Context, tx *pg.Tx, c Call, d time.Duration) error {
 func EndCall(ctx context.Context, tx *pg.Tx, c Call, o wire.Outcome) (bool, error) {
 	n, err := tx.Exec(ctx, `
 		UPDATE amends.inbox
-		SET lease_time = NULL, verdict = nullif($5, ''), result = nullif($6, '')::json, reason = nullif($7, '')
+		SET lease_time = NULL, verdict = nullif($5, ''), result = nullif($6, '')::json, reason = nullif($7, ''),
+		    verdict_time = CASE WHEN $5 <> '' THEN coalesce(verdict_time, clock_timestamp()) END
 		WHERE consumer = $1 AND source = $2 AND message_id = $3 AND timeout_time = $4
 		  AND (verdict IS NULL OR verdict = $5 AND coalesce(result::text, '') = $6 AND coalesce(reason, '') = $7)`,
 		c.Key.Consumer, c.Key.Source, c.ID, c.Timeout, o.Verdict, pg.FreeText(o.Result), pg.FreeText(o.Reason))

@@ -94,6 +94,7 @@ func StoreVerdicts(ctx context.Context, tx *pg.Tx, consumer string, verdicts map
 		SET (state, result, reason) = (
 		        SELECT verdict, result::json, reason
 		        FROM jsonb_to_record($3::jsonb -> message_id::text) AS v (verdict text, result text, reason text)),
+		    consumer_failures = nullif(failures, 0), consumer_error = error,
 		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, error_code = NULL,
 		    revoked = (revoked OR deadline <= statement_timestamp()) IS TRUE,
 		    due_time = statement_timestamp(), update_time = statement_timestamp()
@@ -110,9 +111,10 @@ func Settle(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID, re
 	_, err := tx.Exec(ctx, `
 		WITH gone AS (DELETE FROM amends.outbox WHERE consumer = $1 AND message_id = ANY ($2) RETURNING *)
 		INSERT INTO amends.history (id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-		                            correlation_id, headers, publish_time, error, reason, payload, verdict, result)
+		                            correlation_id, headers, publish_time, error, reason, payload, consumer_failures, consumer_error, verdict, result)
 		SELECT id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-		       correlation_id, headers, publish_time, error, reason, payload, CASE state WHEN 'rejected' THEN 'rejected' ELSE 'applied' END,
+		       correlation_id, headers, publish_time, error, reason, payload, consumer_failures, consumer_error,
+		       CASE state WHEN 'rejected' THEN 'rejected' ELSE 'applied' END,
 		       coalesce(result, ($3::jsonb ->> message_id::text)::json)
 		FROM gone`, consumer, pg.IDArray(ids), pg.PerRow[string](results))
 	return err

@@ -25,11 +25,19 @@ type SagaRow struct {
 // A SagaFilter selects instances. An empty field matches all.
 type SagaFilter struct {
 	Name, Key, Status string
-	Limit             int
+	KeyContains       string
+	OldestFirst       bool
+	// AfterName and AfterKey name the instance to continue after, if any.
+	AfterName, AfterKey string
+	Limit               int
 }
 
-// FindSagas returns the instances that match a filter, newest first.
+// FindSagas returns the instances that match a filter.
 func FindSagas(ctx context.Context, tx *pg.Tx, f SagaFilter) ([]SagaRow, error) {
+	order := "id DESC"
+	if f.OldestFirst {
+		order = "id"
+	}
 	// The test of due_time lets a search for unfinished ones skip the finished rows.
 	return pg.SelectAll[SagaRow](ctx, tx, `
 		SELECT id, name, version, key, status, coalesce(state, '') AS state, coalesce(correlation_id, '') AS correlation_id,
@@ -37,7 +45,10 @@ func FindSagas(ctx context.Context, tx *pg.Tx, f SagaFilter) ([]SagaRow, error) 
 		FROM amends.sagas
 		WHERE ($1 = '' OR name = $1) AND ($2 = '' OR key = $2) AND ($3 = '' OR status = $3)
 		  AND ($3 IN ('', 'completed', 'compensated') OR due_time IS NOT NULL)
-		ORDER BY id DESC LIMIT $4`, f.Name, f.Key, f.Status, f.Limit)
+		  AND ($5 = '' OR strpos(lower(key), lower($5 COLLATE "C")) > 0)
+		  AND ($7 = '' OR $6 AND id > (SELECT id FROM amends.sagas WHERE name = $7 AND key = $8)
+		               OR NOT $6 AND id < (SELECT id FROM amends.sagas WHERE name = $7 AND key = $8))
+		ORDER BY `+order+` LIMIT $4`, f.Name, f.Key, f.Status, f.Limit, f.KeyContains, f.OldestFirst, f.AfterName, f.AfterKey)
 }
 
 // PurgeSagas deletes the data and history of up to limit instances that finished more than

@@ -1,18 +1,35 @@
 package adminsql
 
-// InsertActions stores an action once for each subject in $7.
+// InsertActions stores an action once for each subject in $7, in the batch $8 if that is not NULL.
 const InsertActions = `
-	INSERT INTO amends.actions (operator, verb, kind, consumer, detail, reason, subject)
-	SELECT $1, $2, $3, nullif($4, ''), nullif($5, ''), nullif($6, ''), unnest($7::text[])`
+	INSERT INTO amends.actions (operator, verb, kind, consumer, detail, reason, subject, batch, follows)
+	SELECT $1, $2, $3, nullif($4, ''), nullif($5, ''), nullif($6, ''), subject, $8::uuid,
+	       $8 IS NOT NULL AND (n > 1 OR (SELECT true FROM amends.actions WHERE batch = $8 ORDER BY batch, id LIMIT 1) IS NOT NULL)
+	FROM unnest($7::text[]) WITH ORDINALITY AS s (subject, n)`
 
-// ListActions returns the latest $1 actions.
+// ListActions returns up to $5 entries before the id $4. It takes a verb ($1), a kind ($2)
+// and a text ($3), each of which matches all if empty. A batch is one entry. Only a text
+// that is in the subject of a later row of a batch lists that row by itself.
 const ListActions = `
-	SELECT create_time, operator, role, verb, kind, subject, consumer, detail, reason
-	FROM amends.actions ORDER BY id DESC LIMIT $1`
+	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch,
+	       CASE WHEN follows OR batch IS NULL THEN 1 ELSE (SELECT count(*) FROM amends.actions WHERE batch = a.batch) END
+	FROM amends.actions a
+	WHERE id < $4 AND $1 IN ('', verb) AND $2 IN ('', kind)
+	  AND (NOT follows AND strpos(lower(concat_ws(chr(1), operator, subject, consumer, detail, reason) COLLATE "C"), lower($3 COLLATE "C")) > 0
+	       OR length($3) >= 8 AND strpos(subject, lower($3 COLLATE "C")) > 0)
+	ORDER BY id DESC LIMIT $5`
+
+// ListBatch takes the same arguments, and returns the rows of the batch $6.
+const ListBatch = `
+	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
+	FROM amends.actions
+	WHERE batch = $6 AND id < $4 AND $1 IN ('', verb) AND $2 IN ('', kind)
+	  AND strpos(lower(concat_ws(chr(1), operator, subject, consumer, detail, reason) COLLATE "C"), lower($3 COLLATE "C")) > 0
+	ORDER BY id DESC LIMIT $5`
 
 // ListActionsOn returns the latest $3 actions on one subject. BETWEEN keeps the
 // planner from walking the primary key instead of the subject's index.
 const ListActionsOn = `
-	SELECT create_time, operator, role, verb, kind, subject, consumer, detail, reason
+	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
 	FROM amends.actions WHERE kind = $1 AND subject BETWEEN $2 AND $2
 	ORDER BY subject DESC, id DESC LIMIT $3`

@@ -16,9 +16,10 @@ const ReadMessages = `
 		      WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = o.consumer AND type = o.type
 		        AND send_time > (SELECT reply_time FROM amends.flows WHERE consumer = o.consumer AND type = o.type)
 		        AND send_time <= c.overdue ORDER BY send_time LIMIT 1) THEN 'silence'
-		ELSE 'relay' END AS waiting
+		ELSE 'relay' END AS waiting,
+	       attempt > 0 AND parked_behind IS NULL, c.format, consumer_failures, consumer_error
 	FROM amends.outbox o
-	LEFT JOIN (SELECT name, paused, statement_timestamp() - least(resend_after, '5 seconds') AS overdue
+	LEFT JOIN (SELECT name, paused, format, statement_timestamp() - least(resend_after, '5 seconds') AS overdue
 	           FROM amends.consumers) c ON c.name = o.consumer
 	LEFT JOIN LATERAL (
 		SELECT p.message_id AS behind FROM amends.outbox p
@@ -28,7 +29,8 @@ const ReadMessages = `
 	WHERE message_id = ANY ($1)
 	UNION ALL
 	SELECT message_id, consumer, id, type, key, revoked, attempt, failures, error, reason, correlation_id, headers, create_time,
-	       verdict, settle_time, NULL, NULL, NULL, settle_time, NULL, NULL
+	       verdict, settle_time, NULL, NULL, NULL, settle_time, NULL, NULL,
+	       false, NULL, consumer_failures, consumer_error
 	FROM amends.history WHERE message_id = ANY ($1)`
 
 // FindRow returns the message id of row $1. It reads both tables whole, because an
@@ -36,6 +38,11 @@ const ReadMessages = `
 const FindRow = `
 	SELECT message_id FROM amends.outbox WHERE id = $1
 	UNION ALL SELECT message_id FROM amends.history WHERE id = $1 LIMIT 1`
+
+// FindIDsByEnd returns up to two message ids that end with $1. It reads both tables whole.
+const FindIDsByEnd = `
+	SELECT message_id FROM amends.outbox WHERE right(message_id::text, length($1)) = $1
+	UNION SELECT message_id FROM amends.history WHERE right(message_id::text, length($1)) = $1 LIMIT 2`
 
 // ReadContents returns a message's payload and result, each unless it is over $3 bytes.
 const ReadContents = `
@@ -48,8 +55,9 @@ const ReadContents = `
 // empty value matches all. IS TRUE hides a condition from the planner, so that no
 // index is chosen for it on stale statistics.
 //
-// A search also takes a text ($5), the message to continue after ($6, $7), a limit ($8)
-// and headers ($9). It first tries the next 5,000 rows of the primary key. If too few of
+// A search also takes LIKE patterns ($5), the message to continue after ($6, $7), a limit ($8)
+// and headers ($9). In the history it takes that message's settle time too ($10).
+// It first tries the next 5,000 rows of an index. If too few of
 // those match, a scan of the table is quicker than the index. The constant first
 // term of the scan's order keeps the planner off the index.
 const (
@@ -59,7 +67,7 @@ const (
 			ORDER BY message_id, consumer LIMIT 5000) near
 		WHERE $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		  AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))
-		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($5::text[] = '{}' OR amends.search_text(($5::text[])[1], message_id, type, key, correlation_id, error, reason, payload) LIKE ANY ($5))
 		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY message_id, consumer LIMIT $8`
 
@@ -67,29 +75,30 @@ const (
 		SELECT message_id, consumer FROM amends.outbox
 		WHERE ((message_id, consumer) > ($6::uuid, $7::text) AND $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
-		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($5::text[] = '{}' OR amends.search_text(($5::text[])[1], message_id, type, key, correlation_id, error, reason, payload) LIKE ANY ($5))
 		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY revoked IS NULL, message_id, consumer LIMIT $8`
 
 	SearchHistory = `
-		SELECT message_id, consumer FROM (
-			SELECT * FROM amends.history WHERE message_id <= $6::uuid AND (message_id, consumer) < ($6, $7::text)
-			ORDER BY message_id DESC, consumer DESC LIMIT 5000) near
+		SELECT message_id, consumer, settle_time FROM (
+			SELECT * FROM amends.history
+			WHERE settle_time <= $10::timestamptz AND ((settle_time, message_id, consumer) < ($10, $6::uuid, $7::text)) IS TRUE
+			ORDER BY settle_time DESC, message_id DESC, consumer DESC LIMIT 5000) near
 		WHERE $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key) AND $4 IN ('', verdict)
-		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($5::text[] = '{}' OR amends.search_text(($5::text[])[1], message_id, type, key, correlation_id, error, reason, payload) LIKE ANY ($5))
 		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
-		ORDER BY message_id DESC, consumer DESC LIMIT $8`
+		ORDER BY settle_time DESC, message_id DESC, consumer DESC LIMIT $8`
 
 	ScanHistory = `
-		SELECT message_id, consumer FROM amends.history
-		WHERE ((message_id, consumer) < ($6::uuid, $7::text)
+		SELECT message_id, consumer, settle_time FROM amends.history
+		WHERE ((settle_time, message_id, consumer) < ($10::timestamptz, $6::uuid, $7::text)
 		       AND $1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key) AND $4 IN ('', verdict)) IS TRUE
-		  AND ($5 = '' OR strpos(lower(concat_ws(E'\n', key, correlation_id, error, reason, payload::text) COLLATE "C"), lower($5 COLLATE "C")) > 0)
+		  AND ($5::text[] = '{}' OR amends.search_text(($5::text[])[1], message_id, type, key, correlation_id, error, reason, payload) LIKE ANY ($5))
 		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
-		ORDER BY revoked IS NULL, message_id DESC, consumer DESC LIMIT $8`
+		ORDER BY revoked IS NULL, settle_time DESC, message_id DESC, consumer DESC LIMIT $8`
 
 	CountMessages = `
-		SELECT count(*) AS messages, coalesce(max(id), 0) AS last_row FROM amends.outbox
+		SELECT count(*) AS messages FROM amends.outbox
 		WHERE ($1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE`
 

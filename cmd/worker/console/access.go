@@ -145,6 +145,8 @@ func (c *Console) guard(next http.Handler) http.Handler {
 		switch {
 		case posts("/sign-in"):
 			c.handle(c.signIn)(w, r)
+		case v != nil && r.Method == http.MethodGet && (r.URL.Path == "/sign-in" || r.URL.Path == "/sign-out"):
+			http.Redirect(w, r, "/", http.StatusSeeOther)
 		case v != nil && posts("/sign-out"):
 			setCookie(w, r, "session", "")
 			http.Redirect(w, r, "/", http.StatusSeeOther)

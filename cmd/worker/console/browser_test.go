@@ -67,6 +67,7 @@ func retryADeadMessage(s *shop, b *browser) {
 	b.open("/messages?state=dead")
 	b.counts("tbody tr", 1)
 	s.post("/change/messages?verb=retry&message="+other.String(), nil).is(200)
+	b.leave()
 	b.sees(".empty", "No dead messages")
 	s.Drained()
 }
@@ -83,6 +84,7 @@ func revokeASelection(s *shop, b *browser) {
 	b.write("[name=reason]", "discontinued"+enterKey)
 	b.sees("[role=status]", "Asked to revoke 2 messages.")
 	harness.Await(b.t, s.Receiver, 2, `SELECT count(*) FROM amends.inbox WHERE verdict = 'rejected' AND message_id IN ($1, $2)`, first, last)
+	b.leave()
 	harness.Expect(b.t, s.Sender, 2, `SELECT count(*) FROM amends.actions WHERE verb = 'revoke' AND reason = 'discontinued'`)
 	b.counts("tbody tr", 1)
 
@@ -90,6 +92,7 @@ func revokeASelection(s *shop, b *browser) {
 	b.click("footer a[href*=retry]")
 	b.sees("h1", "Retry 1 message?")
 	b.click("#confirm")
+	b.leave()
 	b.sees(".empty", "No dead messages")
 	s.Drained()
 }
@@ -107,6 +110,7 @@ func mendStuckSagas(s *shop, b *browser) {
 	b.sees(".box.failed", "ship")
 	b.sees(".box.stuck", "undo charge")
 	b.click(".task a")
+	b.sees("h1", "Skip this task?")
 	b.write("[name=reason]", "refunded by hand"+enterKey)
 	b.sees("#status", "compensated")
 	b.sees(".box.skipped", "undo charge")

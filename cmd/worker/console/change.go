@@ -4,18 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/amends/amends/admin"
 )
 
-const maxPicks = 500
+const (
+	maxPicks = 500
+	// maxSelectionInURL keeps an address within what proxies accept.
+	maxSelectionInURL = 2000
+	// shownPayload is how many characters of each payload a confirmation shows.
+	shownPayload = 2000
+)
 
 // A confirmation asks before a change that cannot be taken back, or is to many
 // things. Its form posts to Action.
@@ -25,28 +28,42 @@ type confirmation struct {
 	Button                string
 	Grave                 bool
 	Action, Back          string
+	Reason                string
+	// Messages are the first of those that it will change, and Others counts the rest.
+	Messages []admin.Detail
+	Others   int
+	// Counted is a selection that is too long for Action.
+	Counted string
+}
+
+// Payload returns the start of a message's payload.
+func (confirmation) Payload(d admin.Detail) string {
+	if text := fmt.Sprintf("%.*s", shownPayload, d.Payload); len(text) < len(d.Payload) {
+		return text + "…"
+	}
+	return string(d.Payload)
 }
 
 // A changeRequest is a change to the picked messages, or to all that a filter picks.
 type changeRequest struct {
 	change admin.Change
-	picks  []pick
+	picks  []admin.Pick
 	filter admin.Filter
-	// lastRow keeps the change from what was sent after its operator was asked.
-	lastRow int64
+	// counted is what its operator was asked about, or nil if there was no question.
+	counted *admin.Selection
 }
 
 func readChangeRequest(r *http.Request) (changeRequest, error) {
-	f := fieldsOf(r, "verb", "message", "state", "consumer", "type", "key", "through", "reason", "back")
-	o := changeRequest{lastRow: math.MaxInt64}
+	f := fieldsOf(r, "verb", "message", "state", "consumer", "type", "key", "counted", "reason", "back")
+	var o changeRequest
 	o.change.Verb = admin.Verb(f.choice("verb", string(admin.Retry), string(admin.Revoke)))
-	o.change.By = admin.Signature{Operator: visitorOf(r).operator(), Reason: strings.TrimSpace(r.Form.Get("reason"))}
+	o.change.By = f.signature(r)
 	o.filter = admin.Filter{
 		Consumer: f.exact("consumer"), Type: f.exact("type"), Key: f.exact("key"),
 		State: f.choice("state", "", "pending", "dead", "unsettled"),
 	}
 	// A script's unset variable would otherwise widen the filter.
-	for _, field := range []string{"state", "consumer", "type", "key", "through"} {
+	for _, field := range []string{"state", "consumer", "type", "key", "counted"} {
 		if r.Form.Has(field) && r.Form.Get(field) == "" {
 			f.refuse("The field %s is empty. Give it a value, or leave it out.", field)
 		}
@@ -58,10 +75,11 @@ func readChangeRequest(r *http.Request) (changeRequest, error) {
 			f.refuse("That is not a message id: %v.", err)
 		}
 	}
-	if text := r.Form.Get("through"); text != "" {
-		var err error
-		if o.lastRow, err = strconv.ParseInt(text, 10, 64); err != nil {
-			f.refuse("The field through must be a row's integer id, not %.40q.", text)
+	if text := r.Form.Get("counted"); text != "" {
+		counted, err := admin.ParseSelection(text)
+		o.counted = &counted
+		if err != nil {
+			f.refuse("The field counted is not one that the console gave.")
 		}
 	}
 	switch filtered := o.filter != (admin.Filter{}); {
@@ -79,30 +97,56 @@ var consequences = map[admin.Verb]string{
 		"One that was applied already stays applied. A revoke cannot be taken back.",
 }
 
+func (c *Console) plan(ctx context.Context, o changeRequest) (*admin.Plan, error) {
+	if len(o.picks) > 0 {
+		return c.client.PlanPicks(ctx, o.change, o.picks...)
+	}
+	return c.client.Plan(ctx, o.change, o.filter)
+}
+
 func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error {
 	o, err := readChangeRequest(r)
 	if err != nil {
 		return err
 	}
+	liftWriteDeadline(w)
+	plan, err := c.plan(r.Context(), o)
+	if err != nil {
+		return err
+	}
+	preview := plan.Preview()
 	verb := strings.TrimSuffix(sentence(string(o.change.Verb)), ".")
+	ask := confirmation{
+		Question: fmt.Sprintf("%s %s?", verb, messageCount(preview.Changed)), Consequence: consequences[o.change.Verb],
+		Button: verb, Grave: o.change.Verb == admin.Revoke, Reason: o.change.By.Reason, Back: cmp.Or(ownPage(r.Form.Get("back")), "/messages"),
+		Facts: [][2]string{
+			{"State", o.filter.State}, {"Consumer", o.filter.Consumer}, {"Type", o.filter.Type}, {"Key", o.filter.Key},
+			{"Left alone", skippedText(preview)},
+		},
+	}
+	if preview.Changed == 0 {
+		ask.Question, ask.Consequence, ask.Button = "Nothing to "+string(o.change.Verb), "Nothing was changed.", ""
+	}
+	if ask.Messages, err = c.client.Details(r.Context(), preview.Sample); err != nil {
+		return err
+	}
+	ask.Others = preview.Changed - len(ask.Messages)
+
 	query := r.URL.Query()
-	n := len(o.picks)
-	ask := confirmation{Consequence: consequences[o.change.Verb], Button: verb, Grave: o.change.Verb == admin.Revoke}
-	for _, p := range o.picks {
-		ask.Facts = append(ask.Facts, [2]string{cmp.Or(p.consumer, "Message"), p.String()})
+	query.Del("reason")
+	query.Del("counted")
+	if counted := plan.Selection().String(); len(counted) > maxSelectionInURL {
+		ask.Counted = counted
+	} else {
+		query.Set("counted", counted)
 	}
-	if n == 0 {
-		matching, err := c.client.Count(r.Context(), o.filter)
-		if err != nil {
-			return err
-		}
-		n = matching.Messages
-		query.Set("through", strconv.FormatInt(matching.LastRow, 10))
-		ask.Facts = [][2]string{{"State", o.filter.State}, {"Consumer", o.filter.Consumer}, {"Type", o.filter.Type}, {"Key", o.filter.Key}}
-	}
-	ask.Question = fmt.Sprintf("%s %s?", verb, messageCount(n))
-	ask.Action, ask.Back = r.URL.Path+"?"+query.Encode(), cmp.Or(ownPage(r.Form.Get("back")), "/messages")
+	ask.Action = r.URL.Path + "?" + query.Encode()
 	return render(w, r, http.StatusOK, page{"confirm", ask.Question, "messages"}, ask)
+}
+
+// liftWriteDeadline is for work on a large backlog, which takes minutes.
+func liftWriteDeadline(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // It fails only where there is no deadline.
 }
 
 func (c *Console) changeMessages(w http.ResponseWriter, r *http.Request) error {
@@ -110,63 +154,58 @@ func (c *Console) changeMessages(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// A change to a large backlog takes minutes. This fails only where there is no deadline.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
-
-	done := tally{left: map[string]int{}}
-	if len(o.picks) == 0 {
-		err = c.applyChange(r.Context(), o, o.filter, nil, &done)
-	}
-	// One at a time, so that one which has settled meanwhile does not stop the rest.
-	for _, p := range o.picks {
-		if err = c.applyChange(r.Context(), o, admin.Filter{Consumer: p.consumer}, []admin.Handle{p.Handle}, &done); err != nil {
-			break
-		}
-	}
-	if err != nil && done.changed == 0 {
-		return err
-	}
-	conclude(w, r, done.notice(o.change.Verb, err), "/messages")
-	return nil
-}
-
-func (c *Console) applyChange(ctx context.Context, o changeRequest, f admin.Filter, ids []admin.Handle, done *tally) error {
-	plan, err := c.client.Plan(ctx, o.change, f, ids...)
-	if err != nil && len(ids) > 0 && explain(err).Status != http.StatusServiceUnavailable {
-		done.left[err.Error()]++
-		return nil
-	}
+	liftWriteDeadline(w)
+	plan, err := c.plan(r.Context(), o)
 	if err != nil {
 		return err
 	}
-	plan.StopAt(o.lastRow)
-	outcome, err := plan.Apply(ctx)
-	done.changed += outcome.Changed
-	for _, s := range outcome.Skipped {
-		done.left[s.Why] += s.Count
+	if o.counted != nil {
+		plan.Restrict(*o.counted)
 	}
-	return err
+	outcome, err := plan.Apply(r.Context())
+	if err != nil && outcome.Changed == 0 {
+		return err
+	}
+	conclude(w, r, outcomeNotice(outcome, err), "/messages")
+	return nil
 }
 
-// A tally counts the messages that were changed, and by cause those that were not.
-type tally struct {
-	changed int
-	left    map[string]int
+// skippedText gives the total of the messages that are left alone, and then each cause.
+func skippedText(o admin.Outcome) string {
+	var total int
+	var causes []string
+	for _, s := range o.Skipped {
+		total += s.Count
+		causes = append(causes, count(s.Count)+": "+s.Why)
+	}
+	switch len(causes) {
+	case 0:
+		return ""
+	case 1:
+		causes[0] = o.Skipped[0].Why
+	}
+	return fmt.Sprintf("%s (%s)", messageCount(total), strings.Join(causes, ", "))
 }
 
-func (t tally) notice(verb admin.Verb, stopped error) notice {
-	n := notice{"good", "Retried " + messageCount(t.changed) + "."}
-	if verb == admin.Revoke {
-		n.Text = "Asked to revoke " + messageCount(t.changed) + "."
+// outcomeNotice says in one sentence what a change did.
+func outcomeNotice(o admin.Outcome, stopped error) notice {
+	n := notice{"good", "Retried " + messageCount(o.Changed)}
+	switch {
+	case o.Changed == 0:
+		n = notice{"warn", "Nothing was changed"}
+	case o.Verb == admin.Revoke:
+		n.Text = "Asked to revoke " + messageCount(o.Changed)
 	}
-	for _, why := range slices.Sorted(maps.Keys(t.left)) {
-		n.Tone, n.Text = "warn", fmt.Sprintf("%s Left %s alone: %s.", n.Text, count(t.left[why]), why)
+	switch skipped := skippedText(o); {
+	case skipped == "":
+	case o.Changed == 0:
+		n = notice{"bad", n.Text + ": skipped " + skipped}
+	default:
+		n = notice{"warn", n.Text + ", and skipped " + skipped}
 	}
+	n.Text += "."
 	if stopped != nil {
-		n.Text += " " + sentence(stopped.Error())
-	}
-	if stopped != nil || t.changed == 0 && len(t.left) > 0 {
-		n.Tone = "bad"
+		n = notice{"bad", n.Text + " " + sentence(stopped.Error())}
 	}
 	return n
 }

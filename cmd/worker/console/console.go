@@ -67,6 +67,8 @@ func (c *Console) routes() http.Handler {
 		"GET /saga":             c.saga,
 		"GET /change/saga":      c.confirmSaga,
 		"POST /change/saga":     c.changeSaga,
+		"GET /change/consumer":  c.confirmConsumer,
+		"POST /change/consumer": c.changeConsumer,
 		"GET /jobs":             c.jobs,
 		"GET /change/schedule":  c.confirmRun,
 		"POST /change/schedule": c.changeSchedule,

@@ -6,15 +6,24 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/wire"
 )
 
-const maxFormBytes = 64 << 10
+const (
+	maxFormBytes = 64 << 10
+	// maxChangeBytes has room for a selection of millions of scattered messages.
+	maxChangeBytes = 16 << 20
+)
 
 func parseForm(w http.ResponseWriter, r *http.Request) error {
-	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+	limit := int64(maxFormBytes)
+	if r.URL.Path == "/change/messages" {
+		limit = maxChangeBytes
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, limit)
 	if err := r.ParseForm(); err != nil {
-		return refuse(http.StatusBadRequest, "The request's fields cannot be read: %v. They must be URL-encoded, in %d KiB at most.", err, maxFormBytes>>10)
+		return refuse(http.StatusBadRequest, "The request's fields cannot be read: %v. They must be URL-encoded, in %d KiB at most.", err, limit>>10)
 	}
 	return nil
 }
@@ -56,6 +65,24 @@ func (f *fields) exact(field string) string {
 
 // typed returns a name that a person may have pasted, with spaces around it.
 func (f *fields) typed(field string) string { return strings.TrimSpace(f.exact(field)) }
+
+// signature returns who asks for a change, and the reason that they gave.
+func (f *fields) signature(r *http.Request) admin.Signature {
+	reason := strings.TrimSpace(f.form.Get("reason"))
+	if len(reason) >= maxFormBytes {
+		f.refuse("The reason must be %d KiB at most.", maxFormBytes>>10)
+	}
+	return admin.Signature{Operator: visitorOf(r).operator(), Reason: reason}
+}
+
+// listFault moves a query's own fault to the form, to be shown beside it. It returns any other error.
+func (f *fields) listFault(err error) error {
+	if err == nil || explain(err).Status != http.StatusBadRequest {
+		return err
+	}
+	f.refuse("%s", explain(err).Text)
+	return nil
+}
 
 // choice returns one of the choices, which the field spells in any case. An empty
 // field is right only if "" is among them.

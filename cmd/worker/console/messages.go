@@ -59,11 +59,19 @@ func (l listing) Narrowed() bool {
 }
 
 // Paged reports whether this is a later page.
-func (l listing) Paged() bool { return l.Query.After.ID != uuid.Nil }
+func (l listing) Paged() bool { return l.Query.After != "" }
+
+// Allows reports whether a change would do anything to a message on this page.
+func (l listing) Allows(verb admin.Verb) bool {
+	return slices.ContainsFunc(l.Messages, func(m admin.Message) bool { return m.Allows(verb) })
+}
 
 // All returns the address of a change to every message that matches, or "" if a
 // change cannot pick the same ones.
 func (l listing) All(verb string) string {
+	if !l.Allows(admin.Verb(verb)) && l.Next == "" && !l.Paged() {
+		return ""
+	}
 	if l.Query.Settled || l.Query.Text != "" || l.Header != "" || l.Query.Filter == (admin.Filter{}) {
 		return ""
 	}
@@ -79,7 +87,7 @@ func readListing(f *fields) listing {
 	l.Tab = tabs[slices.Index(states, f.choice("state", states...))]
 	l.Query = admin.MessageQuery{
 		Filter:  admin.Filter{Consumer: f.exact("consumer"), Type: f.typed("type"), Key: f.typed("key"), State: l.Tab.State},
-		Settled: l.Tab.Settled, Text: f.typed("q"), Limit: pageSize,
+		Settled: l.Tab.Settled, Text: strings.TrimSpace(f.form.Get("q")), After: f.form.Get("after"), Limit: pageSize,
 	}
 	if l.Query.Filter.State == "settled" {
 		l.Query.Filter.State = ""
@@ -90,13 +98,6 @@ func readListing(f *fields) listing {
 			f.refuse("The header %.60q is not a valid NAME=VALUE.", l.Header)
 		}
 	}
-	if after := f.form.Get("after"); after != "" {
-		p, err := parsePick(after)
-		l.Query.After = admin.Ref{ID: p.ID, Consumer: p.consumer}
-		if err != nil || p.Row != 0 {
-			f.refuse("The place in the list, %.60q, is not one that the console gave.", after)
-		}
-	}
 	return l
 }
 
@@ -104,7 +105,14 @@ func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
 	ctx, f := r.Context(), fieldsOf(r, "state", "q", "consumer", "type", "key", "header", "after")
 	l := readListing(f)
 	// A correlation id can look like a message id, so an id that names no message is searched for.
-	if id, err := uuid.Parse(l.Query.Text); err == nil {
+	id, err := uuid.Parse(l.Query.Text)
+	// Without its ellipsis, a shortened id could be any other number.
+	if strings.HasPrefix(l.Query.Text, "…") || strings.HasPrefix(l.Query.Text, "...") {
+		if id, err = c.client.ExpandID(ctx, l.Query.Text); err != nil {
+			return err
+		}
+	}
+	if err == nil && id != uuid.Nil {
 		_, err := c.client.Message(ctx, admin.Handle{ID: id}, "")
 		if err == nil {
 			http.Redirect(w, r, "/messages/"+id.String(), http.StatusSeeOther)
@@ -124,20 +132,16 @@ func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
 	if f.err == nil {
 		found, err = c.client.Messages(ctx, l.Query)
 	}
-	if _, wrong := errors.AsType[*admin.UsageError](err); err != nil && !wrong {
-		return err
-	}
 	if name := l.Query.Filter.Consumer; name != "" && !slices.Contains(l.Consumers, name) {
 		l.Consumers = append(l.Consumers, name)
-		if len(found.Items) == 0 {
+		if _, unknown := errors.AsType[*admin.UsageError](err); unknown {
 			f.refuse("No consumer named %q is declared.", name)
 		}
 	}
-	l.Messages = found.Items
-	l.Fault = f.err
-	if found.More {
-		l.Next = pickText(l.Messages[len(l.Messages)-1].Ref())
+	if err := f.listFault(err); err != nil {
+		return err
 	}
+	l.Messages, l.Next, l.Fault = found.Items, found.Next, f.err
 	return render(w, r, f.status(), page{"messages", "Messages", "messages"}, l)
 }
 
@@ -156,24 +160,18 @@ func (c *Console) message(w http.ResponseWriter, r *http.Request) error {
 	return render(w, r, http.StatusOK, page{"message", details[0].Type, "messages"}, details)
 }
 
-// A pick names a message in a form: its id, and for one row of an event a slash
-// and the consumer.
-type pick struct {
-	admin.Handle
-	consumer string
-}
-
+// pickText names a message in a form: its id, a slash and its consumer.
 func pickText(ref admin.Ref) string { return ref.ID.String() + "/" + url.PathEscape(ref.Consumer) }
 
-func parsePick(text string) (p pick, err error) {
+func parsePick(text string) (p admin.Pick, err error) {
 	id, consumer, _ := strings.Cut(text, "/")
 	if p.Handle, err = admin.ParseHandle(id); err != nil {
 		return p, err
 	}
-	if p.consumer, err = url.PathUnescape(consumer); err != nil {
+	if p.Consumer, err = url.PathUnescape(consumer); err != nil {
 		return p, err
 	}
-	return p, wire.CheckOptionalName("consumer", p.consumer)
+	return p, wire.CheckOptionalName("consumer", p.Consumer)
 }
 
 // waitingText says what a message waits for, in the few words that fit in a table.

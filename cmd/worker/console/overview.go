@@ -91,13 +91,3 @@ func (c *Console) jobs(w http.ResponseWriter, r *http.Request) error {
 	}
 	return render(w, r, http.StatusOK, page{"jobs", "Jobs", "jobs"}, shown)
 }
-
-const shownActions = 200
-
-func (c *Console) actions(w http.ResponseWriter, r *http.Request) error {
-	found, err := c.client.Actions(r.Context(), admin.ActionQuery{Limit: shownActions})
-	if err != nil {
-		return err
-	}
-	return render(w, r, http.StatusOK, page{"actions", "Actions", "actions"}, found.Items)
-}

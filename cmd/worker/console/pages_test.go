@@ -87,7 +87,7 @@ func TestAChangeByFilterSparesWhatCameAfterTheQuestion(t *testing.T) {
 	s.dead(4, "shop", "Sale")
 	s.post(question.find(`action="(/change[^"]+)`)[0], nil).is(http.StatusOK, "Asked to revoke 3 messages.")
 	harness.Expect(t, s.db, 6, countDead)
-	s.post(retryDead+"&type=Other", nil).is(http.StatusOK, "Retried 0 messages.")
+	s.post(retryDead+"&type=Other", nil).is(http.StatusOK, "Nothing was changed.")
 }
 
 func TestASelectionGoesOnPastAMessageThatHasSettled(t *testing.T) {
@@ -98,7 +98,7 @@ func TestASelectionGoesOnPastAMessageThatHasSettled(t *testing.T) {
 	harness.Exec(t, s.db, `INSERT INTO amends.outbox (message_id, consumer, type, state, payload) VALUES ($1, 'mail', 'Event', 'dead', '{}')`, event)
 
 	s.post("/change/messages", url.Values{"verb": {"retry"}, "message": {settled, event + "/mail"}}).
-		is(http.StatusOK, "Retried 1 message. Left 1 alone", "has settled already")
+		is(http.StatusOK, "Retried 1 message, and skipped 1 message (it has settled already).")
 	harness.Expect(t, s.db, "shop", `SELECT string_agg(consumer, ' ') FROM amends.outbox WHERE state = 'dead'`)
 	s.post("/change/messages", url.Values{"verb": {"retry"}, "message": {settled}}).is(http.StatusConflict)
 }
@@ -154,7 +154,7 @@ func TestABadIDOrFilterGetsAClearMessage(t *testing.T) {
 	}
 	for query, says := range map[string]string{
 		"verb=retry": "Either select", "verb=retry&sate=dead&consumer=shop": "There is no field", "verb=delete&state=dead": "must be one of retry, revoke",
-		"verb=retry&message=abc": "not a message id", "verb=retry&state=dead&through=x": "integer id",
+		"verb=retry&message=abc": "not a message id", "verb=retry&state=dead&counted=x": "not one that the console gave",
 		"verb=retry&state=dead&state=pending": "more than once", "verb=revoke&consumer=shpo": "unknown to this database",
 		"verb=revoke&state=dead&consumer=": "consumer is empty",
 	} {

@@ -105,6 +105,10 @@ func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if fault.Status == http.StatusInternalServerError {
 		c.repeats.Warn("a page of the console failed", "route", r.Pattern, "error", err)
 	}
+	// Only a GET is safe to repeat.
+	if fault.Status == http.StatusServiceUnavailable && r.Method == http.MethodGet {
+		w.Header().Set("Refresh", "3")
+	}
 	title := cmp.Or(faultTitles[fault.Status], "Something went wrong")
 	if !browsing(r) || render(w, r, fault.Status, page{"fault", title, ""}, [2]string{title, fault.Text}) != nil {
 		web.Problem(w, fault.Status, escape.Page(fault.Text))

@@ -22,14 +22,24 @@ type sagaListing struct {
 	Statuses  []string
 	Names     []string
 	Instances []saga.Summary
-	More      bool
+	Next      string
 	Fault     error
 }
 
+// Link returns the address of the same search with a status, from a place on.
+func (l sagaListing) Link(status, after string) string {
+	var order string
+	if l.OldestFirst {
+		order = "oldest"
+	}
+	return link("/sagas", "status", status, "name", l.Name, "key", l.KeyContains, "order", order, "after", after)
+}
+
 func (c *Console) sagas(w http.ResponseWriter, r *http.Request) error {
-	ctx, f := r.Context(), fieldsOf(r, "name", "key", "status")
+	ctx, f := r.Context(), fieldsOf(r, "name", "key", "status", "order", "after")
 	l := sagaListing{Statuses: sagaStatuses, Filter: saga.Filter{
-		Name: f.exact("name"), Key: f.typed("key"), Status: saga.Status(f.choice("status", sagaStatuses...)), Limit: shownSagas,
+		Name: f.exact("name"), KeyContains: f.typed("key"), Status: saga.Status(f.choice("status", sagaStatuses...)), Limit: shownSagas,
+		OldestFirst: f.choice("order", "", "oldest") != "", After: f.form.Get("after"),
 	}}
 	var err error
 	if l.Names, err = c.client.SagaNames(ctx); err != nil {
@@ -38,22 +48,21 @@ func (c *Console) sagas(w http.ResponseWriter, r *http.Request) error {
 	if l.Name != "" && !slices.Contains(l.Names, l.Name) {
 		f.refuse("No saga named %q has been registered on this database.", l.Name)
 	}
-	l.Fault = f.err
 	if f.err == nil {
 		found, err := c.client.Sagas(ctx, l.Filter)
-		if err != nil {
+		if err := f.listFault(err); err != nil {
 			return err
 		}
-		l.Instances, l.More = found.Items, found.More
+		l.Instances, l.Next = found.Items, found.Next
 	}
+	l.Fault = f.err
 	return render(w, r, f.status(), page{"sagas", "Sagas", "sagas"}, l)
 }
 
 type sagaPage struct {
-	saga.Instance
+	admin.SagaDetail
 	// Diagram is nil if no process has registered the saga.
 	Diagram *diagram.Diagram
-	Actions []admin.Action
 }
 
 // Change returns the address of a change to the instance.
@@ -77,7 +86,7 @@ func (c *Console) saga(w http.ResponseWriter, r *http.Request) (err error) {
 	if err != nil {
 		return err
 	}
-	s := sagaPage{Instance: detail.Instance, Actions: detail.Actions}
+	s := sagaPage{SagaDetail: detail}
 	graph, err := c.client.SagaGraph(ctx, name, s.Version)
 	if err == nil {
 		s.Diagram = diagram.New(graph)
@@ -118,14 +127,18 @@ var sagaConfirmations = map[admin.SagaVerb]confirmation{
 
 func (c *Console) confirmSaga(w http.ResponseWriter, r *http.Request) error {
 	change, err := readSagaChange(r)
-	if err == nil {
-		_, err = c.lookUp(r, change.Name, change.Key)
+	if err != nil {
+		return err
 	}
+	instance, err := c.lookUp(r, change.Name, change.Key)
 	if err != nil {
 		return err
 	}
 	ask := sagaConfirmations[change.Verb]
-	ask.Facts = [][2]string{{"Saga", change.Name}, {"Key", change.Key}, {"Task", change.Task}}
+	if change.Verb == admin.CancelSaga && !instance.Cancellable || change.Verb != admin.CancelSaga && instance.Status != saga.Stuck {
+		ask = confirmation{Question: "Nothing to " + string(change.Verb), Consequence: "Nothing was changed. The saga does not take this request now."}
+	}
+	ask.Facts = [][2]string{{"Saga", change.Name}, {"Key", change.Key}, {"Status", string(instance.Status)}, {"Task", change.Task}, {"Data", ask.Payload(admin.Detail{Payload: instance.Data})}}
 	ask.Action, ask.Back = ownPage(r.URL.RequestURI()), link("/saga", "name", change.Name, "key", change.Key)
 	return render(w, r, http.StatusOK, page{"confirm", ask.Question, "sagas"}, ask)
 }

@@ -62,8 +62,9 @@ func newBrowser(t *testing.T, site string) *browser {
 	}
 	b := &browser{t, "http://" + servers.Addr(port) + "/session", site}
 	opened, err := call[struct{ SessionID string }](b, http.MethodPost, "", object{"capabilities": object{"alwaysMatch": object{
-		"goog:chromeOptions": object{"binary": onPath(t, "chromium"), "args": args},
-		"goog:loggingPrefs":  object{"browser": "SEVERE"},
+		"goog:chromeOptions":  object{"binary": onPath(t, "chromium"), "args": args},
+		"acceptInsecureCerts": true, // A test's TLS proxy signs its own certificate.
+		"goog:loggingPrefs":   object{"browser": "SEVERE"},
 	}}})
 	if err != nil {
 		t.Fatalf("start Chromium: %v\n%s", err, driver.Log())

@@ -12,51 +12,94 @@ function switchTheme() {
   else localStorage.theme = theme;
 }
 
-// inUse reports whether replacing a region would take something from under the reader.
-function inUse(region) {
+// The times, in milliseconds, of a refresh. A page is out of date once an answer is late.
+const minRest = 2000, maxRest = 6000, lateAfter = 4000, giveUpAfter = 30000;
+
+// holdOf says why updating a region would disturb the reader, or returns "".
+// A region marked data-always is never held.
+function holdOf(region) {
   const selection = getSelection();
-  return region.querySelector("input:checked, :focus-visible, :active") !== null ||
-    (!selection.isCollapsed && region.contains(selection.anchorNode));
+  if ("always" in region.dataset) return "";
+  if (region.querySelector("input:checked")) return "rows are selected";
+  if ([...region.querySelectorAll("[name=reason]")].some(input => input.value)) return "you write a reason";
+  if (region.querySelector("details[open]")) return "a text is open";
+  if (!selection.isCollapsed && region.contains(selection.anchorNode)) return "text is selected";
+  if (region.querySelector(":focus-visible, :active")) return "it has the focus";
+  if (matchMedia("not (any-pointer: coarse)").matches && region.querySelector("tbody:hover")) return "the pointer is on it";
+  return "";
 }
 
-// keepFresh fetches the page of some regions again and again. It rests five times
-// as long as the answer took, so that an open tab cannot weigh on a struggling database.
-async function keepFresh(regions, source) {
+// faults has, for each source that is out of date, the cause.
+const faults = new Map();
+
+function setFault(source, cause) {
+  if (cause) faults.set(source, cause);
+  else faults.delete(source);
   const notice = document.getElementById("stale");
-  const shown = new Map();
-  for (let rest = source ? 0 : 2000; ;) {
+  notice.querySelector("span").textContent = [...faults.values()][0] ?? "";
+  notice.hidden = faults.size === 0;
+  root.classList.toggle("stale", faults.has(""));
+}
+
+// keepFresh fetches the page of some regions again and again. It rests longer after
+// a slow answer, so that an open tab weighs less on a struggling database.
+async function keepFresh(regions, source) {
+  for (let rest = source ? 0 : minRest; ;) {
     await new Promise(resume => setTimeout(resume, rest));
-    rest = 2000;
-    if (document.hidden || regions.every(inUse)) continue;
-    const began = performance.now();
-    try {
-      const response = await fetch(source || location.href, { headers: { Accept: "text/html", "Amends-Refresh": "1" } });
-      if (response.status === 401) return location.reload();
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      for (const region of regions) {
-        const fresh = page.getElementById(region.id);
-        if (!fresh) throw new Error(page.querySelector("main p")?.textContent ?? response.statusText);
-        if (fresh.innerHTML === shown.get(region) || inUse(region)) continue;
-        shown.set(region, fresh.innerHTML);
-        replace(region, fresh);
-      }
-      if (notice.dataset.source === source) notice.hidden = true;
-    } catch (error) {
-      notice.querySelector("span").textContent = error instanceof TypeError ? "The worker does not answer." : error.message;
-      notice.dataset.source = source;
-      notice.hidden = false;
+    if (document.hidden) {
+      setFault(source, "It was not refreshed while it was hidden.");
+      await new Promise(resume => document.addEventListener("visibilitychange", resume, { once: true }));
     }
-    rest = Math.max(rest, 5 * (performance.now() - began));
+    const began = performance.now();
+    const late = setTimeout(setFault, lateAfter, source, "The worker has not answered yet.");
+    try {
+      await refresh(regions, source);
+      setFault(source, "");
+    } catch (error) {
+      const unanswered = error instanceof TypeError || error instanceof DOMException;
+      setFault(source, unanswered ? "The worker does not answer." : error.message);
+    }
+    clearTimeout(late);
+    rest = Math.min(Math.max(minRest, 5 * (performance.now() - began)), maxRest);
   }
 }
 
-// replace keeps the reader's place in whatever scrolls.
-function replace(region, fresh) {
-  const scrollers = () => [...region.querySelectorAll("pre, .canvas")];
-  const places = scrollers().map(e => [e.scrollLeft, e.scrollTop]);
-  region.replaceChildren(...fresh.childNodes);
-  scrollers().forEach((e, i) => e.scrollTo(...(places[i] ?? [0, 0])));
+async function refresh(regions, source) {
+  const response = await fetch(source || location.href, {
+    headers: { Accept: "text/html", "Amends-Refresh": "1" }, signal: AbortSignal.timeout(giveUpAfter),
+  });
+  if (response.status === 401) return location.reload();
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  for (const region of regions) {
+    const fresh = page.getElementById(region.id);
+    if (!fresh) throw new Error(page.querySelector("main p")?.textContent ?? `The answer had the status ${response.status}.`);
+    const hold = holdOf(region);
+    if (hold) {
+      region.dataset.held = `Held, not updating, while ${hold}`;
+    } else {
+      delete region.dataset.held;
+      updateChildren(region, fresh);
+    }
+  }
   countPicked();
+}
+
+// updateChildren changes only the nodes that differ, which keeps the focus, a selection
+// and the place in whatever scrolls.
+function updateChildren(parent, fresh) {
+  const nodes = [...parent.childNodes], wanted = [...fresh.childNodes];
+  wanted.forEach((want, i) => {
+    const node = nodes[i];
+    if (!node) parent.append(want);
+    else if (node.isEqualNode(want)) return;
+    else if (node.nodeType !== Node.ELEMENT_NODE || node.nodeName !== want.nodeName) node.replaceWith(want);
+    else {
+      for (const name of node.getAttributeNames()) if (!want.hasAttribute(name)) node.removeAttribute(name);
+      for (const { name, value } of want.attributes) node.setAttribute(name, value);
+      updateChildren(node, want);
+    }
+  });
+  for (const node of nodes.slice(wanted.length)) node.remove();
 }
 
 function countPicked() {
@@ -67,7 +110,9 @@ function countPicked() {
   all.checked = picked === boxes.length;
   all.indeterminate = picked > 0 && !all.checked;
   document.getElementById("picked").textContent = picked ? `${picked} selected` : "Select all on this page";
-  for (const button of all.form.querySelectorAll("[data-needs-pick]")) button.disabled = picked === 0;
+  for (const button of all.form.querySelectorAll("[data-needs-pick]")) {
+    button.disabled = !boxes.some(box => box.checked && button.value in box.dataset);
+  }
 }
 
 addEventListener("change", ({ target }) => {
