@@ -101,7 +101,7 @@ func (r *repairer) listen(ctx context.Context, ready loop.Signal) error {
 	replies := message.Channel{Name: path.ReplyChannel, Mode: path.Mode, Group: "repair." + uuid.NewString()}
 	return r.client.transport.Subscribe(ctx, replies, message.Listener{Ready: ready.Wake, Frame: func(frame []byte) {
 		reply, err := r.codec.DecodeReply(frame)
-		if reply.Declined || reply.Database != uuid.Nil && reply.Database != r.database {
+		if reply.Declined || reply.Holding != nil || reply.Database != uuid.Nil && reply.Database != r.database {
 			return
 		}
 		digest := sha256.Sum256(reply.Result)

@@ -49,7 +49,8 @@ func TestTheReadmesProgramIsTheQuickstart(t *testing.T) {
 func TestTheManualsGoIsFromExamplesThatRun(t *testing.T) {
 	t.Parallel()
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go"))
+	examples := words(readFromRoot(t, "outbox/example_test.go") + readFromRoot(t, "inbox/example_test.go") +
+		readFromRoot(t, "schedule_example_test.go"))
 	for _, snippet := range snippets(t, "go") {
 		if !strings.Contains(examples, words(snippet)) {
 			t.Errorf("no example has:\n%s", snippet)
