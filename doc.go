@@ -59,7 +59,7 @@
 // receives, resends and purges until its context ends, and waits out outages of
 // either server. Answer your readiness check with [Client.Ready].
 //
-// To hear of trouble in your own code, set [Config.OnFailure] and [Config.OnStuck].
+// To be told of failures in your own code, set [Config.OnFailure] and [Config.OnStuck].
 //
 // # Other packages
 //

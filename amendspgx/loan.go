@@ -1,6 +1,7 @@
 package amendspgx
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -145,7 +146,5 @@ func (r *results) close() error {
 func (r *results) closeLocked(cause error) {
 	finish := r.finish
 	r.finish, r.transaction.unread = nil, nil
-	if r.err = finish(); r.err == nil {
-		r.err = cause
-	}
+	r.err = cmp.Or(finish(), cause)
 }

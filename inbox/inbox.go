@@ -161,7 +161,8 @@ func (in *Inbox) begin() (wire.Codec, error) {
 		break
 	}
 	codec, err := wire.For(in.config.Format, in.config.Consumer, onlyType)
-	switch err = cmp.Or(err, wire.CheckName("consumer", in.config.Consumer), wire.CheckMode(in.config.Mode)); {
+	err = cmp.Or(err, wire.CheckName("consumer", in.config.Consumer), wire.CheckMode(in.config.Mode))
+	switch {
 	case err != nil:
 		return nil, err
 	case in.running:

@@ -295,7 +295,8 @@ func (f *flow) noteSent(c outboxsql.Claim, now time.Time) {
 	if len(c.Rows) > 0 {
 		f.keyed = slices.ContainsFunc(c.Rows, func(row outboxsql.Outgoing) bool { return row.Key != "" })
 	}
-	if f.expected = max(f.expected-len(c.Rows), 0); f.expected == 0 {
+	f.expected = max(f.expected-len(c.Rows), 0)
+	if f.expected == 0 {
 		f.nextCheck = time.Time{}
 	}
 

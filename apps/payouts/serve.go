@@ -35,7 +35,7 @@ func (c serveCommand) Run(ctx context.Context, env *cli.Env) error {
 		env.Log.Warn("files will wait until AMENDS_PAYOUTS_DIR is fixed", "error", err)
 	}
 	env.RedisOptional = true
-	return env.ServeAPI(ctx, func(ctx context.Context, _ message.Transport) (*cli.Service, error) {
+	return env.ServeAPI(ctx, func(ctx context.Context) (*cli.Service, error) {
 		// The batch's saga sends its commands to this same service, so the modes must match.
 		mode := cmp.Or(message.Mode(cfg.Transport), message.PubSub)
 		svc, err := newService(ctx, env, amends.Config{

@@ -29,11 +29,11 @@ type orderKeys map[string]orderKey
 // keys, so each may have an order of its own.
 func (stored orderKeys) find(key string) (first orderKey, used bool) {
 	for _, spelling := range []string{key, bareKey(key), quotedKey(key)} {
-		if first, used = stored[spelling]; used {
-			break
+		if first, used := stored[spelling]; used {
+			return first, true
 		}
 	}
-	return first, used
+	return orderKey{}, false
 }
 
 // lockOrderKeys locks keys, which must be sorted and distinct. It returns the

@@ -36,8 +36,8 @@ func ReserveProgram() cli.Program {
 type reserveServeCommand struct{}
 
 func (reserveServeCommand) Run(ctx context.Context, env *cli.Env) error {
-	return env.ServeAPI(ctx, func(ctx context.Context, t message.Transport) (*cli.Service, error) {
-		s, err := newReserveService(ctx, env, t)
+	return env.ServeAPI(ctx, func(ctx context.Context) (*cli.Service, error) {
+		s, err := newReserveService(ctx, env)
 		if err != nil {
 			return nil, err
 		}
@@ -52,7 +52,7 @@ func (c reserveMigrateCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err := c.MigrateCommand.Run(ctx, env); err != nil {
 		return err
 	}
-	_, err := newReserveService(ctx, env, nil)
+	_, err := newReserveService(ctx, env)
 	return err
 }
 
@@ -68,9 +68,8 @@ type reserveService struct {
 }
 
 // newReserveService declares sell as a consumer, in a database that is migrated.
-func newReserveService(ctx context.Context, env *cli.Env, t message.Transport) (*reserveService, error) {
+func newReserveService(ctx context.Context, env *cli.Env) (*reserveService, error) {
 	client, err := env.Client(amends.Config{
-		Transport: t,
 		Consumers: []outbox.Consumer{{
 			Name:         Consumer,
 			SendChannel:  SendChannel,
@@ -106,12 +105,11 @@ func newReserveService(ctx context.Context, env *cli.Env, t message.Transport) (
 // openReserveService is newReserveService for a one-off command, which does not wait
 // for a database that is away.
 func openReserveService(ctx context.Context, env *cli.Env) (*reserveService, error) {
-	t, err := env.Transport()
-	if err != nil {
+	if err := env.Settings.RequireRedis(); err != nil {
 		return nil, err
 	}
 	if err := env.Connect(ctx); err != nil {
 		return nil, err
 	}
-	return newReserveService(ctx, env, t)
+	return newReserveService(ctx, env)
 }

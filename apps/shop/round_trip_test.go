@@ -95,11 +95,11 @@ func startFaultyShop(t *testing.T, in *injector, verdict message.Verdict) *fault
 	harness.Must(t, err)
 	t.Cleanup(func() { harness.Must(t, transport.Close()) })
 
-	env := &cli.Env{DB: in.open(t, "reserve", reserveURL), Log: log}
+	env := &cli.Env{DB: in.open(t, "reserve", reserveURL), Redis: transport, Log: log}
 	env.Settings.HistoryRetention = settings.Duration(time.Hour)
 	env.Settings.ResendAfter = settings.Duration(200 * time.Millisecond)
 	env.Settings.RetryAfter = settings.Duration(10 * time.Millisecond)
-	sender, err := newReserveService(ctx, env, transport)
+	sender, err := newReserveService(ctx, env)
 	harness.Must(t, err)
 	s.routes = sender.routes(t.Context())
 	resend, err := jobs.New(s.reserveDB, jobs.Config{Resend: "200ms", Logger: log})

@@ -34,7 +34,7 @@ func SellProgram() cli.Program {
 type sellServeCommand struct{}
 
 func (sellServeCommand) Run(ctx context.Context, env *cli.Env) error {
-	return env.Serve(ctx, func(context.Context, message.Transport) (*cli.Service, error) {
+	return env.Serve(ctx, func(context.Context) (*cli.Service, error) {
 		client, err := env.Client(amends.Config{
 			Name:         Consumer,
 			SendChannel:  SendChannel,

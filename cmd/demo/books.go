@@ -80,5 +80,5 @@ func auditOrders(l ledger, accepted map[uuid.UUID]order, soldByID map[uuid.UUID]
 			wrong++
 		}
 	}
-	return finding{wrong == 0, fmt.Sprintf("%d orders: %d sold, %d rejected, %d astray", len(accepted), sold, rejected, wrong)}
+	return finding{wrong == 0, fmt.Sprintf("%d orders: %d sold, %d rejected, %d wrong", len(accepted), sold, rejected, wrong)}
 }

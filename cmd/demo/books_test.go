@@ -30,11 +30,11 @@ func TestTheAuditFindsEachKindOfMistake(t *testing.T) {
 		},
 		"two mistakes that cancel out": {
 			func(l *ledger) { l.sales[0].MessageID = rejected },
-			[]string{"2 orders: 0 sold, 0 rejected, 2 astray"},
+			[]string{"2 orders: 0 sold, 0 rejected, 2 wrong"},
 		},
 		"an order with no verdict": {
 			func(l *ledger) { l.verdicts = l.verdicts[:1] },
-			[]string{"2 orders: 1 sold, 0 rejected, 1 astray"},
+			[]string{"2 orders: 1 sold, 0 rejected, 1 wrong"},
 		},
 		"an unsettled row": {
 			func(l *ledger) { l.messages = []tables.ProductMessage{{MessageID: sold}} },

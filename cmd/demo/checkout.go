@@ -99,7 +99,7 @@ func (c *checkoutDemo) crash(ctx context.Context) error {
 				return paid, err
 			})
 		},
-		c.showRecords(id, "payment tries again and takes the money, but nobody hears of it"),
+		c.showRecords(id, "payment tries again and takes the money, but the reply is lost"),
 		c.pause,
 		func(context.Context) error {
 			err := order.Start()

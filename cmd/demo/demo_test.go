@@ -117,7 +117,7 @@ func TestTheStoryEndsWithBalancedBooksAndAShopToTry(t *testing.T) {
 		`\+ teapot  4993`, `\+ \S+  rejected`, `\+ teapot  4998`,
 		`sell is gone`, `200 rows wait`, `sell is back`, `empty again`,
 		`Redis is gone`, `[1-9]\d\d rows wait`, `Redis is back`, `empty again`,
-		`✓ 1402 orders: 1331 sold, 71 rejected, 0 astray`,
+		`✓ 1402 orders: 1331 sold, 71 rejected, 0 wrong`,
 		`\d\d:\d\d:\d\d\.\d+  The books balance`,
 	} {
 		s.expect(pattern)

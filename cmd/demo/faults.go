@@ -17,7 +17,7 @@ func (s *shop) sellKilled(ctx context.Context) error {
 	if err := r.place(ctx, nil); err != nil {
 		return err
 	}
-	if err := r.sayBacklog(ctx, "Nobody heard them"); err != nil {
+	if err := r.sayBacklog(ctx, "Nobody received them"); err != nil {
 		return err
 	}
 	if err := s.pause(ctx); err != nil {

@@ -61,7 +61,7 @@ func (s *shop) oneOrder(ctx context.Context) error {
 		order:      order{product, 2, goodCustomer},
 		showFrames: true,
 		decided:    "sell commits its verdict and the sale together",
-		settled:    "reserve hears the verdict and deletes the message",
+		settled:    "reserve receives the verdict and deletes the message",
 	})
 }
 

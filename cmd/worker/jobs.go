@@ -8,7 +8,6 @@ import (
 	"github.com/amends/amends/internal/cli"
 	"github.com/amends/amends/internal/cli/settings"
 	"github.com/amends/amends/jobs"
-	"github.com/amends/amends/message"
 )
 
 type runCommand struct {
@@ -17,7 +16,7 @@ type runCommand struct {
 
 func (c runCommand) Run(ctx context.Context, env *cli.Env) error {
 	env.RedisOptional = c.NoRedis
-	return env.Serve(ctx, func(_ context.Context, _ message.Transport) (*cli.Service, error) {
+	return env.Serve(ctx, func(context.Context) (*cli.Service, error) {
 		client, err := env.Client(amends.Config{})
 		if err != nil {
 			return nil, err

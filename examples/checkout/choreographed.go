@@ -56,7 +56,8 @@ func choreographedOrder(ctx context.Context, s *service) (flow, error) {
 func choreographedStock(s *service) error {
 	return errors.Join(
 		s.on(Placed, func(ctx context.Context, tx message.Tx, o Order) (err error) {
-			switch o.Reservation, err = reserve(ctx, tx, o); {
+			o.Reservation, err = reserve(ctx, tx, o)
+			switch {
 			case err == nil:
 				return s.publish(ctx, tx, Reserved, o)
 			case errors.Is(err, errOutOfStock):

@@ -5,7 +5,7 @@ import "context"
 // A Borrower is the only argument of an ExecContext that asks the driver for the
 // handler's connection, to run statements on it without database/sql.
 type Borrower interface {
-	// ReportTo says who must hear of those statements. The returned function is called
+	// ReportTo sets the Observer of those statements. The returned function is called
 	// when the handler returns, and must leave the connection free.
 	ReportTo(Observer) (end func())
 }

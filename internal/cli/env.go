@@ -32,13 +32,14 @@ type Env struct {
 	Log      *slog.Logger
 	Stdout   io.Writer
 	DB       *sql.DB
+	// Redis is nil if AMENDS_REDIS_URL is not set.
+	Redis *redispub.Transport
 	// Peers are the databases of AMENDS_PEERS.
 	Peers []Peer
 	// RedisOptional lets a service run without AMENDS_REDIS_URL. A command sets it before Serve.
 	RedisOptional bool
 
 	program   Program
-	redis     *redispub.Transport
 	telemetry observe.Telemetry
 }
 
@@ -70,7 +71,7 @@ func newEnv(p Program) (*Env, error) {
 		e.Peers = append(e.Peers, Peer{peer.Name, db})
 	}
 	if s.RedisURL != "" {
-		if e.redis, err = redispub.Open(string(s.RedisURL), redispub.Namespace(string(s.Namespace))); err != nil {
+		if e.Redis, err = redispub.Open(string(s.RedisURL), redispub.Namespace(string(s.Namespace))); err != nil {
 			return nil, &settings.Error{Name: "AMENDS_REDIS_URL", Err: err}
 		}
 	}
@@ -107,8 +108,8 @@ func (e *Env) close() {
 	for _, peer := range e.Peers {
 		_ = peer.DB.Close()
 	}
-	if e.redis != nil {
-		_ = e.redis.Close()
+	if e.Redis != nil {
+		_ = e.Redis.Close()
 	}
 }
 
@@ -117,7 +118,7 @@ func (e *Env) Transport() (message.Transport, error) {
 	if err := e.Settings.RequireRedis(); err != nil {
 		return nil, err
 	}
-	return e.redis, nil
+	return e.Redis, nil
 }
 
 // Connect reaches the database and, unless AMENDS_MIGRATE is false, migrates it.

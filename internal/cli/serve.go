@@ -17,7 +17,6 @@ import (
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/release"
-	"github.com/amends/amends/message"
 )
 
 // A Task runs until its context ends, and then finishes the work in progress.
@@ -60,7 +59,7 @@ func (s *Service) delivering() error {
 
 // A Starter builds a Service on a migrated database. It is called again if it
 // fails because of an outage.
-type Starter func(context.Context, message.Transport) (*Service, error)
+type Starter func(context.Context) (*Service, error)
 
 // Serve runs a service until ctx ends, then finishes the requests and the work
 // in progress. It answers health checks from the first moment, and waits for as
@@ -74,8 +73,7 @@ func (e *Env) ServeAPI(ctx context.Context, start Starter) error {
 }
 
 func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) error {
-	transport, err := e.Transport()
-	if err != nil && !e.RedisOptional {
+	if err := e.Settings.RequireRedis(); err != nil && !e.RedisOptional {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(string(e.Settings.Listen), e.program.Listen))
@@ -107,7 +105,7 @@ func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) erro
 		return nil
 	})
 	group.Go(func() error {
-		s, err := e.startWhenUp(ctx, transport, start)
+		s, err := e.startWhenUp(ctx, start)
 		if s == nil {
 			return err
 		}
@@ -130,12 +128,12 @@ func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) erro
 }
 
 // startWhenUp returns no service and no error if ctx ends first.
-func (e *Env) startWhenUp(ctx context.Context, t message.Transport, start Starter) (*Service, error) {
+func (e *Env) startWhenUp(ctx context.Context, start Starter) (*Service, error) {
 	for waited := false; ; waited = true {
 		var s *Service
 		err := e.Connect(ctx)
 		if err == nil {
-			s, err = start(ctx, t)
+			s, err = start(ctx)
 		}
 		switch {
 		case ctx.Err() != nil:

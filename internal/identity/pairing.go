@@ -56,7 +56,7 @@ func Address(f *wire.Frame, paired uuid.UUID) {
 func (p *Pairing) Greeted() bool { return p.greeted.Load() }
 
 // Greet asks the consumer on frames for its identity, and pairs with the first that
-// it hears. It waits a quarter of a second at most for one.
+// it receives. It waits a quarter of a second at most for one.
 func (p *Pairing) Greet(ctx context.Context, transport message.Transport, frames message.Channel) error {
 	p.greeted.Store(true)
 	stated := askIdentity(ctx, transport, frames, p.consumer)

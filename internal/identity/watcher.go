@@ -16,9 +16,9 @@ const (
 	roundInterval = time.Second
 	// listenRounds is how long a moved database listens for its original.
 	listenRounds = 10
-	// answerRounds is how long an original announces itself after it last heard another server.
+	// answerRounds is how long an original announces itself after another server's last announcement.
 	answerRounds = 3
-	// duplicateRounds is how often another original must be heard before it is recorded.
+	// duplicateRounds is how often another original must announce itself before it is recorded.
 	// Just after a failover, one presence from the old server can still arrive.
 	duplicateRounds = 3
 )
@@ -34,7 +34,7 @@ type watcher struct {
 	listened int
 	// announcements is how many an original still has to make.
 	announcements int
-	// duplicates counts the rounds that heard another original, since it was last
+	// duplicates counts the rounds in which another original announced itself, since it was last
 	// recorded or fell silent.
 	duplicates int
 }
@@ -80,7 +80,7 @@ func (w *watcher) round(ctx context.Context) time.Duration {
 }
 
 // answer is an original's round. It announces itself when it starts, and for as long
-// as it hears another server. Two originals thus keep each other announcing.
+// as another server does. Two originals thus keep each other announcing.
 func (w *watcher) answer(ctx context.Context, n observations) {
 	g := w.guard
 	switch {

@@ -20,7 +20,7 @@ type Identity struct {
 	Stored bool
 	// Moved means that it names another database: this one was made from a dump.
 	Moved bool
-	// CopyTime is when a moved database heard its original, if it has.
+	// CopyTime is when a moved database received an announcement from its original, if it has.
 	CopyTime time.Time
 	// Server tells this database apart from all others, until its server restarts.
 	Server string
@@ -60,7 +60,13 @@ func ReadIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
 
 // LockIdentity is [ReadIdentity], and keeps others from changing it until the commit.
 func LockIdentity(ctx context.Context, tx *pg.Tx) (Identity, error) {
-	return pg.One(ctx, tx, (*Identity).fields, identityQuery+` FOR NO KEY UPDATE OF i`)
+	return pg.One(ctx, tx, (*Identity).fields, `
+		SELECT i.source, i.database_oid IS NOT NULL,
+		       (i.database_oid <> d.oid OR i.system_identifier <> amends.system_identifier()) IS TRUE,
+		       i.copy_time, d.oid || '@' || extract(epoch FROM pg_postmaster_start_time()),
+		       pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean
+		FROM amends.identity i, pg_database d WHERE i.single AND d.datname = current_database()
+		FOR NO KEY UPDATE OF i`)
 }
 
 // AdoptIdentity records that the identity belongs to this database.

@@ -55,7 +55,8 @@ func (s Set) latest() (int64, error) {
 // applied returns the version of the last migration that db has had, or 0.
 func (s Set) applied(ctx context.Context, db *sql.DB) (version int64, err error) {
 	var recorded bool
-	if err := db.QueryRowContext(ctx, `SELECT to_regclass('`+s.record()+`') IS NOT NULL`).Scan(&recorded); !recorded {
+	err = db.QueryRowContext(ctx, `SELECT to_regclass('`+s.record()+`') IS NOT NULL`).Scan(&recorded)
+	if err != nil || !recorded {
 		return 0, err
 	}
 	err = db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+s.record()).Scan(&version)

@@ -9,11 +9,6 @@ import (
 	"github.com/amends/amends/internal/pg"
 )
 
-// NeedsAppliedHandler is true for an outbox row o whose applied verdict must wait
-// for a handler. Send sets the row's own flag for a listener, and in a process
-// that has the handler. The first release reads only that flag.
-const NeedsAppliedHandler = `(o.applied_handler OR (SELECT true FROM amends.applied_handlers h WHERE h.type = o.type) IS NOT NULL)`
-
 // AddAppliedHandlers stores that these types have OnApplied handlers. They must be
 // sorted, so that processes which start together cannot deadlock.
 func AddAppliedHandlers(ctx context.Context, tx *pg.Tx, types []string) error {

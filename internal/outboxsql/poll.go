@@ -19,9 +19,6 @@ type Flow struct {
 // Fields returns the destinations for scanning a consumer and a type.
 func (f *Flow) Fields() []any { return []any{&f.Consumer, &f.Type} }
 
-// IsUnanswered is the predicate of the index outbox_unanswered.
-const IsUnanswered = `state = 'pending' AND send_time IS NOT NULL`
-
 // A WorkKind is a kind of work that a poll or a scan can find.
 type WorkKind string
 

@@ -11,17 +11,19 @@ import (
 	"github.com/amends/amends/internal/wire"
 )
 
-// IsUndecided selects rows with no verdict. The statements here write it the same way. It
-// differs from the partial indexes' predicates on purpose, so that a lookup by id can use only
-// the primary key.
-const IsUndecided = `state NOT IN ('applied', 'rejected')`
+// The statements here select rows with no verdict as state NOT IN ('applied', 'rejected').
+// That differs from the partial indexes' predicates on purpose, so that a lookup by id can
+// use only the primary key.
 
 // An Undecided is a locked row that has no verdict.
 type Undecided struct {
-	ID             uuid.UUID
-	Type           string
-	Keyed          bool
-	Dead           bool
+	ID    uuid.UUID
+	Type  string
+	Keyed bool
+	Dead  bool
+	// AppliedHandler means that an applied verdict must wait for a handler. Send sets the
+	// row's own flag for a listener, and in a process that has the handler. The first
+	// release reads only that flag, and not amends.applied_handlers.
 	AppliedHandler bool
 	Attempt        int
 	FailedAttempt  int

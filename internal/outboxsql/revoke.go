@@ -20,14 +20,10 @@ var (
 	ErrBare = fmt.Errorf("%w revoke: its consumer has the bare format, which cannot revoke", message.ErrInvalid)
 )
 
-// WakeRow makes a row due now, with its failures forgotten. Those of attempts
-// that are still in flight will not count either.
-const WakeRow = `state = 'pending', send_time = NULL, parked_behind = NULL, failures = 0, failed_attempt = attempt,
-	due_time = statement_timestamp(), update_time = statement_timestamp()`
-
 // Revoke turns a message into a revoke for each consumer that has not decided
 // it, in the caller's transaction. It is not prepared, as the caller's planner
-// settings could fix a plan that suits only an empty table.
+// settings could fix a plan that suits only an empty table. The row's failures are
+// forgotten, and those of attempts that are still in flight will not count either.
 func Revoke(ctx context.Context, tx pg.CallerTx, id uuid.UUID) error {
 	n, err := pg.Affected(tx.ExecContext(ctx, `
 		UPDATE amends.outbox o

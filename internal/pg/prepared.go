@@ -78,28 +78,11 @@ func Affected(result sql.Result, err error) (int, error) {
 	return int(n), err
 }
 
-// A PreparedTx is a transaction that runs fixed queries as prepared statements,
-// each from the first PrepareWaiting after its first use.
-type PreparedTx struct {
-	*sql.Tx
-	db *DB
-}
-
-// Prepared returns a PreparedTx for a transaction of db's own pool.
-func (db *DB) Prepared(tx *sql.Tx) PreparedTx { return PreparedTx{tx, db} }
-
-// ExecContext runs a query that returns no rows.
-func (tx PreparedTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	if stmt := tx.db.preparedStatement(query); stmt != nil {
-		return tx.StmtContext(ctx, stmt).ExecContext(ctx, args...)
-	}
-	return tx.Tx.ExecContext(ctx, query, args...)
-}
-
-// QueryContext runs a query that returns rows.
-func (tx PreparedTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if stmt := tx.db.preparedStatement(query); stmt != nil {
+// query runs a fixed query in a transaction of db's own pool. The query runs as a prepared
+// statement from the first PrepareWaiting after its first use.
+func (db *DB) query(ctx context.Context, tx *sql.Tx, query string, args ...any) (*sql.Rows, error) {
+	if stmt := db.preparedStatement(query); stmt != nil {
 		return tx.StmtContext(ctx, stmt).QueryContext(ctx, args...)
 	}
-	return tx.Tx.QueryContext(ctx, query, args...)
+	return tx.QueryContext(ctx, query, args...)
 }

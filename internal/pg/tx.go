@@ -222,7 +222,7 @@ func Collect[T any](ctx context.Context, tx *Tx, fields func(*T) []any, query st
 	if err := tx.flush(ctx); err != nil {
 		return nil, err
 	}
-	rows, err := tx.db.Prepared(tx.SQL.Tx).QueryContext(tx.watched(ctx), query, tx.db.escapeArgs(args)...)
+	rows, err := tx.db.query(tx.watched(ctx), tx.SQL.Tx, query, tx.db.escapeArgs(args)...)
 	if err != nil {
 		return nil, err
 	}

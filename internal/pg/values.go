@@ -126,11 +126,6 @@ func (m *microsScanner) Scan(src any) error {
 // RawJSON scans a json column that may be NULL.
 func RawJSON(data *json.RawMessage) *[]byte { return (*[]byte)(data) }
 
-// Nanoseconds is the SQL for an interval that is scanned into a time.Duration.
-func Nanoseconds(expr string) string {
-	return `least(extract(epoch FROM ` + expr + `) * 1e9, 9e18)::bigint`
-}
-
 // Finite scans a time as UTC. It reads as the zero time both NULL and what only
 // a row put in by hand can hold: an infinity, or a year that JSON cannot.
 func Finite(t *time.Time) sql.Scanner { return finiteTime{t} }

@@ -78,9 +78,6 @@ func (r *Redis) Addr() string { return Addr(r.port) }
 // URL returns the server's URL.
 func (r *Redis) URL() string { return "redis://" + r.Addr() }
 
-// Log returns what the server has logged.
-func (r *Redis) Log() string { return r.process.Log() }
-
 // Start brings a killed server back on its port, and returns once it accepts
 // connections.
 func (r *Redis) Start() error { return r.process.startUntil(r.ready) }

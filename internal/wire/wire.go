@@ -164,7 +164,8 @@ func unmarshal(frame []byte, into any) error {
 // storable returns t as PostgreSQL would keep it, or the zero time if it is
 // out of the range that both PostgreSQL and RFC 3339 have.
 func storable(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() < 1 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 1 || t.Year() > 9999 {
 		return time.Time{}
 	}
 	return t.Truncate(time.Microsecond)

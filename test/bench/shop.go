@@ -127,7 +127,8 @@ func (p plan) loadAll(ctx context.Context, t *trial, load func(context.Context, 
 		var orders []shopapp.Order
 		for n := from; n < min(from+chunk, p.orders); n++ {
 			o := p.order(n)
-			if orders = append(orders, o); !p.fails(n) {
+			orders = append(orders, o)
+			if !p.fails(n) {
 				taken[o.Product] += o.Amount
 			}
 		}

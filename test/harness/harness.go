@@ -22,7 +22,7 @@ import (
 	"github.com/amends/amends/sql/schema"
 )
 
-// Consumer is the name of a Rig's consumer.
+// Consumer is the name of a Harness's consumer.
 const Consumer = "shop"
 
 // A Harness is a sender's database and a consumer's, with Redis between them.
@@ -33,11 +33,11 @@ type Harness struct {
 	// SenderURL and ReceiverURL open those databases.
 	SenderURL, ReceiverURL string
 	Redis                  *servers.Redis
-	// Net is the transport of every Outbox and Inbox that the Rig makes.
+	// Net is the transport of every Outbox and Inbox that the Harness makes.
 	Net *Net
 }
 
-// New returns a Rig whose consumer is declared with policy. Where that is zero,
+// New returns a Harness whose consumer is declared with policy. Where that is zero,
 // it gets waits that are short enough for a test.
 func New(t testing.TB, policy outbox.Consumer) *Harness {
 	t.Helper()

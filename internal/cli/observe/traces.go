@@ -39,7 +39,8 @@ func Collector(getenv func(string) string) (string, error) {
 	name, endpoint := first("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", base)
 
 	u, err := url.Parse(endpoint)
-	switch exporter, protocol = strings.ToLower(exporter), strings.ToLower(protocol); {
+	exporter, protocol = strings.ToLower(exporter), strings.ToLower(protocol)
+	switch {
 	case endpoint == "" || exporter == "none" || strings.EqualFold(disabled, "true"):
 		return "", nil
 	case exporter != "" && exporter != "otlp":

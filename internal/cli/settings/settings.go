@@ -106,7 +106,8 @@ func WarnUnknown(log *slog.Logger) {
 			unknown = append(unknown, name)
 		}
 	}
-	if slices.Sort(unknown); len(unknown) > 0 {
+	slices.Sort(unknown)
+	if len(unknown) > 0 {
 		log.Warn("ignoring variables that are not settings", "names", strings.Join(unknown, " "))
 	}
 }

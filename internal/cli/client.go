@@ -13,8 +13,8 @@ import (
 // shutdown. A schedule that config already has, such as [amends.Off], stays.
 func (e *Env) Client(config amends.Config) (*amends.Client, error) {
 	s := e.Settings
-	if e.redis != nil {
-		config.Transport = e.redis
+	if e.Redis != nil {
+		config.Transport = e.Redis
 	}
 	config.Resend = cmp.Or(config.Resend, string(s.ResendSchedule))
 	config.Purge = cmp.Or(config.Purge, string(s.PurgeSchedule))
