@@ -367,16 +367,18 @@ BEGIN
         flow_state := 'full';
     END IF;
 
-    -- A probe prefers a due row, since the unanswered ones may never be answered.
+    -- A probe prefers due rows, since the unanswered ones may never be answered.
+    -- In the bare format a refusal is silence too, so a probe is a whole batch.
     IF flow_state = 'silent' AND due IS NULL AND max_rows > 0 AND f.probe_time <= moment - least(c.resend_after, '1 second') THEN
-        SELECT * INTO due, parked FROM amends.lock_due(who, what, due_floor, moment, 1, 1);
-        IF due IS NULL AND parked = 0 THEN
-            SELECT array_agg(ctid) INTO due FROM (
-                SELECT ctid FROM amends.outbox
-                WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what
-                  AND send_time <= c.resend_before AND send_time < moment
-                ORDER BY send_time LIMIT 1 FOR UPDATE SKIP LOCKED) locked;
-        END IF;
+        room := CASE WHEN c.format = 'bare' THEN max_rows ELSE 1 END;
+        SELECT * INTO due, parked FROM amends.lock_due(who, what, due_floor, moment, room, max_bytes / 4);
+        SELECT due || array_agg(ctid) INTO due
+        FROM (SELECT *, sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS bytes FROM (
+            SELECT ctid, coalesce(size, 0) + 512 AS size FROM amends.outbox
+            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what
+              AND send_time <= c.resend_before AND send_time < moment
+            ORDER BY send_time LIMIT room - coalesce(cardinality(due), 0) - parked FOR UPDATE SKIP LOCKED) locked) sized
+        WHERE bytes - size < max_bytes / 4;
         IF due IS NOT NULL THEN
             UPDATE amends.flows SET probe_time = moment WHERE consumer = who AND type = what;
         END IF;
