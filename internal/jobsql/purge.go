@@ -11,6 +11,9 @@ import (
 
 // PurgeHistory purges amends.history. It moves the history's horizon in the same
 // statement, so whoever finds a row gone also finds that it was purged.
+//
+// Every claim reads the horizon's row, and a held snapshot keeps each version of it.
+// So a full batch moves the horizon past all the batches that will follow.
 func PurgeHistory(ctx context.Context, tx *pg.Tx, cutoff time.Time, floor pg.Floor, limit int) (pg.Purged, error) {
 	return pg.One(ctx, tx, (*pg.Purged).Fields, `
 		WITH gone AS (
@@ -18,9 +21,12 @@ func PurgeHistory(ctx context.Context, tx *pg.Tx, cutoff time.Time, floor pg.Flo
 				SELECT ctid FROM amends.history WHERE settle_time >= $1 AND settle_time < $2
 				ORDER BY settle_time LIMIT $3 FOR UPDATE SKIP LOCKED))
 			RETURNING create_time, settle_time),
+		newest AS (SELECT max(create_time) AS create_time FROM gone WHERE create_time < statement_timestamp()),
 		horizon AS (
-			UPDATE amends.identity SET history_horizon = (SELECT max(create_time) FROM gone WHERE create_time < statement_timestamp())
-			WHERE coalesce(history_horizon, '-infinity') < (SELECT max(create_time) FROM gone WHERE create_time < statement_timestamp()))
+			UPDATE amends.identity SET history_horizon = greatest(newest.create_time, (
+				SELECT settle_time FROM amends.history WHERE settle_time < $2 AND (SELECT count(*) FROM gone) = $3
+				ORDER BY settle_time DESC LIMIT 1))
+			FROM newest WHERE coalesce(history_horizon, '-infinity') < newest.create_time)
 		SELECT count(*), max(settle_time)::text FROM gone`, floor, cutoff, limit)
 }
 
