@@ -10,7 +10,7 @@ func (e *Engine) Consumers() map[string][]string {
 	bySaga := map[string][]string{}
 	for _, s := range e.definitions {
 		consumers := bySaga[s.Name]
-		for _, step := range s.Steps {
+		for _, step := range s.Branches() {
 			for _, action := range []core.Action{step.Do, step.Undo} {
 				if action.Kind == core.Remote {
 					consumers = append(consumers, action.Consumer)

@@ -45,6 +45,9 @@ func (p Plan) Graph() Graph {
 	g := Graph{Name: d.Name, Version: d.Version}
 	for _, state := range d.States {
 		g.Nodes = append(g.Nodes, Node{Name: state.Name, Status: Status(state.Status)})
+		for _, to := range state.Next {
+			g.Edges = append(g.Edges, Edge{state.Name, to, enterLabel})
+		}
 		for _, t := range state.Transitions {
 			if len(t.To) == 0 {
 				t.To = []string{state.Name}
@@ -60,6 +63,9 @@ func (p Plan) Graph() Graph {
 	return g
 }
 
+// enterLabel labels the edge to a state that an Enter may move on to.
+const enterLabel = "on entry"
+
 // ownUndoLabels label the edge from a step to its own compensation: they say why a step that
 // did not succeed may still need to be undone.
 var ownUndoLabels = map[core.Kind]string{core.Call: "in doubt", core.Remote: "applied too late"}
@@ -67,9 +73,13 @@ var ownUndoLabels = map[core.Kind]string{core.Call: "in doubt", core.Remote: "ap
 func (g *Graph) addSteps(steps []core.Step) {
 	back, pivoted := string(Compensated), false
 	for i, step := range steps {
-		node, next := Node{step.Name, Running, describe(step.Do)}, string(Completed)
+		node, next := Node{step.Name, Running, describe(&step, step.Do)}, string(Completed)
 		if i+1 < len(steps) {
 			next = steps[i+1].Name
+		}
+		if len(step.Parallel) > 0 {
+			back = g.addGroup(&step, next, back, pivoted)
+			continue
 		}
 		g.Edges = append(g.Edges, Edge{From: step.Name, To: next})
 		switch {
@@ -83,9 +93,11 @@ func (g *Graph) addSteps(steps []core.Step) {
 
 		if step.Undo.Kind != "" {
 			undo := core.UndoName(step.Name)
-			g.Nodes = append(g.Nodes, Node{undo, Compensating, describe(step.Undo)})
+			g.Nodes = append(g.Nodes, Node{undo, Compensating, describe(&step, step.Undo)})
 			g.Edges = append(g.Edges, Edge{From: undo, To: back})
-			if label, ok := ownUndoLabels[step.Do.Kind]; ok {
+			if step.Each {
+				g.Edges = append(g.Edges, Edge{step.Name, undo, "an element fails"})
+			} else if label, ok := ownUndoLabels[step.Do.Kind]; ok {
 				g.Edges = append(g.Edges, Edge{step.Name, undo, label})
 			}
 			back = undo
@@ -100,15 +112,67 @@ func (g Graph) handlesCancel() bool {
 		slices.ContainsFunc(g.Edges, func(e Edge) bool { return e.Label == string(core.OnCancel) })
 }
 
-func describe(a core.Action) string {
+// addGroup adds a group that leads to next, or else back to an earlier compensation. It returns
+// where a later step goes back to.
+func (g *Graph) addGroup(group *core.Step, next, back string, pivoted bool) string {
+	g.Nodes = append(g.Nodes, Node{group.Name, Running, describe(group, group.Do)})
+	undoGroup := back
+	if slices.ContainsFunc(group.Parallel, func(b core.Step) bool { return b.Undo.Kind != "" }) {
+		undoGroup = core.UndoName(group.Name)
+		g.Nodes = append(g.Nodes, Node{undoGroup, Compensating, describe(group, group.Undo)})
+	}
+	for _, branch := range group.Parallel {
+		g.Nodes = append(g.Nodes, Node{branch.Name, Running, describe(&branch, branch.Do)})
+		g.Edges = append(g.Edges, Edge{From: group.Name, To: branch.Name}, Edge{From: branch.Name, To: next})
+		if branch.Undo.Kind != "" {
+			undo := core.UndoName(branch.Name)
+			g.Nodes = append(g.Nodes, Node{undo, Compensating, describe(&branch, branch.Undo)})
+			g.Edges = append(g.Edges, Edge{From: undoGroup, To: undo}, Edge{From: undo, To: back})
+		}
+	}
+	if !pivoted {
+		g.Edges = append(g.Edges, Edge{group.Name, undoGroup, "a branch fails"})
+	}
+	return undoGroup
+}
+
+// NodeOf returns the name of the node that a task or a history entry of a saga of steps is about:
+// "seat" for the element "seat[2]".
+func (g Graph) NodeOf(subject string) string {
+	if slices.ContainsFunc(g.Nodes, func(n Node) bool { return n.Name == subject }) {
+		return subject
+	}
+	return core.WithoutElement(subject)
+}
+
+// waitsForOutside reports whether an event or a cancel can move a machine that is in a state.
+// It relies on the labels that [core.Trigger.String] gives.
+func (g Graph) waitsForOutside(state string) bool {
+	return slices.ContainsFunc(g.Edges, func(e Edge) bool {
+		own := e.Label == enterLabel || e.Label == string(core.OnTimeout) || strings.HasPrefix(e.Label, string(core.OnTimer)+" ") ||
+			strings.HasSuffix(e.Label, " "+string(core.OnApplied)) || strings.HasSuffix(e.Label, " "+string(core.OnRejected))
+		return e.From == state && !own
+	})
+}
+
+func describe(step *core.Step, a core.Action) string {
+	text := string(a.Kind)
 	switch a.Kind {
 	case core.Remote:
-		return a.Type + " to " + a.Consumer
+		text = a.Type + " to " + a.Consumer
 	case core.Await:
-		return "await " + a.Type
+		text = "await " + a.Type
+	case "":
+		text = "in parallel"
 	default:
-		return string(a.Kind)
 	}
+	if step.Each {
+		text += ", for each"
+	}
+	if step.Conditional {
+		text += ", if needed"
+	}
+	return text
 }
 
 // Mermaid draws the graph as a Mermaid flowchart, with the edges into compensation dotted.

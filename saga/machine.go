@@ -14,7 +14,8 @@ import (
 
 // A Machine is a saga that events, verdicts and timers drive from state to state.
 //
-// It handles these triggers one at a time, in the order in which they occurred. A trigger that
+// It handles these triggers one at a time, in the order in which they occurred, except that a
+// cancel goes first. A trigger that
 // the current state does not handle is kept for a later state that does. If no later state can
 // handle it, it is only recorded in the history. There are two exceptions, which make the saga
 // stuck: an unhandled rejection, and a revoked command that was applied. The saga finishes in
@@ -30,6 +31,11 @@ type Machine[D any] struct {
 	// Retry is for a transition that fails. When the attempts run out, or the transition returns
 	// [Reject], the saga is stuck.
 	Retry Retry
+	// MaxChain stops a machine that is in a loop. An instance is stuck once it has sent more commands
+	// than this in answer to its own verdicts and timers. The count restarts at an event, a cancel,
+	// a retry, the start of compensation, and a timer that finds every command answered. The
+	// default is 1,000.
+	MaxChain int
 }
 
 // A State is a place where a machine waits.
@@ -40,7 +46,9 @@ type State[D any] struct {
 	Status Status
 	// Enter, if set, runs as the last part of each transition that leads here.
 	Enter func(context.Context, *Turn[D]) error
-	On    []Transition[D]
+	// Next lists the states that Enter may move on to, with [Turn.Goto].
+	Next []string
+	On   []Transition[D]
 }
 
 // A Transition is what a state does on one trigger. Its function may be nil, and
@@ -53,7 +61,7 @@ type Transition[D any] struct {
 }
 
 // To returns the transition leading to a state, or to one of the others if its
-// function calls [Turn.Goto]. Without To, the machine stays where it is.
+// function calls [Turn.Goto]. Without To, or after [Turn.Stay], the machine stays where it is.
 func (t Transition[D]) To(state string, others ...string) Transition[D] {
 	t.to = append([]string{state}, others...)
 	return t
@@ -65,7 +73,7 @@ func On[D, P, R any](t message.Type[P, R], run func(context.Context, *Turn[D], P
 }
 
 // OnApplied acts on a command from [Turn.Send] that was applied. Here and in
-// [OnRejected], the message's Key is not set.
+// [OnRejected], [Turn.Label] tells which command it was, and the message's Key is not set.
 func OnApplied[D, P, R any](t message.Type[P, R], run func(context.Context, *Turn[D], outbox.Applied[P, R]) error) Transition[D] {
 	return onMail(core.OnApplied, t.Name(), run, func(m *core.Mail, a *outbox.Applied[P, R]) error {
 		a.ID, a.Consumer = m.Message, m.Consumer
@@ -112,11 +120,12 @@ func OnCancel[D any](run func(context.Context, *Turn[D]) error) Transition[D] {
 }
 
 func (m Machine[D]) toCore() *core.Definition {
-	d := &core.Definition{Name: m.Name, Version: m.Version, Events: coreEvents(m.Events), Retry: m.Retry.toCore()}
-	r := rules[D]{enter: map[string]func(context.Context, *Turn[D]) error{}, timers: map[string]bool{}}
+	d := &core.Definition{Name: m.Name, Version: m.Version, Events: coreEvents(m.Events), Retry: m.Retry.toCore(), MaxChain: m.MaxChain}
+	r := rules[D]{states: map[string]State[D]{}, timers: map[string]bool{}}
 	for _, state := range m.States {
-		r.enter[state.Name] = state.Enter
-		s := core.State{Name: state.Name, Status: core.Status(cmp.Or(state.Status, Running))}
+		r.states[state.Name] = state
+		s := core.State{Name: state.Name, Status: core.Status(cmp.Or(state.Status, Running)), Next: state.Next}
+		s.Reenter = r.perform(Transition[D]{}.To(state.Name))
 		for _, t := range state.On {
 			if t.trigger.Kind == core.OnTimer {
 				r.timers[t.trigger.Name] = true

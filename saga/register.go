@@ -38,13 +38,14 @@ func (e *Engine) register(ctx context.Context, s *registered, plan Plan) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	sends := func(step core.Step) bool { return step.Do.Kind == core.Remote || step.Undo.Kind == core.Remote }
-	switch i := slices.IndexFunc(s.Steps, sends); {
+	branches := s.Branches()
+	switch i := slices.IndexFunc(branches, sends); {
 	case e.sealed:
 		return errors.New("register it before Run")
 	case e.definition(s.version()) != nil:
 		return errors.New("it is registered already")
 	case i >= 0 && e.config.Outbox == nil:
-		return fmt.Errorf("step %q is remote, and the engine has no Outbox", s.Steps[i].Name)
+		return fmt.Errorf("step %q is remote, and the engine has no Outbox", branches[i].Name)
 	}
 	// A handler cannot be unregistered, so the handlers are added after every check. If adding
 	// them fails, the stored definition is rolled back.

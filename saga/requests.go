@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
@@ -24,8 +25,8 @@ var (
 )
 
 // Cancel asks an instance to compensate, in the caller's transaction. A saga of steps does so
-// once the step in progress has an outcome. A machine receives the request as [OnCancel], like
-// any event; if it has no OnCancel, Cancel returns [errors.ErrUnsupported].
+// once the step in progress has an outcome. A machine receives the request as [OnCancel], ahead
+// of its other mail; if it has no OnCancel, Cancel returns [errors.ErrUnsupported].
 //
 // Cancel, [Engine.Retry] and [Engine.Skip] need none of the saga's code: a process that has
 // the code picks the request up. A request that is refused leaves tx usable.
@@ -55,7 +56,8 @@ func (e *Engine) Retry(ctx context.Context, tx outbox.Tx, name, key, task string
 
 // Skip ends a stuck task as if it had succeeded, for when a person has done its
 // work or it is not needed. A machine drops the trigger, and stays in its state.
-// The task may be "" only if just one is stuck.
+// The task may be "" only if just one is stuck. A skip that would leave nothing
+// able to move the instance is refused with [errors.ErrUnsupported].
 func (e *Engine) Skip(ctx context.Context, tx outbox.Tx, name, key, task string) error {
 	return e.retryOrSkip(ctx, tx, name, key, sagasql.SagaMail{Kind: string(core.OnSkip), Name: task})
 }
@@ -63,8 +65,8 @@ func (e *Engine) Skip(ctx context.Context, tx outbox.Tx, name, key, task string)
 func (e *Engine) retryOrSkip(ctx context.Context, tx outbox.Tx, name, key string, request sagasql.SagaMail) error {
 	return e.request(ctx, tx, name, key, &request, func(s sagasql.RequestTarget, progress core.Progress) error {
 		var stuck []string
-		for _, t := range progress.Tasks {
-			if t.Stuck {
+		for _, t := range progress.AllTasks() {
+			if t.Stuck && !slices.Contains(stuck, t.Name) {
 				stuck = append(stuck, t.Name)
 			}
 		}
@@ -82,8 +84,47 @@ func (e *Engine) retryOrSkip(ctx context.Context, tx outbox.Tx, name, key string
 		case skip && request.Name == "":
 			request.Name = stuck[0]
 		}
+		if skip {
+			return checkSkip(s, progress, request.Name)
+		}
 		return nil
 	})
+}
+
+// checkSkip refuses to skip a stuck task if the instance could not go on afterwards.
+func checkSkip(s sagasql.RequestTarget, progress core.Progress, name string) error {
+	tasks := progress.AllTasks()
+	trigger := tasks[slices.IndexFunc(tasks, func(t core.Task) bool { return t.Stuck && t.Name == name })].Trigger
+	commands := len(progress.Commands)
+	switch trigger.Kind {
+	case "":
+		return nil // A saga of steps goes on with its next step.
+	case core.OnRevokeDead:
+		return fmt.Errorf("%w: only the consumer can tell whether the command was applied; fix the consumer, and retry", errors.ErrUnsupported)
+	case core.OnApplied, core.OnRejected:
+		commands--
+	case core.OnTimer:
+		delete(progress.Timers, trigger.Name)
+	case core.OnTimeout:
+		delete(progress.Timers, core.TimeoutTimer)
+	default:
+	}
+	var graph Graph
+	if err := wire.Unmarshal("graph", s.Graph, &graph); err != nil {
+		return err
+	}
+	final := slices.ContainsFunc(graph.Nodes, func(n Node) bool { return n.Name == s.State && n.Status.Finished() })
+	timed := slices.ContainsFunc(graph.Edges, func(e Edge) bool {
+		timer, named := strings.CutPrefix(e.Label, string(core.OnTimer)+" ")
+		_, set := progress.Timers[timer]
+		// Skipping the start enters the first state, which sets its timeout.
+		return e.From == s.State && (named && set || e.Label == string(core.OnTimeout) && (set || trigger.Kind == core.OnStart))
+	})
+	if final || timed || commands > 0 || graph.waitsForOutside(s.State) {
+		return nil
+	}
+	return fmt.Errorf("%w: after this skip nothing could move it from %q, where it would have no command, timer or event to wait for; "+
+		"fix the cause, and retry", errors.ErrUnsupported, s.State)
 }
 
 // request posts m to an instance if check returns nil. The instance stays locked until the

@@ -29,6 +29,18 @@ type stepShape struct {
 	Do    actionShape `json:"do"`
 	Undo  actionShape `json:"undo,omitzero"`
 	Pivot bool        `json:"pivot,omitempty"`
+
+	Each        bool        `json:"each,omitempty"`
+	Conditional bool        `json:"conditional,omitempty"`
+	Parallel    []stepShape `json:"parallel,omitempty"`
+}
+
+func stepShapes(steps []core.Step) (shapes []stepShape) {
+	action := func(a core.Action) actionShape { return actionShape{a.Kind, a.Consumer, a.Type} }
+	for _, s := range steps {
+		shapes = append(shapes, stepShape{s.Name, action(s.Do), action(s.Undo), s.Pivot, s.Each, s.Conditional, stepShapes(s.Parallel)})
+	}
+	return shapes
 }
 
 type actionShape struct {
@@ -44,11 +56,7 @@ type stateShape struct {
 }
 
 func shapeOf(d *core.Definition) shape {
-	action := func(a core.Action) actionShape { return actionShape{a.Kind, a.Consumer, a.Type} }
-	s := shape{States: map[string]stateShape{}}
-	for _, step := range d.Steps {
-		s.Steps = append(s.Steps, stepShape{step.Name, action(step.Do), action(step.Undo), step.Pivot})
-	}
+	s := shape{Steps: stepShapes(d.Steps), States: map[string]stateShape{}}
 	for i, state := range d.States {
 		if i == 0 {
 			s.Initial = state.Name
@@ -61,6 +69,9 @@ func shapeOf(d *core.Definition) shape {
 				slices.Sort(to[1:])
 			}
 			targets[string(t.Trigger.Kind)+":"+t.Trigger.Name] = to
+		}
+		if len(state.Next) > 0 {
+			targets[string(core.OnReenter)+":"] = slices.Sorted(slices.Values(state.Next))
 		}
 		s.States[state.Name] = stateShape{state.Status, targets}
 	}

@@ -50,23 +50,57 @@ type Step[D any] struct {
 	// Pivot makes this step the point of no return. Once it has begun, only its own rejection
 	// makes the saga compensate. After it the saga goes forward or is stuck, so neither it nor a
 	// later step has an Undo.
+	//
+	// The pivot is a single step that always runs: not a group, a branch, or a step with a list or
+	// a condition.
 	Pivot bool
+
+	// If, when set, skips the step and its compensation unless it returns true. It is asked once,
+	// when the saga reaches the step or its group.
+	If func(data D) bool
+	// Parallel makes the step a group, whose branches run at once. A group has no action of its
+	// own, and ends when every branch has. If a branch fails, the saga stops the others, waits for
+	// their outcomes, and compensates those that took effect or may have.
+	Parallel []Step[D]
+	// Limit is how many elements of a [ForEach] run together: 16 by default, and 1,000 at most.
+	Limit int
+
+	// count is the length of a ForEach's list, and mistake what was wrong with its arguments.
+	count   func(*D) int
+	mistake string
 }
 
 // An Action is work for a step: a [Local], [Remote], [Call] or [Await]. Its
 // function may change the data, and the change is kept if it succeeds. An error
 // from [Reject] is a rejection. Any other error, or a panic, is a failure.
-type Action[D any] struct{ action core.Action }
+type Action[D any] struct {
+	// action lacks its functions, which are run and receive.
+	action       core.Action
+	run, receive work[D]
+}
+
+// work is an action's function, over typed data.
+type work[D any] func(context.Context, core.Env, *D, *core.Output) error
+
+func (a Action[D]) toCore() core.Action {
+	if a.run != nil {
+		a.action.Run = typed(a.run)
+	}
+	if a.receive != nil {
+		a.action.Receive = typed(a.receive)
+	}
+	return a.action
+}
 
 // Local is work in the saga's own database. It runs in the transaction that
 // records it, so its writes happen exactly once. No other instance or local step
 // shares that transaction.
 func Local[D any](run func(ctx context.Context, tx message.Tx, data *D) error) Action[D] {
-	a := core.Action{Kind: core.Local}
+	a := Action[D]{action: core.Action{Kind: core.Local}}
 	if run != nil {
-		a.Run = typed(func(ctx context.Context, env core.Env, data *D, _ *core.Output) error { return run(ctx, env.Tx, data) })
+		a.run = func(ctx context.Context, env core.Env, data *D, _ *core.Output) error { return run(ctx, env.Tx, data) }
 	}
-	return Action[D]{a}
+	return a
 }
 
 // Remote sends a command to a consumer, and waits for its verdict. payload builds the command.
@@ -75,14 +109,14 @@ func Local[D any](run func(ctx context.Context, tx message.Tx, data *D) error) A
 // A timeout revokes the command, and the saga still waits to learn whether it was applied. So
 // a compensation never overtakes its action.
 func Remote[D, P, R any](consumer string, t message.Type[P, R], payload func(data D) P, keep func(data *D, result R)) Action[D] {
-	a := core.Action{Kind: core.Remote, Consumer: consumer, Type: t.Name()}
+	a := Action[D]{action: core.Action{Kind: core.Remote, Consumer: consumer, Type: t.Name()}}
 	if payload != nil {
-		a.Run = typed(func(_ context.Context, _ core.Env, data *D, output *core.Output) error {
+		a.run = func(_ context.Context, _ core.Env, data *D, output *core.Output) error {
 			output.Sends = []core.Send{{Consumer: consumer, Message: t.New(payload(*data))}}
 			return nil
-		})
+		}
 	}
-	a.Receive = typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
+	a.receive = func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
 		if keep == nil {
 			return nil
 		}
@@ -92,8 +126,8 @@ func Remote[D, P, R any](consumer string, t message.Type[P, R], payload func(dat
 			keep(data, result)
 		}
 		return err
-	})
-	return Action[D]{a}
+	}
+	return a
 }
 
 // An Attempt is one run of a [Call].
@@ -118,22 +152,22 @@ type Attempt struct {
 // a key that it has never seen, and reject that key from then on, since the original request
 // may still arrive.
 func Call[D any](run func(ctx context.Context, attempt Attempt, data *D) error) Action[D] {
-	a := core.Action{Kind: core.Call}
+	a := Action[D]{action: core.Action{Kind: core.Call}}
 	if run != nil {
-		a.Run = typed(func(ctx context.Context, env core.Env, data *D, _ *core.Output) error {
+		a.run = func(ctx context.Context, env core.Env, data *D, _ *core.Output) error {
 			own, action := env.Keys()
 			return run(ctx, Attempt{IdempotencyKey: own, Undoes: action, Failures: env.Job.Task.Failures}, data)
-		})
+		}
 	}
-	return Action[D]{a}
+	return a
 }
 
 // Await waits for an event, which [Steps.Events] must list. An event that arrives early is
 // kept until then. receive, which may be nil, copies the event into the data.
 func Await[D, P, R any](t message.Type[P, R], receive func(data *D, event P) error) Action[D] {
-	return Action[D]{core.Action{
-		Kind: core.Await, Type: t.Name(),
-		Receive: typed(func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
+	return Action[D]{
+		action: core.Action{Kind: core.Await, Type: t.Name()},
+		receive: func(_ context.Context, env core.Env, data *D, _ *core.Output) error {
 			if receive == nil {
 				return nil
 			}
@@ -142,8 +176,8 @@ func Await[D, P, R any](t message.Type[P, R], receive func(data *D, event P) err
 				return err
 			}
 			return receive(data, event)
-		}),
-	}}
+		},
+	}
 }
 
 func (s Steps[D]) toCore() *core.Definition {
@@ -152,10 +186,23 @@ func (s Steps[D]) toCore() *core.Definition {
 		Deadline: s.Deadline, Strict: s.StrictUndo,
 	}
 	for _, step := range s.Steps {
-		d.Steps = append(d.Steps, core.Step{
-			Name: step.Name, Do: step.Do.action, Undo: step.Undo.action, Timeout: step.Timeout, UndoTimeout: step.UndoTimeout,
-			Retry: step.Retry.toCore(), UndoRetry: step.UndoRetry.toCore(), Pivot: step.Pivot,
-		})
+		converted := step.toCore()
+		if step.If != nil || step.count != nil || len(step.Parallel) > 0 {
+			converted.Plan = typed(step.plan)
+		}
+		d.Steps = append(d.Steps, converted)
 	}
 	return d
+}
+
+func (s Step[D]) toCore() core.Step {
+	step := core.Step{
+		Name: s.Name, Do: s.Do.toCore(), Undo: s.Undo.toCore(), Timeout: s.Timeout, UndoTimeout: s.UndoTimeout,
+		Retry: s.Retry.toCore(), UndoRetry: s.UndoRetry.toCore(), Pivot: s.Pivot,
+		Each: s.count != nil, Limit: s.Limit, Conditional: s.If != nil, Mistake: s.mistake,
+	}
+	for _, branch := range s.Parallel {
+		step.Parallel = append(step.Parallel, branch.toCore())
+	}
+	return step
 }

@@ -35,19 +35,24 @@ func (e *Engine) postToSender(ctx context.Context, tx outbox.Tx, reference strin
 const deadLimit = 100
 
 // revokeDeadCommands revokes the sagas' dead commands, and posts each command's error to its
-// instance. The verdict on the revoke then advances the saga, with no operator needed.
+// instance. The verdict on the revoke then advances the saga, with no operator needed. If the
+// revoke goes dead too, it posts that, which makes the saga stuck.
 func (e *Engine) revokeDeadCommands(ctx context.Context, tx *pg.Tx) error {
 	dead, err := sagasql.LockDeadCommands(ctx, tx, deadLimit)
 	if err != nil {
 		return err
 	}
 	for _, d := range dead {
-		if err := outboxsql.RevokeLocked(ctx, tx, d.Consumer, []uuid.UUID{d.ID}); err != nil {
-			return err
+		kind := core.OnRevokeDead
+		if !d.Revoked {
+			kind = core.OnDead
+			if err := outboxsql.RevokeLocked(ctx, tx, d.Consumer, []uuid.UUID{d.ID}); err != nil {
+				return err
+			}
 		}
 		raw, err := tx.Lend(ctx)
 		if err == nil {
-			err = e.postToSender(ctx, raw, d.Reference, sagasql.SagaMail{Kind: string(core.OnDead), Name: d.Type, Message: d.ID, Reason: d.Error})
+			err = e.postToSender(ctx, raw, d.Reference, sagasql.SagaMail{Kind: string(kind), Name: d.Type, Message: d.ID, Reason: d.Error})
 		}
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/lib/pq"
 
 	"github.com/amends/amends/internal/pg"
 )
@@ -76,12 +77,7 @@ func Post(ctx context.Context, tx pg.CallerTx, m SagaMail) error {
 // MailHeads returns, for a locked instance, the earliest mail of each kind and
 // name. It costs one index lookup for each, however much is kept behind them.
 func MailHeads(ctx context.Context, tx *pg.Tx, saga int64) ([]SagaMail, error) {
-	return pg.Collect(ctx, tx, func(m *SagaMail) []any {
-		return []any{
-			&m.Saga, &m.ID, &m.Time, &m.Kind, &m.Name, pg.OrZero(&m.Message), pg.OrZero(&m.Consumer), pg.OrZero(&m.Reason),
-			pg.RawJSON(&m.Result), pg.RawJSON(&m.Payload), &m.Revoked,
-		}
-	}, `
+	return pg.Collect(ctx, tx, (*SagaMail).fields, `
 		WITH RECURSIVE head AS (
 			(SELECT saga, id, create_time, kind, name, message_id, consumer, reason, result, payload, revoked
 			 FROM amends.saga_mail WHERE saga = $1 ORDER BY kind, name, id LIMIT 1)
@@ -91,6 +87,36 @@ func MailHeads(ctx context.Context, tx *pg.Tx, saga int64) ([]SagaMail, error) {
 				FROM amends.saga_mail WHERE saga = head.saga AND (kind, name) > (head.kind, head.name)
 				ORDER BY kind, name, id LIMIT 1) next)
 		SELECT * FROM head`, saga)
+}
+
+// MailOfKinds returns all of a locked instance's mail of some kinds.
+func MailOfKinds(ctx context.Context, tx *pg.Tx, saga int64, kinds []string) ([]SagaMail, error) {
+	return pg.Collect(ctx, tx, (*SagaMail).fields, `
+		SELECT saga, id, create_time, kind, name, message_id, consumer, reason, result, payload, revoked
+		FROM amends.saga_mail WHERE saga = $1 AND kind = ANY ($2::text[])`, saga, pq.StringArray(kinds))
+}
+
+func (m *SagaMail) fields() []any {
+	return []any{
+		&m.Saga, &m.ID, &m.Time, &m.Kind, &m.Name, pg.OrZero(&m.Message), pg.OrZero(&m.Consumer), pg.OrZero(&m.Reason),
+		pg.RawJSON(&m.Result), pg.RawJSON(&m.Payload), &m.Revoked,
+	}
+}
+
+// PurgeUnstarted deletes up to limit keys that never started, and whose newest event is older
+// than retention, with their events. It returns how many keys.
+func PurgeUnstarted(ctx context.Context, tx *pg.Tx, retention time.Duration, limit int) (int, error) {
+	// An event that commits during the statement raises the count of mail, which the lock checks again.
+	return pg.One(ctx, tx, pg.Scalar[int], `
+		WITH purged AS (
+			DELETE FROM amends.sagas WHERE id = ANY (ARRAY(
+				SELECT id FROM amends.sagas s
+				WHERE version = 0 AND create_time < statement_timestamp() - $1::interval AND mail = (
+					SELECT count(*) FROM amends.saga_mail WHERE saga = s.id AND create_time < statement_timestamp() - $1::interval)
+				ORDER BY create_time LIMIT $2 FOR UPDATE SKIP LOCKED))
+			RETURNING id),
+		dropped AS (DELETE FROM amends.saga_mail WHERE saga = ANY (ARRAY(SELECT id FROM purged)))
+		SELECT count(*) FROM purged`, pg.Interval(retention), limit)
 }
 
 // DropMail deletes mail that has been read.

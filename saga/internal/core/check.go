@@ -21,6 +21,8 @@ func (d *Definition) Check() error {
 		return fmt.Errorf("its version %d is not a positive 32-bit number", d.Version)
 	case d.Deadline < 0:
 		return errors.New("its deadline is negative")
+	case d.MaxChain < 0:
+		return errors.New("its MaxChain is negative")
 	case len(d.Steps)+len(d.States) == 0:
 		return errors.New("it has no steps or states")
 	}
@@ -53,13 +55,66 @@ func (r Retry) check() error {
 }
 
 func (d *Definition) checkStep(i int) error {
-	step, earlier := &d.Steps[i], d.Steps[:i]
-	pivot := find(earlier, func(s *Step) bool { return s.Pivot })
+	step, pivot := &d.Steps[i], find(d.Steps[:i], func(s *Step) bool { return s.Pivot })
+	if err := d.checkStepName(step.Name); err != nil {
+		return err
+	}
 	switch {
-	case slices.ContainsFunc(earlier, func(s Step) bool { return s.Name == step.Name }):
+	case step.Pivot && step.Plan != nil:
+		return errBranchPivot
+	case len(step.Parallel) == 0:
+		return d.checkWork(step, pivot)
+	case step.Do.Kind != "" || step.Undo.Kind != "" || step.Timeout != 0 || step.UndoTimeout != 0 ||
+		step.Retry != Retry{} || step.UndoRetry != Retry{} || step.Each || step.Limit != 0:
+		return errors.New("a group has only a name, a condition and branches: set the rest on each branch")
+	}
+	for _, branch := range step.Parallel {
+		err := cmp.Or(d.checkStepName(branch.Name), d.checkWork(&branch, pivot))
+		switch {
+		case len(branch.Parallel) > 0:
+			err = errors.New("a group cannot hold another group")
+		case branch.Pivot:
+			err = errBranchPivot
+		}
+		if err != nil {
+			return fmt.Errorf("branch %.255q: %w", branch.Name, err)
+		}
+	}
+	return nil
+}
+
+var errBranchPivot = errors.New("the pivot must be a single step that always runs: " +
+	"not a group, a branch, or a step with a list or a condition")
+
+func (d *Definition) checkStepName(name string) error {
+	uses := 0
+	for _, step := range d.Steps {
+		for _, other := range append([]Step{step}, step.Parallel...) {
+			if other.Name == name || other.Each && other.Name == WithoutElement(name) {
+				uses++
+			}
+		}
+	}
+	switch {
+	case uses > 1:
 		return errors.New("there are two of that name")
-	case strings.HasPrefix(step.Name, undoPrefix) || Status(step.Name).Finished():
+	case strings.HasPrefix(name, undoPrefix) || Status(name).Finished():
 		return errors.New(`the names "completed", "compensated" and "undo …" are the engine's`)
+	}
+	return wire.CheckName("name", name)
+}
+
+// checkWork checks a step that has an action. pivot is the earlier step that is the pivot, or nil.
+func (d *Definition) checkWork(step, pivot *Step) error {
+	switch {
+	case step.Mistake != "":
+		return errors.New(step.Mistake)
+	case step.Limit < 0 || step.Limit > maxLimit:
+		return fmt.Errorf("its limit must be from 1 to %d, or 0 for the default", maxLimit)
+	case step.Limit > 0 && !step.Each:
+		return errors.New("it has a limit, and no list")
+	case step.Each && step.Do.Kind == Await:
+		return errors.New("a wait cannot run for each element, as an event does not say which one it is for")
 	case step.Do.Kind == "":
 		return errors.New("it has no action")
 	case step.Timeout < 0 || step.UndoTimeout < 0:
@@ -75,7 +130,7 @@ func (d *Definition) checkStep(i int) error {
 	case (step.Pivot || pivot != nil) && step.Undo.Kind != "":
 		return errors.New("its compensation would never run, as the saga only goes forward from the pivot on")
 	}
-	return cmp.Or(wire.CheckName("name", step.Name), step.Retry.check(), step.UndoRetry.check(),
+	return cmp.Or(step.Retry.check(), step.UndoRetry.check(),
 		d.checkAction(&step.Do), d.checkAction(&step.Undo))
 }
 
@@ -119,7 +174,7 @@ func (d *Definition) checkState(state *State) error {
 		return errors.New("there are two of that name")
 	case state.Status != Running && state.Status != Completed && !state.Status.undoing():
 		return fmt.Errorf("its status cannot be %q", state.Status)
-	case state.Status.Finished() && len(state.Transitions) > 0:
+	case state.Status.Finished() && len(state.Transitions)+len(state.Next) > 0:
 		return errors.New("it is final, so it can have no transition")
 	}
 	for i := range state.Transitions {
@@ -127,7 +182,7 @@ func (d *Definition) checkState(state *State) error {
 			return err
 		}
 	}
-	return wire.CheckName("name", state.Name)
+	return cmp.Or(d.checkTargets(state, Trigger{Kind: OnReenter}, state.Next), wire.CheckName("name", state.Name))
 }
 
 func (d *Definition) checkTransition(from *State, t *Transition) error {
@@ -137,15 +192,19 @@ func (d *Definition) checkTransition(from *State, t *Transition) error {
 	case t.Trigger.Kind == OnTimeout && t.After <= 0:
 		return errors.New("its timeout is not positive")
 	}
-	for _, name := range t.To {
+	return cmp.Or(d.checkTargets(from, t.Trigger, t.To), d.checkTrigger(t.Trigger))
+}
+
+func (d *Definition) checkTargets(from *State, trigger Trigger, targets []string) error {
+	for _, name := range targets {
 		switch to := d.state(name); {
 		case to == nil:
-			return fmt.Errorf("%q leads to the unknown state %.255q", t.Trigger, name)
+			return fmt.Errorf("%q leads to the unknown state %.255q", trigger, name)
 		case from.Status.undoing() && !to.Status.undoing():
-			return fmt.Errorf("%q leads forward again, to %q: a saga that has started to compensate cannot go forward", t.Trigger, name)
+			return fmt.Errorf("%q leads forward again, to %q: a saga that has started to compensate cannot go forward", trigger, name)
 		}
 	}
-	return d.checkTrigger(t.Trigger)
+	return nil
 }
 
 func (d *Definition) checkPaths(state *State) error {
@@ -159,7 +218,7 @@ func (d *Definition) checkPaths(state *State) error {
 }
 
 func (d *Definition) checkEvent(e *Event) error {
-	handled := slices.ContainsFunc(d.Steps, func(s Step) bool { return s.Do.Kind == Await && s.Do.Type == e.Type }) ||
+	handled := slices.ContainsFunc(d.Steps, func(s Step) bool { return s.awaits(e.Type) }) ||
 		len(d.States) > 0 && d.mayHandle(&d.States[0], Trigger{OnEvent, e.Type})
 	switch {
 	case d.Event(e.Type) != e:

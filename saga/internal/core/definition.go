@@ -27,6 +27,8 @@ type Definition struct {
 	// States begin with the initial one, which Start enters.
 	States []State
 	Start  Func
+	// MaxChain limits [Progress.Chain]. The default is defaultMaxChain.
+	MaxChain int
 }
 
 // An Event is a type of message that finds its instance by a key in its payload.
@@ -48,6 +50,19 @@ type Step struct {
 	Timeout, UndoTimeout time.Duration
 	Retry, UndoRetry     Retry
 	Pivot                bool
+
+	// Plan is set for a group, and for a step that has a list or a condition. It runs
+	// first, and gives the Counts of the step's branches.
+	Plan Func
+	// Parallel is the branches of a group, which has no action of its own.
+	Parallel []Step
+	// Each means that the actions run once for each element of a list, Limit at a time.
+	Each  bool
+	Limit int
+	// Conditional means that the plan may leave the step out.
+	Conditional bool
+	// Mistake is a fault that only the typed definition could show, for Check to report.
+	Mistake string
 }
 
 // An Action is one direction of a step. The zero value is none.
@@ -77,6 +92,10 @@ type State struct {
 	Name        string
 	Status      Status
 	Transitions []Transition
+	// Next lists the states that its entry may move on to.
+	Next []string
+	// Reenter enters the state again, for an operator's retry.
+	Reenter Func
 }
 
 // A Transition is what a state does on one trigger.
@@ -100,13 +119,17 @@ func (s *State) transition(trigger Trigger) *Transition {
 // reachable returns the states that can follow from one, and that one.
 func (d *Definition) reachable(from *State) []*State {
 	found := []*State{from}
-	for i := 0; i < len(found); i++ {
-		for _, t := range found[i].Transitions {
-			for _, name := range t.To {
-				if next := d.state(name); !slices.Contains(found, next) {
-					found = append(found, next)
-				}
+	add := func(names []string) {
+		for _, name := range names {
+			if next := d.state(name); !slices.Contains(found, next) {
+				found = append(found, next)
 			}
+		}
+	}
+	for i := 0; i < len(found); i++ {
+		add(found[i].Next)
+		for _, t := range found[i].Transitions {
+			add(t.To)
 		}
 	}
 	return found

@@ -54,12 +54,32 @@ type Progress struct {
 	Tasks    []Task               `json:"tasks,omitempty"`
 	Commands []Command            `json:"commands,omitempty"`
 	Timers   map[string]time.Time `json:"timers,omitempty"`
+	Fans     []Fan                `json:"fans,omitempty"`
+	// Chain counts the commands that a machine has sent in answer to its own verdicts and
+	// timers, since anything else last moved it.
+	Chain int `json:"chain,omitempty"`
+}
+
+// AllTasks returns the tasks, and a stuck one for each revoke that has gone dead.
+func (p *Progress) AllTasks() []Task {
+	tasks := slices.Clone(p.Tasks)
+	for _, c := range p.Commands {
+		if c.RevokeError != "" {
+			tasks = append(tasks, Task{Name: c.revokeTask(), Trigger: Trigger{OnRevokeDead, c.Type}, Message: c.ID, Error: c.RevokeError, Stuck: true})
+		}
+	}
+	return tasks
 }
 
 // A Task is work that has begun and not ended: a step, a compensation, or a
 // transition that has failed.
 type Task struct {
 	Name string `json:"name"`
+	// Branch is set if the task is part of a planned step. Element is its index in the list.
+	Branch  string `json:"branch,omitempty"`
+	Element int    `json:"element,omitempty"`
+	// Runaway means that the task is stuck because the machine has passed its MaxChain.
+	Runaway bool `json:"runaway,omitempty"`
 	// Trigger is set if the task is a transition.
 	Trigger Trigger `json:"trigger,omitzero"`
 	// Message is a remote step's command, until its verdict has been handled.
@@ -94,11 +114,19 @@ type Command struct {
 	Type string    `json:"type"`
 	// Revoked means that the saga has asked to revoke it.
 	Revoked bool `json:"revoked,omitempty"`
+	// Label is the machine's own name for it.
+	Label string `json:"label,omitempty"`
+	// Error is the consumer's last error, if the command went dead.
+	Error string `json:"error,omitempty"`
+	// RevokeError is set while its revoke is dead.
+	RevokeError string `json:"revoke_error,omitempty"`
 }
+
+func (c *Command) revokeTask() string { return "revoke " + c.Type }
 
 func (i Instance) clone() Instance {
 	i.Passed, i.Tasks, i.Commands = slices.Clone(i.Passed), slices.Clone(i.Tasks), slices.Clone(i.Commands)
-	i.Timers, i.Mail = maps.Clone(i.Timers), slices.Clone(i.Mail)
+	i.Timers, i.Mail, i.Fans = maps.Clone(i.Timers), slices.Clone(i.Mail), slices.Clone(i.Fans)
 	return i
 }
 
@@ -112,17 +140,20 @@ type Trigger struct {
 // A TriggerKind is a class of triggers.
 type TriggerKind string
 
-// The first three come from the instance itself, and the rest as mail.
+// The first four come from the instance itself, and the rest as mail.
 const (
 	OnStart    TriggerKind = "start"
+	OnReenter  TriggerKind = "enter"
 	OnTimer    TriggerKind = "timer"
 	OnTimeout  TriggerKind = "timeout"
 	OnEvent    TriggerKind = "event"
 	OnApplied  TriggerKind = "applied"
 	OnRejected TriggerKind = "rejected"
 	// OnDead says that a command failed too often, and has been revoked for it.
-	OnDead   TriggerKind = "dead"
-	OnCancel TriggerKind = "cancel"
+	OnDead TriggerKind = "dead"
+	// OnRevokeDead says that a command's revoke failed too often, so no verdict is coming.
+	OnRevokeDead TriggerKind = "revoke dead"
+	OnCancel     TriggerKind = "cancel"
 	// OnRetry and OnSkip name a stuck task, or with no name mean every one.
 	OnRetry TriggerKind = "retry"
 	OnSkip  TriggerKind = "skip"
@@ -134,7 +165,7 @@ func (t Trigger) String() string {
 		return string(t.Kind)
 	case t.Kind == OnEvent:
 		return t.Name
-	case t.Kind == OnApplied || t.Kind == OnRejected || t.Kind == OnDead:
+	case t.Kind == OnApplied || t.Kind == OnRejected || t.Kind == OnDead || t.Kind == OnRevokeDead:
 		return t.Name + " " + string(t.Kind)
 	}
 	return string(t.Kind) + " " + t.Name

@@ -57,6 +57,8 @@ type Output struct {
 	Revokes []string
 	// Timers are set, or with the zero time cancelled.
 	Timers map[string]time.Time
+	// Counts is a plan's: the number of elements of each branch.
+	Counts []int
 }
 
 // A Send is a command, or with no consumer an event. Whoever runs the job sends
@@ -66,6 +68,7 @@ type Send struct {
 	Consumer string
 	Message  message.Message
 	Options  []outbox.Option
+	Label    string
 }
 
 // A Job asks for a Func to be run, and for its Result to be the next input.
@@ -78,6 +81,10 @@ type Job struct {
 	Timeout time.Duration
 	// Mail is what the job handles, if its ID is not 0.
 	Mail Mail
+	// Label is that of the command whose verdict the job handles.
+	Label string
+	// Data is the instance's data as the job was requested.
+	Data json.RawMessage
 }
 
 // Undoes reports whether the job is part of a step's compensation.

@@ -1,6 +1,10 @@
 package core
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/google/uuid"
+)
 
 // read consumes a piece of mail. A verdict's command is then no longer outstanding.
 func (c *change) read(m Mail) {
@@ -35,17 +39,54 @@ func (c *change) ignore(m Mail, why string) {
 	c.note(Entry{Subject: m.String(), What: WasIgnored, Detail: why, Message: m.Message})
 }
 
-// discardRoutineMail records dead commands in the history, and drops duplicate verdicts.
-// Neither needs a decision.
+// discardRoutineMail records dead commands and revokes, and drops duplicate verdicts.
+// None of them needs a decision.
 func (c *change) discardRoutineMail() {
 	for _, m := range c.take(OnDead) {
-		c.note(Entry{Subject: m.Name, What: WasFailed, Detail: m.Reason + " (it went dead, and is revoked)", Message: m.Message, Undo: c.Compensating})
-	}
-	// From here on, each verdict is the only one of an outstanding command.
-	verdicts := c.pick((*Mail).verdict)
-	for i, m := range verdicts {
-		if c.command(m.Message) == nil || slices.ContainsFunc(verdicts[:i], func(first Mail) bool { return first.Message == m.Message }) {
-			c.ignore(m, "its verdict is known already")
+		subject := m.Name
+		if t := find(c.Tasks, func(t *Task) bool { return t.Branch != "" && t.Message == m.Message }); t != nil {
+			subject = t.Name
 		}
+		c.note(Entry{Subject: subject, What: WasFailed, Detail: m.Reason + " (it went dead, and is revoked)", Message: m.Message, Undo: c.Compensating})
+		if command := c.command(m.Message); command != nil {
+			command.Error = m.Reason
+		}
+	}
+	for _, m := range c.take(OnRevokeDead) {
+		if command := c.command(m.Message); command != nil {
+			command.RevokeError = "its revoke went dead, so its outcome is unknown: " + m.Reason
+			c.note(Entry{Subject: command.revokeTask(), What: WasStuck, Detail: command.RevokeError, Message: m.Message})
+		}
+	}
+	c.checkVerdicts()
+}
+
+// checkVerdicts leaves each verdict as the only one of an outstanding command. The rejection of
+// a dead command gets the consumer's error as its reason.
+func (c *change) checkVerdicts() {
+	if !slices.ContainsFunc(c.Mail, func(m Mail) bool { return m.verdict() }) {
+		return
+	}
+	unanswered := make(map[uuid.UUID]*Command, len(c.Commands))
+	for i := range c.Commands {
+		unanswered[c.Commands[i].ID] = &c.Commands[i]
+	}
+	var duplicates []Mail
+	for i := range c.Mail {
+		m := &c.Mail[i]
+		switch command := unanswered[m.Message]; {
+		case !m.verdict():
+		case command == nil:
+			duplicates = append(duplicates, *m)
+		default:
+			delete(unanswered, m.Message)
+			command.RevokeError = ""
+			if m.Revoked && command.Error != "" {
+				m.Reason = "it went dead: " + command.Error
+			}
+		}
+	}
+	for _, m := range duplicates {
+		c.ignore(m, "its verdict is known already")
 	}
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,9 +11,12 @@ import (
 // Input is what Next needs besides the instance.
 type Input struct {
 	Now time.Time
-	// Done is the result of the job that was last requested. If a call is in progress and Done is
-	// nil, the call was lost with its process.
+	// Done is the result of the job that was last requested. Several calls can be in
+	// progress, and their results come in any order.
 	Done *Result
+	// Leased means that the calls in progress are still running. Without it and
+	// without a result, they were lost with their process.
+	Leased bool
 	// NoCalls means that there is no room for another call.
 	NoCalls bool
 }
@@ -28,7 +32,7 @@ type Effects struct {
 	Due time.Time
 	// Starved means that it is due only for a call that had no room.
 	Starved bool
-	// KeepLease means that an overdue call still has the instance to itself.
+	// KeepLease means that calls in progress still have the instance to themselves.
 	KeepLease bool
 }
 
@@ -102,10 +106,12 @@ func Halt(was Instance, fault string) (Instance, Effects) {
 // and no task or command is outstanding.
 func (c *change) updateStatus(final Status) {
 	switch {
-	case slices.ContainsFunc(c.Tasks, func(t Task) bool { return t.Stuck }):
+	case slices.ContainsFunc(c.Tasks, func(t Task) bool { return t.Stuck }),
+		slices.ContainsFunc(c.Commands, func(command Command) bool { return command.RevokeError != "" }):
 		c.Status = Stuck
 	case final.Finished() && len(c.Tasks)+len(c.Commands) == 0:
 		c.Status, c.Timers, c.Passed, c.Due = final, nil, nil, time.Time{}
+		c.Fans, c.Chain = nil, 0
 		c.note(Entry{What: What(final)})
 	case c.Compensating:
 		c.Status = Compensating
@@ -132,7 +138,7 @@ func (c *change) requestJob(t *Task, job Job) {
 		c.wake(c.in.Now)
 	default:
 		t.Calling = job.Kind == Call
-		job.Task = *t
+		job.Task, job.Data = *t, c.Data
 		c.Job, c.Starved = &job, false
 		c.wake(c.in.Now)
 	}
@@ -180,7 +186,7 @@ func outOfAttempts(t *Task) string { return "ran out of attempts: " + t.Error }
 func (c *change) applyOperatorRequests(skip func(*Task)) {
 	for _, m := range c.take(OnRetry, OnSkip) {
 		chosen := slices.DeleteFunc(slices.Clone(c.Tasks), func(t Task) bool { return !t.Stuck || m.Name != "" && m.Name != t.Name })
-		if len(chosen) == 0 {
+		if revoked := c.retryRevokes(m); len(chosen) == 0 && !revoked {
 			c.note(Entry{Subject: m.String(), What: WasIgnored, Detail: "nothing like that is stuck"})
 		}
 		for _, stuck := range chosen {
@@ -194,9 +200,22 @@ func (c *change) applyOperatorRequests(skip func(*Task)) {
 			if t.Rejected {
 				t.Round++
 			}
-			t.Stuck, t.Rejected, t.Failures = false, false, 0
+			t.Stuck, t.Rejected, t.Runaway, t.Failures, c.Chain = false, false, false, 0, 0
 		}
 	}
+}
+
+// retryRevokes sends again the dead revokes that a retry names, and reports whether there were any.
+func (c *change) retryRevokes(m Mail) (found bool) {
+	for i := range c.Commands {
+		command := &c.Commands[i]
+		if m.Kind == OnRetry && command.RevokeError != "" && (m.Name == "" || m.Name == command.revokeTask()) {
+			command.RevokeError, found = "", true
+			c.Revokes = append(c.Revokes, command.ID)
+			c.note(Entry{Subject: command.revokeTask(), What: WasRetried, Detail: m.Reason, Message: command.ID})
+		}
+	}
+	return found
 }
 
 // applyOutput applies the output of a job that has succeeded.
@@ -207,14 +226,17 @@ func (c *change) applyOutput(r *Result) {
 	}
 	for i := range c.Commands {
 		if slices.Contains(r.Revokes, c.Commands[i].Type) {
-			c.revoke(&c.Commands[i])
+			c.revoke(&c.Commands[i], "")
 		}
 	}
 	for _, send := range r.Sends {
 		detail := "as an event"
 		if send.Consumer != "" {
 			detail = "to " + send.Consumer
-			c.Commands = append(c.Commands, Command{ID: send.ID, Type: send.Message.Type})
+			c.Commands = append(c.Commands, Command{ID: send.ID, Type: send.Message.Type, Label: send.Label})
+		}
+		if name := cmp.Or(send.Label, r.Job.Task.branchName()); name != "" {
+			detail += " for " + name
 		}
 		c.note(Entry{Subject: send.Message.Type, What: WasSent, Detail: detail, Message: send.ID})
 	}
@@ -223,11 +245,11 @@ func (c *change) applyOutput(r *Result) {
 	}
 }
 
-func (c *change) revoke(command *Command) {
+func (c *change) revoke(command *Command, branch string) {
 	if command != nil && !command.Revoked {
 		command.Revoked = true
 		c.Revokes = append(c.Revokes, command.ID)
-		c.note(Entry{Subject: command.Type, What: WasRevoked, Message: command.ID})
+		c.note(Entry{Subject: command.Type, What: WasRevoked, Detail: cmp.Or(branch, command.Label), Message: command.ID})
 	}
 }
 

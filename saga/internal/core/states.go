@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,8 +12,10 @@ import (
 	"github.com/amends/amends/message"
 )
 
-// states is the logic of a state machine. It handles one trigger at a time, in the order in
-// which they occurred. A transition is stored as a task only when it fails, and no other
+// states is the logic of a state machine. It handles one trigger at a time: a cancel first, and
+// the others in the order in which they occurred.
+//
+// A transition is stored as a task only when it fails, and no other
 // trigger is handled until that task ends.
 type states struct{ *change }
 
@@ -37,10 +40,14 @@ func (s states) advance() {
 	}
 	s.applyOperatorRequests(s.skip)
 	s.discardRoutineMail()
+	if len(s.Tasks) > 0 && s.Tasks[0].Runaway && s.cancelWaits() {
+		s.Tasks = nil
+	}
 	if len(s.Tasks) == 0 {
 		s.dropUnhandled()
 	}
 	s.schedule()
+	s.checkDeadEnd()
 	s.updateStatus(s.current().Status)
 }
 
@@ -90,6 +97,7 @@ func (s states) finish(r *Result) {
 		s.note(entry)
 		delete(s.Timers, timer(t.Trigger))
 		s.applyOutput(r)
+		s.countChain(r)
 		if r.State != "" {
 			s.enter(r.State, strings.TrimSuffix(t.Name+": "+r.Job.Mail.Reason, ": "))
 		}
@@ -114,6 +122,7 @@ func (s states) enter(name, why string) {
 	}
 	if !s.Compensating && s.current().Status.undoing() {
 		s.recordCompensating(why)
+		s.Chain = 0
 	}
 }
 
@@ -156,12 +165,23 @@ func (s states) schedule() {
 	job := Job{Kind: Local}
 	if m := s.cause(t); m != nil {
 		job.Mail = *m
+		if command := s.command(m.Message); command != nil {
+			job.Label = command.Label
+		}
 	}
+	limit := cmp.Or(s.def.MaxChain, defaultMaxChain)
 	switch transition := s.current().transition(t.Trigger); {
 	case t.Stuck:
 		return
 	case t.Trigger.Kind == OnStart:
 		job.Run = s.def.Start
+	case t.Trigger.Kind == OnReenter:
+		job.Run = s.current().Reenter
+	case s.Chain > limit && s.chains(t.Trigger):
+		s.Tasks = []Task{{Name: t.Name, Trigger: t.Trigger, Runaway: true}}
+		s.setStuck(&s.Tasks[0], fmt.Sprintf("it seems to be in a loop at %q: it has sent %d commands in answer to its own verdicts "+
+			"and timers, and its MaxChain is %d", s.State, s.Chain, limit))
+		return
 	case transition != nil:
 		job.Run = transition.Run
 	case t.Round > 0:
@@ -176,6 +196,9 @@ func (s states) schedule() {
 // earliest returns a task for the first trigger to have occurred that the state
 // acts on. With none, it makes the instance due at its next timer.
 func (s states) earliest() *Task {
+	if cancel := (Trigger{Kind: OnCancel}); s.cancelWaits() {
+		return &Task{Name: cancel.String(), Trigger: cancel}
+	}
 	var first Trigger
 	var when time.Time
 	consider := func(trigger Trigger, at time.Time) {
@@ -202,5 +225,48 @@ func (s states) earliest() *Task {
 // sendAgain is an operator's retry of a rejected command: a new message.
 func sendAgain(_ context.Context, env Env) (Output, error) {
 	m := env.Job.Mail
-	return Output{Data: env.Data, Sends: []Send{{Consumer: m.Consumer, Message: message.Message{Type: m.Name, Payload: m.Payload}}}}, nil
+	return Output{Data: env.Data, Sends: []Send{{Consumer: m.Consumer, Label: env.Job.Label, Message: message.Message{Type: m.Name, Payload: m.Payload}}}}, nil
+}
+
+// cancelWaits reports whether there is a cancel that the current state acts on.
+func (s states) cancelWaits() bool {
+	cancel := Trigger{Kind: OnCancel}
+	return s.current().transition(cancel) != nil && s.cause(&Task{Trigger: cancel}) != nil
+}
+
+const defaultMaxChain = 1000
+
+// chains reports whether a trigger continues a chain. A timer that finds every command
+// answered begins a new one, so a machine may poll or bill for ever.
+func (s states) chains(trigger Trigger) bool {
+	return trigger.Kind == OnApplied || trigger.Kind == OnRejected || timer(trigger) != "" && len(s.Commands) > 0
+}
+
+// countChain runs after a transition's output has been applied.
+func (s states) countChain(r *Result) {
+	sent := 0
+	for _, send := range r.Sends {
+		if send.Consumer != "" {
+			sent++
+		}
+	}
+	s.Chain += sent
+	trigger := r.Job.Task.Trigger
+	if !s.chains(trigger) || timer(trigger) != "" && len(s.Commands) == sent {
+		s.Chain = 0
+	}
+}
+
+// checkDeadEnd makes a machine stuck if nothing can ever move it.
+func (s states) checkDeadEnd() {
+	state := s.current()
+	fromOutside := func(t Transition) bool { return t.Trigger.Kind == OnEvent || t.Trigger.Kind == OnCancel }
+	if s.Job != nil || !s.Due.IsZero() || len(s.Tasks)+len(s.Commands) > 0 ||
+		state.Status.Finished() || slices.ContainsFunc(state.Transitions, fromOutside) {
+		return
+	}
+	reenter := Trigger{OnReenter, s.State}
+	s.Tasks = []Task{{Name: reenter.String(), Trigger: reenter}}
+	s.setStuck(&s.Tasks[0], fmt.Sprintf("nothing can move it from %q: no command or timer is outstanding, "+
+		"and the state acts on no event. A retry enters the state again", s.State))
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/google/uuid"
 )
 
-// steps is the logic of a saga of steps. Going forward it has one task. Once it has decided to
-// compensate, that task must first end, with a known or a doubtful outcome. Only then do
+// steps is the logic of a saga of steps. Going forward it has the tasks of one step. Once it
+// has decided to compensate, those must first end, with a known or a doubtful outcome. Only then do
 // compensations begin, so an undo never overtakes its action.
 type steps struct{ *change }
 
@@ -29,7 +29,7 @@ func (s steps) mismatch() string {
 	}
 	for i := range s.Tasks {
 		t := &s.Tasks[i]
-		if s.step(t) == nil || s.action(t).Kind == "" || !t.undoes() && s.step(t) != s.upcoming() {
+		if s.step(t) == nil || !s.plans(t) && s.action(t).Kind == "" || !t.undoes() && t.Branch == "" && s.step(t) != s.upcoming() {
 			return fmt.Sprintf("%q is no longer where it was", t.Name)
 		}
 	}
@@ -44,24 +44,71 @@ func (s steps) advance() {
 	// A cancel that came during a call takes effect even if that was the last step.
 	s.handleCancel()
 	s.applyOperatorRequests(s.skip)
-	if t := find(s.Tasks, func(t *Task) bool { return t.Calling }); t != nil {
-		if done != nil && done.Outcome == Overdue {
-			s.countOverdue(t, done.Error)
-			return
-		}
-		s.finish(t, cmp.Or(done, &Result{Outcome: Interrupted, Error: "its process was lost"}))
+	if overdue := s.finishCalls(done); overdue {
+		return
 	}
 	s.discardRoutineMail()
 	s.handleRejections()
-	s.handleTimeout()
+	s.handleTimeouts()
 	s.beginNextTask()
 	s.dropEvents()
 	s.schedule()
 }
 
+// finishCalls applies a call's result, or ends the calls that were lost. A result that
+// names no task is that of every call. It reports whether the result is only that a call is overdue.
+func (s steps) finishCalls(done *Result) (overdue bool) {
+	if done == nil && !s.in.Leased {
+		done = &Result{Job: &Job{Kind: Call}, Outcome: Interrupted, Error: "its process was lost"}
+	}
+	for _, name := range s.names(func(t *Task) bool { return t.Calling }) {
+		switch {
+		case done == nil || done.Job.Task.Name != "" && done.Job.Task.Name != name:
+			s.KeepLease = true
+		case done.Outcome == Overdue:
+			s.countOverdue(s.task(name), done.Error)
+			return true
+		default:
+			s.finish(s.task(name), s.merged(done))
+		}
+	}
+	return false
+}
+
+// merged returns a call's result with the changes that other branches made while it ran. If they
+// conflict, the call runs again on the new data, with the same idempotency key.
+func (s steps) merged(r *Result) *Result {
+	if r.Outcome != Done {
+		return r
+	}
+	data, ok := merge(r.Job.Data, s.Data, r.Data)
+	if !ok {
+		return &Result{Job: r.Job, Outcome: Interrupted, Error: "another branch changed the same data while it ran"}
+	}
+	merged := *r
+	merged.Data = data
+	return &merged
+}
+
+// names returns the names of some tasks, which stay valid as other tasks end.
+func (s steps) names(is func(*Task) bool) (names []string) {
+	for i := range s.Tasks {
+		if is(&s.Tasks[i]) {
+			names = append(names, s.Tasks[i].Name)
+		}
+	}
+	return names
+}
+
 func (s steps) step(t *Task) *Step {
-	name := strings.TrimPrefix(t.Name, undoPrefix)
-	return find(s.def.Steps, func(step *Step) bool { return step.Name == name })
+	name := cmp.Or(t.Branch, strings.TrimPrefix(t.Name, undoPrefix))
+	named := func(step *Step) bool { return step.Name == name }
+	for i := range s.def.Steps {
+		if branch := find(s.def.Steps[i].Parallel, named); branch != nil {
+			return branch
+		}
+	}
+	return find(s.def.Steps, named)
 }
 
 func (s steps) action(t *Task) *Action {
@@ -79,18 +126,18 @@ func (s steps) upcoming() *Step {
 	return &s.def.Steps[len(s.Passed)]
 }
 
-// forward returns the task that is not a compensation, or nil.
-func (s steps) forward() *Task { return find(s.Tasks, func(t *Task) bool { return !t.undoes() }) }
-
 // awaited returns the mail that a task waits for, or nil if it has not come.
 func (s steps) awaited(t *Task) *Mail {
+	if t.Message != uuid.Nil {
+		return find(s.Mail, func(m *Mail) bool { return m.Message == t.Message && m.verdict() })
+	}
 	action := s.action(t)
-	limit, limited := s.Timers[TimeoutTimer]
+	if action.Kind != Await || s.plans(t) {
+		return nil
+	}
+	limit, limited := s.Timers[t.timeoutTimer()]
 	return find(s.Mail, func(m *Mail) bool {
-		if action.Kind == Await {
-			return m.Trigger == Trigger{OnEvent, action.Type} && (!limited || !m.Time.After(limit))
-		}
-		return m.verdict() && m.Message == t.Message
+		return m.Trigger == Trigger{OnEvent, action.Type} && (!limited || !m.Time.After(limit))
 	})
 }
 
@@ -106,36 +153,44 @@ func (s steps) handleCancel() {
 			s.compensate(strings.TrimSuffix("cancelled: "+m.Reason, ": "))
 		}
 	}
-	if s.timerDue(deadlineTimer) {
+	if !s.Compensating && s.timerDue(deadlineTimer) {
 		s.compensate("the deadline passed")
 	}
 }
 
-// compensate decides to compensate, and stops the step in progress as far as it can.
+// compensate decides to compensate, and stops the actions in progress.
 func (s steps) compensate(reason string) {
-	if !s.Compensating {
-		s.recordCompensating(reason)
-		s.Timers = nil
+	s.recordCompensating(reason)
+	s.Timers = nil
+	for _, name := range s.names(func(t *Task) bool { return !t.undoes() }) {
+		s.stop(s.task(name))
 	}
-	switch t := s.forward(); {
-	case t == nil || t.Calling:
+}
+
+// stop ends an action as far as it can, once the saga is compensating.
+func (s steps) stop(t *Task) {
+	switch {
+	case t.Calling:
 	case t.Message != uuid.Nil:
 		if s.awaited(t) == nil {
-			s.revoke(s.command(t.Message))
+			s.revoke(s.command(t.Message), t.branchName())
 		}
 	case t.InDoubt:
 		s.pass(t)
 	default:
+		if fan := s.fan(t.Branch); fan != nil {
+			fan.NoEffect = append(slices.Clip(fan.NoEffect), t.Element)
+		}
 		s.end(t)
 	}
 }
 
 // pass ends a task that took effect, or may have.
 func (s steps) pass(t *Task) {
-	if !t.undoes() {
+	if !t.undoes() && t.Branch == "" {
 		s.Passed = append(s.Passed, t.Name)
-		delete(s.Timers, TimeoutTimer)
 	}
+	delete(s.Timers, t.timeoutTimer())
 	s.end(t)
 }
 
@@ -171,6 +226,10 @@ func (s steps) finish(t *Task, r *Result) {
 	t.Calling, t.Stuck = false, false
 	switch r.Outcome {
 	case Done:
+		if s.plans(t) {
+			s.finishPlan(t, r.Counts)
+			return
+		}
 		s.applyOutput(r)
 		if len(r.Sends) > 0 {
 			t.Message, t.Failures, t.Error, t.RetryTime = r.Sends[0].ID, 0, "", time.Time{}
@@ -199,18 +258,21 @@ func (s steps) finish(t *Task, r *Result) {
 		}
 	}
 	if s.Compensating && !t.undoes() {
-		s.compensate(s.Reason)
+		s.stop(t)
 	}
 }
 
 // giveUp starts to compensate because of a task, or makes the saga stuck if it cannot
 // compensate. An applied command cannot be compensated until its result has been handled.
 func (s steps) giveUp(t *Task, cause string) {
-	if t.undoes() || s.Pivoted || t.Message != uuid.Nil {
+	switch {
+	case t.undoes() || s.Pivoted || t.Message != uuid.Nil:
 		s.setStuck(t, cause)
-		return
+	case s.Compensating:
+		s.stop(t)
+	default:
+		s.compensate(t.Name + " " + cause)
 	}
-	s.compensate(t.Name + " " + cause)
 }
 
 func (s steps) reject(t *Task, reason string) {
@@ -221,7 +283,7 @@ func (s steps) reject(t *Task, reason string) {
 		t.Message = uuid.Nil
 	}
 	if !t.undoes() {
-		delete(s.Timers, TimeoutTimer)
+		delete(s.Timers, t.timeoutTimer())
 		s.Pivoted = s.Pivoted && (!s.step(t).Pivot || t.Message != uuid.Nil)
 	}
 	t.Rejected = true
@@ -234,13 +296,17 @@ func (s steps) handleRejections() {
 	}
 }
 
-func (s steps) handleTimeout() {
-	t := s.forward()
-	if t == nil || !s.timerDue(TimeoutTimer) {
-		return
+func (s steps) handleTimeouts() {
+	for _, name := range s.names(func(t *Task) bool { return len(s.Timers) > 0 && s.timerDue(t.timeoutTimer()) }) {
+		if !s.Compensating {
+			s.timeOut(s.task(name))
+		}
 	}
+}
+
+func (s steps) timeOut(t *Task) {
 	inTime := s.awaited(t) != nil
-	delete(s.Timers, TimeoutTimer)
+	delete(s.Timers, t.timeoutTimer())
 	if inTime {
 		return
 	}
@@ -250,31 +316,42 @@ func (s steps) handleTimeout() {
 		s.giveUp(t, "timed out")
 	case s.Pivoted:
 		// The verdict will say which way to go.
-		s.revoke(s.command(t.Message))
+		s.revoke(s.command(t.Message), t.branchName())
 	default:
 		s.compensate(t.Name + " timed out")
 	}
 }
 
-// beginNextTask begins the next step, or the next compensation.
+// beginNextTask begins the next step or elements, or the next compensations.
 func (s steps) beginNextTask() {
-	if !s.Compensating {
-		if step := s.upcoming(); step != nil && len(s.Tasks) == 0 {
-			s.Tasks = append(s.Tasks, Task{Name: step.Name})
-			s.Pivoted = s.Pivoted || step.Pivot
-			if s.Pivoted {
-				delete(s.Timers, deadlineTimer)
-			}
-		}
+	if s.Compensating {
+		s.beginUndos()
 		return
 	}
-	// A compensation makes way for the next once it has been sent or has failed.
-	inTheWay := func(t Task) bool {
-		return s.def.Strict || !t.undoes() || t.Message == uuid.Nil && t.Failures == 0 && !t.Stuck
+	if len(s.Fans) > 0 {
+		s.beginBranches(&s.def.Steps[len(s.Passed)-1])
 	}
-	for len(s.Passed) > 0 && !slices.ContainsFunc(s.Tasks, inTheWay) {
+	if step := s.upcoming(); step != nil && len(s.Tasks) == 0 {
+		s.Tasks = append(s.Tasks, Task{Name: step.Name})
+		s.Pivoted = s.Pivoted || step.Pivot
+		if s.Pivoted {
+			delete(s.Timers, deadlineTimer)
+		}
+	}
+}
+
+func (s steps) beginUndos() {
+	for len(s.Passed) > 0 {
 		last := len(s.Passed) - 1
-		if step := &s.def.Steps[last]; step.Undo.Kind != "" {
+		step := &s.def.Steps[last]
+		// A compensation makes way for those of the step before once it has been sent or has failed.
+		inTheWay := func(t Task) bool {
+			return !t.undoes() || !step.has(&t) && (s.def.Strict || t.Message == uuid.Nil && t.Failures == 0 && !t.Stuck)
+		}
+		if slices.ContainsFunc(s.Tasks, inTheWay) || step.Plan != nil && !s.undoBranches(step) {
+			return
+		}
+		if step.Plan == nil && step.Undo.Kind != "" {
 			s.Tasks = append(s.Tasks, Task{Name: UndoName(step.Name)})
 		}
 		s.Passed = s.Passed[:last]
@@ -284,8 +361,9 @@ func (s steps) beginNextTask() {
 // dropEvents ignores the events that no step is left to wait for.
 func (s steps) dropEvents() {
 	for _, m := range s.pick(func(m *Mail) bool { return m.Kind == OnEvent }) {
-		awaits := func(step Step) bool { return step.Do.Kind == Await && step.Do.Type == m.Name }
-		if s.Compensating || !slices.ContainsFunc(s.def.Steps[len(s.Passed):], awaits) {
+		later := slices.ContainsFunc(s.def.Steps[len(s.Passed):], func(step Step) bool { return step.awaits(m.Name) })
+		now := slices.ContainsFunc(s.Tasks, func(t Task) bool { return s.step(&t).awaits(m.Name) })
+		if s.Compensating || !later && !now {
 			s.ignore(m, "no step is left to wait for it")
 		}
 	}
@@ -293,23 +371,14 @@ func (s steps) dropEvents() {
 
 // schedule asks for the next job, and updates the state and status.
 func (s steps) schedule() {
-	for i := range s.Tasks {
-		t := &s.Tasks[i]
-		step, action := s.step(t), s.action(t)
-		job := Job{Kind: action.Kind, Run: action.Run}
-		switch m := s.awaited(t); {
-		case action.Kind == Local || action.Kind == Call:
-			job.Timeout = step.Timeout
-			if t.undoes() {
-				job.Timeout = step.UndoTimeout
+	// Calls keep the instance to themselves, so the other branches are set going first.
+	isLast := func(t *Task) bool { return t.Branch != "" && s.action(t).Kind == Call }
+	for _, last := range []bool{false, true} {
+		for i := range s.Tasks {
+			if t := &s.Tasks[i]; !t.Calling && isLast(t) == last {
+				s.scheduleTask(t)
 			}
-		case m != nil:
-			job.Run, job.Mail = action.Receive, *m
-		case action.Kind == Await || t.Message != uuid.Nil:
-			s.limitWait(t)
-			continue
 		}
-		s.requestJob(t, job)
 	}
 	for _, at := range s.Timers {
 		s.wake(at)
@@ -317,6 +386,8 @@ func (s steps) schedule() {
 
 	var final Status
 	switch {
+	case len(s.Tasks) > 0 && s.Tasks[0].Branch != "":
+		s.State = s.stateOfBranch(&s.Tasks[0])
 	case len(s.Tasks) > 0:
 		s.State = s.Tasks[0].Name
 	case s.Compensating:
@@ -327,12 +398,39 @@ func (s steps) schedule() {
 	s.updateStatus(final)
 }
 
+func (s steps) scheduleTask(t *Task) {
+	step, action := s.step(t), s.action(t)
+	job := Job{Kind: action.Kind, Run: action.Run}
+	switch {
+	case s.plans(t):
+		job = Job{Run: step.Plan}
+	case action.Kind == Local || action.Kind == Call:
+		job.Timeout = step.Timeout
+		if t.undoes() {
+			job.Timeout = step.UndoTimeout
+		}
+	case action.Kind == Await || t.Message != uuid.Nil:
+		if s.Job != nil && step.Timeout == 0 {
+			return
+		}
+		m := s.awaited(t)
+		if m == nil {
+			s.limitWait(t)
+			return
+		}
+		job.Run, job.Mail = action.Receive, *m
+	}
+	s.requestJob(t, job)
+}
+
 // limitWait starts the timeout of a step that waits. A compensation has none,
 // as there would be nothing better to do than to ask again.
 func (s steps) limitWait(t *Task) {
-	_, set := s.Timers[TimeoutTimer]
-	command := s.command(t.Message)
-	if limit := s.step(t).Timeout; limit > 0 && !set && !s.Compensating && !t.Stuck && (command == nil || !command.Revoked) {
-		s.setTimer(TimeoutTimer, s.in.Now.Add(limit))
+	limit := s.step(t).Timeout
+	if _, set := s.Timers[t.timeoutTimer()]; limit == 0 || set || s.Compensating || t.Stuck {
+		return
+	}
+	if command := s.command(t.Message); command == nil || !command.Revoked {
+		s.setTimer(t.timeoutTimer(), s.in.Now.Add(limit))
 	}
 }
