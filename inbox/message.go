@@ -62,6 +62,10 @@ func (m Message[P]) IdempotencyKey() string {
 // messages. The claim is one of the handler's writes: it is kept, permanently, only
 // if the message is applied. A concurrent claim waits for that outcome.
 func (m Message[P]) Claim(ctx context.Context, tx message.Tx, key string) (first bool, err error) {
+	if claim := attempt.Claims(ctx); m.in == nil && claim != nil {
+		err = wire.CheckName("business key", key)
+		return err == nil && claim(key), err
+	}
 	if m.in == nil {
 		return false, errors.New("claim a business key: the message did not come from an inbox")
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
-	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/core"
 )
 
@@ -29,36 +28,40 @@ type call struct {
 	*dispatcher
 	move   *move
 	runner attempt.Runner
-	// leased is the instance at the turn that holds the lease.
-	leased sagasql.Saga
+	job    *core.Job
+	lease  *lease
 	// release lets this process's workers claim the instance again.
 	release func()
 	// output may be read only once the function is known to have succeeded.
 	output core.Output
 }
 
-func (d *dispatcher) newCall(m *move) *call {
-	c := &call{dispatcher: d, move: m, runner: d.runner(m, m.call), leased: *m.row, release: d.claimer.hold(m.row.ID)}
-	c.leased.Turn = sagasql.NextTurn(c.leased.Turn)
-	return c
+func (d *dispatcher) newCall(m *move, job *core.Job, l *lease) *call {
+	return &call{dispatcher: d, move: m, job: job, lease: l, runner: d.runner(m, job), release: d.claimer.hold(m.row.ID)}
 }
 
-// startCall makes, in the background, the call that m has leased. It does nothing if m is nil
-// or has no call.
-func (d *dispatcher) startCall(ctx context.Context, m *move) {
-	if m == nil || m.call == nil {
-		return
+// startCalls makes, in the background, the calls that m has leased. It does nothing if m is nil
+// or has none.
+func (d *dispatcher) startCalls(ctx context.Context, m *move) {
+	if m != nil && len(m.calls) > 0 {
+		l := &lease{}
+		l.follow(m)
+		d.startCallsUnder(ctx, m, l)
 	}
-	c := d.newCall(m)
-	d.group.Go(func() {
-		c.finish(ctx, c.run(ctx, attempt.Share))
-	})
+}
+
+func (d *dispatcher) startCallsUnder(ctx context.Context, m *move, l *lease) {
+	for _, job := range m.calls {
+		c := d.newCall(m, job, l)
+		d.group.Go(func() { c.finish(ctx, c.run(ctx, attempt.Share)) })
+	}
 }
 
 // callGuarded makes a move's call inside an [attempt.Guard]. It returns when the function has
 // returned or has been abandoned.
 func (d *dispatcher) callGuarded(ctx context.Context, m *move) {
-	c := d.newCall(m)
+	c := d.newCall(m, m.calls[0], &lease{})
+	c.lease.follow(m)
 	err := c.run(ctx, func(context.Context) (func(), error) { return func() {}, nil })
 	d.group.Go(func() { c.finish(ctx, err) })
 }
@@ -75,9 +78,9 @@ func (c *call) run(ctx context.Context, enter func(context.Context) (leave func(
 	}
 	defer leave()
 
-	env := m.env(m.call)
+	env := m.env(c.job)
 	env.Source = *c.source.Load()
-	traced, end := m.definition.telemetry.Step(ctx, m.row, m.call.Task.Name)
+	traced, end := m.definition.telemetry.Step(ctx, m.row, c.job.Task.Name)
 	err = c.runner.Call(m.correlate(traced), func(ctx context.Context) (err error) {
 		c.output, err = env.Run(ctx, c.engine.config.Middleware)
 		return err
@@ -93,9 +96,7 @@ func (c *call) renewLease(ctx context.Context) (leased context.Context, stop fun
 	ctx, cancel := context.WithCancel(ctx)
 	renewer.Go(func() {
 		for loop.Sleep(ctx, c.engine.config.Lease/3) {
-			held, err := pg.Get(ctx, c.engine.db, func(tx *pg.Tx) (bool, error) {
-				return sagasql.RenewLease(ctx, tx, c.leased.ID, c.leased.Turn, c.engine.config.Lease)
-			})
+			held, err := c.lease.renew(ctx, c.engine, c.job.Task.Name)
 			if err == nil && !held {
 				cancel()
 			}
@@ -120,7 +121,7 @@ func (c *call) finish(ctx context.Context, err error) {
 		output = c.output
 	}
 	if leased {
-		stored, storeErr := c.store(ctx, c.move.call.Result(output, err))
+		stored, storeErr := c.store(ctx, c.job.Result(output, err))
 		if stored != nil || storeErr != nil {
 			return
 		}
@@ -134,7 +135,7 @@ func (c *call) finish(ctx context.Context, err error) {
 // starting beside the first. A failure is counted for each timeout that passes.
 func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.Abandoned) (leased bool, err error) {
 	overdue := &core.Result{
-		Job: c.move.call, Outcome: core.Overdue,
+		Job: c.job, Outcome: core.Overdue,
 		Error: fmt.Sprintf("the call timed out after %s, and has not returned", c.runner.Timeout),
 	}
 	for ctx.Err() == nil {
@@ -142,12 +143,11 @@ func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.Abandoned) (l
 		if err != nil {
 			break
 		}
-		if stored == nil || !stored.effects.KeepLease {
+		if stored == nil || !c.lease.holds(c.job.Task.Name) {
 			c.release()
 			_, err = abandoned.Wait(ctx)
 			return false, err
 		}
-		c.leased.Turn = sagasql.NextTurn(c.leased.Turn)
 
 		renewed, stop := c.renewLease(ctx)
 		limited, cancel := context.WithTimeout(renewed, max(c.runner.Timeout, minOverdueInterval))
@@ -182,6 +182,11 @@ func (c *call) store(ctx context.Context, result *core.Result) (*move, error) {
 }
 
 func (c *call) storeOnce(ctx context.Context, result *core.Result) (*move, error) {
+	c.lease.mu.Lock()
+	defer c.lease.mu.Unlock()
+	if !c.lease.calling[c.job.Task.Name] {
+		return nil, nil
+	}
 	limited := ctx
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
@@ -190,9 +195,10 @@ func (c *call) storeOnce(ctx context.Context, result *core.Result) (*move, error
 	}
 	// The round runs no job, so that no user's code puts the result at risk.
 	r := &round{dispatcher: c.dispatcher, returned: result}
-	if err := r.executeAt(limited, &c.leased); err != nil {
+	if err := r.executeAt(limited, &c.lease.row); err != nil || r.move == nil {
 		return nil, err
 	}
-	c.startCall(ctx, r.move)
+	c.lease.follow(r.move)
+	c.startCallsUnder(ctx, r.move, c.lease)
 	return r.move, nil
 }

@@ -1,6 +1,7 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -29,6 +30,8 @@ type claimer struct {
 	// late is found.
 	floors map[sagasql.SagaVersion]time.Time
 	polled time.Time
+	// lowestFloor is a time before which nothing is due. No claim reads from earlier.
+	lowestFloor time.Time
 	// workers counts the workers that each saga name has.
 	workers map[string]int
 	// held counts this process's uses of each instance. A row lock is not enough:
@@ -98,11 +101,17 @@ func (c *claimer) next() (queues []sagasql.SagaQueue, held []int64) {
 		// With no free call slot, claiming an instance that waits for one would only send it to the
 		// back of the queue.
 		if len(s.slots) < cap(s.slots) {
-			queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Starved: true})
+			queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Starved: true, Floor: c.lowestFloor})
 		}
-		queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Floor: c.floors[s.version()]})
+		queues = append(queues, sagasql.SagaQueue{SagaVersion: s.version(), Floor: cmp.Or(c.floors[s.version()], c.lowestFloor)})
 	}
 	return queues, slices.Collect(maps.Keys(c.held))
+}
+
+func (c *claimer) setLowestFloor(floor time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lowestFloor = floor
 }
 
 // hold keeps this process's workers off an instance until release is called.

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// The engine is not told when a caller commits, so it polls. The interval starts at
+	// The engine is not told of every commit, so it polls. The interval starts at
 	// minPollInterval and doubles after each miss, up to maxPollInterval.
 	minPollInterval = time.Millisecond
 	maxPollInterval = 100 * time.Millisecond
@@ -39,6 +39,7 @@ type dispatcher struct {
 	// workers is a semaphore that limits the number of workers.
 	workers chan struct{}
 	claimer *claimer
+	floors  floorFinder
 	// longestJob is the longest that a job may hold a transaction.
 	longestJob time.Duration
 	// source is the database's id, which idempotency keys are made from.
@@ -60,7 +61,7 @@ func newDispatcher(e *Engine) *dispatcher {
 		longestJob: attempt.DefaultTimeout, evidences: map[jobName]*attempt.Evidence{},
 	}
 	for _, s := range e.definitions {
-		for _, step := range s.Steps {
+		for _, step := range s.Branches() {
 			if step.Do.Kind == core.Local {
 				d.longestJob = max(d.longestJob, step.Timeout)
 			}
@@ -97,6 +98,8 @@ func (d *dispatcher) run(ctx, work context.Context) {
 			continue
 		}
 		select {
+		case <-d.engine.committed:
+			interval = minPollInterval
 		case <-d.engine.expected:
 			interval = minPollInterval
 			loop.Sleep(ctx, minPollInterval)
@@ -115,7 +118,14 @@ func (d *dispatcher) maintain(ctx context.Context) error {
 	for i, s := range d.engine.definitions {
 		versions[i] = s.version()
 	}
-	err := d.engine.db.InTx(ctx, func(tx *pg.Tx) error { return sagasql.RecordHeartbeat(ctx, tx, versions) })
+	err := d.engine.db.InTx(ctx, func(tx *pg.Tx) error {
+		floor, err := d.floors.advance(ctx, tx, versions)
+		d.claimer.setLowestFloor(floor)
+		if err != nil {
+			return err
+		}
+		return sagasql.RecordHeartbeat(ctx, tx, versions)
+	})
 	if err == nil {
 		err = d.engine.db.InTx(ctx, func(tx *pg.Tx) error {
 			// A round locks an instance and then its command. This locks them in the opposite order, so it

@@ -92,6 +92,8 @@ type Engine struct {
 	waiters   *waiter.Poller[sagasql.SagaKey, sagasql.SagaRow]
 	// expected is woken when an instance is due, or will be once a caller commits.
 	expected loop.Signal
+	// committed is woken when a caller has committed a Start.
+	committed loop.Signal
 
 	mu          sync.RWMutex
 	definitions []*registered // by name, and newest first
@@ -128,6 +130,7 @@ func New(db *sql.DB, config Config) *Engine {
 		telemetry: telemetry.New(config.TracerProvider, config.MeterProvider),
 		onStuck:   loop.NewHook("OnStuck", config.OnStuck, logutil.NewRepeats(log)),
 		expected:  loop.NewSignal(),
+		committed: loop.NewSignal(),
 	}
 	e.waiters = waiter.New(e.readStarted, ErrNotFound)
 	return e

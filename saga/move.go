@@ -33,24 +33,40 @@ type move struct {
 	history []core.Entry
 	read    []int64
 	revokes []uuid.UUID
-	// call is to be made once the round has committed. It already holds a call slot.
-	call *core.Job
+	// calls are to be made once the round has committed. Each already holds a call slot.
+	calls []*core.Job
 }
 
 // loadMail returns the mail that a locked instance can act on next, oldest first.
-func loadMail(ctx context.Context, tx *pg.Tx, row *sagasql.Saga) ([]sagasql.SagaMail, error) {
+func loadMail(ctx context.Context, tx *pg.Tx, definition *registered, row *sagasql.Saga) ([]sagasql.SagaMail, error) {
 	if row.Mail == 0 {
 		return nil, nil
 	}
-	heads, err := sagasql.MailHeads(ctx, tx, row.ID)
-	slices.SortFunc(heads, func(a, b sagasql.SagaMail) int { return cmp.Compare(a.ID, b.ID) })
-	return heads, err
+	mail, err := sagasql.MailHeads(ctx, tx, row.ID)
+	// One branch's verdict must not wait behind another's, and a dead command's
+	// error must be known before its rejection is handled.
+	var kinds []string
+	switch {
+	case err != nil || len(mail) == row.Mail:
+	case definition.FansOut():
+		kinds = []string{string(core.OnApplied), string(core.OnRejected), string(core.OnDead)}
+	case slices.ContainsFunc(mail, func(m sagasql.SagaMail) bool { return m.Kind == string(core.OnDead) }):
+		kinds = []string{string(core.OnDead)}
+	}
+	if kinds != nil {
+		var all []sagasql.SagaMail
+		all, err = sagasql.MailOfKinds(ctx, tx, row.ID, kinds)
+		mail = append(slices.DeleteFunc(mail, func(m sagasql.SagaMail) bool { return slices.Contains(kinds, m.Kind) }), all...)
+	}
+	slices.SortFunc(mail, func(a, b sagasql.SagaMail) int { return cmp.Compare(a.ID, b.ID) })
+	return mail, err
 }
 
 func newMove(definition *registered, row *sagasql.Saga, mail []sagasql.SagaMail) *move {
+	stored, patchErr := documents{row.Data, row.Progress}.patched(row.Patch)
 	m := &move{
 		definition: definition, row: row, mail: mail,
-		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: row.Data, StartTime: row.CreateTime},
+		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: stored.data, StartTime: row.CreateTime},
 	}
 	for _, piece := range mail {
 		m.instance.Mail = append(m.instance.Mail, core.Mail{
@@ -59,7 +75,7 @@ func newMove(definition *registered, row *sagasql.Saga, mail []sagasql.SagaMail)
 			Reason: piece.Reason, Revoked: piece.Revoked,
 		})
 	}
-	if err := wire.Unmarshal("saga's progress", row.Progress, &m.instance.Progress); err != nil {
+	if err := cmp.Or(patchErr, wire.Unmarshal("saga's progress", stored.progress, &m.instance.Progress)); err != nil {
 		m.damaged = true
 		m.instance, m.effects = core.Halt(m.instance, wire.Clean(err.Error()))
 		m.history, m.read = m.effects.History, m.effects.Read
@@ -74,14 +90,14 @@ func (m *move) next(now time.Time, done *core.Result, mayCall bool) *core.Job {
 	}
 	hasSlot := mayCall && m.definition.takeSlot()
 	m.now = now
-	m.instance, m.effects = m.decide(core.Input{Now: now, Done: done, NoCalls: !hasSlot})
+	m.instance, m.effects = m.decide(core.Input{Now: now, Done: done, NoCalls: !hasSlot, Leased: len(m.calls) > 0})
 	m.history = append(m.history, m.effects.History...)
 	m.read = append(m.read, m.effects.Read...)
 	m.revokes = append(m.revokes, m.effects.Revokes...)
 
 	job := m.effects.Job
 	if job != nil && job.Kind == core.Call {
-		m.call = job
+		m.calls = append(m.calls, job)
 		return nil
 	}
 	if hasSlot {
@@ -89,6 +105,17 @@ func (m *move) next(now time.Time, done *core.Result, mayCall bool) *core.Job {
 	}
 	return job
 }
+
+// leaseMoreCalls adds the calls of other branches to one that the move has leased, as far as
+// there are free slots.
+func (m *move) leaseMoreCalls() {
+	for leased := 0; len(m.calls) > leased && m.definition.FansOut(); {
+		leased = len(m.calls)
+		m.next(m.now, nil, true)
+	}
+}
+
+func (m *move) keepsLease() bool { return len(m.calls) > 0 || m.effects.KeepLease }
 
 // takeSlot reports whether a call may begin. Whoever gets a slot frees it.
 func (s *registered) takeSlot() bool {
@@ -122,7 +149,7 @@ func (m *move) mayOvertakeMail() bool {
 }
 
 func (m *move) env(job *core.Job) core.Env {
-	return core.Env{Job: job, Saga: m.row.Name, Key: m.row.Key, Data: m.instance.Data, Now: m.now}
+	return core.Env{Job: job, Saga: m.row.Name, Key: m.row.Key, Data: job.Data, Now: m.now}
 }
 
 func (m *move) correlate(ctx context.Context) context.Context {
@@ -139,20 +166,26 @@ func (m *move) consumedMail() []sagasql.SagaMail {
 
 func (m *move) saved(lease time.Duration) (sagasql.SagaMove, error) {
 	progress, err := json.Marshal(m.instance.Progress)
-	if m.damaged {
-		progress = m.row.Progress
-	}
 	s := sagasql.SagaMove{
 		ID: m.row.ID, Status: string(m.instance.Status), State: m.instance.State,
-		Data: string(m.instance.Data), Progress: string(progress),
 		Mail: m.row.Mail, Read: len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
+	}
+	next := documents{m.instance.Data, progress}
+	switch {
+	case m.damaged:
+		next, s.Patch = documents{m.row.Data, m.row.Progress}, string(m.row.Patch)
+	case m.mayPatch():
+		s.Patch = string(documents{m.row.Data, m.row.Progress}.patchTo(next))
+	}
+	if s.Patch == "" {
+		s.Data, s.Progress = string(next.data), string(next.progress)
 	}
 	if m.mayHaveMoreMail() {
 		s.Due, s.Starved = m.now.UTC(), false
 	}
 	s.Retired = m.instance.Status.Finished() && s.Due.IsZero()
-	if m.call != nil || m.effects.KeepLease {
-		s.Lease = lease
+	if m.keepsLease() {
+		s.Lease, s.Starved = lease, false
 	}
 	for _, e := range m.history {
 		s.History = append(s.History, sagasql.SagaEntry{Subject: e.Subject, What: string(e.What), Detail: e.Detail, Message: e.Message, Undo: e.Undo})

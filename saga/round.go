@@ -58,7 +58,7 @@ func (r *round) executeAt(ctx context.Context, row *sagasql.Saga) error {
 }
 
 // execute moves the instance that lock returns, if any. After a nil error, the caller must
-// start the call that the move may have leased.
+// start the calls that the move may have leased.
 func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, error)) error {
 	err := r.engine.db.InTx(ctx, func(tx *pg.Tx) error {
 		tx.AllowIdle(r.longestJob)
@@ -67,21 +67,27 @@ func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, e
 			return err
 		}
 		r.tx, r.start = tx, time.Now()
-		mail, err := loadMail(ctx, tx, row)
+		definition := r.engine.definition(row.SagaVersion)
+		mail, err := loadMail(ctx, tx, definition, row)
 		if err != nil {
 			return err
 		}
-		r.move = newMove(r.engine.definition(row.SagaVersion), row, mail)
+		r.move = newMove(definition, row, mail)
 		if err := r.advance(ctx); err != nil {
 			return err
+		}
+		if !r.guarded {
+			r.move.leaseMoreCalls()
 		}
 		return r.save(ctx)
 	})
 	switch m := r.move; {
 	case m != nil && err == nil:
 		m.report(ctx, r.engine)
-	case m != nil && m.call != nil:
-		<-m.definition.slots
+	case m != nil:
+		for range m.calls {
+			<-m.definition.slots
+		}
 	}
 	return err
 }

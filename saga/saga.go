@@ -115,10 +115,13 @@ func (e *Engine) start(ctx context.Context, tx outbox.Tx, version sagasql.SagaVe
 	if err := cmp.Or(wire.CheckName("key", key), wire.CheckName("correlation id", correlationID), badHeaders); err != nil {
 		return false, err
 	}
-	defer e.expected.Wake()
 	start := sagasql.SagaStart{SagaVersion: version, Key: key, CorrelationID: correlationID, Headers: headers, Data: data}
 	end := e.telemetry.StartSaga(ctx, &start)
-	started, err := sagasql.StartSaga(ctx, e.db, pg.Unwrap(tx), start)
+	hook := &pg.CommitHook{Committed: e.committed.Wake}
+	started, err := sagasql.StartSaga(ctx, e.db, pg.Unwrap(tx), start, hook)
+	if started && !hook.Watch(pg.Unwrap(tx)) {
+		e.expected.Wake()
+	}
 	end(err)
 	return started, err
 }

@@ -81,7 +81,7 @@ func (w *worker) moveNext(ctx context.Context) bool {
 	if err == nil && suspect {
 		err = w.moveGuarded(ctx, c)
 	} else if err == nil {
-		w.startCall(ctx, r.move)
+		w.startCalls(ctx, r.move)
 	}
 	if err != nil && !w.stopping() {
 		w.postpone(ctx, c.row, err)
@@ -134,7 +134,7 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 		Run: func() {
 			r := &round{dispatcher: w.dispatcher, jobsLeft: 1, guarded: true}
 			r, moveErr = w.recordFailure(ctx, r, execute(r))
-			if moveErr == nil && r.move != nil && r.move.call != nil {
+			if moveErr == nil && r.move != nil && len(r.move.calls) > 0 {
 				// A call holds no transaction, so another worker can take this one's place.
 				c.leave()
 				w.quit()
@@ -158,7 +158,7 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 		r.returned = (&core.Job{Kind: core.Call}).Result(core.Output{}, err)
 	}
 	if err = execute(r); err == nil {
-		w.startCall(ctx, r.move)
+		w.startCalls(ctx, r.move)
 	}
 	return err
 }

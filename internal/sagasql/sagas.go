@@ -34,8 +34,10 @@ type Saga struct {
 	Headers       wire.Headers
 	Data          json.RawMessage
 	Progress      json.RawMessage
-	CreateTime    time.Time
-	DueTime       time.Time
+	// Patch, if set, holds changes to Data and Progress.
+	Patch      json.RawMessage
+	CreateTime time.Time
+	DueTime    time.Time
 	// LeaseTime is zero unless a call is in progress, or was when its process died.
 	LeaseTime time.Time
 	// Now is the database's time as the row was locked.
@@ -46,7 +48,7 @@ func (s *Saga) fields() []any {
 	return []any{
 		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, pg.OrZero(&s.State), pg.OrZero(&s.CorrelationID),
 		pg.OrZero(&s.Traceparent), pg.Headers(&s.Headers), pg.RawJSON(&s.Data), pg.RawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
-		&s.Starved, pg.OrZero(&s.LeaseTime),
+		&s.Starved, pg.OrZero(&s.LeaseTime), pg.RawJSON(&s.Patch),
 	}
 }
 
@@ -66,7 +68,7 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
 		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
 			SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
-			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time
+			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch
 			FROM amends.sagas
 			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
 			  AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
@@ -79,11 +81,28 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 		pg.Column(queues, func(q *SagaQueue) string { return pg.TimeText(q.Floor) }), pq.Int64Array(skip))
 }
 
+// OldestDue returns the earliest due time from floor on, or now if that is earlier.
+func OldestDue(ctx context.Context, tx *pg.Tx, versions []SagaVersion, floor time.Time) (time.Time, pg.PollClock, error) {
+	var clock pg.PollClock
+	oldest, err := pg.One(ctx, tx, func(t *time.Time) []any { return []any{t, &clock.Time, &clock.OldestXID, &clock.NextXID} }, `
+		SELECT CASE WHEN min(due_time) < 'epoch' THEN '0001-01-01 00:00+00' ELSE least(min(due_time), statement_timestamp()) END,
+		       statement_timestamp(),
+		       pg_snapshot_xmin(pg_current_snapshot())::text::bigint, pg_snapshot_xmax(pg_current_snapshot())::text::bigint
+		FROM unnest($1::text[], $2::integer[]) AS q (queue_name, queue_version), unnest('{f,t}'::boolean[]) AS queue_starved, LATERAL (
+			SELECT due_time FROM amends.sagas
+			WHERE name = queue_name AND version = queue_version AND starved = queue_starved
+			  AND due_time BETWEEN $3::timestamptz AND statement_timestamp()
+			ORDER BY due_time LIMIT 1) s`,
+		pg.Column(versions, func(v *SagaVersion) string { return v.Name }),
+		pg.Column(versions, func(v *SagaVersion) string { return strconv.Itoa(v.Version) }), pg.Since(floor))
+	return oldest, clock, err
+}
+
 // LockSagaAt locks an instance. If that has moved on from the given turn, it returns nil.
 func LockSagaAt(ctx context.Context, tx *pg.Tx, id int64, turn int) (*Saga, error) {
 	return lockSaga(ctx, tx, `
 		SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
-		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time
+		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch
 		FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
 }
 
@@ -102,6 +121,8 @@ type SagaMove struct {
 	State    string
 	Data     string
 	Progress string
+	// Patch, if set, is stored in place of Data and Progress, whose columns stay as they are.
+	Patch string
 	// Mail is the count of mail when the instance was locked, and Read how much of it was
 	// consumed.
 	Mail    int
@@ -126,7 +147,10 @@ func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
 			FROM unnest($12::text[], $13::text[], $14::text[], $15::uuid[], $16::boolean[]) AS h (subject, what, detail, message_id, undo))
 		UPDATE amends.sagas
 		SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
-		    status = $2, state = $3, data = nullif($4, '')::json, progress = nullif($5, '')::json,
+		    status = $2, state = $3, patch = nullif($17, '')::json,
+		    patch_turn = CASE WHEN $17 <> '' THEN turn % 2147483647 + 1 END,
+		    data = CASE WHEN $17 = '' THEN nullif($4, '')::json ELSE data END,
+		    progress = CASE WHEN $17 = '' THEN nullif($5, '')::json ELSE progress END,
 		    mail = mail - $7, starved = $8 AND mail = $6,
 		    lease_time = statement_timestamp() + nullif($11::interval, '0'),
 		    due_time = CASE WHEN $11::interval > '0' THEN statement_timestamp() + $11::interval
@@ -138,7 +162,7 @@ func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
 		pg.Column(m.History, func(e *SagaEntry) string { return e.What }),
 		pg.FreeTexts(pg.Column(m.History, func(e *SagaEntry) string { return e.Detail })),
 		pg.Column(m.History, func(e *SagaEntry) string { return e.Message.String() }),
-		pg.Column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }))
+		pg.Column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }), pg.FreeText(m.Patch))
 	return err
 }
 
@@ -178,11 +202,12 @@ type SagaStart struct {
 // StartSaga starts an instance in the caller's transaction, and reports false if
 // its key has had one. It then locks nothing, so many callers can start one
 // instance without queueing on it.
-func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart) (bool, error) {
-	args := []any{s.Name, s.Key, s.Version, s.CorrelationID, string(s.Data), s.Traceparent, string(s.Headers)}
-	n, err := db.ExecIn(ctx, tx, `
+func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart, hook *pg.CommitHook) (bool, error) {
+	args := []any{hook.Wrap(s.Name), s.Key, s.Version, s.CorrelationID, string(s.Data), s.Traceparent, string(s.Headers)}
+	const insert = `
 		INSERT INTO amends.sagas (name, key, version, correlation_id, data, traceparent, headers, status, due_time)
-		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), nullif($7, '')::jsonb, 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`, args...)
+		VALUES ($1, $2, $3, $4, $5, nullif($6, ''), nullif($7, '')::jsonb, 'running', statement_timestamp()) ON CONFLICT (name, key) DO NOTHING`
+	n, err := db.ExecIn(ctx, tx, insert, args...)
 	if err != nil || n > 0 {
 		return n > 0, err
 	}
@@ -193,5 +218,9 @@ func StartSaga(ctx context.Context, db *pg.DB, tx pg.CallerTx, s SagaStart) (boo
 		SET version = $3, correlation_id = $4, data = $5, traceparent = nullif($6, ''), headers = nullif($7, '')::jsonb, status = 'running',
 		    due_time = statement_timestamp(), create_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE name = $1 AND key = $2 AND version = 0`, args...))
+	if err == nil && n == 0 {
+		// The row that the insert met may have held only events, and been purged since.
+		n, err = db.ExecIn(ctx, tx, insert, args...)
+	}
 	return n > 0, err
 }

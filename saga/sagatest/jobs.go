@@ -16,11 +16,15 @@ var (
 )
 
 // perform runs a job. It returns no result where a real engine would have none
-// to store.
+// to store, and for a call that others may join.
 func (r *run) perform(ctx context.Context, job *core.Job) *core.Result {
 	switch job.Kind {
 	case core.Call:
-		return r.call(ctx, job)
+		r.calls = append(r.calls, job)
+		if r.definition.FansOut() {
+			return nil
+		}
+		return r.finishCall(ctx)
 	case core.Local:
 		return r.local(ctx, job)
 	default:
@@ -82,13 +86,14 @@ func (r *run) inTx(ctx context.Context, job *core.Job, injected error) (output c
 			continue
 		}
 		send.ID = r.send(r.now, command, send.Consumer, send.Message)
+		r.inFlight[len(r.inFlight)-1].task = job.Task.Name
 		r.sent[send.ID] = *r.inFlight[len(r.inFlight)-1]
 	}
 	return output, err
 }
 
 func (r *run) env(job *core.Job) core.Env {
-	return core.Env{Job: job, Saga: r.definition.Name, Key: r.key, Data: r.instance.Data, Now: r.now}
+	return core.Env{Job: job, Saga: r.definition.Name, Key: r.key, Data: job.Data, Now: r.now}
 }
 
 func (r *run) invoke(ctx context.Context, env core.Env) (output core.Output, err error) {

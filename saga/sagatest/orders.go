@@ -41,7 +41,9 @@ func (r *run) noteBranches() {
 			r.branches = append(r.branches, t.Name)
 		}
 	}
-	slices.SortStableFunc(r.instance.Tasks, func(a, b core.Task) int { return r.rank(a.Name) - r.rank(b.Name) })
+	byRank := func(a, b core.Task) int { return r.rank(a.Name) - r.rank(b.Name) }
+	r.reordered = !slices.IsSortedFunc(r.instance.Tasks, byRank)
+	slices.SortStableFunc(r.instance.Tasks, byRank)
 }
 
 func (r *run) sortInFlight() {

@@ -31,6 +31,15 @@ type run struct {
 	sent     map[uuid.UUID]pendingMessage
 	verdicts map[uuid.UUID]core.Mail
 
+	// calls are those in progress.
+	calls []*core.Job
+	// order is the one in which branches finish, and branches the one in which they began.
+	order, branches []string
+	// reordered means that the latest move left its tasks in another order.
+	reordered bool
+	// endless means that the run was in a loop.
+	endless bool
+
 	plan             []planned
 	points, injected int
 	// untried is every fault that could have followed the plan's last.
@@ -80,15 +89,19 @@ func (r *run) toEnd(ctx context.Context) {
 		done = nil
 		switch {
 		case moves == maxMoves:
-			r.violation = fmt.Errorf("it has not finished after %d moves", maxMoves)
-			r.lines = append(r.lines[:min(len(r.lines), 50)], "…")
-		case effects.Job != nil:
+			r.endLoop(fmt.Errorf("it has not finished after %d moves", maxMoves))
+		case len(r.instance.Tasks) > 0 && r.instance.Tasks[0].Runaway:
+			r.endLoop(errors.New(r.instance.Tasks[0].Error))
+		case effects.Job != nil && len(r.calls) == 0 && r.mayBeOutOfOrder(effects.Job):
+		case effects.Job != nil && (len(r.calls) == 0 || effects.Job.Kind == core.Call):
 			done = r.perform(ctx, effects.Job)
+		case len(r.calls) > 0:
+			done = r.finishCall(ctx)
 		case r.wait(ctx, effects.Due):
 		case r.instance.Status.Finished():
 			r.deliverLateCalls(ctx)
 			return
-		case r.instance.Status != core.Stuck:
+		case r.instance.Status != core.Stuck || r.atDeadEnd():
 			r.violation = r.whyWaiting()
 		case r.unhandledRejection():
 			r.violation = errors.New("it is going forward, and a rejection has left it stuck")
@@ -102,11 +115,21 @@ func (r *run) toEnd(ctx context.Context) {
 	}
 }
 
+func (r *run) endLoop(violation error) {
+	r.violation, r.endless = violation, true
+	r.lines = append(r.lines[:min(len(r.lines), 50)], "…")
+}
+
+func (r *run) atDeadEnd() bool {
+	return slices.ContainsFunc(r.instance.Tasks, func(t core.Task) bool { return t.Trigger.Kind == core.OnReenter })
+}
+
 func (r *run) next(done *core.Result) (effects core.Effects) {
 	if !r.started {
 		return effects
 	}
-	r.instance, effects = r.definition.Next(r.instance, core.Input{Now: r.now, Done: done})
+	r.instance, effects = r.definition.Next(r.instance, core.Input{Now: r.now, Done: done, Leased: len(r.calls) > 0})
+	r.noteBranches()
 	for _, entry := range effects.History {
 		r.log(entry.String())
 	}
@@ -119,7 +142,7 @@ func (r *run) next(done *core.Result) (effects core.Effects) {
 // wait lets the next thing happen: a message arrives, or the clock reaches due.
 // It reports false if there is nothing.
 func (r *run) wait(ctx context.Context, due time.Time) bool {
-	slices.SortStableFunc(r.inFlight, func(a, b *pendingMessage) int { return a.at.Compare(b.at) })
+	r.sortInFlight()
 	if len(r.inFlight) == 0 || !due.IsZero() && due.Before(r.inFlight[0].at) {
 		r.advanceClock(due)
 		return !due.IsZero()
@@ -170,3 +193,7 @@ func (r *run) guard(name string, code func() error) (err error) {
 	}()
 	return code()
 }
+
+// mayBeOutOfOrder reports whether the core chose a job before it knew the order of some new
+// branches. It then only needs to be asked again.
+func (r *run) mayBeOutOfOrder(job *core.Job) bool { return r.reordered && job.Kind != core.Call }

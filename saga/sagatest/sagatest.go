@@ -16,6 +16,10 @@
 // A cancel can come at any of them. When faults have made the saga stuck, they
 // are lifted and it is retried, as an operator would. It must then finish.
 //
+// Parallel branches first finish in the order in which they began. Each of up to
+// [Config.Orders] other orders then runs with no fault, and with each single one.
+// A saga that is in a loop ends the exploration at once.
+//
 // The options of a send, such as outbox.Key and outbox.Deadline, have no effect here.
 package sagatest
 
@@ -42,6 +46,9 @@ type Config struct {
 	DB *sql.DB
 	// Faults is the most in one run. The default is 2.
 	Faults int
+	// Orders is the most other orders of branches to try. The default is 23, which is all
+	// of them for four branches. With more branches they are a fixed random sample.
+	Orders int
 	// Middleware, if set, wraps the steps and transitions, as in an engine. They
 	// and the stand-ins get the headers of the context that Explore is given.
 	Middleware message.Middleware
@@ -77,23 +84,22 @@ type End[D any] struct {
 func Explore[D any](ctx context.Context, config Config, setup func(*World) Scenario[D]) (runs int, err error) {
 	var worst *run
 	broken := 0
-	for plans := [][]planned{nil}; len(plans) > 0; plans = plans[1:] {
-		r, err := runPlan(ctx, config, plans[0], setup)
+	for trials := []trial{{}}; len(trials) > 0; trials = trials[1:] {
+		r, err := runPlan(ctx, config, trials[0], setup)
 		if err != nil {
 			return runs, fmt.Errorf("explore a saga: %w", err)
 		}
 		runs++
 		if r.violation != nil {
 			broken++
-			if worst == nil || len(r.lines) < len(worst.lines) {
+			if worst == nil || r.endless || len(r.lines) < len(worst.lines) {
 				worst = r
 			}
 		}
-		if len(plans[0]) < cmp.Or(config.Faults, 2) {
-			for _, next := range r.untried {
-				plans = append(plans, append(slices.Clip(plans[0]), next))
-			}
+		if r.endless {
+			break
 		}
+		trials = append(trials, r.furtherTrials(config)...)
 	}
 	if worst == nil {
 		return runs, nil
@@ -102,8 +108,29 @@ func Explore[D any](ctx context.Context, config Config, setup func(*World) Scena
 		worst.definition.Name, broken, runs, strings.Join(worst.lines, "\n"), worst.violation)
 }
 
+// A trial is the faults of one run, and the order in which its branches finish.
+type trial struct {
+	plan  []planned
+	order []string
+}
+
+// furtherTrials returns the trials that differ from the run by one more fault, or by their order.
+func (r *run) furtherTrials(config Config) (trials []trial) {
+	if len(r.plan) < cmp.Or(config.Faults, 2) && (r.order == nil || len(r.plan) == 0) {
+		for _, next := range r.untried {
+			trials = append(trials, trial{append(slices.Clip(r.plan), next), r.order})
+		}
+	}
+	if len(r.plan) == 0 && r.order == nil {
+		for _, order := range otherOrders(r.branches, cmp.Or(max(config.Orders, 0), 23)) {
+			trials = append(trials, trial{order: order})
+		}
+	}
+	return trials
+}
+
 // runPlan makes one run. An error is a problem in the test itself, and not a finding about the saga.
-func runPlan[D any](ctx context.Context, config Config, plan []planned, setup func(*World) Scenario[D]) (*run, error) {
+func runPlan[D any](ctx context.Context, config Config, t trial, setup func(*World) Scenario[D]) (*run, error) {
 	w, err := newWorld(ctx, config.DB)
 	if err != nil {
 		return nil, err
@@ -118,13 +145,13 @@ func runPlan[D any](ctx context.Context, config Config, plan []planned, setup fu
 	if err != nil {
 		return nil, err
 	}
-	r := &run{World: w, definition: core.Open(checked), plan: plan}
+	r := &run{World: w, definition: core.Open(checked), plan: t.plan, order: t.order}
 	if err := r.begin(scenario.Key, scenario.Data); err != nil {
 		return nil, err
 	}
 	r.toEnd(ctx)
 	if r.violation == nil {
-		end := End[D]{Status: saga.Status(r.instance.Status), State: r.instance.State, Faults: len(plan)}
+		end := End[D]{Status: saga.Status(r.instance.Status), State: r.instance.State, Faults: len(t.plan)}
 		if r.violation = decode(r.instance.Data, &end.Data); r.violation == nil {
 			r.violation = scenario.Invariant(ctx, w.Tx(), end)
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/attempt"
 	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
@@ -32,6 +34,8 @@ type World struct {
 	inFlight   []*pendingMessage
 	ids        int
 	middleware message.Middleware
+	// claims are the business keys that stand-ins have claimed, each with its consumer.
+	claims [][2]string
 	// testErr is a mistake in the test itself, or its database's error.
 	testErr error
 }
@@ -46,6 +50,8 @@ type pendingMessage struct {
 	consumer    string
 	messageType string
 	payload     json.RawMessage
+	// task is the one that sent the command.
+	task string
 	// held means that a fault has delayed it, and no other will.
 	held     bool
 	failures int
@@ -108,14 +114,22 @@ func (w *World) newID() uuid.UUID {
 }
 
 // Handle stands in for the consumer of a type, with a handler as for
-// [inbox.Handle]. As behind an inbox, it applies each message once at most. There
-// is no inbox table, so [inbox.Message.Claim] fails here.
+// [inbox.Handle]. As behind an inbox, it applies each message once at most. Its
+// claims are kept in memory, for each consumer.
 func Handle[P, R any](w *World, t message.Type[P, R], handle func(context.Context, message.Tx, inbox.Message[P]) (R, error)) {
 	w.handlers[t.Name()] = func(ctx context.Context, f *pendingMessage) (json.RawMessage, error) {
 		m := inbox.Message[P]{ID: f.id, Time: w.now, Headers: message.Headers(ctx), Attempt: f.failures + 1}
 		if err := decode(f.payload, &m.Payload); err != nil {
 			return nil, err
 		}
+		ctx = attempt.WithClaims(ctx, func(key string) bool {
+			claim := [2]string{f.consumer, key}
+			if slices.Contains(w.claims, claim) {
+				return false
+			}
+			w.claims = append(w.claims, claim)
+			return true
+		})
 		result, err := handle(ctx, w.Tx(), m)
 		if err != nil {
 			return nil, err
@@ -126,11 +140,11 @@ func Handle[P, R any](w *World, t message.Type[P, R], handle func(context.Contex
 
 // atomically runs work, and takes back its writes and messages if it fails.
 func (w *World) atomically(ctx context.Context, work func() error) error {
-	pending := len(w.inFlight)
+	pending, claims := len(w.inFlight), len(w.claims)
 	w.exec(ctx, `SAVEPOINT sagatest`)
 	err := work()
 	if err != nil {
-		w.inFlight = w.inFlight[:pending]
+		w.inFlight, w.claims = w.inFlight[:pending], w.claims[:claims]
 		w.exec(ctx, `ROLLBACK TO SAVEPOINT sagatest`)
 	}
 	w.exec(ctx, `RELEASE SAVEPOINT sagatest`)
