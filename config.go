@@ -47,6 +47,11 @@ type Config struct {
 	// ManualSagaEvents keeps the Inbox from receiving the events that sagas correlate.
 	// Pass them to [saga.Engine.Deliver] yourself, such as from your own handler.
 	ManualSagaEvents bool
+	// SagaConcurrency, SagaCalls and SagaLease are the Concurrency, Calls and Lease of
+	// [saga.Config], with the same defaults.
+	SagaConcurrency int
+	SagaCalls       int
+	SagaLease       time.Duration
 
 	// Resend schedules the job that sends overdue messages again, and Purge the job
 	// that deletes what is past its retention. A schedule is a duration, a cron

@@ -26,6 +26,8 @@ type Purged struct {
 	IdempotencyKeys int `json:"idempotency_keys,omitempty"`
 	// Sagas counts finished instances whose data and history were deleted. Their keys are kept.
 	Sagas int `json:"sagas"`
+	// Unstarted counts saga keys that only ever got events. They are deleted with their events.
+	Unstarted int `json:"unstarted"`
 	// Unparked counts messages that were parked behind one that was deleted by hand, and can now
 	// be sent.
 	Unparked int `json:"unparked"`
@@ -87,6 +89,10 @@ func purgeHistories(ctx context.Context, db *pg.DB, retention time.Duration, p *
 		expire("amends.unrouted", &p.Unrouted, jobsql.PurgeUnrouted),
 		expire("amends.idempotency_keys", &p.IdempotencyKeys, jobsql.PurgeIdempotencyKeys),
 		expire("amends.actions", &p.Actions, jobsql.PurgeActions),
+		deleteInBatches(ctx, db, "amends.saga_mail", &p.Unstarted, func(tx *pg.Tx, _ pg.Floor) (pg.Purged, error) {
+			n, err := sagasql.PurgeUnstarted(ctx, tx, retention, purgeLimit)
+			return pg.Purged{Rows: n}, err
+		}),
 		deleteInBatches(ctx, db, "amends.sagas", &p.Sagas, func(tx *pg.Tx, _ pg.Floor) (pg.Purged, error) {
 			n, err := sagasql.PurgeSagas(ctx, tx, retention, purgeLimit)
 			return pg.Purged{Rows: n}, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/amends/amends/internal/sagasql"
 	"github.com/amends/amends/saga/internal/patch"
 )
 
@@ -40,6 +41,13 @@ func (d documents) patched(stored []byte) (documents, error) {
 		return d, fmt.Errorf("its data or progress was edited while it had a patch: %w", err)
 	}
 	return documents{data, progress}, nil
+}
+
+// documentsOf returns a row's current documents. A patch that does not apply is left out: it
+// makes the instance stuck, and the history says so.
+func documentsOf(row *sagasql.SagaRow) documents {
+	current, _ := documents{row.Data, row.Progress}.patched(row.Patch)
+	return current
 }
 
 // patchTo returns the patch that leads to next, or nil if next should be written in full.

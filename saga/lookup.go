@@ -60,7 +60,8 @@ type Summary struct {
 	Tasks []Task `json:"tasks,omitempty"`
 }
 
-// A Task is a step or a compensation in progress, or a transition that has failed.
+// A Task is a step or a compensation in progress, or a machine's transition or command
+// that has failed.
 type Task struct {
 	Name string `json:"name"`
 	// Message is the command whose verdict it waits for, if any.
@@ -124,8 +125,12 @@ func lookup(ctx context.Context, tx *pg.Tx, name, key string) (Instance, error) 
 	if err != nil || len(rows) == 0 {
 		return Instance{}, cmp.Or(err, ErrNotFound)
 	}
-	summary, progress := summarize(&rows[0])
-	instance := Instance{Summary: summary, Data: rows[0].Data, Timers: progress.Timers, History: []Entry{}}
+	summaries, err := summarizeAll(ctx, tx, rows)
+	if err != nil {
+		return Instance{}, err
+	}
+	_, progress := summarize(&rows[0])
+	instance := Instance{Summary: summaries[0], Data: documentsOf(&rows[0]).data, Timers: progress.Timers, History: []Entry{}}
 
 	kept, err := sagasql.KeptMail(ctx, tx, rows[0].ID, keptLimit)
 	if err != nil {
@@ -151,12 +156,12 @@ func lookup(ctx context.Context, tx *pg.Tx, name, key string) (Instance, error) 
 func summarize(row *sagasql.SagaRow) (Summary, core.Progress) {
 	var progress core.Progress
 	// Damaged progress makes the instance stuck, and its history says so.
-	_ = wire.Unmarshal("progress", row.Progress, &progress)
+	_ = wire.Unmarshal("progress", documentsOf(row).progress, &progress)
 	s := Summary{
 		Name: row.Name, Key: row.Key, Version: row.Version, Status: Status(row.Status), State: row.State,
 		Reason: progress.Reason, CorrelationID: row.CorrelationID, CreateTime: row.CreateTime.UTC(), UpdateTime: row.UpdateTime.UTC(),
 	}
-	for _, t := range progress.Tasks {
+	for _, t := range progress.AllTasks() {
 		s.Tasks = append(s.Tasks, Task{t.Name, t.Message, t.Failures, t.Error, t.RetryTime.UTC(), t.Stuck})
 	}
 	return s, progress
@@ -198,21 +203,21 @@ func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
 	if f.Status != "" && !slices.Contains(statuses, f.Status) {
 		err = fmt.Errorf("%w status %.255q: use one of %v", message.ErrInvalid, f.Status, statuses)
 	}
-	var rows []sagasql.SagaRow
+	var summaries []Summary
 	if err == nil {
-		rows, err = pg.Get(ctx, e.db, func(tx *pg.Tx) ([]sagasql.SagaRow, error) {
-			return sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{
+		summaries, err = pg.Get(ctx, e.db, func(tx *pg.Tx) ([]Summary, error) {
+			rows, err := sagasql.FindSagas(ctx, tx, sagasql.SagaFilter{
 				Name: f.Name, Key: f.Key, Status: string(f.Status), Limit: cmp.Or(max(f.Limit, 0), 100),
 				KeyContains: f.KeyContains, OldestFirst: f.OldestFirst, AfterName: afterName, AfterKey: afterKey,
 			})
+			if err != nil {
+				return nil, err
+			}
+			return summarizeAll(ctx, tx, rows)
 		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list sagas: %w", err)
-	}
-	summaries := make([]Summary, len(rows))
-	for i := range rows {
-		summaries[i], _ = summarize(&rows[i])
 	}
 	return summaries, nil
 }

@@ -20,6 +20,8 @@ type SagaRow struct {
 	UpdateTime    time.Time `db:"update_time"`
 	Data          []byte    `db:"data"`
 	Progress      []byte    `db:"progress"`
+	// Patch, if set, holds changes to Data and Progress.
+	Patch []byte `db:"patch"`
 }
 
 // A SagaFilter selects instances. An empty field matches all.
@@ -41,7 +43,7 @@ func FindSagas(ctx context.Context, tx *pg.Tx, f SagaFilter) ([]SagaRow, error) 
 	// The test of due_time lets a search for unfinished ones skip the finished rows.
 	return pg.SelectAll[SagaRow](ctx, tx, `
 		SELECT id, name, version, key, status, coalesce(state, '') AS state, coalesce(correlation_id, '') AS correlation_id,
-		       create_time, update_time, data, progress
+		       create_time, update_time, data, progress, patch
 		FROM amends.sagas
 		WHERE ($1 = '' OR name = $1) AND ($2 = '' OR key = $2) AND ($3 = '' OR status = $3)
 		  AND ($3 IN ('', 'completed', 'compensated') OR due_time IS NOT NULL)

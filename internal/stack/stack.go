@@ -122,7 +122,7 @@ func (s *Stack) find(name string) (string, error) {
 	path, err := exec.LookPath(filepath.Join(s.Bin, name))
 	if err != nil {
 		return "", fmt.Errorf("%w; %s must be beside this program, so unpack the whole archive, "+
-			"or in a clone run: go install ./cmd/... ./examples/checkout", err, name)
+			"or in a clone run: go install ./cmd/... ./examples/checkout ./examples/trip", err, name)
 	}
 	return path, nil
 }

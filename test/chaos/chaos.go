@@ -23,6 +23,7 @@ import (
 type commandLine struct {
 	Orders ordersCommand `cmd:"" default:"withargs" help:"Orders from reserve to sell, with rejections, revokes and keys. The default."`
 
+	Trip     tripCommand     `cmd:"" help:"The parallel saga of examples/trip, with full hotels, declines and missing approvals."`
 	Checkout checkoutCommand `cmd:"" help:"The sagas of examples/checkout, with declines, lost replies and refunds."`
 
 	Seed      *uint64       `placeholder:"N" help:"Fixes the schedule of faults. Drawn at random if not given."`

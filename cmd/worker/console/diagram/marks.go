@@ -31,8 +31,12 @@ func (d *Diagram) Mark(instance saga.Instance) {
 	// Only steps have actions. A machine's history and tasks are about triggers,
 	// whose names may happen to be those of states.
 	steps := slices.ContainsFunc(d.Boxes, func(b *Box) bool { return b.Action != "" })
+	var graph saga.Graph
+	for _, b := range d.Boxes {
+		graph.Nodes = append(graph.Nodes, b.Node)
+	}
 	if steps {
-		markSteps(marks, instance.History)
+		markSteps(marks, graph, instance.History)
 	} else {
 		d.markStates(marks, instance.History)
 	}
@@ -48,12 +52,12 @@ func (d *Diagram) Mark(instance saga.Instance) {
 	for _, task := range instance.Tasks {
 		name := instance.State
 		if steps {
-			name = task.Name
+			name = graph.NodeOf(task.Name)
 		}
 		switch {
-		case task.Stuck:
+		case task.Stuck || marks[name] == Stuck:
 			marks[name] = Stuck
-		case task.Failures > 0:
+		case task.Failures > 0 || marks[name] == Failing:
 			marks[name] = Failing
 		default:
 			marks[name] = Current
@@ -64,12 +68,13 @@ func (d *Diagram) Mark(instance saga.Instance) {
 	}
 }
 
-func markSteps(marks map[string]Mark, history []saga.Entry) {
+func markSteps(marks map[string]Mark, graph saga.Graph, history []saga.Entry) {
 	late := map[string]bool{}
 	for _, e := range history {
 		// A step that timed out and then took effect is still why the saga turned round.
-		if mark, ok := stepMarks[e.What]; ok && !late[e.Subject] {
-			marks[e.Subject] = mark
+		node := graph.NodeOf(e.Subject)
+		if mark, ok := stepMarks[e.What]; ok && !late[node] {
+			marks[node] = mark
 		}
 		if e.What == "turned round" {
 			for name, mark := range marks {
