@@ -62,7 +62,7 @@ func (c purgeCommand) Run(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	return c.print(env, purged, func(p *page) {
-		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "SAGAS", "UNPARKED")
-		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Sagas, purged.Unparked)
+		p.row("INBOX", "HISTORY", "UNROUTED", "ACTIONS", "SAGAS", "UNPARKED", "UNSTARTED")
+		p.row(purged.Inbox, purged.History, purged.Unrouted, purged.Actions, purged.Sagas, purged.Unparked, purged.Unstarted)
 	})
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,12 +25,13 @@ var update = flag.Bool("update", false, "rewrite the scripts' expected lines")
 // that start with ">", each followed by the lines that it must give:
 //
 //	step NAME KIND [undo=KIND] [timeout=D] [pivot]    its command or event is NAME
+//	group NAME, then branch NAME KIND ... [limit=N]   with a limit it has a list
 //	state NAME STATUS [KIND:NAME>STATE]...
 //	strict, deadline D
 //
 //	> start | +DURATION | crash | cancel | retry [TASK] | skip TASK
 //	> event NAME | applied NAME | rejected NAME | dead NAME
-//	> done [send=TYPE] [revoke=TYPE] [TIMER=D] | fail | reject | unreadable
+//	> done [send=TYPE] [revoke=TYPE] [TIMER=D] [count=N]... | fail | reject | unreadable
 func TestScripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -94,21 +97,39 @@ func (p *player) duration(text string) time.Duration {
 	return d
 }
 
+func (p *player) number(text string) int {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return n
+}
+
 func (p *player) define(what string, args []string) {
 	switch what {
 	case "strict":
 		p.def.Strict = true
 	case "deadline":
 		p.def.Deadline = p.duration(args[0])
-	case "step":
+	case "group":
+		plan := func(context.Context, Env) (Output, error) { return Output{}, nil }
+		p.def.Steps = append(p.def.Steps, Step{Name: args[0], Plan: plan})
+	case "step", "branch":
 		step := Step{Name: args[0], Do: Action{Kind: Kind(args[1]), Type: args[0]}, Pivot: slices.Contains(args, "pivot")}
 		for _, arg := range args[2:] {
 			switch name, value, _ := strings.Cut(arg, "="); name {
 			case "undo":
 				step.Undo = Action{Kind: Kind(value), Type: "un" + step.Name}
+			case "limit":
+				step.Each, step.Limit = true, p.number(value)
 			case "timeout":
 				step.Timeout = p.duration(value)
 			}
+		}
+		if what == "branch" {
+			group := &p.def.Steps[len(p.def.Steps)-1]
+			group.Parallel = append(group.Parallel, step)
+			return
 		}
 		p.def.Steps = append(p.def.Steps, step)
 	case "state":
@@ -161,6 +182,8 @@ func (p *player) done(args []string) *Result {
 		case "send":
 			p.sent[value] = uuid.New()
 			r.Sends = append(r.Sends, Send{ID: p.sent[value], Consumer: "peer", Message: message.Message{Type: value}})
+		case "count":
+			r.Counts = append(r.Counts, p.number(value))
 		case "revoke":
 			r.Revokes = append(r.Revokes, value)
 		default:
