@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -182,4 +184,11 @@ func (in *Inbox) end() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.running = false
+}
+
+// Types returns the message types that have a handler, sorted.
+func (in *Inbox) Types() []string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.Sorted(maps.Keys(in.handlers))
 }

@@ -38,24 +38,17 @@ type batch struct {
 	Payments int64        `json:"payments"`
 	Total    sepa.Cents   `json:"total" db:"total_cents"`
 	Draft    folder.Draft `json:"-"`
-	File     string       `json:"file,omitempty"`
-	SHA256   string       `json:"sha256,omitempty"`
-	Released bool         `json:"released,omitempty"`
-	Problem  string       `json:"problem,omitempty"`
+	// File is a name that has the MsgId, so that no other database's file can have it.
+	File     string `json:"file,omitempty"`
+	SHA256   string `json:"sha256,omitempty"`
+	Released bool   `json:"released,omitempty"`
+	Problem  string `json:"problem,omitempty"`
 
 	// EarlierFile is the marker that the batch was held for, if any. Forced says
 	// that an operator has released the batch in spite of that marker.
 	EarlierFile *marker `json:"earlier_file,omitempty" db:"earlier_file"`
 	Forced      bool    `json:"forced,omitempty"`
 }
-
-// The file's name has the MsgId, so that no other database's file can have it.
-const selectBatches = `
-	SELECT id, status, bank, merchant, business_date, cutoff, due_time,
-		seal_time, msg_id, execution_date, debtor_name, debtor_iban, debtor_bic,
-		payments IS NOT NULL AS counted, coalesce(payments, 0) AS payments, total_cents, draft, sha256, released, problem,
-		earlier_file, forced, CASE WHEN msg_id = '' THEN '' ELSE id || '.' || msg_id || '.xml' END AS file
-	FROM payout_batch `
 
 var errNoBatch = errors.New("there is no such batch")
 
@@ -64,7 +57,12 @@ func batchID(a account, day calendar.Date, sequence int) string {
 }
 
 func loadBatch(ctx context.Context, tx message.Tx, id string) (b batch, err error) {
-	err = sqlx.GetContext(ctx, tx, &b, selectBatches+`WHERE id = $1`, id)
+	err = sqlx.GetContext(ctx, tx, &b, `
+		SELECT id, status, bank, merchant, business_date, cutoff, due_time,
+		       seal_time, msg_id, execution_date, debtor_name, debtor_iban, debtor_bic,
+		       payments IS NOT NULL AS counted, coalesce(payments, 0) AS payments, total_cents, draft, sha256, released, problem,
+		       earlier_file, forced, CASE WHEN msg_id = '' THEN '' ELSE id || '.' || msg_id || '.xml' END AS file
+		FROM payout_batch WHERE id = $1`, id)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = fmt.Errorf("%w as %.200q", errNoBatch, id)
 	}

@@ -33,8 +33,12 @@ func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
 	batches := []batch{}
 	err := runCommand(ctx, env, func(_ *service, tx message.Tx) error {
 		err := sqlx.SelectContext(ctx, tx, &batches, `
-			(`+selectBatches+`WHERE status NOT IN ('exported', 'empty') ORDER BY business_date, id) UNION ALL
-			(`+selectBatches+`WHERE status IN ('exported', 'empty') ORDER BY seal_time DESC LIMIT $1)`, c.Limit)
+			SELECT id, status, bank, merchant, business_date, cutoff, due_time,
+			       seal_time, msg_id, execution_date, debtor_name, debtor_iban, debtor_bic,
+			       payments IS NOT NULL AS counted, coalesce(payments, 0) AS payments, total_cents, draft, sha256, released, problem,
+			       earlier_file, forced, CASE WHEN msg_id = '' THEN '' ELSE id || '.' || msg_id || '.xml' END AS file
+			FROM ((SELECT * FROM payout_batch WHERE status NOT IN ('exported', 'empty') ORDER BY business_date, id) UNION ALL
+			      (SELECT * FROM payout_batch WHERE status IN ('exported', 'empty') ORDER BY seal_time DESC LIMIT $1)) listed`, c.Limit)
 		for i := 0; err == nil && i < len(batches); i++ {
 			err = batches[i].prepareForPrinting(ctx, tx)
 		}

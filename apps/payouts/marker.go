@@ -111,15 +111,15 @@ const (
 // markExported writes the missing markers of exported batches, such as those that
 // the first release exported. Unless all is set, it skips those that it has seen.
 func (x exporter) markExported(ctx context.Context, all bool) error {
-	query := selectBatches + `WHERE status = 'exported' AND NOT marked AND id > $1 ORDER BY id LIMIT $2`
-	if all {
-		query = selectBatches + `WHERE status = 'exported' AND id > $1 ORDER BY id LIMIT $2`
-	}
 	for after := ""; ; {
 		var page []batch
 		err := x.service.inTx(ctx, func(tx message.Tx) error {
 			page = nil
-			return sqlx.SelectContext(ctx, tx, &page, query, after, markPageSize)
+			return sqlx.SelectContext(ctx, tx, &page, `
+				SELECT id, msg_id, execution_date, coalesce(payments, 0) AS payments, total_cents, draft, sha256,
+				       CASE WHEN msg_id = '' THEN '' ELSE id || '.' || msg_id || '.xml' END AS file
+				FROM payout_batch WHERE status = 'exported' AND ($3 OR NOT marked) AND id > $1
+				ORDER BY id LIMIT $2`, after, markPageSize, all)
 		})
 		if err != nil || len(page) == 0 {
 			return err

@@ -19,14 +19,14 @@ func (s *shop) checkBooks(ctx context.Context) error {
 	}
 	for _, f := range audit(l, startingStock, s.accepted) {
 		if f.holds {
-			s.say("%s %s", s.paint(green, "✓"), f.text)
+			s.out.say("%s %s", s.out.paint(green, "✓"), f.text)
 		} else {
-			s.sayIn(red, "✗ %s", f.text)
+			s.out.sayIn(red, "✗ %s", f.text)
 			err = errUnbalanced
 		}
 	}
 	if err == nil {
-		s.sayIn(bold, "The books balance.")
+		s.out.sayIn(bold, "The books balance.")
 	}
 	return err
 }

@@ -28,10 +28,10 @@ func (checkoutCommand) Run(ctx context.Context, st *stage) error {
 		{"order is killed in mid-saga, and still gives the money back", c.crash},
 		{"The books, read from all four databases", c.checkBooks},
 	} {
-		if err := c.pause(ctx); err != nil {
+		if err := c.out.pause(ctx); err != nil {
 			return err
 		}
-		c.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
+		c.out.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
 		if err := scene.play(ctx); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (c *checkoutDemo) open(ctx context.Context) error {
 			return db, nil, err
 		}
 		c.services[name] = p
-		c.say("%s (pid %d) starts, with a database of its own", name, p.PID())
+		c.out.say("%s (pid %d) starts, with a database of its own", name, p.PID())
 		return db, []string{p.Listen}, p.WaitReady(ctx)
 	}); err != nil {
 		return err
@@ -69,7 +69,7 @@ func (c *checkoutDemo) open(ctx context.Context) error {
 	c.console = consoleSettings{c.shop.Order, []string{"stock=" + c.shop.Stock.URL, "payment=" + c.shop.Payment.URL}, c.backgroundOrder}
 	books, err := c.shop.Read(ctx)
 	c.stock = books.InStock
-	c.say("The gateway is a stand-in. There are %d teapots in stock, at %d cents each", c.stock, checkout.Price)
+	c.out.say("The gateway is a stand-in. There are %d teapots in stock, at %d cents each", c.stock, checkout.Price)
 	return err
 }
 
@@ -93,17 +93,17 @@ func (c *checkoutDemo) crash(ctx context.Context) error {
 		},
 		func(ctx context.Context) error {
 			order.Kill()
-			c.sayIn(red, "kill -9: order is gone, while the gateway hangs on its charge")
+			c.out.sayIn(red, "kill -9: order is gone, while the gateway hangs on its charge")
 			return waitFor(ctx, "the payment", func() (paid bool, err error) {
 				err = c.shop.Payment.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM payments WHERE order_id = $1)`, id).Scan(&paid)
 				return paid, err
 			})
 		},
 		c.showRecords(id, "payment tries again and takes the money, but the reply is lost"),
-		c.pause,
+		c.out.pause,
 		func(context.Context) error {
 			err := order.Start()
-			c.say("order is back (pid %d), and goes on from what its database says", order.PID())
+			c.out.say("order is back (pid %d), and goes on from what its database says", order.PID())
 			return err
 		},
 		c.end(id, saga.Compensated),
@@ -112,7 +112,7 @@ func (c *checkoutDemo) crash(ctx context.Context) error {
 
 func (c *checkoutDemo) place(id string, quantity int64, card, address string) step {
 	return func(ctx context.Context) error {
-		c.say("Order %s: %d teapots, card %q, address %q", id, quantity, card, address)
+		c.out.say("Order %s: %d teapots, card %q, address %q", id, quantity, card, address)
 		c.accepted = append(c.accepted, id)
 		return checkout.Place(ctx, c.services["order"].Listen, id, checkout.Request{Product: "teapot", Quantity: quantity, Card: card, Address: address})
 	}
@@ -130,10 +130,10 @@ func (c *checkoutDemo) end(id string, want saga.Status) step {
 		}
 		var lines []string
 		for _, entry := range instance.History {
-			lines = append(lines, c.paint(faint, entry.Time.Local().Format("15:04:05.000"))+"  "+entry.String())
+			lines = append(lines, c.out.paint(faint, entry.Time.Local().Format("15:04:05.000"))+"  "+entry.String())
 		}
-		c.say("The saga's history:")
-		c.show(lines)
+		c.out.say("The saga's history:")
+		c.out.show(lines)
 		if instance.Status != want {
 			return fmt.Errorf("order %s is %s, not %s", id, instance.Status, want)
 		}
@@ -155,8 +155,8 @@ func (c *checkoutDemo) showRecords(id, caption string) step {
 			}
 			return fmt.Sprintf("%-8s %s", service, strings.Join(texts, ", "))
 		}
-		c.say("%s", caption)
-		c.show([]string{
+		c.out.say("%s", caption)
+		c.out.show([]string{
 			"order    " + string(o.Status),
 			row("stock", "teapots", o.Reservations), row("payment", "cents", o.Payments), row("gateway", "cents", o.Charges),
 		})
@@ -171,16 +171,16 @@ func (c *checkoutDemo) checkBooks(ctx context.Context) error {
 	}
 	violations := books.Audit(c.stock, c.accepted)
 	for _, v := range violations {
-		c.sayIn(red, "✗ %s: %s", v.Subject, v.Detail)
+		c.out.sayIn(red, "✗ %s: %s", v.Subject, v.Detail)
 	}
 	if len(violations) > 0 {
 		return errUnbalanced
 	}
-	t, tick := books.Totals(), c.paint(green, "✓")
-	c.say("%s %d orders: %d completed, %d compensated", tick, len(books.Orders), t.Completed, t.Compensated)
-	c.say("%s %d in stock at the start = %d left + %d sold", tick, c.stock, books.InStock, t.Sold)
-	c.say("%s %d cents at the gateway = %d sold × %d", tick, t.Cents, t.Sold, checkout.Price)
-	c.sayIn(bold, "The books balance.")
+	t, tick := books.Totals(), c.out.paint(green, "✓")
+	c.out.say("%s %d orders: %d completed, %d compensated", tick, len(books.Orders), t.Completed, t.Compensated)
+	c.out.say("%s %d in stock at the start = %d left + %d sold", tick, c.stock, books.InStock, t.Sold)
+	c.out.say("%s %d cents at the gateway = %d sold × %d", tick, t.Cents, t.Sold, checkout.Price)
+	c.out.sayIn(bold, "The books balance.")
 	return nil
 }
 

@@ -34,7 +34,7 @@ func (s *stage) showConsole(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("start the console: %w", err)
 	}
-	s.verbatim(fmt.Sprintf("\n# The console: http://%s/\n# Its token:   %s\n", worker.Listen, token))
+	s.out.verbatim(fmt.Sprintf("\n# The console: http://%s/\n# Its token:   %s\n", worker.Listen, token))
 	for n := 0; s.console.placeOrder != nil && ctx.Err() == nil; n++ {
 		// The reader is invited to kill things, so a failed order is ignored.
 		rest, _ := s.console.placeOrder(ctx, n)

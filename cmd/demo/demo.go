@@ -35,7 +35,7 @@ func runCommandLine(args []string) int {
 }
 
 func (cli *commandLine) run(ctx context.Context, command *kong.Context) (err error) {
-	s := &stage{narrator: newNarrator(os.Stdout, cli.Pause)}
+	s := &stage{out: newNarrator(os.Stdout, cli.Pause)}
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err = s.open(); err == nil {
 		err = command.Run(s)
@@ -50,13 +50,13 @@ func (cli *commandLine) run(ctx context.Context, command *kong.Context) (err err
 		if err != nil {
 			return fmt.Errorf("%w (--keep leaves the databases and logs to look at)", err)
 		}
-		s.say("To try it by hand, run it again with --keep")
+		s.out.say("To try it by hand, run it again with --keep")
 		return nil
 	}
 	if err != nil {
-		s.sayIn(red, "%v", err)
+		s.out.sayIn(red, "%v", err)
 	}
-	s.heading("Everything is still running. Ctrl-C ends it.")
-	s.verbatim(s.instructions())
+	s.out.heading("Everything is still running. Ctrl-C ends it.")
+	s.out.verbatim(s.instructions())
 	return errors.Join(err, s.showConsole(ctx))
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *shop) sellKilled(ctx context.Context) error {
-	s.sayIn(red, "kill -9 %d: sell is gone", s.sell.PID())
+	s.out.sayIn(red, "kill -9 %d: sell is gone", s.sell.PID())
 	s.sell.Kill()
 
 	r := s.newBurst(200, time.Second)
@@ -20,7 +20,7 @@ func (s *shop) sellKilled(ctx context.Context) error {
 	if err := r.sayBacklog(ctx, "Nobody received them"); err != nil {
 		return err
 	}
-	if err := s.pause(ctx); err != nil {
+	if err := s.out.pause(ctx); err != nil {
 		return err
 	}
 	if err := s.sell.Start(); err != nil {
@@ -29,17 +29,17 @@ func (s *shop) sellKilled(ctx context.Context) error {
 	if err := s.sell.WaitReady(ctx); err != nil {
 		return err
 	}
-	s.sayIn(green, "sell is back (pid %d), and the worker's resend job takes over", s.sell.PID())
+	s.out.sayIn(green, "sell is back (pid %d), and the worker's resend job takes over", s.sell.PID())
 	return r.drain(ctx)
 }
 
 func (s *shop) redisKilled(ctx context.Context) error {
 	r := s.newBurst(1200, 3*time.Second)
-	s.say("%d orders are coming, one in %d from the blocked customer", r.total, blockedEvery)
+	s.out.say("%d orders are coming, one in %d from the blocked customer", r.total, blockedEvery)
 	err := r.place(ctx, map[int]step{
 		r.total / 3: func(context.Context) error {
 			s.redis.Kill()
-			s.sayIn(red, "kill -9: Redis is gone, with all that was in it")
+			s.out.sayIn(red, "kill -9: Redis is gone, with all that was in it")
 			return nil
 		},
 		r.total * 3 / 4: func(ctx context.Context) error {
@@ -49,7 +49,7 @@ func (s *shop) redisKilled(ctx context.Context) error {
 			if err := s.redis.Start(); err != nil {
 				return err
 			}
-			s.sayIn(green, "Redis is back, empty; no app is restarted")
+			s.out.sayIn(green, "Redis is back, empty; no app is restarted")
 			return nil
 		},
 	})
@@ -108,7 +108,7 @@ func (r *burst) beforeOrder(ctx context.Context, n int, event step) error {
 	}
 	t, err := r.shop.countOrders(ctx)
 	if err == nil {
-		r.shop.progress(r.bar(t))
+		r.shop.out.progress(r.bar(t))
 	}
 	return err
 }
@@ -124,7 +124,7 @@ func nthOrder(n int) order {
 func (r *burst) sayBacklog(ctx context.Context, lead string) error {
 	t, err := r.shop.countOrders(ctx)
 	if err == nil {
-		r.shop.say("%s: %d rows wait safely in product_message", lead, t.waiting)
+		r.shop.out.say("%s: %d rows wait safely in product_message", lead, t.waiting)
 	}
 	return err
 }
@@ -137,11 +137,11 @@ func (r *burst) drain(ctx context.Context) error {
 			return false, err
 		}
 		if t.waiting > 0 {
-			r.shop.progress(r.bar(t))
+			r.shop.out.progress(r.bar(t))
 			return false, nil
 		}
-		r.shop.say("%s", r.bar(t))
-		r.shop.say("product_message is empty again")
+		r.shop.out.say("%s", r.bar(t))
+		r.shop.out.say("product_message is empty again")
 		return true, nil
 	})
 }
@@ -151,8 +151,8 @@ func (r *burst) bar(t orderCounts) string {
 	settled := max(0, t.settled-r.before)
 	done, placed := width*settled/r.total, width*(settled+t.waiting)/r.total
 	return fmt.Sprintf("%s%s%s %4d settled, %4d waiting",
-		r.shop.paint(green, strings.Repeat("█", done)),
-		r.shop.paint(red, strings.Repeat("▒", placed-done)),
-		r.shop.paint(faint, strings.Repeat("·", max(0, width-placed))),
+		r.shop.out.paint(green, strings.Repeat("█", done)),
+		r.shop.out.paint(red, strings.Repeat("▒", placed-done)),
+		r.shop.out.paint(faint, strings.Repeat("·", max(0, width-placed))),
 		settled, t.waiting)
 }

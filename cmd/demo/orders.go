@@ -31,10 +31,10 @@ func (ordersCommand) Run(ctx context.Context, st *stage) error {
 		{"The books, read from both databases", s.checkBooks},
 	}
 	for i, scene := range scenes {
-		if err := s.pause(ctx); err != nil {
+		if err := s.out.pause(ctx); err != nil {
 			return err
 		}
-		s.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
+		s.out.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
 		if err := scene.play(ctx); err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func runSteps(ctx context.Context, steps ...step) error {
 }
 
 func (s *shop) oneOrder(ctx context.Context) error {
-	s.say("The apps are paused in turn, so that each step can be seen")
+	s.out.say("The apps are paused in turn, so that each step can be seen")
 	return s.follow(ctx, &watchedOrder{
 		order:      order{product, 2, goodCustomer},
 		showFrames: true,
@@ -94,7 +94,7 @@ func (s *shop) follow(ctx context.Context, j *watchedOrder) (err error) {
 		return err
 	}
 	defer j.replies.close()
-	return runSteps(ctx, j.send, s.pause, j.decide, s.pause, j.settle)
+	return runSteps(ctx, j.send, s.out.pause, j.decide, s.out.pause, j.settle)
 }
 
 func (j *watchedOrder) send(ctx context.Context) (err error) {
@@ -104,8 +104,8 @@ func (j *watchedOrder) send(ctx context.Context) (err error) {
 	if j.id, err = j.shop.place(ctx, j.order); err != nil {
 		return err
 	}
-	j.shop.say("Customer %d orders %d %ss: POST /orders answers 202", j.order.Customer, j.order.Amount, product)
-	j.shop.say("reserve commits the deduction and a message together")
+	j.shop.out.say("Customer %d orders %d %ss: POST /orders answers 202", j.order.Customer, j.order.Amount, product)
+	j.shop.out.say("reserve commits the deduction and a message together")
 	if err := j.shop.showTables(ctx); err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func (j *watchedOrder) decide(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.shop.say("%s", j.decided)
+	j.shop.out.say("%s", j.decided)
 	if err := j.shop.showTables(ctx); err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (j *watchedOrder) settle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.shop.say("%s", j.settled)
+	j.shop.out.say("%s", j.settled)
 	return j.shop.showTables(ctx)
 }
 
@@ -160,9 +160,9 @@ func (j *watchedOrder) showFrame(ctx context.Context, t *tap, what string) error
 	if err != nil {
 		return err
 	}
-	j.shop.say("%s %s", what, t.channel)
+	j.shop.out.say("%s %s", what, t.channel)
 	if j.showFrames {
-		j.shop.quote(frame)
+		j.shop.out.quote(frame)
 	}
 	return nil
 }

@@ -19,10 +19,10 @@ func (payoutsCommand) Run(ctx context.Context, st *stage) error {
 		return err
 	}
 	for i, play := range []step{o.collect, o.crash, o.afterwards, o.showFile} {
-		if err := o.pause(ctx); err != nil {
+		if err := o.out.pause(ctx); err != nil {
 			return err
 		}
-		o.heading(fmt.Sprintf("%d. %s", i+1, []string{
+		o.out.heading(fmt.Sprintf("%d. %s", i+1, []string{
 			"Payments and cancellations come in",
 			"The cut-off, and a crash at the worst moment",
 			"Requests that come after the seal",
@@ -60,7 +60,7 @@ func (o *payoutsDemo) crash(ctx context.Context) error {
 	if _, err := blocker.ExecContext(ctx, `LOCK amends.unrouted IN SHARE MODE`); err != nil {
 		return err
 	}
-	o.say("An operator cuts the day off early: payouts batches close %s", o.batch)
+	o.out.say("An operator cuts the day off early: payouts batches close %s", o.batch)
 	if _, err := o.run(ctx, "batches", "close", o.batch); err != nil {
 		return err
 	}
@@ -68,11 +68,11 @@ func (o *payoutsDemo) crash(ctx context.Context) error {
 		return err
 	}
 	o.server.Kill()
-	o.sayIn(red, "payouts is killed before it can record that. The folder has no file")
-	if err := errors.Join(blocker.Rollback(), o.showBatch(ctx), o.pause(ctx), o.server.Start()); err != nil {
+	o.out.sayIn(red, "payouts is killed before it can record that. The folder has no file")
+	if err := errors.Join(blocker.Rollback(), o.showBatch(ctx), o.out.pause(ctx), o.server.Start()); err != nil {
 		return err
 	}
-	o.say("payouts is back, and its saga's command is sent again")
+	o.out.say("payouts is back, and its saga's command is sent again")
 	err = waitFor(ctx, "the saga to complete", func() (done bool, err error) {
 		err = o.db.QueryRowContext(ctx, `SELECT status = 'completed' FROM amends.sagas WHERE key = $1`, o.batch).Scan(&done)
 		return done, err
@@ -82,7 +82,7 @@ func (o *payoutsDemo) crash(ctx context.Context) error {
 
 func (o *payoutsDemo) showBatch(ctx context.Context) error {
 	shown, err := o.run(ctx, "batches", "show", o.batch)
-	o.show(strings.Split(shown, "\n"))
+	o.out.show(strings.Split(shown, "\n"))
 	return err
 }
 
@@ -95,7 +95,7 @@ func (o *payoutsDemo) showFile(ctx context.Context) error {
 		return err
 	}
 	file := o.uploads[0]
-	o.verbatim(string(file) + "\n")
+	o.out.verbatim(string(file) + "\n")
 	var recorded string
 	var payments int
 	if err := o.db.QueryRowContext(ctx, `
@@ -113,6 +113,6 @@ func (o *payoutsDemo) showFile(ctx context.Context) error {
 		return fmt.Errorf("%d files went out and %d are left; the first has %d of %d payments and the SHA-256 %s, with %s on record",
 			len(o.uploads), len(left), transfers, payments, sum, recorded)
 	}
-	o.sayIn(green, "✓ One file went out, with the %d payments and the SHA-256 that are on record", payments)
+	o.out.sayIn(green, "✓ One file went out, with the %d payments and the SHA-256 that are on record", payments)
 	return nil
 }

@@ -51,7 +51,7 @@ func openPayoutsDemo(ctx context.Context, st *stage) (o *payoutsDemo, err error)
 	if err != nil {
 		return nil, err
 	}
-	o.say("%s", account)
+	o.out.say("%s", account)
 	o.console = consoleSettings{db: o.db}
 	o.instructions = func() string {
 		return fmt.Sprintf("export AMENDS_DATABASE_URL=%s\nexport PATH=%s:\"$PATH\"\n\ncurl http://%s/payments/rent-1\npayouts batches list\nls %s\n",
@@ -89,8 +89,8 @@ func cancellation(id string) payRequest {
 
 func (o *payoutsDemo) play(ctx context.Context, requests ...payRequest) error {
 	for _, r := range requests {
-		o.say("%s", r.title)
-		if err := errors.Join(o.post(ctx, r), o.pause(ctx)); err != nil {
+		o.out.say("%s", r.title)
+		if err := errors.Join(o.post(ctx, r), o.out.pause(ctx)); err != nil {
 			return err
 		}
 	}
@@ -117,7 +117,7 @@ func (o *payoutsDemo) post(ctx context.Context, r payRequest) error {
 			shown = append(shown, field+": "+string(answer[field]))
 		}
 	}
-	o.quote(strings.Join(shown, ", "))
+	o.out.quote(strings.Join(shown, ", "))
 	o.batch = cmp.Or(o.batch, strings.Trim(string(answer["batch"]), `"`))
 	if response.StatusCode != r.want {
 		return fmt.Errorf("payouts answered %s, not %d", response.Status, r.want)
@@ -132,7 +132,7 @@ func (o *payoutsDemo) upload() (took bool, err error) {
 		if path := filepath.Join(o.dir, entry.Name()); filepath.Ext(path) == ".xml" {
 			file, unread := os.ReadFile(path)
 			o.uploads, took, err = append(o.uploads, file), true, errors.Join(err, unread, os.Remove(path))
-			o.say("The bank's uploader takes %s", entry.Name())
+			o.out.say("The bank's uploader takes %s", entry.Name())
 		}
 	}
 	return took, err

@@ -66,7 +66,7 @@ func openShop(ctx context.Context, st *stage) (s *shop, err error) {
 	if _, err := s.sellDB.ExecContext(ctx, `INSERT INTO blocked_customer (customer) VALUES ($1)`, blockedCustomer); err != nil {
 		return nil, fmt.Errorf("block a customer: %w", err)
 	}
-	s.say("There are %d %ss in stock, and sell has blocked customer %d", startingStock, product, blockedCustomer)
+	s.out.say("There are %d %ss in stock, and sell has blocked customer %d", startingStock, product, blockedCustomer)
 	s.instructions = s.thingsToTry
 	s.console = consoleSettings{s.reserveDB, []string{"sell=" + s.sellDB.URL}, s.backgroundOrder}
 	s.shown, err = s.readLedger(ctx)
@@ -91,9 +91,9 @@ func (s *shop) startApps(ctx context.Context) (err error) {
 	if err := errors.Join(s.sell.WaitReady(ctx), s.worker.WaitReady(ctx)); err != nil {
 		return err
 	}
-	s.say("reserve (pid %d) takes orders and keeps the stock", s.reserve.PID())
-	s.say("sell (pid %d) records sales, in a database of its own", s.sell.PID())
-	s.say("worker (pid %d) resends whatever goes unanswered", s.worker.PID())
+	s.out.say("reserve (pid %d) takes orders and keeps the stock", s.reserve.PID())
+	s.out.say("sell (pid %d) records sales, in a database of its own", s.sell.PID())
+	s.out.say("worker (pid %d) resends whatever goes unanswered", s.worker.PID())
 	return nil
 }
 

@@ -15,7 +15,7 @@ const waitTimeout = time.Minute
 // A stage is what every story needs: servers, a way to run the programs, and a
 // narrator.
 type stage struct {
-	*narrator
+	out      *narrator
 	stack    stack.Stack
 	postgres *servers.Postgres
 	redis    *servers.Redis
@@ -27,14 +27,14 @@ type stage struct {
 
 // open starts the servers. Call close even if it fails.
 func (s *stage) open() (err error) {
-	s.heading("Amends: services with separate databases, kept consistent over Redis")
+	s.out.heading("Amends: services with separate databases, kept consistent over Redis")
 	if s.postgres, err = s.stack.StartPostgres(); err != nil {
 		return err
 	}
 	if s.redis, err = s.stack.StartRedis(); err != nil {
 		return err
 	}
-	s.say("PostgreSQL is up on %s, Redis on %s", s.postgres.Addr(), s.redis.Addr())
+	s.out.say("PostgreSQL is up on %s, Redis on %s", s.postgres.Addr(), s.redis.Addr())
 	return nil
 }
 
@@ -42,8 +42,8 @@ func (s *stage) close() error {
 	if err := s.stack.Close(); err != nil {
 		return err
 	}
-	s.verbatim("\n")
-	s.say("Everything is stopped, and its data deleted.")
+	s.out.verbatim("\n")
+	s.out.say("Everything is stopped, and its data deleted.")
 	return nil
 }
 

@@ -40,12 +40,12 @@ func (s *shop) showTables(ctx context.Context) error {
 	}
 	was := s.shown
 	s.shown = now
-	s.show(slices.Concat(
-		s.sideBySide([]cell{{faint, "reserve's database"}}, []cell{{faint, "sell's database"}}),
-		s.sideBySide(
+	s.out.show(slices.Concat(
+		s.out.sideBySide([]cell{{faint, "reserve's database"}}, []cell{{faint, "sell's database"}}),
+		s.out.sideBySide(
 			table("product_stock", was.stock, now.stock, stockRow),
 			table("product_message_apply", was.verdicts, now.verdicts, verdictRow)),
-		s.sideBySide(
+		s.out.sideBySide(
 			table("product_message", was.messages, now.messages, messageRow),
 			table("product_sell", was.sales, now.sales, saleRow)),
 	))
