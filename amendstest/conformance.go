@@ -23,7 +23,7 @@ func CheckTransport(t *testing.T, mode message.Mode, open func(*testing.T) messa
 	t.Helper()
 	checks := map[string]func(transportCheck){
 		"frames arrive unchanged":                 transportCheck.framesArriveUnchanged,
-		"every group hears only its channel":      transportCheck.everyGroupHearsOnlyItsChannel,
+		"every group receives only its channel":   transportCheck.everyGroupReceivesOnlyItsChannel,
 		"listeners of one group":                  transportCheck.listenersOfOneGroup,
 		"publishing needs no listener":            transportCheck.publishingNeedsNoListener,
 		"a new listener gets no old frames":       transportCheck.newListenerGetsNoOldFrames,
@@ -113,7 +113,7 @@ func (c transportCheck) framesArriveUnchanged() {
 	c.expect(received, frames...)
 }
 
-func (c transportCheck) everyGroupHearsOnlyItsChannel() {
+func (c transportCheck) everyGroupReceivesOnlyItsChannel() {
 	otherGroup, otherChannel := c.channel, c.channel
 	otherGroup.Group, otherChannel.Name = "audit", "amends.*"
 	first, second, elsewhere := make(chan []byte), make(chan []byte), make(chan []byte)

@@ -62,7 +62,7 @@ func (r *relay) send(ctx context.Context, request outboxsql.ClaimRequest) (outbo
 		// The rows need not wait to become overdue.
 		ids := make([]uuid.UUID, len(claim.Rows))
 		for i := range claim.Rows {
-			ids[i] = claim.Rows[i].ID
+			ids[i] = claim.Rows[i].Frame.ID
 		}
 		unreleased := r.out.db.InTx(ctx, func(tx *pg.Tx) error { return outboxsql.Release(ctx, tx, r.name, ids) })
 		return claim, errors.Join(err, unreleased)
@@ -103,16 +103,17 @@ func (r *relay) publish(ctx context.Context, channel message.Channel, messageTyp
 	unsendable := map[uuid.UUID]string{}
 	for i := range claim.Rows {
 		row := &claim.Rows[i]
-		row.Source, row.Consumer, row.Type, row.Oldest = r.source, r.name, messageType, r.oldest
-		identity.Address(&row.Frame, claim.Paired)
+		f := &row.Frame
+		f.Source, f.Consumer, f.Type, f.Oldest = r.source, r.name, messageType, r.oldest
+		identity.Address(f, claim.Paired)
 		frame, err := r.encode(row)
 		if err != nil {
-			unsendable[row.ID] = err.Error()
-			r.out.repeats.Warn("a message cannot be sent, and is dead", "consumer", r.name, "message", row.ID, "error", err)
+			unsendable[f.ID] = err.Error()
+			r.out.repeats.Warn("a message cannot be sent, and is dead", "consumer", r.name, "message", f.ID, "error", err)
 			continue
 		}
 		frames = append(frames, frame)
-		if row.Attempt > 1 {
+		if f.Attempt > 1 {
 			resends++
 		}
 	}
@@ -137,8 +138,8 @@ func (r *relay) encode(row *outboxsql.Outgoing) (frame []byte, err error) {
 	} else {
 		frame, err = r.codec.EncodeFrame(row.Frame)
 	}
-	if err != nil && row.Revoked {
-		return r.codec.EncodeFrame(row.BlankRevoke())
+	if err != nil && row.Frame.Revoked {
+		return r.codec.EncodeFrame(row.Frame.BlankRevoke())
 	}
 	return frame, err
 }

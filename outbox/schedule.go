@@ -293,7 +293,7 @@ func (f *flow) noteSent(c outboxsql.Claim, now time.Time) {
 		f.bytes += c.Rows[i].Size
 	}
 	if len(c.Rows) > 0 {
-		f.keyed = slices.ContainsFunc(c.Rows, func(row outboxsql.Outgoing) bool { return row.Key != "" })
+		f.keyed = slices.ContainsFunc(c.Rows, func(row outboxsql.Outgoing) bool { return row.Frame.Key != "" })
 	}
 	f.expected = max(f.expected-len(c.Rows), 0)
 	if f.expected == 0 {

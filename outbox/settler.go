@@ -99,7 +99,7 @@ func (s *settler) run(ctx, work context.Context) {
 		}
 		for _, l := range s.lanes {
 			s.start(ctx, work, l)
-			if l.full && l.crowded() && l.idle() {
+			if l.full && l.blockedByKeys() && l.idle() {
 				s.out.unsettled.Wake()
 			}
 		}
@@ -151,7 +151,7 @@ func (s *settler) list(ctx context.Context) error {
 	for _, key := range keys {
 		l := s.lanes[s.out.handlers[key]]
 		l.stale, l.full = false, false
-		if !l.crowded() {
+		if !l.blockedByKeys() {
 			l.queue, l.truncated, l.floor = nil, false, committed
 		}
 	}
@@ -182,13 +182,13 @@ func earlier(a, b time.Time) time.Time {
 // idle reports whether the lane has room, and nothing in its queue may start.
 func (l *lane) idle() bool { return len(l.running) < l.concurrency && l.next() < 0 }
 
-// crowded reports whether an idle lane's queue is taken up by the verdicts of running
+// blockedByKeys reports whether an idle lane's queue is taken up by the verdicts of running
 // keys. Its next listing then looks past those keys, and adds to the queue.
-func (l *lane) crowded() bool { return l.truncated && len(l.queue) > 0 }
+func (l *lane) blockedByKeys() bool { return l.truncated && len(l.queue) > 0 }
 
 // busyKeys returns the keys that an idle lane's next listing must leave out.
 func (l *lane) busyKeys(handler string) (busy []outboxsql.BusyKey) {
-	if !l.crowded() {
+	if !l.blockedByKeys() {
 		return nil
 	}
 	for k := range l.running {

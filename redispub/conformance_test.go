@@ -16,7 +16,7 @@ import (
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	modes := []message.Mode{message.PubSub, message.Streams}
-	scenarios := map[string]func(*rig){
+	scenarios := map[string]func(*fixture){
 		"a blocked listener loses nothing":       blockedListenerLosesNothing,
 		"an idle subscription stays up":          idleSubscriptionStaysUp,
 		"a restart is reported and survived":     restartIsReportedAndSurvived,
@@ -28,12 +28,12 @@ func TestConformance(t *testing.T) {
 	for _, mode := range modes {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
-			amendstest.CheckTransport(t, mode, func(t *testing.T) message.Transport { return newRig(t, mode).open() })
+			amendstest.CheckTransport(t, mode, func(t *testing.T) message.Transport { return newFixture(t, mode).open() })
 		})
 		for name, scenario := range scenarios {
 			t.Run(string(mode)+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				scenario(newRig(t, mode))
+				scenario(newFixture(t, mode))
 			})
 		}
 	}
@@ -47,7 +47,7 @@ func numbered(n int) [][]byte {
 	return frames
 }
 
-func namespacesDoNotHearEachOther(r *rig) {
+func namespacesDoNotHearEachOther(r *fixture) {
 	staging, production := r.open(redispub.Namespace("staging")), r.open(redispub.Namespace("production:"))
 	spelledOut := r.channel
 	spelledOut.Name = "production:" + r.channel.Name
@@ -59,21 +59,21 @@ func namespacesDoNotHearEachOther(r *rig) {
 	second.expect([]byte("real"))
 }
 
-func blockedListenerLosesNothing(r *rig) {
+func blockedListenerLosesNothing(r *fixture) {
 	sub := r.listen(r.open(redispub.Timeout(shortTimeout)), r.channel)
 	r.must(r.open().Publish(r.Context(), r.channel, numbered(1000)))
 	time.Sleep(shortTimeout * 3 / 2) // The listener blocks until expect takes its frame.
 	sub.expect(numbered(1000)...)
 }
 
-func idleSubscriptionStaysUp(r *rig) {
+func idleSubscriptionStaysUp(r *fixture) {
 	sub := r.listen(r.open(redispub.Timeout(shortTimeout)), r.channel)
 	time.Sleep(shortTimeout * 3 / 2)
 	r.must(r.open().Publish(r.Context(), r.channel, numbered(1)))
 	sub.expect(numbered(1)...)
 }
 
-func restartIsReportedAndSurvived(r *rig) {
+func restartIsReportedAndSurvived(r *fixture) {
 	transport := r.open()
 	sub := r.listen(transport, r.channel)
 	r.must(transport.Publish(r.Context(), r.channel, numbered(1)))
@@ -90,7 +90,7 @@ func restartIsReportedAndSurvived(r *rig) {
 	sub.expect(numbered(2)...)
 }
 
-func frozenServerIsNoticed(r *rig) {
+func frozenServerIsNoticed(r *fixture) {
 	transport := r.open(redispub.Timeout(shortTimeout))
 	established := r.listen(transport, r.channel)
 	r.must(r.redis.Freeze())
@@ -107,7 +107,7 @@ func frozenServerIsNoticed(r *rig) {
 	sub.expect(numbered(1)...)
 }
 
-func cancellingFreesCallsOnAFrozenServer(r *rig) {
+func cancellingFreesCallsOnAFrozenServer(r *fixture) {
 	transport := r.open(redispub.Timeout(time.Hour))
 	established := r.listen(transport, r.channel)
 	r.must(r.redis.Freeze())
@@ -125,7 +125,7 @@ func cancellingFreesCallsOnAFrozenServer(r *rig) {
 	}
 }
 
-func closingEndsCalls(r *rig) {
+func closingEndsCalls(r *fixture) {
 	transport := r.open()
 	sub := r.listen(transport, r.channel)
 	r.must(transport.Close())

@@ -14,7 +14,7 @@ import (
 )
 
 // subscriberIDs returns the client ids of the pub/sub connections.
-func (r *rig) subscriberIDs(admin *redis.Client) (ids []string) {
+func (r *fixture) subscriberIDs(admin *redis.Client) (ids []string) {
 	list, err := admin.Do(r.Context(), "CLIENT", "LIST", "TYPE", "pubsub").Text()
 	r.must(err)
 	for line := range strings.Lines(list) {
@@ -25,7 +25,7 @@ func (r *rig) subscriberIDs(admin *redis.Client) (ids []string) {
 
 func TestReplacingASubscriptionsConnectionLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	transport, admin := r.open(), r.client()
 	sub := r.listen(transport, r.channel)
 	connections := map[string]bool{}
@@ -46,7 +46,7 @@ func TestReplacingASubscriptionsConnectionLosesAndRepeatsNothing(t *testing.T) {
 
 func TestASubscriptionKeepsItsConnectionWhileNoOtherCanBeOpened(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	admin := r.client()
 	sub := r.listen(r.open(), r.channel)
 	r.must(admin.ConfigSet(t.Context(), "maxclients", "1").Err())
@@ -59,7 +59,7 @@ func TestASubscriptionKeepsItsConnectionWhileNoOtherCanBeOpened(t *testing.T) {
 
 func TestEachDatabaseNumberHasItsOwnPubSubChannels(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	client := redis.NewClient(&redis.Options{Addr: r.redis.Addr(), DB: 3})
 	defer client.Close()
 	onClient := redispub.New(client)

@@ -15,7 +15,7 @@ import (
 
 // sendRaw runs a command that ends with count values of the given size, without
 // holding them in memory.
-func (r *rig) sendRaw(words []string, count, size int) {
+func (r *fixture) sendRaw(words []string, count, size int) {
 	r.Helper()
 	conn, err := net.Dial("tcp", r.redis.Addr())
 	r.must(err)
@@ -62,11 +62,11 @@ func TestAHugeFrameIsRefusedUnreadAndTheFramesBehindItArrive(t *testing.T) {
 		"very many small fields":  {message.Streams, xadd[:3], 30_000, 1, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, c.mode)
+			r := newFixture(t, c.mode)
 			// By default Redis drops the subscriber itself, past 32 MiB.
 			r.must(r.client().ConfigSet(t.Context(), "client-output-buffer-limit", "pubsub 0 0 0").Err())
 			// The stream's own limit could trim the entry before it is read.
-			options := []redispub.Option{redispub.StreamLimits(1000, 4*huge, patience), redispub.Timeout(patience)}
+			options := []redispub.Option{redispub.StreamLimits(1000, 4*huge, waitTimeout), redispub.Timeout(waitTimeout)}
 			transport := r.open(options...)
 			if c.callersClient {
 				transport = redispub.New(r.client(), options...)
@@ -93,7 +93,7 @@ func TestAHugeFrameIsRefusedUnreadAndTheFramesBehindItArrive(t *testing.T) {
 func TestAFrameOfExactlyTheLimitArrives(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []message.Mode{message.PubSub, message.Streams} {
-		r := newRig(t, mode)
+		r := newFixture(t, mode)
 		transport := r.open()
 		sub := r.listen(transport, r.channel)
 		frame := bytes.Repeat([]byte("$9\r\n"), message.MaxFrameBytes/4)
@@ -104,8 +104,8 @@ func TestAFrameOfExactlyTheLimitArrives(t *testing.T) {
 
 func TestTrimmingAHugeEntryKeepsTheFramesBehindIt(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.Streams)
-	transport := r.open(redispub.StreamLimits(1000, 1<<20, patience))
+	r := newFixture(t, message.Streams)
+	transport := r.open(redispub.StreamLimits(1000, 1<<20, waitTimeout))
 	r.must(r.client().XGroupCreateMkStream(t.Context(), r.channel.Name, r.channel.Group, "$").Err())
 	r.must(r.client().XGroupCreateConsumer(t.Context(), r.channel.Name, r.channel.Group, "amends").Err())
 	r.sendRaw([]string{"XADD", r.channel.Name, "*", "frame"}, 1, 2<<20)

@@ -11,7 +11,7 @@ import (
 	"github.com/amends/amends/redispub"
 )
 
-func (r *rig) client() *redis.Client {
+func (r *fixture) client() *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: r.redis.Addr()})
 	r.Cleanup(func() { client.Close() })
 	return client
@@ -52,7 +52,7 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 
 func TestOpeningNeedsNoServerAndForgivesSpaces(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	r.redis.Kill()
 	transport := r.openURL(" " + r.redis.URL() + "\n")
 	r.must(r.redis.Start())
@@ -61,7 +61,7 @@ func TestOpeningNeedsNoServerAndForgivesSpaces(t *testing.T) {
 
 func TestAnUnusableChannelIsRefused(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	transport := r.open()
 	for want, ch := range map[string]message.Channel{
 		"needs a name":              {},
@@ -74,7 +74,7 @@ func TestAnUnusableChannelIsRefused(t *testing.T) {
 
 func TestRefusedAccessIsReportedAndNeverReady(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	r.must(r.client().Do(t.Context(), "ACL", "SETUSER", "shop", "on", ">p@ss/word", "+@all", "resetchannels").Err())
 	for password, want := range map[string]string{"p%40ss%2Fword": "NOPERM", "guess": "WRONGPASS"} {
 		transport := r.openURL("redis://shop:" + password + "@" + r.redis.Addr())
@@ -91,7 +91,7 @@ func TestRefusedAccessIsReportedAndNeverReady(t *testing.T) {
 
 func TestASubscriberThatRedisDropsIsTold(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	r.must(r.client().ConfigSet(t.Context(), "client-output-buffer-limit", "pubsub 64kb 0 0").Err())
 	transport := r.open()
 	sub := r.listen(transport, r.channel)
@@ -101,7 +101,7 @@ func TestASubscriberThatRedisDropsIsTold(t *testing.T) {
 
 func TestACallersClientCarriesFramesAndStaysOpen(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "")
+	r := newFixture(t, "")
 	client := r.client()
 	transport := redispub.New(client)
 	sub := r.listen(transport, r.channel)

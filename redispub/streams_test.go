@@ -11,7 +11,7 @@ import (
 )
 
 // waiting returns once n reads are blocked in Redis.
-func (r *rig) waiting(n string) {
+func (r *fixture) waiting(n string) {
 	r.Helper()
 	client := r.client()
 	testenv.Eventually(r, "the listeners wait", func() bool {
@@ -21,7 +21,7 @@ func (r *rig) waiting(n string) {
 
 func TestAGroupSharesFramesAndABusyListenerKeepsOneRead(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.Streams)
+	r := newFixture(t, message.Streams)
 	transport, client := r.open(), r.client()
 	busy := r.listen(transport, r.channel)
 	frames := numbered(1000)
@@ -51,7 +51,7 @@ func TestAGroupSharesFramesAndABusyListenerKeepsOneRead(t *testing.T) {
 func TestAStreamThatNobodyReadsStaysBounded(t *testing.T) {
 	t.Parallel()
 	const entries, bytes = 300, 4 << 20
-	r := newRig(t, message.Streams)
+	r := newFixture(t, message.Streams)
 	transport, client := r.open(redispub.StreamLimits(entries, bytes, time.Hour)), r.client()
 	stuck := r.listen(transport, r.channel)
 	r.must(transport.Publish(t.Context(), r.channel, numbered(2000)))
@@ -67,7 +67,7 @@ func TestAStreamThatNobodyReadsStaysBounded(t *testing.T) {
 
 func TestAbandonedGroupsAndStreamsGo(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.Streams)
+	r := newFixture(t, message.Streams)
 	// The live listener shows itself every second or so, and must outlast a stall.
 	const lifetime = 6 * time.Second
 	transport, client := r.open(redispub.StreamLimits(1000, 1<<20, lifetime)), r.client()
@@ -91,7 +91,7 @@ func TestAbandonedGroupsAndStreamsGo(t *testing.T) {
 
 func TestAReadThatOutlivesItsListenerGivesItsFramesBack(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.Streams)
+	r := newFixture(t, message.Streams)
 	transport := r.open()
 	leaving := r.listen(transport, r.channel)
 	r.waiting("1")
@@ -105,7 +105,7 @@ func TestAReadThatOutlivesItsListenerGivesItsFramesBack(t *testing.T) {
 
 func TestAStreamNeedsAGroupAndItsOwnKey(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.Streams)
+	r := newFixture(t, message.Streams)
 	transport := r.open()
 	r.mustFail(r.subscribe(transport, message.Channel{Name: "orders", Mode: message.Streams}).result(), "needs a group")
 

@@ -9,7 +9,7 @@ import (
 
 func TestSubscribersAreCountedInTheirNamespace(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, message.PubSub)
+	r := newFixture(t, message.PubSub)
 	ours, theirs := r.open(redispub.Namespace("ours")), r.open()
 	for _, mode := range []message.Mode{message.PubSub, message.Streams} {
 		ch := message.Channel{Name: "orders", Mode: mode, Group: "shop"}

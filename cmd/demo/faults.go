@@ -59,7 +59,7 @@ func (s *shop) redisKilled(ctx context.Context) error {
 	return r.drain(ctx)
 }
 
-// blockedEvery is how often a rush has an order that will be rejected.
+// blockedEvery is how often a burst has an order that will be rejected.
 const blockedEvery = 20
 
 // A burst is many orders, spread over some time and shown as a progress bar.

@@ -81,16 +81,16 @@ type watchedOrder struct {
 	decided, settled string // What to say at the second and third commits.
 
 	id             uuid.UUID
-	sends, replies *tap
+	sends, replies *subscriber
 }
 
 func (s *shop) follow(ctx context.Context, j *watchedOrder) (err error) {
 	j.shop = s
-	if j.sends, err = openTap(ctx, s.redis.URL(), shopapp.SendChannel); err != nil {
+	if j.sends, err = subscribe(ctx, s.redis.URL(), shopapp.SendChannel); err != nil {
 		return err
 	}
 	defer j.sends.close()
-	if j.replies, err = openTap(ctx, s.redis.URL(), shopapp.ReplyChannel); err != nil {
+	if j.replies, err = subscribe(ctx, s.redis.URL(), shopapp.ReplyChannel); err != nil {
 		return err
 	}
 	defer j.replies.close()
@@ -155,7 +155,7 @@ func (j *watchedOrder) settle(ctx context.Context) error {
 }
 
 // showFrame waits for the order's frame to pass through Redis.
-func (j *watchedOrder) showFrame(ctx context.Context, t *tap, what string) error {
+func (j *watchedOrder) showFrame(ctx context.Context, t *subscriber, what string) error {
 	frame, err := t.await(ctx, j.id)
 	if err != nil {
 		return err

@@ -77,21 +77,22 @@ type Claim struct {
 
 // An Outgoing is a row's frame, less what the relay knows.
 type Outgoing struct {
-	wire.Frame
+	Frame wire.Frame
 	// Size is the payload's length. A payload past the limit is not read.
 	Size int
 }
 
 type claimedRow struct {
-	Outgoing
-	summary []byte
+	outgoing Outgoing
+	summary  []byte
 }
 
 func (r *claimedRow) fields() []any {
+	f := &r.outgoing.Frame
 	return []any{
-		&r.ID, pg.Text(&r.Sequence), pg.Int(&r.Attempt), pg.FromMicros(&r.Time), pg.FromMicros(&r.Deadline), pg.Text(&r.Key),
-		pg.Text(&r.CorrelationID), pg.Text(&r.Traceparent), pg.OrZero(&r.Revoked), pg.Int(&r.Size), pg.RawJSON(&r.Data),
-		pg.Headers(&r.Headers), &r.summary,
+		&f.ID, pg.Text(&f.Sequence), pg.Int(&f.Attempt), pg.FromMicros(&f.Time), pg.FromMicros(&f.Deadline), pg.Text(&f.Key),
+		pg.Text(&f.CorrelationID), pg.Text(&f.Traceparent), pg.OrZero(&f.Revoked), pg.Int(&r.outgoing.Size), pg.RawJSON(&f.Data),
+		pg.Headers(&f.Headers), &r.summary,
 	}
 }
 
@@ -120,7 +121,7 @@ func ClaimRows(ctx context.Context, db *pg.DB, r ClaimRequest) (Claim, error) {
 	last := len(rows) - 1
 	claim := Claim{Rows: make([]Outgoing, last)}
 	for i := range claim.Rows {
-		claim.Rows[i] = rows[i].Outgoing
+		claim.Rows[i] = rows[i].outgoing
 	}
 	err = json.Unmarshal(rows[last].summary, &claim)
 	return claim, err

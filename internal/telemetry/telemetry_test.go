@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 var reserve = message.Define[string, message.None]("Reserve")
 
-// A watched is a Rig whose spans and metrics are kept. It resends nothing unasked.
+// A watched is a Harness whose spans and metrics are kept. It resends nothing unasked.
 type watched struct {
 	*harness.Harness
 	t      *testing.T

@@ -59,7 +59,7 @@ func createTemplate(ctx context.Context, prepare func(context.Context, *sql.DB) 
 	}
 	// PostgreSQL copies only a database that has no sessions, so wait for them to end.
 	return name, execOnServer(ctx, pg, `SELECT pg_terminate_backend(pid, $1) FROM pg_stat_activity WHERE datname = $2`,
-		patience.Milliseconds(), name)
+		waitTimeout.Milliseconds(), name)
 }
 
 func execOnServer(ctx context.Context, pg *servers.Postgres, statement string, args ...any) error {

@@ -95,13 +95,13 @@ func Redis(t testing.TB, args ...string) *servers.Redis {
 	return redis
 }
 
-// patience only ends a test that hangs, so it allows for a slow and busy machine.
-const patience = 3 * time.Minute
+// waitTimeout only ends a test that hangs, so it allows for a slow and busy machine.
+const waitTimeout = 3 * time.Minute
 
 // Eventually waits for cond to hold, and fails the test if it never does.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTimeout)
 	for pause := time.Millisecond; !cond(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting: %s", what)

@@ -78,7 +78,7 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: httpCallers}}
 	s.longWait = shortWait
 	if w.HasFailovers() {
-		// Otherwise nobody would hear what reserve answers to a commit that has
+		// Otherwise no caller would see what reserve answers to a commit that has
 		// waited for the standby.
 		s.longWait = 30 * time.Second
 	}

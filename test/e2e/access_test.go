@@ -92,7 +92,7 @@ func TestThousandsOfStalledConnectionsKeepNobodyOut(t *testing.T) {
 	equal(t, "the health check", health.code, http.StatusOK)
 	equal(t, "an order", post(t, reserve, order{2, 1}.body()).code, http.StatusAccepted)
 	for _, conn := range stalled {
-		must(t, conn.SetDeadline(time.Now().Add(patience)))
+		must(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 		if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatal("a stalled connection stays open")
 		}

@@ -17,12 +17,12 @@ import (
 	"github.com/amends/amends/internal/testenv"
 )
 
-// patience is far more than anything here should take, even on a busy machine.
-const patience = 2 * time.Minute
+// waitTimeout is far more than anything here should take, even on a busy machine.
+const waitTimeout = 2 * time.Minute
 
 // Without keep-alives the client never repeats a request by itself, and leaves
 // no unused connection open for a shutdown to wait for.
-var client = &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+var client = &http.Client{Timeout: waitTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // A response is an HTTP answer, with the fields of its JSON.
 type response struct {
@@ -127,7 +127,7 @@ func startStream(t testing.TB, reserves ...*servers.Process) *stream {
 
 func (s *stream) place(o order, reserves []*servers.Process, turn int) {
 	key := uuid.NewString()
-	for deadline := time.Now().Add(patience); s.t.Context().Err() == nil; turn++ {
+	for deadline := time.Now().Add(waitTimeout); s.t.Context().Err() == nil; turn++ {
 		r, err := call(s.t.Context(), reserves[turn%len(reserves)], http.MethodPost, "/orders", o.body(), "Idempotency-Key", key)
 		switch {
 		case err == nil && r.code == http.StatusAccepted:

@@ -14,7 +14,7 @@ func TestAHugeStreamEntryIsLoggedWithTheLimitAndOrdersGoOn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	reserve, sell := w.start("reserve", "AMENDS_TRANSPORT=streams"), w.start("sell", "AMENDS_TRANSPORT=streams")
-	client := redis.NewClient(&redis.Options{Addr: w.redis.Addr(), ReadTimeout: patience})
+	client := redis.NewClient(&redis.Options{Addr: w.redis.Addr(), ReadTimeout: waitTimeout})
 	defer func() { must(t, client.Close()) }()
 	// Under the stream's own limit, so that no trim removes it unread.
 	huge := strings.Repeat("x", 20<<20)

@@ -173,7 +173,7 @@ func (w *world) succeed(program string, args ...string) string {
 func run(t testing.TB, settings []string, program string, args ...string) result {
 	t.Helper()
 	path := testenv.Build(t, "cmd/"+program)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AMENDS_") || strings.HasPrefix(v, "OTEL_") })

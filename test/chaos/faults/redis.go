@@ -16,7 +16,7 @@ const redisTarget = "Redis"
 type redisCluster struct {
 	master  *servers.Redis
 	replica *servers.Redis // nil in a run without failovers
-	// These lead to the master, for the programs and for the meddler.
+	// These lead to the master, for the programs and for the frame faults.
 	programs, own *proxy
 }
 

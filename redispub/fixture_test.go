@@ -19,31 +19,31 @@ const (
 	// shortTimeout is for tests that have to sit one out. A live server must
 	// answer a ping in three quarters of it, even on a busy machine.
 	shortTimeout = 5 * time.Second
-	patience     = time.Minute
+	waitTimeout  = time.Minute
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A rig is a test with a Redis of its own and a channel on it.
-type rig struct {
+// A fixture is a test with a Redis of its own and a channel on it.
+type fixture struct {
 	*testing.T
 	redis   *servers.Redis
 	channel message.Channel
 }
 
-func newRig(t *testing.T, mode message.Mode) *rig {
+func newFixture(t *testing.T, mode message.Mode) *fixture {
 	t.Helper()
-	return &rig{T: t, redis: testenv.Redis(t), channel: message.Channel{Name: "channel.Send", Mode: mode, Group: "sell"}}
+	return &fixture{T: t, redis: testenv.Redis(t), channel: message.Channel{Name: "channel.Send", Mode: mode, Group: "sell"}}
 }
 
-func (r *rig) open(opts ...redispub.Option) *redispub.Transport {
+func (r *fixture) open(opts ...redispub.Option) *redispub.Transport {
 	r.Helper()
 	return r.openURL(r.redis.URL(), opts...)
 }
 
-func (r *rig) openURL(url string, opts ...redispub.Option) *redispub.Transport {
+func (r *fixture) openURL(url string, opts ...redispub.Option) *redispub.Transport {
 	r.Helper()
-	transport, err := redispub.Open(url, append([]redispub.Option{redispub.Timeout(patience)}, opts...)...)
+	transport, err := redispub.Open(url, append([]redispub.Option{redispub.Timeout(waitTimeout)}, opts...)...)
 	r.must(err)
 	r.Cleanup(func() { r.must(transport.Close()) })
 	return transport
@@ -52,7 +52,7 @@ func (r *rig) openURL(url string, opts ...redispub.Option) *redispub.Transport {
 // A subscription is a call of Subscribe in progress. Its listener blocks until
 // the test takes the frame.
 type subscription struct {
-	*rig
+	*fixture
 	cancel context.CancelFunc
 	ready  chan struct{}
 	frames chan []byte
@@ -61,9 +61,9 @@ type subscription struct {
 	refused chan error
 }
 
-func (r *rig) subscribe(transport message.Transport, ch message.Channel) *subscription {
+func (r *fixture) subscribe(transport message.Transport, ch message.Channel) *subscription {
 	ctx, cancel := context.WithCancel(r.Context())
-	s := &subscription{rig: r, cancel: cancel, ready: make(chan struct{}), frames: make(chan []byte), ended: make(chan error, 1)}
+	s := &subscription{fixture: r, cancel: cancel, ready: make(chan struct{}), frames: make(chan []byte), ended: make(chan error, 1)}
 	s.refused = make(chan error, 16)
 	go func() {
 		s.ended <- transport.Subscribe(ctx, ch, message.Listener{
@@ -81,7 +81,7 @@ func (r *rig) subscribe(transport message.Transport, ch message.Channel) *subscr
 }
 
 // listen subscribes and waits until the subscription is ready.
-func (r *rig) listen(transport message.Transport, ch message.Channel) *subscription {
+func (r *fixture) listen(transport message.Transport, ch message.Channel) *subscription {
 	r.Helper()
 	s := r.subscribe(transport, ch)
 	next(s, s.ready)
@@ -94,7 +94,7 @@ func next[T any](s *subscription, from <-chan T) (value T) {
 	case value = <-from:
 	case err := <-s.ended:
 		s.Fatalf("the subscription ended: %v", err)
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		s.Fatal("the subscription is silent")
 	}
 	return value
@@ -119,20 +119,20 @@ func (s *subscription) result() (err error) {
 	s.Helper()
 	select {
 	case err = <-s.ended:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		s.Fatal("Subscribe has not returned")
 	}
 	return err
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
 }
 
-func (r *rig) mustFail(err error, want string) {
+func (r *fixture) mustFail(err error, want string) {
 	r.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
 		r.Fatalf("got error %v, want one that says %q", err, want)
