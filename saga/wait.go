@@ -39,7 +39,8 @@ func (e *Engine) wait(ctx context.Context, key sagasql.SagaKey) (summary Summary
 	if err != nil {
 		return Summary{}, nil, err
 	}
-	if summary, _ = summarize(&row); summary.Status == Stuck {
+	summary, _ = summarize(&row)
+	if summary.Status == Stuck {
 		return summary, nil, ErrStuck
 	}
 	return summary, row.Data, nil

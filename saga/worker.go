@@ -58,11 +58,13 @@ func (w *worker) moveNext(ctx context.Context) bool {
 		if err := w.loadSource(ctx, tx); err != nil {
 			return nil, err
 		}
-		if c, err = w.claimer.claim(ctx, tx); c == nil {
+		c, err = w.claimer.claim(ctx, tx)
+		if c == nil {
 			return nil, err
 		}
 		w.report(true)
-		if suspect = w.mayHaveCrashed(c.row); suspect {
+		suspect = w.mayHaveCrashed(c.row)
+		if suspect {
 			return nil, nil
 		}
 		return c.row, nil

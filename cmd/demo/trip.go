@@ -16,8 +16,8 @@ func (tripCommand) Run(ctx context.Context, st *stage) error {
 	d := &tripDemo{stage: st}
 	scene := func(title string) step {
 		return func(ctx context.Context) error {
-			err := d.pause(ctx)
-			d.heading(title)
+			err := d.out.pause(ctx)
+			d.out.heading(title)
 			return err
 		}
 	}
@@ -46,7 +46,7 @@ func (d *tripDemo) open(ctx context.Context) (err error) {
 		if p, err = d.serve("trip", name, db); err != nil {
 			return db, nil, err
 		}
-		d.say("%s (pid %d) starts, with a database of its own", name, p.PID())
+		d.out.say("%s (pid %d) starts, with a database of its own", name, p.PID())
 		return db, p, p.WaitReady(ctx)
 	}
 	if d.services.Supplier, _, err = start("supplier"); err != nil {
@@ -62,7 +62,7 @@ func (d *tripDemo) open(ctx context.Context) (err error) {
 
 func (d *tripDemo) place(id, hotel string) step {
 	return func(ctx context.Context) error {
-		d.say("Trip %s: two passengers, at the %s. It is approved at once", id, hotel)
+		d.out.say("Trip %s: two passengers, at the %s. It is approved at once", id, hotel)
 		d.accepted = append(d.accepted, id)
 		if err := trip.Place(ctx, d.agency.Listen, id, trip.Request{Hotel: hotel, Card: "good", Passengers: 2}); err != nil {
 			return err
@@ -81,11 +81,11 @@ func (d *tripDemo) crash(id string) step {
 			return err
 		}
 		d.agency.Kill()
-		d.sayIn(red, "kill -9: agency is gone, with %d of 5 bookings made", booked)
-		if err := runSteps(ctx, d.pause, func(context.Context) error { return d.agency.Start() }); err != nil {
+		d.out.sayIn(red, "kill -9: agency is gone, with %d of 5 bookings made", booked)
+		if err := runSteps(ctx, d.out.pause, func(context.Context) error { return d.agency.Start() }); err != nil {
 			return err
 		}
-		d.say("agency is back (pid %d), and goes on from what its database says", d.agency.PID())
+		d.out.say("agency is back (pid %d), and goes on from what its database says", d.agency.PID())
 		return nil
 	}
 }
@@ -102,9 +102,9 @@ func (d *tripDemo) end(id string, want saga.Status) step {
 		}
 		var lines []string
 		for _, entry := range instance.History {
-			lines = append(lines, d.paint(faint, entry.Time.Local().Format("15:04:05.000"))+"  "+entry.String())
+			lines = append(lines, d.out.paint(faint, entry.Time.Local().Format("15:04:05.000"))+"  "+entry.String())
 		}
-		d.show(lines)
+		d.out.show(lines)
 		if instance.Status != want {
 			return fmt.Errorf("trip %s is %s, not %s", id, instance.Status, want)
 		}
@@ -118,15 +118,15 @@ func (d *tripDemo) checkBooks(ctx context.Context) error {
 		return err
 	}
 	for _, v := range books.Violations {
-		d.sayIn(red, "✗ %s: %s", v.Subject, v.Detail)
+		d.out.sayIn(red, "✗ %s: %s", v.Subject, v.Detail)
 	}
 	if len(books.Violations) > 0 {
 		return errUnbalanced
 	}
-	tick := d.paint(green, "✓")
-	d.say("%s %d trips completed, %d compensated", tick, books.Completed, books.Compensated)
-	d.say("%s %d bookings held, %d cancelled, and %d cents charged for those held", tick, books.Held, books.Cancelled, books.Cents)
-	d.sayIn(bold, "The books balance.")
+	tick := d.out.paint(green, "✓")
+	d.out.say("%s %d trips completed, %d compensated", tick, books.Completed, books.Compensated)
+	d.out.say("%s %d bookings held, %d cancelled, and %d cents charged for those held", tick, books.Held, books.Cancelled, books.Cents)
+	d.out.sayIn(bold, "The books balance.")
 	return nil
 }
 

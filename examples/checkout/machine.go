@@ -16,7 +16,7 @@ type (
 )
 
 // machine is the checkout as states. Every transition is written out, those that compensate too.
-func machine(patience time.Duration) saga.Machine[Order] {
+func machine(timeout time.Duration) saga.Machine[Order] {
 	return saga.Machine[Order]{
 		Name:   "checkout-machine",
 		Events: []saga.Event{saga.StartOn(Placed, func(o Order) string { return o.ID })},
@@ -27,7 +27,7 @@ func machine(patience time.Duration) saga.Machine[Order] {
 			{Name: "reserving", Enter: send("stock", Reserve), On: transitions{
 				saga.OnApplied(Reserve, keepReservation).To("charging"),
 				saga.OnRejected[Order](Reserve, nil).To("failed"),
-				saga.OnTimeout(patience, revokeReserve),
+				saga.OnTimeout(timeout, revokeReserve),
 			}},
 			{Name: "charging", Enter: send("payment", Charge), On: transitions{
 				saga.OnApplied(Charge, tryToConfirm).To("confirmed", "refunding"),

@@ -10,7 +10,7 @@ import (
 
 // steps is the checkout as a list. When a step fails, the engine undoes those
 // before it, last first.
-func steps(patience time.Duration) saga.Steps[Order] {
+func steps(timeout time.Duration) saga.Steps[Order] {
 	order := func(o Order) Order { return o }
 	reservation := func(o Order) Reservation { return o.Reservation }
 	keep := func(o *Order, r Reservation) { o.Reservation = r }
@@ -19,7 +19,7 @@ func steps(patience time.Duration) saga.Steps[Order] {
 		Name:    "reserve",
 		Do:      saga.Remote("stock", Reserve, order, keep),
 		Undo:    saga.Remote("stock", Release, reservation, nil),
-		Timeout: patience,
+		Timeout: timeout,
 	}, {
 		Name: "charge",
 		Do:   saga.Remote("payment", Charge, order, nil),

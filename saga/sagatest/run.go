@@ -110,7 +110,7 @@ func (r *run) toEnd(ctx context.Context) {
 		default:
 			r.retries++
 			clear(r.lasting)
-			r.post(core.Mail{Trigger: core.Trigger{Kind: core.OnRetry}, Reason: "by an operator, with the faults mended"})
+			r.post(core.Mail{Trigger: core.Trigger{Kind: core.OnRetry}, Reason: "by an operator, with the faults fixed"})
 		}
 	}
 }

@@ -3,7 +3,7 @@
 //
 // [Explore] runs the real definition on the engine's own core, with a virtual
 // clock and stand-ins for other services. It runs it again with each fault at
-// each step, singly and in pairs, and checks an invariant after every run.
+// each step, alone and in pairs, and checks an invariant after every run.
 //
 //	a local step   is rejected, fails once or for good, stalls past a timer, or
 //	               is rolled back by a crash
@@ -152,7 +152,8 @@ func runPlan[D any](ctx context.Context, config Config, t trial, setup func(*Wor
 	r.toEnd(ctx)
 	if r.violation == nil {
 		end := End[D]{Status: saga.Status(r.instance.Status), State: r.instance.State, Faults: len(t.plan)}
-		if r.violation = decode(r.instance.Data, &end.Data); r.violation == nil {
+		r.violation = decode(r.instance.Data, &end.Data)
+		if r.violation == nil {
 			r.violation = scenario.Invariant(ctx, w.Tx(), end)
 		}
 	}

@@ -87,9 +87,6 @@ type Job struct {
 	Data json.RawMessage
 }
 
-// Undoes reports whether the job is part of a step's compensation.
-func (j *Job) Undoes() bool { return j.Task.undoes() }
-
 // An Outcome is how a job ended.
 type Outcome int
 

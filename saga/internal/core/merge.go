@@ -49,7 +49,8 @@ func mergeObjects(base, current, changed map[string]json.RawMessage) (map[string
 		if !ok {
 			return nil, false
 		}
-		if current[name] = value; value == nil {
+		current[name] = value
+		if value == nil {
 			delete(current, name)
 		}
 	}

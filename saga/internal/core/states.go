@@ -158,9 +158,10 @@ func unhandledReason(m *Mail, state string) string {
 func (s states) schedule() {
 	t := find(s.Tasks, func(*Task) bool { return true })
 	if t == nil {
-		if t = s.earliest(); t == nil {
-			return
-		}
+		t = s.earliest()
+	}
+	if t == nil {
+		return
 	}
 	job := Job{Kind: Local}
 	if m := s.cause(t); m != nil {
@@ -196,7 +197,8 @@ func (s states) schedule() {
 // earliest returns a task for the first trigger to have occurred that the state
 // acts on. With none, it makes the instance due at its next timer.
 func (s states) earliest() *Task {
-	if cancel := (Trigger{Kind: OnCancel}); s.cancelWaits() {
+	if s.cancelWaits() {
+		cancel := Trigger{Kind: OnCancel}
 		return &Task{Name: cancel.String(), Trigger: cancel}
 	}
 	var first Trigger
