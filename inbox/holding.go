@@ -30,7 +30,8 @@ func (l *lane) reportHolding(ctx context.Context) {
 		if l.holds() {
 			wait = holdingInterval
 		}
-		if l.noteNow.Wait(ctx, wait) {
+		// A consumer whose database is away says nothing, so that its senders see that work has stopped.
+		if l.noteNow.Wait(ctx, wait) && l.inbox.database.Err() == nil {
 			l.receiver.reply(ctx, l.holdingNotes())
 		}
 	}

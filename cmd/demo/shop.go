@@ -60,6 +60,9 @@ func openShop(ctx context.Context, st *stage) (s *shop, err error) {
 	if err := s.startApps(ctx); err != nil {
 		return nil, err
 	}
+	if err := s.pair(ctx); err != nil {
+		return nil, fmt.Errorf("pair reserve with sell: %w", err)
+	}
 	if err := tables.SetStock(ctx, s.reserveDB, product, startingStock); err != nil {
 		return nil, err
 	}
@@ -95,6 +98,16 @@ func (s *shop) startApps(ctx context.Context) (err error) {
 	s.out.say("sell (pid %d) records sales, in a database of its own", s.sell.PID())
 	s.out.say("worker (pid %d) resends whatever goes unanswered", s.worker.PID())
 	return nil
+}
+
+// pair does what the first order would do, if the story did not pause sell for it.
+func (s *shop) pair(ctx context.Context) error {
+	var identity uuid.UUID
+	if err := s.sellDB.QueryRowContext(ctx, `SELECT source FROM amends.identity`).Scan(&identity); err != nil {
+		return err
+	}
+	_, err := s.reserveDB.ExecContext(ctx, `UPDATE amends.consumers SET paired_with = $1`, identity)
+	return err
 }
 
 // place sends an order to reserve, and remembers it for the books.
