@@ -74,6 +74,7 @@ func New(db *sql.DB, config Config) (*Client, error) {
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	})
 	sagas := saga.Config{
+		Concurrency: config.SagaConcurrency, Calls: config.SagaCalls, Lease: config.SagaLease,
 		Outbox: c.Outbox, OnStuck: config.OnStuck, Middleware: config.Middleware,
 		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
 		ShutdownTimeout: config.ShutdownTimeout, Prepared: config.Prepared, Unprepared: config.Unprepared,

@@ -20,6 +20,7 @@ type commandLine struct {
 	Orders ordersCommand `cmd:"" default:"withargs" help:"Follow orders from stock to sale while things break. The default."`
 
 	Checkout checkoutCommand `cmd:"" help:"Follow sagas through a success, a decline and a crash."`
+	Trip     tripCommand     `cmd:"" help:"Follow a saga with parallel steps through a success, a full hotel and a crash."`
 	Payouts  payoutsCommand  `cmd:"" help:"Play a day of payments, with a crash during the export, and show the bank file."`
 
 	Keep  bool          `help:"Afterwards, print the settings and the console's address, and keep everything running until Ctrl-C."`

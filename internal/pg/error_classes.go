@@ -38,12 +38,22 @@ func Unavailable(err error) bool {
 
 // Disconnected reports a network error, which could be any connection's.
 func Disconnected(err error) bool {
+	// This is how pgx reports a connection that has closed. One that is only busy has no cause.
+	if unsent, ok := errors.AsType[unsentError](err); ok && unsent.SafeToRetry() && errors.Unwrap(unsent) != nil && !Cancelled(err) {
+		return true
+	}
 	// A bare errno passes for a net.Error, though it may be a file's.
 	cause, network := errors.AsType[net.Error](err)
 	if _, errno := cause.(syscall.Errno); errno {
 		return false
 	}
 	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// An unsentError is pgx's error for a statement that may never have left the process.
+type unsentError interface {
+	error
+	SafeToRetry() bool
 }
 
 // Aborted reports a statement that was refused because an earlier one had failed.

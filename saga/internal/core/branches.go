@@ -138,14 +138,17 @@ func (s steps) undoBranches(step *Step) (all bool) {
 		if fan == nil || branch.Undo.Kind == "" {
 			continue
 		}
-		for room := s.room(&branch); fan.Begun > 0 && room > 0; {
-			fan.Begun--
-			if !slices.Contains(fan.NoEffect, fan.Begun) {
-				t := branch.task(fan.Begun)
-				t.Name = UndoName(t.Name)
-				s.Tasks = append(s.Tasks, t)
-				room--
+		for room := s.room(&branch); fan.Begun > 0; fan.Begun-- {
+			if slices.Contains(fan.NoEffect, fan.Begun-1) {
+				continue
 			}
+			if room <= 0 {
+				break
+			}
+			t := branch.task(fan.Begun - 1)
+			t.Name = UndoName(t.Name)
+			s.Tasks = append(s.Tasks, t)
+			room--
 		}
 		all = all && fan.Begun == 0
 	}
