@@ -58,10 +58,12 @@ func (c *Client) Run(ctx context.Context) error {
 	if c.jobs != nil {
 		group.Go(func() error { return c.jobs.Run(ctx) })
 	}
-	group.Go(func() error {
-		recurring.NewRunner(c.db, c.config.Logger).Run(ctx)
-		return nil
-	})
+	if c.config.Resend == Off { // Otherwise the jobs send the ticks.
+		group.Go(func() error {
+			recurring.NewRunner(c.db, c.config.Logger).Run(ctx)
+			return nil
+		})
+	}
 	for live := true; live; live = loop.Sleep(ctx, pingInterval) {
 		c.writable.Check(ctx, c.db.Ping)
 	}

@@ -86,3 +86,23 @@ func TestABadScheduleIsRefused(t *testing.T) {
 	}
 	harness.Expect(t, db, 0, `SELECT count(*) FROM amends.schedules`)
 }
+
+func TestAResendJobAloneOrAClientWithoutOneSendsTicks(t *testing.T) {
+	for _, runner := range []string{"job", "client"} {
+		t.Run(runner, func(t *testing.T) {
+			db, _ := harness.Database(t)
+			config := greeter(t, testenv.Redis(t).URL())
+			config.Resend = amends.Off
+			client := newClient(t, db, config)
+			harness.Must(t, client.Schedule(t.Context(), amends.Schedule{Name: "greet", Cron: "100ms", Consumer: "greeter", Message: greet.New("world")}))
+			scheduler, err := jobs.New(db, jobs.Config{Resend: "1h", Logger: testenv.Logger(t)})
+			harness.Must(t, err)
+			if runner == "job" {
+				harness.Start(t, scheduler)
+			} else {
+				harness.Start(t, client)
+			}
+			harness.Await(t, db, true, `SELECT count(*) >= 2 FROM amends.outbox`)
+		})
+	}
+}

@@ -21,6 +21,7 @@ import (
 	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/recurring"
 	"github.com/amends/amends/internal/schedule"
 	"github.com/amends/amends/sql/schema"
 )
@@ -35,7 +36,8 @@ type Config struct {
 	_ [0]func() // No ==, so that it can gain a field of any type.
 
 	// Resend schedules the job that makes overdue messages due again. Any Outbox that is running
-	// on the database then sends them. "1s" suits most services.
+	// on the database then sends them. "1s" suits most services. A Scheduler with this job
+	// also sends the ticks of recurring messages, each when it is due.
 	Resend string
 	// Purge schedules the job that deletes what is past its retention. Run it on
 	// consumers' databases as well as senders'. "10m" suits most services.
@@ -139,6 +141,9 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	cron.Start()
 	s.storeRetentionsAtStart(ctx)
+	if s.config.Resend != "" {
+		recurring.NewRunner(s.db, s.config.Logger).Run(ctx)
+	}
 	<-ctx.Done()
 	if err := cron.Shutdown(); err != nil {
 		return fmt.Errorf("stop the scheduler: %w", err)
