@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	_ "time/tzdata" // A container often has no zones of its own.
 
 	"github.com/rickar/cal/v2/ecb"
 )
