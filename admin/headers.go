@@ -7,7 +7,7 @@ import (
 	"github.com/amends/amends/internal/wire"
 )
 
-// ParseHeaders reads pairs of the form NAME=VALUE, for [MessageQuery.Headers].
+// ParseHeaders reads pairs of the form NAME=VALUE, for [Filter.Headers].
 func ParseHeaders(pairs ...string) (map[string]string, error) {
 	headers := map[string]string{}
 	for _, pair := range pairs {

@@ -45,17 +45,27 @@ type Filter struct {
 	// State is pending, dead, applied or rejected. In the outbox, "unsettled"
 	// matches both verdicts.
 	State string
+	// Headers selects the messages that have all of these.
+	Headers map[string]string
 }
 
+// IsZero reports whether f matches every message.
+func (f Filter) IsZero() bool { return f.Consumer+f.Type+f.Key+f.State == "" && len(f.Headers) == 0 }
+
 func (f Filter) check() error {
+	if err := wire.CheckHeaders(f.Headers); err != nil {
+		return &UsageError{What: "header", Err: err}
+	}
 	if !slices.Contains([]string{"", "pending", "dead", "applied", "rejected", "unsettled"}, f.State) {
 		return usageError("state", "want pending, dead, applied, rejected or unsettled")
 	}
 	return nil
 }
 
+// args returns a statement's arguments for a checked filter. The headers follow more.
 func (f Filter) args(more ...any) []any {
-	return append([]any{f.Consumer, f.Type, f.Key, f.State}, more...)
+	headers, _ := wire.EncodeHeaders(f.Headers)
+	return slices.Concat([]any{f.Consumer, f.Type, f.Key, f.State}, more, []any{string(headers)})
 }
 
 // A MessageQuery selects a page of messages.
@@ -66,8 +76,6 @@ type MessageQuery struct {
 	// Text is looked for in the id, type, key, correlation id, error, reason and payload.
 	// White space, JSON's escapes and the case of ASCII letters do not matter.
 	Text string
-	// Headers selects the messages that have all of these.
-	Headers map[string]string
 	// After is the Next of the previous page, if any.
 	After string
 	// Limit is the size of the page. The default is 100.
@@ -114,12 +122,8 @@ func (q MessageQuery) start() (place, error) {
 }
 
 func (q MessageQuery) search(ctx context.Context, tx *pg.Tx, after place) (Page[place], error) {
-	headers, err := wire.EncodeHeaders(q.Headers)
-	if err != nil {
-		return Page[place]{}, &UsageError{What: "header", Err: err}
-	}
 	search, scan := adminsql.SearchOutbox, adminsql.ScanOutbox
-	args := q.Filter.args(searchPatterns(q.Text), after.ID, after.Consumer, q.Limit+1, string(headers))
+	args := q.Filter.args(searchPatterns(q.Text), after.ID, after.Consumer, q.Limit+1)
 	if q.Settled {
 		search, scan = adminsql.SearchHistory, adminsql.ScanHistory
 		args = append(args, after.Settled)

@@ -36,8 +36,8 @@ func (c *Client) Plan(ctx context.Context, change Change, f Filter, ids ...Handl
 	if err := cmp.Or(err, f.check()); err != nil {
 		return nil, err
 	}
-	if len(ids) == 0 && f == (Filter{}) {
-		return nil, usageError(string(change.Verb), "give a message's id, or --consumer, --state, --type or --key")
+	if len(ids) == 0 && f.IsZero() {
+		return nil, usageError(string(change.Verb), "give a message's id, or --consumer, --state, --type, --key or --header")
 	}
 	p := &Plan{db: c.db, change: change, filter: f, byID: len(ids) > 0, expected: tally{refused: map[refusal]int{}}}
 	err = c.db.View(ctx, func(tx *pg.Tx) (err error) {

@@ -29,6 +29,8 @@ type Schedule struct {
 	Type     string `json:"type"`
 	CatchUp  bool   `json:"catch_up"`
 	Paused   bool   `json:"paused"`
+	// Headers go on each of its messages.
+	Headers map[string]string `json:"headers,omitempty"`
 	// LastRun is when it last sent a message. NextRun is zero while it is paused.
 	LastRun time.Time `json:"last_run,omitzero"`
 	NextRun time.Time `json:"next_run,omitzero"`
@@ -39,7 +41,7 @@ type Schedule struct {
 func newSchedule(row outboxsql.Schedule) Schedule {
 	s := Schedule{
 		Name: row.Name, Cron: row.Cron, Consumer: row.Consumer, Type: row.Type, CatchUp: row.CatchUp,
-		Paused: row.Paused, LastRun: row.LastTime,
+		Paused: row.Paused, Headers: row.Headers.Map(), LastRun: row.LastTime,
 	}
 	if !row.Paused {
 		s.NextRun, s.Error = row.NextTime, row.Error
@@ -63,10 +65,11 @@ func readSchedules(ctx context.Context, tx *pg.Tx) ([]Schedule, error) {
 
 // AddSchedule does what [amends.Client.Schedule] does, and records it. It returns the
 // schedule as the change leaves it, as PauseSchedule and ResumeSchedule do.
+// If ctx has no headers, an existing schedule keeps its own, and so its tenant.
 func (c *Client) AddSchedule(ctx context.Context, s amends.Schedule, by Signature) (Schedule, error) {
 	detail := flagText("cron", shellWord(s.Cron)) + flagText("consumer", s.Consumer) + flagText("type", s.Message.Type) + flagText("catch-up", s.CatchUp)
 	added, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (outboxsql.Schedule, error) {
-		if err := recurring.Declare(ctx, tx, recurring.Declaration(s)); err != nil {
+		if err := declareKeepingHeaders(ctx, tx, s); err != nil {
 			return outboxsql.Schedule{}, err
 		}
 		if err := by.record(ctx, tx, Action{Verb: "add", Kind: kindSchedule, Detail: strings.TrimSpace(detail)}, s.Name); err != nil {
@@ -75,6 +78,20 @@ func (c *Client) AddSchedule(ctx context.Context, s amends.Schedule, by Signatur
 		return outboxsql.LockSchedule(ctx, tx, s.Name)
 	})
 	return newSchedule(added), scheduleError("add", err)
+}
+
+func declareKeepingHeaders(ctx context.Context, tx *pg.Tx, s amends.Schedule) error {
+	if err := wire.CheckName("name", s.Name); err != nil {
+		return err
+	}
+	existing, err := outboxsql.LockSchedule(ctx, tx, s.Name)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return err
+	}
+	if len(message.Headers(ctx)) == 0 {
+		ctx = existing.Headers.Context(ctx)
+	}
+	return recurring.Declare(ctx, tx, recurring.Declaration(s))
 }
 
 // PauseSchedule keeps a schedule from sending until ResumeSchedule.

@@ -88,4 +88,10 @@ func TestMessagesAreShownAndListedByHeader(t *testing.T) {
 	d.prints("messages list --header tenant=a,b=c --header user=7", "Welcome")
 	d.prints("messages list --header tenant=a", "No message matches.")
 	d.prints("messages show 1", "header: tenant=a,b=c", "header: user=7")
+
+	harness.Exec(t, db, `SELECT amends.send('mail', 'Welcome', '2', headers => '{"user":"8"}'), amends.send('mail', 'Welcome', '3')`)
+	d.prints("messages revoke --header user=8 --yes", "revoke 1 message")
+	d.prints("messages revoke 1 --header user=7 --dry-run", "Would revoke 1 message")
+	d.fails("messages revoke 1 --header user=8", "does not match")
+	harness.Expect(t, db, "2", `SELECT string_agg(payload::text, ' ') FROM amends.outbox WHERE revoked`)
 }

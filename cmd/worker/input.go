@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
 	"golang.org/x/term"
 
 	"github.com/amends/amends/admin"
@@ -21,9 +22,36 @@ import (
 // variable would widen a filter to everything.
 type name string
 
-func (n *name) UnmarshalText(text []byte) error {
+func (n *name) Decode(ctx *kong.DecodeContext) error {
+	text, err := popText(ctx, "name")
+	if err != nil {
+		return err
+	}
 	*n = name(text)
-	return wire.CheckName("name", string(text))
+	return wire.CheckName("name", text)
+}
+
+// popText returns an argument as it was given. For a string or a TextUnmarshaler, kong
+// would replace the bytes that are not UTF-8, which must be refused.
+func popText(ctx *kong.DecodeContext, what string) (string, error) {
+	token, err := ctx.Scan.PopValue(what)
+	return token.String(), err
+}
+
+// headers collects a flag of the form NAME=VALUE, which can be repeated.
+type headers struct {
+	pairs  []string
+	byName map[string]string
+}
+
+func (h *headers) Decode(ctx *kong.DecodeContext) error {
+	pair, err := popText(ctx, "NAME=VALUE")
+	if err != nil {
+		return err
+	}
+	h.pairs = append(h.pairs, pair)
+	h.byName, err = admin.ParseHeaders(h.pairs...)
+	return err
 }
 
 func nameStrings(names []name) (texts []string) {
@@ -51,14 +79,15 @@ func (s *state) UnmarshalText(text []byte) error {
 }
 
 type filter struct {
-	Consumer name  `help:"Only messages for this consumer."`
-	State    state `help:"Only those in this state: pending, dead, applied, rejected, or unsettled for either verdict."`
-	Type     name  `help:"Only those of this type."`
-	Key      name  `help:"Only those with this key."`
+	Consumer name    `help:"Only messages for this consumer."`
+	State    state   `help:"Only those in this state: pending, dead, applied, rejected, or unsettled for either verdict."`
+	Type     name    `help:"Only those of this type."`
+	Key      name    `help:"Only those with this key."`
+	Header   headers `placeholder:"NAME=VALUE" help:"Only those with this header. It can be repeated."`
 }
 
 func (f filter) adminFilter() admin.Filter {
-	return admin.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key)}
+	return admin.Filter{Consumer: string(f.Consumer), State: string(f.State), Type: string(f.Type), Key: string(f.Key), Headers: f.Header.byName}
 }
 
 // A limit is how many rows a list may have.

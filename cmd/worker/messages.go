@@ -22,9 +22,8 @@ type messagesCommands struct {
 
 type listCommand struct {
 	filter
-	Header  []string `sep:"none" placeholder:"NAME=VALUE" help:"Only those with this header. It can be repeated."`
-	Search  string   `placeholder:"TEXT" help:"Only those with this text in their id, type, key, correlation id, error, reason or payload."`
-	Settled bool     `help:"List the settled messages instead, last settled first."`
+	Search  string `placeholder:"TEXT" help:"Only those with this text in their id, type, key, correlation id, error, reason or payload."`
+	Settled bool   `help:"List the settled messages instead, last settled first."`
 	paging
 	output
 }
@@ -35,16 +34,12 @@ type listing struct {
 }
 
 func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
-	headers, err := admin.ParseHeaders(c.Header...)
-	if err != nil {
-		return err
-	}
 	client, err := connect(ctx, env)
 	if err != nil {
 		return err
 	}
 	found, err := client.Messages(ctx, admin.MessageQuery{
-		Filter: c.adminFilter(), Headers: headers, Text: c.Search, Settled: c.Settled, After: c.After, Limit: int(c.Limit),
+		Filter: c.adminFilter(), Text: c.Search, Settled: c.Settled, After: c.After, Limit: int(c.Limit),
 	})
 	if err != nil {
 		return err

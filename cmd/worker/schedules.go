@@ -4,6 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -41,8 +44,16 @@ func describeSchedules(p *page, all []admin.Schedule) {
 		return humanize.Stamp(t)
 	}
 	table(p, all, func(s admin.Schedule) {
-		p.row(s.Name, s.Cron, s.Consumer, s.Type, yesNo(s.CatchUp), stampOr(s.LastRun, "never"), stampOr(s.NextRun, "paused"), s.Error)
-	}, "SCHEDULE", "CRON", "CONSUMER", "TYPE", "CATCH UP", "LAST RUN", "NEXT RUN", "ERROR")
+		p.row(s.Name, s.Cron, s.Consumer, s.Type, yesNo(s.CatchUp), stampOr(s.LastRun, "never"), stampOr(s.NextRun, "paused"), headerText(s.Headers), s.Error)
+	}, "SCHEDULE", "CRON", "CONSUMER", "TYPE", "CATCH UP", "LAST RUN", "NEXT RUN", "HEADERS", "ERROR")
+}
+
+func headerText(byName map[string]string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		pairs = append(pairs, name+"="+byName[name])
+	}
+	return brief(strings.Join(pairs, " "))
 }
 
 type listSchedulesCommand struct{ output }
@@ -82,14 +93,12 @@ func (s scheduleSubject) change(ctx context.Context, env *cli.Env, change func(*
 // A payload is JSON from the command line.
 type payload struct{ data json.RawMessage }
 
-// Decode reads the argument itself. For a TextUnmarshaler, kong would replace the bytes
-// that are not UTF-8, which must be refused.
 func (p *payload) Decode(ctx *kong.DecodeContext) error {
-	token, err := ctx.Scan.PopValue("JSON")
+	text, err := popText(ctx, "JSON")
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal([]byte(token.String()), &p.data); err != nil {
+	if err := json.Unmarshal([]byte(text), &p.data); err != nil {
 		return fmt.Errorf("want JSON: %w", err)
 	}
 	return nil
@@ -101,12 +110,13 @@ type addScheduleCommand struct {
 	Consumer name            `required:"" help:"The consumer that gets the message."`
 	Type     name            `required:"" help:"The message's type."`
 	Payload  payload         `placeholder:"JSON" help:"The message's payload. The default is null."`
+	Header   headers         `placeholder:"NAME=VALUE" help:"A header for the messages. It can be repeated. With none, an existing schedule keeps its headers."`
 	CatchUp  bool            `help:"After downtime, send every missed tick and not only the latest."`
 }
 
 func (c addScheduleCommand) Run(ctx context.Context, env *cli.Env) error {
 	return c.Subject.change(ctx, env, func(client *admin.Client, schedule string, by admin.Signature) (admin.Schedule, error) {
-		return client.AddSchedule(ctx, amends.Schedule{
+		return client.AddSchedule(message.WithHeaders(ctx, c.Header.byName), amends.Schedule{
 			Name: schedule, Cron: c.Cron, Consumer: string(c.Consumer), CatchUp: c.CatchUp,
 			Message: message.Message{Type: string(c.Type), Payload: c.Payload.data},
 		}, by)

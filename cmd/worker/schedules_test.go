@@ -51,6 +51,10 @@ func TestABadScheduleCommandChangesNothing(t *testing.T) {
 		"add report --cron 1h --consumer shop --type Sale --payload {":            "want JSON",
 		"add report --cron 1h --consumer shop --type Sale --payload=":             "want JSON",
 		"add report --cron 1h --consumer shop --type Sale --payload \"\xff\xfe\"": "UTF-8",
+		"add \xff --cron 1h --consumer shop --type Sale":                          "UTF-8",
+		"add report --cron 1h --consumer shop --type \xff":                        "UTF-8",
+		"add report --cron 1h --consumer shop --type Sale --header a=\xff":        "UTF-8",
+		"add report --cron 1h --consumer shop --type Sale --header a":             "NAME=VALUE",
 		"pause report":  "unknown",
 		"resume report": "unknown",
 		"run report":    "unknown",
@@ -59,4 +63,15 @@ func TestABadScheduleCommandChangesNothing(t *testing.T) {
 		d.fails("schedules "+line, cause)
 	}
 	harness.Expect(t, d.db, 0, `SELECT count(*) FROM amends.actions WHERE kind = 'schedule'`)
+}
+
+func TestReplacingAScheduleKeepsItsHeadersUnlessGivenOthers(t *testing.T) {
+	t.Parallel()
+	d := newOperator(t)
+	const add = "schedules add report --consumer shop --type Sale "
+	d.prints(add+"--cron @yearly --header tenant=a,b --header user=7", "tenant=a,b user=7")
+	d.prints(add+"--cron @monthly --json", `"headers":{"tenant":"a,b","user":"7"}`)
+	d.prints(add+"--cron @monthly --header tenant=c --json", `"headers":{"tenant":"c"}`)
+	d.prints("schedules run report", "Sent message")
+	harness.Expect(t, d.db, `{"tenant": "c"}`, `SELECT headers::text FROM amends.outbox`)
 }

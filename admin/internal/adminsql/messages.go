@@ -97,12 +97,14 @@ const (
 		  AND ($9 = '' OR headers @> nullif($9, '')::jsonb)
 		ORDER BY revoked IS NULL, settle_time DESC, message_id DESC, consumer DESC LIMIT $8`
 
+	// CountMessages takes headers as $5.
 	CountMessages = `
 		SELECT count(*) AS messages FROM amends.outbox
 		WHERE ($1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
-		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE`
+		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
+		  AND ($5 = '' OR headers @> nullif($5, '')::jsonb)`
 
-	// ListTargets returns up to $7 rows for a change, after the message $5, $6.
+	// ListTargets returns up to $7 rows for a change, after the message $5, $6. It takes headers as $8.
 	ListTargets = `
 		SELECT message_id, consumer, id, state, update_time, failures, attempt > 0 AND parked_behind IS NULL, revoked,
 		       applied_handler OR type IN (SELECT type FROM amends.applied_handlers), listener IS NOT NULL, error_code,
@@ -110,10 +112,10 @@ const (
 		FROM amends.outbox o
 		WHERE ($1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
-		  AND (message_id, consumer) > ($5, $6)
+		  AND (message_id, consumer) > ($5, $6) AND ($8 = '' OR headers @> nullif($8, '')::jsonb)
 		ORDER BY message_id, consumer LIMIT $7`
 
-	// ReadTargets returns the same columns for the ids $6 of consumer $5.
+	// ReadTargets returns the same columns for the ids $6 of consumer $5. It takes headers as $7.
 	ReadTargets = `
 		SELECT message_id, consumer, id, state, update_time, failures, attempt > 0 AND parked_behind IS NULL, revoked,
 		       applied_handler OR type IN (SELECT type FROM amends.applied_handlers), listener IS NOT NULL, error_code,
@@ -121,7 +123,7 @@ const (
 		FROM amends.outbox o
 		WHERE ($1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
 		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
-		  AND consumer = $5 AND message_id = ANY ($6)`
+		  AND consumer = $5 AND message_id = ANY ($6) AND ($7 = '' OR headers @> nullif($7, '')::jsonb)`
 
 	// LockTargets skips the rows that another transaction has locked.
 	LockTargets = ReadTargets + ` FOR UPDATE SKIP LOCKED`

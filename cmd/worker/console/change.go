@@ -54,16 +54,16 @@ type changeRequest struct {
 }
 
 func readChangeRequest(r *http.Request) (changeRequest, error) {
-	f := fieldsOf(r, "verb", "message", "state", "consumer", "type", "key", "counted", "reason", "back")
+	f := fieldsOf(r, "verb", "message", "state", "consumer", "type", "key", "header", "counted", "reason", "back")
 	var o changeRequest
 	o.change.Verb = admin.Verb(f.choice("verb", string(admin.Retry), string(admin.Revoke)))
 	o.change.By = f.signature(r)
 	o.filter = admin.Filter{
-		Consumer: f.exact("consumer"), Type: f.exact("type"), Key: f.exact("key"),
+		Consumer: f.exact("consumer"), Type: f.exact("type"), Key: f.exact("key"), Headers: f.header(),
 		State: f.choice("state", "", "pending", "dead", "unsettled"),
 	}
 	// A script's unset variable would otherwise widen the filter.
-	for _, field := range []string{"state", "consumer", "type", "key", "counted"} {
+	for _, field := range []string{"state", "consumer", "type", "key", "header", "counted"} {
 		if r.Form.Has(field) && r.Form.Get(field) == "" {
 			f.refuse("The field %s is empty. Give it a value, or leave it out.", field)
 		}
@@ -82,11 +82,11 @@ func readChangeRequest(r *http.Request) (changeRequest, error) {
 			f.refuse("The field counted is not one that the console gave.")
 		}
 	}
-	switch filtered := o.filter != (admin.Filter{}); {
+	switch filtered := !o.filter.IsZero(); {
 	case len(o.picks) > maxPicks:
 		f.refuse("Select %d messages at most, or use a filter.", maxPicks)
 	case filtered == (len(o.picks) > 0):
-		f.refuse("Either select some messages, or give a filter by state, consumer, type or key.")
+		f.refuse("Either select some messages, or give a filter by state, consumer, type, key or header.")
 	}
 	return o, f.err
 }
@@ -120,7 +120,7 @@ func (c *Console) confirmMessages(w http.ResponseWriter, r *http.Request) error 
 		Question: fmt.Sprintf("%s %s?", verb, messageCount(preview.Changed)), Consequence: consequences[o.change.Verb],
 		Button: verb, Grave: o.change.Verb == admin.Revoke, Reason: o.change.By.Reason, Back: cmp.Or(ownPage(r.Form.Get("back")), "/messages"),
 		Facts: [][2]string{
-			{"State", o.filter.State}, {"Consumer", o.filter.Consumer}, {"Type", o.filter.Type}, {"Key", o.filter.Key},
+			{"State", o.filter.State}, {"Consumer", o.filter.Consumer}, {"Type", o.filter.Type}, {"Key", o.filter.Key}, {"Header", r.Form.Get("header")},
 			{"Left alone", skippedText(preview)},
 		},
 	}

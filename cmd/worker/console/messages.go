@@ -72,10 +72,10 @@ func (l listing) All(verb string) string {
 	if !l.Allows(admin.Verb(verb)) && l.Next == "" && !l.Paged() {
 		return ""
 	}
-	if l.Query.Settled || l.Query.Text != "" || l.Header != "" || l.Query.Filter == (admin.Filter{}) {
+	if l.Query.Settled || l.Query.Text != "" || l.Query.Filter.IsZero() {
 		return ""
 	}
-	return link("/change/messages", "verb", verb, "state", l.Query.Filter.State, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "back", l.Link(l.Query.Filter.State, ""))
+	return link("/change/messages", "verb", verb, "state", l.Query.Filter.State, "consumer", l.Query.Filter.Consumer, "type", l.Query.Filter.Type, "key", l.Query.Filter.Key, "header", l.Header, "back", l.Link(l.Query.Filter.State, ""))
 }
 
 func readListing(f *fields) listing {
@@ -92,13 +92,21 @@ func readListing(f *fields) listing {
 	if l.Query.Filter.State == "settled" {
 		l.Query.Filter.State = ""
 	}
-	if l.Header = f.form.Get("header"); l.Header != "" {
-		var err error
-		if l.Query.Headers, err = admin.ParseHeaders(l.Header); err != nil {
-			f.refuse("The header %.60q is not a valid NAME=VALUE.", l.Header)
-		}
-	}
+	l.Header, l.Query.Filter.Headers = f.form.Get("header"), f.header()
 	return l
+}
+
+// header reads the field that filters by one header.
+func (f *fields) header() map[string]string {
+	pair := f.form.Get("header")
+	if pair == "" {
+		return nil
+	}
+	headers, err := admin.ParseHeaders(pair)
+	if err != nil {
+		f.refuse("The header %.60q is not a valid NAME=VALUE.", pair)
+	}
+	return headers
 }
 
 func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {

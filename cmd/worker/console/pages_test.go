@@ -76,6 +76,7 @@ func TestAHeaderIsShownAndSelectsMessagesOnEveryPage(t *testing.T) {
 		t.Errorf("got %d messages, want 60", len(got))
 	}
 	s.get("/messages/"+needle).is(http.StatusOK, "header=tenant%3D%3Cmail")
+	s.get("/change/messages?verb=revoke&header=tenant%3D%3Cmail").is(http.StatusOK, "60 messages", "tenant=&lt;mail")
 	s.get("/messages?header=tenant").is(http.StatusBadRequest, "NAME=VALUE")
 }
 
