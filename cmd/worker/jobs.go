@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/amends/amends"
@@ -15,6 +16,9 @@ type runCommand struct {
 }
 
 func (c runCommand) Run(ctx context.Context, env *cli.Env) error {
+	if err := env.Settings.RequireRedis(); err != nil && !c.NoRedis {
+		return fmt.Errorf("%w, or pass --no-redis if the service sends only to itself", err)
+	}
 	env.RedisOptional = c.NoRedis
 	return env.Serve(ctx, func(context.Context) (*cli.Service, error) {
 		client, err := env.Client(amends.Config{})
