@@ -9,6 +9,7 @@
 //
 // A service needs one [Client]. [OpenPostgres] returns a pool with safe defaults,
 // but any *sql.DB for PostgreSQL works. Package redispub provides the transport.
+// A service that sends only to itself needs none.
 //
 //	db, err := amends.OpenPostgres(databaseURL)
 //	err = amends.Migrate(ctx, db)

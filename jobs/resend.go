@@ -30,12 +30,14 @@ const (
 	fullRunInterval = 30 * time.Second
 )
 
-// A resendJob marks overdue messages. Most runs read only the rows that have become overdue
-// since the last one, so they skip the dead index entries that a held snapshot keeps.
-// Its runs must not overlap.
+// A resendJob finds the messages that have had no reply in time, and marks them due.
+// The relay in package outbox then sends them again. Its runs must not overlap.
+//
+// Most runs read only the rows that have become overdue since the last run. That keeps
+// them fast while a long transaction stops PostgreSQL from vacuuming the table.
 type resendJob struct {
 	db          *pg.DB
-	floor       time.Time // in the database's time
+	floor       time.Time // where the next run starts to read, in the database's time
 	lastFullRun time.Time
 }
 

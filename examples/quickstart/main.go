@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 
 	"github.com/jmoiron/sqlx"
-
 	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/message"
@@ -20,25 +18,18 @@ import (
 var greet = message.Define[string, string]("Greet") // The types of its payload and result.
 
 func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
+	ctx, stop := context.WithCancel(context.Background())
 	db, err := amends.OpenPostgres(os.Getenv("AMENDS_DATABASE_URL"))
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
 	if err := amends.Migrate(ctx, db); err != nil {
-		return err
+		log.Fatal(err)
 	}
 	// With no Transport, a service sends only to itself and needs no Redis.
 	client, err := amends.New(db, amends.Config{Name: "greeter"})
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
 	err = errors.Join(
 		inbox.Handle(client.Inbox, greet, func(_ context.Context, _ message.Tx, m inbox.Message[string]) (string, error) {
@@ -56,14 +47,16 @@ func run() error {
 		}),
 	)
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
 	err = client.InTx(ctx, func(tx *sqlx.Tx) error { // Your own writes go in this transaction too.
 		_, err := client.Send(ctx, tx, "greeter", greet.New("world"))
 		return err
 	})
 	if err != nil {
-		return err
+		log.Fatal(err)
 	}
-	return client.Run(ctx)
+	if err := client.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
 }
