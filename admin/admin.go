@@ -39,6 +39,7 @@ type Client struct {
 	log       *slog.Logger
 	// longTransaction is the age at which an open transaction is a finding.
 	longTransaction time.Duration
+	jobSchedules    map[string]string
 }
 
 type peer struct {
@@ -58,6 +59,9 @@ type Config struct {
 	Peers []Peer
 	// Transport lets a status count subscribers, and a repair send.
 	Transport message.Transport
+	// JobSchedules are those of the jobs "resend" and "purge", where they are known.
+	// Without one, a job is overdue after two days.
+	JobSchedules map[string]string
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
 }
@@ -70,6 +74,7 @@ func New(db *sql.DB, config Config) *Client {
 		transport:       config.Transport,
 		log:             cmp.Or(config.Logger, slog.Default()),
 		longTransaction: longTransaction,
+		jobSchedules:    config.JobSchedules,
 	}
 	for _, p := range config.Peers {
 		c.peers = append(c.peers, peer{p.Name, pg.New(p.DB, pg.Options{Unprepared: true})})

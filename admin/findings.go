@@ -21,7 +21,6 @@ const (
 	stallAfter = 15 * time.Second
 	// resendOverdueAfter allows for a job that crontab runs each minute.
 	resendOverdueAfter = 90 * time.Second
-	purgeOverdueAfter  = 48 * time.Hour
 	behindAfter        = 5 * time.Minute
 	longTransaction    = 5 * time.Minute
 )
@@ -57,6 +56,7 @@ func (f *facts) diagnose(s Status) []Finding {
 		d.delivery(c, f.backlogs[i])
 		d.failures(c, f.backlogs[i])
 		d.settling(c, f.backlogs[i])
+		d.inboxGrowth(c, f.backlogs[i])
 	}
 	for _, saga := range s.Sagas {
 		d.subject = Finding{Saga: saga.Name}
@@ -89,10 +89,13 @@ func (d *diagnosis) servers() {
 	case d.redisErr != nil:
 		d.find("redis", true, ping+"PING", "Redis does not answer: %v. Nothing is lost meanwhile. Bring it back, and check it.", d.redisErr)
 	}
+	for _, h := range d.vacuumHolds {
+		d.vacuumHold(h)
+	}
 	for _, h := range d.transactions {
 		d.find("vacuum", true, fmt.Sprintf(`psql "$AMENDS_DATABASE_URL" -c 'SELECT pg_terminate_backend(%d)'`, h.PID),
-			"A transaction (pid %d, %q on database %s, %s) has been open for %s. It holds vacuum back, so the outbox slows. If it is not needed, end it.",
-			h.PID, h.Application, h.Database, h.State, humanize.Span(h.Age))
+			"A transaction (pid %d, %s on database %s, %s) has been open for %s. It holds vacuum back, so the outbox slows. If it is not needed, end it.",
+			h.PID, quote(h.Application), h.Database, h.State, humanize.Span(h.Age))
 	}
 }
 
@@ -142,7 +145,7 @@ func (d *diagnosis) silence(consumer string) (types []string, longest time.Durat
 func (d *diagnosis) failures(c ConsumerStatus, b adminsql.Backlog) {
 	var cause string
 	if len(c.Errors) > 0 {
-		cause = fmt.Sprintf(" Its commonest error is %q.", c.Errors[0].Error)
+		cause = fmt.Sprintf(" Its commonest error is %s.", quote(c.Errors[0].Error))
 	}
 	if b.BelowHorizon.Valid {
 		d.find("horizon", true, fmt.Sprintf("worker messages resolve %s --consumer %s --verdict VERDICT", b.BelowHorizon.UUID, shellWord(c.Name)),
@@ -157,20 +160,40 @@ func (d *diagnosis) failures(c ConsumerStatus, b adminsql.Backlog) {
 	for _, k := range c.Keys {
 		if k.HeadState == "dead" {
 			d.find("key", true, fmt.Sprintf("worker messages retry %s --consumer %s", k.Head, shellWord(c.Name)),
-				"The key %q of %s holds up %s%s behind a dead one. Revoke that, or retry it.", k.Key, c.Name, humanize.About(k.Estimated), humanize.Plural(k.Waiting, "message"))
+				"The key %s of %s holds up %s%s behind a dead one. Revoke that, or retry it.", quote(k.Key), c.Name, humanize.About(k.Estimated), humanize.Plural(k.Waiting, "message"))
 		}
 	}
 }
 
 func (d *diagnosis) settling(c ConsumerStatus, b adminsql.Backlog) {
+	var missing int
+	for _, m := range d.missingHandlers {
+		if m.Consumer == c.Name {
+			missing += m.Waiting
+			d.find("unsettled", true, messages("list", c, "rejected")+" --type "+shellWord(m.Type),
+				"The running service has no OnRejected handler for %s, which %s from %s must wait for. Deploy one. Only if nothing needs to be undone, list and dismiss them.",
+				m.Type, humanize.Plural(m.Waiting, "rejection"), c.Name)
+		}
+	}
 	switch {
 	case b.FailingHandlers > 0:
 		d.find("handler", true, messages("retry", c, "unsettled"),
 			"The sender's handler fails on %s from %s. Fix it, then retry.", humanize.Plural(b.FailingHandlers, "verdict"), c.Name)
-	case b.Unhandled > stallAfter:
+	case b.Unhandled > stallAfter && missing == 0:
 		d.find("unsettled", true, messages("list", c, "unsettled"),
-			"%s has %s, waiting up to %s for a process that has the handler. Start the service that sent them, then check that they settle.",
+			"%s has %s, waiting up to %s for a process that has the handler. Start the service that sent them, or add the handler to it, then check that they settle.",
 			c.Name, humanize.Plural(c.Unsettled, "unsettled verdict"), humanize.Span(b.Unhandled))
+	}
+}
+
+// inboxGrowth finds a message that is so old that it keeps the consumer's inbox from being
+// purged. The consumer's retention is not known here, so this database's stands in for it.
+func (d *diagnosis) inboxGrowth(c ConsumerStatus, b adminsql.Backlog) {
+	retention, stored := d.retentions[jobsql.InboxRetention]
+	if m, age := c.OldestMessage, d.now.Sub(b.OldestTime.Time); m != nil && stored && age > max(retention, behindAfter) {
+		d.find("growth", false, "worker messages show "+m.ID.String(),
+			"%s's purge horizon cannot pass message %s (%s, %s), which is %s old, so its inbox grows. See what the message waits for.",
+			c.Name, m.ID, m.Type, m.State, humanize.Span(age))
 	}
 }
 
@@ -189,20 +212,8 @@ func (d *diagnosis) saga(s SagaStatus) {
 	}
 }
 
-func (d *diagnosis) job(j JobStatus) {
-	last := "has never run"
-	if !j.LastRun.IsZero() {
-		last = "last ran " + humanize.Span(d.now.Sub(j.LastRun)) + " ago"
-	}
-	switch {
-	case j.Error != "":
-		d.find("job", true, "worker "+j.Name, "The %s job %s, and failed with %q. Fix the cause, and run it.", j.Name, last, j.Error)
-	case j.Name == jobsql.ResendJob && len(d.overdue) > 0:
-		d.find("job", true, "worker run", "The resend job %s, and no outbox has sent the overdue messages for %s again. Start a worker, or the service that sent them.", last, strings.Join(d.overdue, " and "))
-	case j.Name == jobsql.PurgeJob && d.now.Sub(j.LastRun) > purgeOverdueAfter:
-		d.find("job", false, "worker purge", "The purge job %s, so the tables only grow. Keep a worker running, or have crontab purge.", last)
-	}
-}
+// quote marks off a user's text. Unlike %q, it adds no backslashes.
+func quote(text string) string { return `"` + text + `"` }
 
 var plainWord = regexp.MustCompile(`^[\w@+:,./-]+$`)
 

@@ -63,7 +63,7 @@ type ConsumerStatus struct {
 	DrainRate   float64 `json:"drain_rate"`
 	ArrivalRate float64 `json:"arrival_rate"`
 	// EmptySeconds is how long the pending messages will take at those rates. It is
-	// nil while they are not getting fewer.
+	// nil while they are not getting fewer, and while none of them can be sent.
 	EmptySeconds *int          `json:"empty_seconds,omitempty"`
 	Errors       []CommonError `json:"errors,omitempty"`
 	Keys         []BlockingKey `json:"keys,omitempty"`
@@ -114,6 +114,10 @@ type JobStatus struct {
 	// LastRun is zero if it has never run.
 	LastRun time.Time `json:"run_time,omitzero"`
 	Error   string    `json:"error,omitempty"`
+	// Overdue means that it has run before, and should have run again by now.
+	Overdue bool `json:"overdue,omitempty"`
+
+	urgent bool
 }
 
 // An Unrouted counts the events of one type that had no route.

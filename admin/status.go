@@ -27,27 +27,29 @@ const (
 
 // facts are what a Status is made from.
 type facts struct {
-	now          time.Time
-	declared     []outboxsql.Consumer
-	backlogs     []adminsql.Backlog
-	oldest       map[string]*OldestMessage
-	window       time.Duration
-	drains       []adminsql.Drain
-	flows        []adminsql.FlowHealth
-	errors       map[string][]CommonError
-	keys         map[string][]BlockingKey
-	tallies      []sagasql.SagaTally
-	jobs         []JobStatus
-	schedules    []Schedule
-	retentions   map[string]time.Duration
-	overdue      []string
-	transactions []adminsql.OpenTransaction
-	handlers     []outboxsql.AppliedHandler
-	unrouted     []Unrouted
-	sources      []Source
-	identity     identitysql.Identity
-	conflicts    identitysql.IdentityConflicts
-	apps         []adminsql.AppFinding
+	now             time.Time
+	declared        []outboxsql.Consumer
+	backlogs        []adminsql.Backlog
+	oldest          map[string]*OldestMessage
+	window          time.Duration
+	drains          []adminsql.Drain
+	flows           []adminsql.FlowHealth
+	errors          map[string][]CommonError
+	keys            map[string][]BlockingKey
+	tallies         []sagasql.SagaTally
+	jobs            []JobStatus
+	schedules       []Schedule
+	retentions      map[string]time.Duration
+	overdue         []string
+	transactions    []adminsql.OpenTransaction
+	vacuumHolds     []adminsql.VacuumHold
+	missingHandlers []outboxsql.MissingHandler
+	handlers        []outboxsql.AppliedHandler
+	unrouted        []Unrouted
+	sources         []Source
+	identity        identitysql.Identity
+	conflicts       identitysql.IdentityConflicts
+	apps            []adminsql.AppFinding
 
 	subscribed   map[string]bool
 	redisErr     error
@@ -64,7 +66,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 		if err := f.readIdentity(ctx, tx); err != nil {
 			return err
 		}
-		return f.readRest(ctx, tx, c.longTransaction)
+		return f.readRest(ctx, tx, c)
 	})
 	if err == nil {
 		f.writeProblem, err = findWriteProblem(ctx, c.db)
@@ -105,11 +107,11 @@ func (f *facts) readMessages(ctx context.Context, tx *pg.Tx) (err error) {
 	return f.readCauses(ctx, tx)
 }
 
-func (f *facts) readRest(ctx context.Context, tx *pg.Tx, long time.Duration) (err error) {
+func (f *facts) readRest(ctx context.Context, tx *pg.Tx, c *Client) (err error) {
 	if f.declared, err = outboxsql.Consumers(ctx, tx); err != nil {
 		return err
 	}
-	if f.jobs, err = readJobs(ctx, tx); err != nil {
+	if f.jobs, err = readJobs(ctx, tx, c.jobSchedules); err != nil {
 		return err
 	}
 	if f.schedules, err = readSchedules(ctx, tx); err != nil {
@@ -139,7 +141,13 @@ func (f *facts) readRest(ctx context.Context, tx *pg.Tx, long time.Duration) (er
 	if f.apps, err = adminsql.AppFindings(ctx, tx, findingsPerKind); err != nil {
 		return err
 	}
-	f.transactions, err = adminsql.OpenTransactions(ctx, tx, long)
+	if f.missingHandlers, err = outboxsql.MissingHandlers(ctx, tx); err != nil {
+		return err
+	}
+	if f.vacuumHolds, err = adminsql.VacuumHolds(ctx, tx, c.longTransaction); err != nil {
+		return err
+	}
+	f.transactions, err = adminsql.OpenTransactions(ctx, tx, c.longTransaction)
 	return err
 }
 
@@ -206,8 +214,13 @@ func (f *facts) consumer(b adminsql.Backlog) ConsumerStatus {
 	}
 	rate := func(n int) float64 { return math.Round(float64(n)/f.window.Seconds()*100) / 100 }
 	c.DrainRate, c.ArrivalRate = rate(drain.Settled), rate(drain.Arrived+b.Arrived)
-	if gain := drain.Settled - drain.Arrived - b.Arrived; gain > 0 && c.Pending > 0 {
-		c.EmptySeconds = new(int(math.Ceil(float64(c.Pending) / float64(gain) * f.window.Seconds())))
+	// Parked messages follow only while nothing fails that they may wait behind.
+	moving := b.Ready
+	if moving > 0 && b.Dead+b.Failing == 0 {
+		moving = c.Pending
+	}
+	if gain := drain.Settled - drain.Arrived - b.Arrived; gain > 0 && moving > 0 && !c.Paused {
+		c.EmptySeconds = new(int(math.Ceil(float64(moving) / float64(gain) * f.window.Seconds())))
 	}
 	return c
 }
@@ -221,20 +234,4 @@ func sagaStatuses(tallies []sagasql.SagaTally, now time.Time) []SagaStatus {
 		})
 	}
 	return all
-}
-
-// Jobs returns the latest run of the resend job and of the purge job.
-func (c *Client) Jobs(ctx context.Context) ([]JobStatus, error) {
-	return read(ctx, c.db, func(tx *pg.Tx) ([]JobStatus, error) { return readJobs(ctx, tx) })
-}
-
-func readJobs(ctx context.Context, tx *pg.Tx) ([]JobStatus, error) {
-	runs, err := pg.Collect(ctx, tx, func(j *JobStatus) []any { return []any{&j.Name, pg.Finite(&j.LastRun), pg.OrZero(&j.Error)} }, adminsql.ListJobs)
-	jobs := []JobStatus{{Name: jobsql.ResendJob}, {Name: jobsql.PurgeJob}}
-	for _, run := range runs {
-		if i := slices.IndexFunc(jobs, func(j JobStatus) bool { return j.Name == run.Name }); i >= 0 {
-			jobs[i] = run
-		}
-	}
-	return jobs, err
 }

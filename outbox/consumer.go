@@ -40,6 +40,7 @@ type Consumer struct {
 // Declare stores a consumer in the database, where every process that sends
 // finds it. It changes only what c names, and never resumes a paused consumer.
 func (o *Outbox) Declare(ctx context.Context, c Consumer) error {
+	o.noteSender()
 	err := o.db.InTx(ctx, func(tx *pg.Tx) error {
 		err := outboxsql.Declare(ctx, tx, outboxsql.Consumer{
 			Name: c.Name,

@@ -96,6 +96,8 @@ type Outbox struct {
 	relist    atomic.Bool
 	// pollExpected means that a poll is planned for a row that is about to commit.
 	pollExpected atomic.Bool
+	// isSender means that it has declared a consumer or sent, which a worker never does.
+	isSender atomic.Bool
 
 	mu       sync.RWMutex
 	handlers map[outboxsql.HandlerKey]*handler

@@ -33,6 +33,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	stopHook := o.onFailure.Start(work)
 	var group sync.WaitGroup
 	group.Go(func() { o.guard.Run(ctx) })
+	group.Go(func() { o.reportMissingHandlers(ctx) })
 	if len(o.handlers) > 0 {
 		group.Go(func() { newSettler(o).run(ctx, work) })
 	}

@@ -120,6 +120,7 @@ func (o *Outbox) SendMany(ctx context.Context, tx Tx, envelopes []Envelope) ([]u
 }
 
 func (o *Outbox) enqueue(ctx context.Context, tx Tx, drafts []outboxsql.Draft) error {
+	o.noteSender()
 	end := o.telemetry.Send(ctx, drafts)
 	hook := &pg.CommitHook{Committed: func() { o.eachSchedule(drafts, (*schedule).committed) }}
 	err := outboxsql.Enqueue(ctx, o.db, tx, drafts, hook)
@@ -153,6 +154,7 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, m message.Message, options 
 func (o *Outbox) publish(ctx context.Context, tx Tx, event []outboxsql.Draft) error {
 	// Only the database knows an event's consumers, so a poll finds its rows.
 	hook := &pg.CommitHook{Committed: o.pollNow.Wake}
+	o.noteSender()
 	end := o.telemetry.Send(ctx, event)
 	err := outboxsql.Publish(ctx, o.db, tx, event[0], hook)
 	end(err)

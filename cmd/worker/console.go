@@ -23,5 +23,5 @@ func newConsole(env *cli.Env) (http.Handler, error) {
 			return nil, fmt.Errorf("print the console's token: %w; set AMENDS_CONSOLE_TOKEN", err)
 		}
 	}
-	return console.New(newClient(env), config), nil
+	return console.New(newClient(env, config.Schedules), config), nil
 }

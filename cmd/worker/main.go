@@ -43,9 +43,9 @@ type commands struct {
 // ProvideTerminal is how kong hands the terminal to a command that asks for it.
 func (c *commands) ProvideTerminal() terminal { return c.terminal }
 
-// newClient does no I/O.
-func newClient(env *cli.Env) *admin.Client {
-	config := admin.Config{Logger: env.Log}
+// newClient does no I/O. Only a process that runs the jobs knows their schedules.
+func newClient(env *cli.Env, jobSchedules map[string]string) *admin.Client {
+	config := admin.Config{Logger: env.Log, JobSchedules: jobSchedules}
 	config.Transport, _ = env.Transport() // It is nil where Redis is not set.
 	for _, peer := range env.Peers {
 		config.Peers = append(config.Peers, admin.Peer(peer))
@@ -55,5 +55,5 @@ func newClient(env *cli.Env) *admin.Client {
 
 // connect checks the database and its tables, and returns a client for it.
 func connect(ctx context.Context, env *cli.Env) (*admin.Client, error) {
-	return newClient(env), env.Connect(ctx)
+	return newClient(env, nil), env.Connect(ctx)
 }

@@ -41,6 +41,9 @@ func (c statusCommand) Run(ctx context.Context, env *cli.Env) error {
 	return err
 }
 
+// lateAfter is how long watch waits for a status before it says that the last one is out of date.
+const lateAfter = 4 * time.Second
+
 // watch outlasts an outage, since that is when someone is watching.
 func (c statusCommand) watch(ctx context.Context, env *cli.Env, client *admin.Client) error {
 	var between string
@@ -51,12 +54,14 @@ func (c statusCommand) watch(ctx context.Context, env *cli.Env, client *admin.Cl
 		}
 	}
 	for {
+		late := time.AfterFunc(lateAfter, func() { env.Log.Warn("the status is out of date: the database has not answered yet") })
 		s, err := client.Status(ctx)
+		late.Stop()
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil:
-			env.Log.Warn("cannot refresh; trying again", "error", err)
+			env.Log.Warn("the status is out of date: cannot refresh; trying again", "error", err)
 		default:
 			if _, err := io.WriteString(env.Stdout, between); err != nil {
 				return err
@@ -100,7 +105,7 @@ func (s status) describe(p *page) {
 		p.row(g.Name, g.Version, g.Running, g.Compensating, g.Stuck, yesNo(g.Served))
 	}, "SAGA", "VERSION", "RUNNING", "COMPENSATING", "STUCK", "SERVED")
 	describeSchedules(p, s.Schedules)
-	table(p, s.Jobs, func(j admin.JobStatus) { p.row(j.Name, s.ago(j.LastRun), brief(j.Error)) }, "JOB", "RAN", "ERROR")
+	table(p, s.Jobs, func(j admin.JobStatus) { p.row(j.Name, s.ago(j.LastRun), yesNo(j.Overdue), brief(j.Error)) }, "JOB", "RAN", "OVERDUE", "ERROR")
 	table(p, s.AppliedHandlers, func(h admin.AppliedHandler) { p.row(h.Type, h.Waiting) }, "ONAPPLIED HANDLER", "WAITING")
 	table(p, s.Unrouted, func(u admin.Unrouted) { p.row(u.Type, u.Count) }, "UNROUTED EVENT", "COUNT")
 	table(p, s.Sources, func(m admin.Source) {
@@ -126,10 +131,6 @@ func (s status) describeFindings(p *page) {
 }
 
 func describeCauses(p *page, c admin.ConsumerStatus) {
-	if m := c.OldestMessage; m != nil {
-		p.paragraph()
-		p.say("%s's purge horizon cannot pass message %s (%s, %s).", c.Name, m.ID, m.Type, m.State)
-	}
 	table(p, c.Errors, func(e admin.CommonError) {
 		p.row(fmt.Sprint(humanize.About(e.Estimated), e.Count), e.Example, e.Error)
 	}, "MESSAGES", "SUCH AS", "ERROR")

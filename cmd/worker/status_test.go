@@ -40,6 +40,8 @@ func TestStatusNamesEachTroubleWithItsCommand(t *testing.T) {
 		{`state = 'rejected', due_time = ` + ago, ``, true, "(unsettled): shop has 1 unsettled verdict"},
 		{`state = 'rejected', failures = 1, error = 'boom'`, ``, true, "worker messages retry --consumer shop --state unsettled"},
 		{`key = NULL`, `INSERT INTO amends.jobs VALUES ('purge', now(), 'disk full')`, true, `failed with "disk full"`},
+		{`key = NULL`, `INSERT INTO amends.jobs VALUES ('purge', now() - interval '9 days')`, true, "The purge job is overdue"},
+		{`state = 'dead', error = 'no "lamp"'`, ``, true, `error is "no "lamp"".`},
 		{`key = NULL`, `UPDATE amends.saga_definitions SET served_time = ` + ago, true, "No process has run version 1 of saga trip for 10m"},
 	} {
 		harness.Exec(t, d.db, `DELETE FROM amends.outbox; DELETE FROM amends.flows; DELETE FROM amends.jobs;

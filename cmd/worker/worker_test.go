@@ -77,6 +77,10 @@ func TestShowSaysWhyAMessageWaits(t *testing.T) {
 	d.prints("messages show "+strings.ToUpper(head), `\x1b[2J\tboom`)
 	d.prints("messages list --json", `"waiting":"key","behind":"`+head, `"more":false`)
 	d.prints("messages list --limit 2", "There are more")
+	if got, err := d.run("status"); err != nil || strings.Contains(got, "horizon") {
+		t.Errorf("a message within the retention matters: %v: %s", err, got)
+	}
+	harness.Exec(t, d.db, `UPDATE amends.outbox SET create_time = now() - interval '8 days' WHERE message_id = $1`, head)
 	d.prints("status", "shop's purge horizon cannot pass message "+head+" (Sale, dead)", "idle is paused")
 	d.prints("status --json", `"oldest_message":{"id":"`+head)
 }
