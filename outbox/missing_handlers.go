@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/amends/amends/internal/loop"
@@ -18,12 +19,16 @@ const missingHandlerGap = 5 * time.Second
 func (o *Outbox) reportMissingHandlers(ctx context.Context) {
 	var handled []string
 	for key := range o.handlers {
+		// A name with @ is a listener of the engine's own, which a worker may have too.
+		if !strings.HasPrefix(key.Name, "@") {
+			o.noteSender()
+		}
 		if key.Verdict == message.Rejected {
 			handled = append(handled, key.Name)
 		}
 	}
 	for loop.Sleep(ctx, missingHandlerGap) {
-		if len(o.handlers) == 0 && !o.isSender.Load() {
+		if !o.isSender.Load() {
 			continue
 		}
 		// The poller logs an outage, and the next check tries again.

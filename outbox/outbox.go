@@ -96,7 +96,7 @@ type Outbox struct {
 	relist    atomic.Bool
 	// pollExpected means that a poll is planned for a row that is about to commit.
 	pollExpected atomic.Bool
-	// isSender means that it has declared a consumer or sent, which a worker never does.
+	// isSender means that it has a handler, has declared a consumer or has sent, unlike a worker.
 	isSender atomic.Bool
 
 	mu       sync.RWMutex

@@ -102,7 +102,7 @@ var faultTitles = map[int]string{
 
 func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
 	fault := explain(err)
-	if fault.Status == http.StatusInternalServerError {
+	if fault.Status == http.StatusInternalServerError && r.Context().Err() == nil {
 		c.repeats.Warn("a page of the console failed", "route", r.Pattern, "error", err)
 	}
 	// Only a GET is safe to repeat.
