@@ -57,6 +57,10 @@ func TestWaitGivesEachEndingInAnyProcess(t *testing.T) {
 	harness.Start(t, running)
 
 	for _, client := range []*amends.Client{idle, running} {
+		other := message.Define[string, string]("Farewell")
+		if _, err := outbox.Wait(t.Context(), client.Outbox, other, "greeter", applied); !errors.Is(err, message.ErrInvalid) {
+			t.Errorf("another type: %v", err)
+		}
 		if result, err := waitForGreeting(t, client, applied); result != "Hello, world" || err != nil {
 			t.Errorf("applied: %q, %v", result, err)
 		}

@@ -45,11 +45,13 @@ func (o *Outbox) LookupMany(ctx context.Context, consumer string, ids []uuid.UUI
 			return err
 		}
 		for i, id := range ids {
-			status, known := found[id]
+			s, known := found[id]
 			if !known {
 				return fmt.Errorf("%s: %w", id, ErrNotFound)
 			}
-			statuses[i] = Status(status)
+			statuses[i] = Status{
+				Verdict: s.Verdict, Result: s.Result, Reason: s.Reason, Error: s.Error, Settled: s.Settled, Dead: s.Dead, Revoked: s.Revoked,
+			}
 		}
 		return nil
 	})

@@ -31,6 +31,7 @@ func (e *RejectedError) Error() string { return "rejected: " + e.Reason }
 // for the verdict, Wait returns only after that handler has committed too.
 //
 // The error wraps a [*RejectedError], [ErrDead], [ErrNotFound] or the error of ctx.
+// For a message of another type it wraps [message.ErrInvalid].
 // Giving up cancels nothing. Wait works in any process on the database, whether
 // or not it runs o, and all the waits of one Outbox share one poll.
 func Wait[P, R any](ctx context.Context, o *Outbox, t message.Type[P, R], consumer string, id uuid.UUID) (R, error) {
@@ -55,11 +56,13 @@ func (o *Outbox) wait(ctx context.Context, messageType string, key messageKey) (
 		return nil, err
 	}
 	status, err := o.waiters.Wait(ctx, key, func(s outboxsql.MessageStatus) bool {
-		return s.Settled || s.Dead || s.Verdict != "" && !o.hasHandler(messageType, s.Verdict)
+		return s.Type != messageType || s.Settled || s.Dead || s.Verdict != "" && !o.hasHandler(messageType, s.Verdict)
 	})
 	switch {
 	case err != nil:
 		return nil, err
+	case status.Type != messageType:
+		return nil, fmt.Errorf("%w type %.255q: the message has the type %q", message.ErrInvalid, messageType, status.Type)
 	case status.Dead:
 		return nil, fmt.Errorf("%w: %s", ErrDead, status.Error)
 	case status.Verdict == message.Rejected:

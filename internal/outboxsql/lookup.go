@@ -12,6 +12,7 @@ import (
 
 // A MessageStatus is how far a message has come, as its sender knows it.
 type MessageStatus struct {
+	Type    string
 	Verdict message.Verdict
 	Result  json.RawMessage
 	Reason  string
@@ -29,13 +30,13 @@ func Lookup(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) (m
 		MessageStatus
 	}
 	rows, err := pg.Collect(ctx, tx, func(r *row) []any {
-		return []any{&r.id, pg.OrZero(&r.Verdict), pg.RawJSON(&r.Result), pg.OrZero(&r.Reason), pg.OrZero(&r.Error), &r.Settled, &r.Dead, &r.Revoked}
+		return []any{&r.id, &r.Type, pg.OrZero(&r.Verdict), pg.RawJSON(&r.Result), pg.OrZero(&r.Reason), pg.OrZero(&r.Error), &r.Settled, &r.Dead, &r.Revoked}
 	}, `
 		SELECT wanted.id, found.* FROM unnest($2::uuid[]) wanted (id), LATERAL (
-			SELECT CASE WHEN state IN ('applied', 'rejected') THEN state END, result, reason, error, false, state = 'dead', revoked
+			SELECT type, CASE WHEN state IN ('applied', 'rejected') THEN state END, result, reason, error, false, state = 'dead', revoked
 			FROM amends.outbox WHERE consumer = $1 AND message_id = wanted.id
 			UNION ALL
-			SELECT verdict, result, reason, error, true, false, revoked
+			SELECT type, verdict, result, reason, error, true, false, revoked
 			FROM amends.history WHERE consumer = $1 AND message_id = wanted.id) found`, consumer, pg.IDArray(ids))
 	statuses := make(map[uuid.UUID]MessageStatus, len(rows))
 	for _, r := range rows {
