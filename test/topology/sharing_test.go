@@ -12,17 +12,21 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-// A counter counts the frames that a transport's listeners are given.
+// A counter counts the frames that a transport's listeners are given from streams.
+// Greetings go over pub/sub, and reach every process.
 type counter struct {
 	message.Transport
 	frames atomic.Int64
 }
 
 func (c *counter) Subscribe(ctx context.Context, ch message.Channel, l message.Listener) error {
-	return c.Transport.Subscribe(ctx, ch, message.Listener{Ready: l.Ready, Frame: func(frame []byte) {
-		c.frames.Add(1)
-		l.Frame(frame)
-	}})
+	if receive := l.Frame; ch.Mode == message.Streams {
+		l.Frame = func(frame []byte) {
+			c.frames.Add(1)
+			receive(frame)
+		}
+	}
+	return c.Transport.Subscribe(ctx, ch, l)
 }
 
 func TestOnStreamsEachFrameAndEachReplyReachesOneProcess(t *testing.T) {
