@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -20,6 +21,14 @@ var (
 	errStalled   = fmt.Errorf("no answer for %s", stallTime)
 )
 
+type causeError struct{ text string }
+
+func (c *causeError) Error() string { return c.text }
+
+// NewCause returns an error that an [Outage] logs once even if it began with another,
+// as when a server that was down comes back as a standby.
+func NewCause(text string) error { return &causeError{text} }
+
 // An Outage tracks whether one server can be used, and logs each change.
 type Outage struct {
 	log     *slog.Logger
@@ -29,6 +38,8 @@ type Outage struct {
 	mu      sync.Mutex
 	checked bool
 	err     error
+	// logged holds the causes that the current outage has logged.
+	logged []*causeError
 }
 
 // NewOutage returns an Outage of the named server, which counts as down until the first Set.
@@ -40,9 +51,14 @@ func NewOutage(log *slog.Logger, server string) *Outage {
 func (o *Outage) Set(err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	cause, named := errors.AsType[*causeError](err)
 	switch {
 	case err != nil && o.err == nil:
 		o.log.Warn(o.server+" is unavailable; retrying until it is back", "error", err)
+		o.logged = []*causeError{cause}
+	case named && !slices.Contains(o.logged, cause):
+		o.log.Warn(o.server+" is still unavailable, for another reason", "error", err)
+		o.logged = append(o.logged, cause)
 	case err == nil && o.err != nil:
 		o.log.Info(o.server + " is back")
 	}

@@ -3,6 +3,8 @@ package pg
 import (
 	"errors"
 	"fmt"
+
+	"github.com/amends/amends/internal/logutil"
 )
 
 var (
@@ -15,10 +17,10 @@ var (
 
 // The reasons why a server that answers cannot take writes.
 var (
-	ErrStandby       = errors.New("the server is a standby")
-	ErrFenced        = errors.New("the server is read-only (default_transaction_read_only is on)")
-	ErrStandbyAway   = errors.New("commits are waiting for a synchronous standby that does not answer")
-	ErrDiskFull      = errors.New("the server's disk is full")
+	ErrStandby       = logutil.NewCause("the server is a standby")
+	ErrFenced        = logutil.NewCause("the server is read-only (default_transaction_read_only is on)")
+	ErrStandbyAway   = logutil.NewCause("commits are waiting for a synchronous standby that does not answer")
+	ErrDiskFull      = logutil.NewCause("the server's disk is full")
 	errWaitCancelled = errors.New("its wait for the synchronous standby was cancelled")
 )
 
