@@ -305,7 +305,7 @@ BEGIN
 
     SELECT * INTO c FROM amends.consumers WHERE name = who;
     IF NOT FOUND OR c.paused OR c.format <> in_format THEN
-        RETURN NEXT (NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"state":"paused"}')::amends.claimed;
+        RETURN NEXT json_populate_record(NULL::amends.claimed, '{"summary": {"state": "paused"}}');
         RETURN;
     END IF;
     SELECT * INTO f FROM amends.flows WHERE consumer = who AND type = what;
