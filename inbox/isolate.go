@@ -153,7 +153,7 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 	}
 	keep := b.tx.Keep
 	if b.single {
-		keep = b.tx.KeepLast
+		keep = b.tx.KeepChecked
 	}
 	switch err := keep(ctx); {
 	case err == nil:

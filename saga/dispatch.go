@@ -45,8 +45,8 @@ type dispatcher struct {
 	// source is the database's id, which idempotency keys are made from.
 	source atomic.Pointer[uuid.UUID]
 
-	mu        sync.Mutex
-	evidences map[jobName]*attempt.Evidence
+	mu      sync.Mutex
+	records map[jobName]*jobRecord
 }
 
 type jobName struct {
@@ -54,11 +54,18 @@ type jobName struct {
 	task       string
 }
 
+// A jobRecord is what is known of the earlier runs of one step or transition.
+type jobRecord struct {
+	evidence attempt.Evidence
+	// wasQuick means that the last run succeeded within quickStep.
+	wasQuick atomic.Bool
+}
+
 func newDispatcher(e *Engine) *dispatcher {
 	workers := cmp.Or(e.config.Concurrency, attempt.DefaultConcurrency(e.db.Stats()))
 	d := &dispatcher{
 		engine: e, started: time.Now(), workers: make(chan struct{}, workers), claimer: newClaimer(e.definitions, workers),
-		longestJob: attempt.DefaultTimeout, evidences: map[jobName]*attempt.Evidence{},
+		longestJob: attempt.DefaultTimeout, records: map[jobName]*jobRecord{},
 	}
 	for _, s := range e.definitions {
 		for _, step := range s.Branches() {
@@ -158,13 +165,12 @@ func (d *dispatcher) runner(m *move, job *core.Job) attempt.Runner {
 	}
 }
 
-// evidence returns what is known of the outages that one step or transition has met.
-func (d *dispatcher) evidence(definition *registered, task string) *attempt.Evidence {
+func (d *dispatcher) record(definition *registered, task string) *jobRecord {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	name := jobName{definition, task}
-	if d.evidences[name] == nil {
-		d.evidences[name] = &attempt.Evidence{}
+	if d.records[name] == nil {
+		d.records[name] = &jobRecord{}
 	}
-	return d.evidences[name]
+	return d.records[name]
 }

@@ -97,6 +97,28 @@ func TestNoInstanceSeesAnothersTenant(t *testing.T) {
 	}
 }
 
+func TestEachLocalStepInARowHasItsOwnDeferredConstraints(t *testing.T) {
+	s := newSite(t)
+	harness.Exec(t, s.db, `
+		CREATE TABLE parents (id text PRIMARY KEY);
+		CREATE TABLE children (parent text REFERENCES parents DEFERRABLE INITIALLY DEFERRED)`)
+	childFirst := func(name string) step {
+		return step{Name: name, Do: saga.Local(func(ctx context.Context, tx message.Tx, o *order) error {
+			_, err := tx.ExecContext(ctx, `INSERT INTO children VALUES ($1)`, name+o.ID)
+			if err == nil {
+				_, err = tx.ExecContext(ctx, `INSERT INTO parents VALUES ($1)`, name+o.ID)
+			}
+			return err
+		})}
+	}
+
+	s.start(s.serve(steps(childFirst("a"), childFirst("b"))), numbered(50)...)
+
+	harness.Await(t, s.db, 50, completedQuery)
+	harness.Expect(t, s.db, 100, `SELECT count(*) FROM children`)
+	harness.Expect(t, s.db, 0, `SELECT count(*) FROM amends.saga_history WHERE what = 'failed'`)
+}
+
 func TestARoleThatAStepSetsDoesNotBindTheEngine(t *testing.T) {
 	t.Parallel()
 	// This role of PostgreSQL's own has no right to the engine's tables.

@@ -19,11 +19,17 @@ import (
 	"github.com/amends/amends/saga/internal/core"
 )
 
-// maxJobs bounds the jobs of one transaction, so that it holds its lock briefly.
-const maxJobs = 48
+// These limits keep a transaction's locks short.
+const (
+	// maxJobs bounds the jobs of one transaction.
+	maxJobs = 48
+	// quickStep is the longest that a local step may have taken in its last run to
+	// share a transaction with the step before it.
+	quickStep = 50 * time.Millisecond
+)
 
-// A round is one transaction, which moves one instance. It runs at most one local
-// step or transition, so no two of them see each other's SET LOCAL.
+// A round is one transaction, which moves one instance. It runs one transition, or
+// a few local steps in a row.
 type round struct {
 	*dispatcher
 	// jobsLeft is how many more jobs it may run.
@@ -38,6 +44,8 @@ type round struct {
 
 	tx    *pg.Tx
 	start time.Time
+	// ranLocal means that a local step or a transition has had the transaction.
+	ranLocal bool
 	// move is nil if the round found no instance to move.
 	move *move
 }
@@ -94,7 +102,7 @@ func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, e
 
 func (r *round) advance(ctx context.Context) error {
 	m, done := r.move, r.returned
-	for first, ranLocal := true, false; ; first = false {
+	for first := true; ; first = false {
 		job := m.next(m.row.Now.Add(time.Since(r.start)), done, !r.stopping() && (first || !r.guarded))
 		if job == nil || m.mayOvertakeMail() {
 			return nil
@@ -103,7 +111,7 @@ func (r *round) advance(ctx context.Context) error {
 			done, r.known, r.jobsLeft = job.Result(core.Output{}, r.known.cause), nil, 0
 			continue
 		}
-		if r.jobsLeft == 0 || job.Kind == core.Local && ranLocal || r.stopping() {
+		if r.jobsLeft == 0 || r.needsOwnTransaction(job) || r.stopping() {
 			return nil
 		}
 		var err error
@@ -111,8 +119,18 @@ func (r *round) advance(ctx context.Context) error {
 			return err
 		}
 		r.jobsLeft--
-		ranLocal = ranLocal || job.Kind == core.Local
 	}
+}
+
+// needsOwnTransaction reports whether a job must wait for the next round. A slow step
+// would keep the rows of the step before it locked and unseen.
+func (r *round) needsOwnTransaction(job *core.Job) bool {
+	if job.Kind != core.Local || !r.ranLocal {
+		return false
+	}
+	definition := r.move.definition
+	isMachine := len(definition.States) > 0
+	return isMachine || time.Since(r.start) > quickStep || !r.record(definition, job.Task.Name).wasQuick.Load()
 }
 
 // perform runs a job and sends its messages. After an error, which is a *failure
@@ -158,14 +176,21 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 		return output, nil
 	}
 
+	if r.ranLocal {
+		r.tx.DeferConstraints()
+	}
+	r.ranLocal = true
 	if err := r.tx.Savepoint(ctx); err != nil {
 		return core.Output{}, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
 	}
-	runner.Evidence = r.evidence(r.move.definition, job.Task.Name)
-	if err := runner.Run(ctx, r.tx, handle); err != nil {
+	record, started := r.record(r.move.definition, job.Task.Name), time.Now()
+	runner.Evidence = &record.evidence
+	err := runner.Run(ctx, r.tx, handle)
+	record.wasQuick.Store(err == nil && time.Since(started) <= quickStep)
+	if err != nil {
 		return core.Output{}, err
 	}
-	switch err := r.tx.KeepLast(ctx); {
+	switch err := r.tx.KeepChecked(ctx); {
 	case err == nil:
 		return output, nil
 	case pg.Transient(err) || ctx.Err() != nil:

@@ -130,13 +130,16 @@ func (tx *Tx) Keep(ctx context.Context) error {
 	return tx.command(ctx, `RELEASE SAVEPOINT amends_step; SAVEPOINT amends_step`)
 }
 
-// KeepLast is Keep for the only step of a transaction. It first checks the deferred
+// KeepChecked keeps the step's writes, and starts no other. It first checks the deferred
 // constraints, while the handler's role still holds, and Undo can follow a failure.
-func (tx *Tx) KeepLast(ctx context.Context) error {
+func (tx *Tx) KeepChecked(ctx context.Context) error {
 	tx.Queue(`SET CONSTRAINTS ALL IMMEDIATE`)
 	tx.restore()
 	return tx.command(ctx, `RELEASE SAVEPOINT amends_step`)
 }
+
+// DeferConstraints lets a step that follows KeepChecked rely on deferred constraints again.
+func (tx *Tx) DeferConstraints() { tx.Queue(`SET CONSTRAINTS ALL DEFERRED`) }
 
 func (tx *Tx) restore() {
 	if tx.lent {
