@@ -56,8 +56,9 @@ func isPromised(server, route string) bool {
 
 func TestEveryReleasedRouteRemains(t *testing.T) {
 	keepsEveryLine(t, "routes.txt", func(t *testing.T) (lines []string) {
-		tree := os.DirFS("..")
-		for pkg, server := range map[string]string{"program": "all", "reserve": "reserve", "payouts": "payouts", "console": "worker"} {
+		tree := os.DirFS(repository)
+		servers := map[string]string{"internal/cli": "all", "apps/shop": "reserve", "apps/payouts": "payouts", "cmd/worker/console": "worker"}
+		for pkg, server := range servers {
 			files, err := fs.Glob(tree, path.Join(pkg, "*.go"))
 			harness.Must(t, err)
 			for _, file := range files {

@@ -56,6 +56,7 @@ const someID = "01a2aebc-c0fe-7225-bec3-b92e25645ffd"
 // validArguments is for the commands that do not take 1 for every argument.
 var validArguments = map[string]string{
 	"payouts account set":     "B1 M1 --name Nord --iban DE89370400440532013000 --cutoff 16:00 --zone UTC",
+	"worker schedules add":    "nightly --cron @daily --consumer reports --type BuildReport",
 	"worker messages retry":   someID,
 	"worker messages revoke":  someID,
 	"worker messages dismiss": someID,
