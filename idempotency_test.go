@@ -98,3 +98,16 @@ func TestAKeyExistsOnlyWithItsMessageAndForTheRetention(t *testing.T) {
 	}
 	harness.Expect(t, admin, "recent", `SELECT string_agg(key, ' ') FROM amends.idempotency_keys`)
 }
+
+func TestAKeyOutlastsTheRetentionWhileItsMessageWaits(t *testing.T) {
+	db, _ := harness.Database(t)
+	harness.Must(t, outbox.New(db, nil, outbox.Config{}).Declare(t.Context(), outbox.Consumer{Name: "greeter"}))
+	const send = `SELECT amends.send('greeter', 'Greet', '1', idempotency_key => 'k')`
+	id := harness.Value[uuid.UUID](t, db, send)
+	harness.Exec(t, db, `UPDATE amends.idempotency_keys SET create_time = now() - interval '2 hours'`)
+
+	_, err := jobs.Purge(t.Context(), db, jobs.Config{HistoryRetention: time.Hour})
+
+	harness.Must(t, err)
+	harness.Expect(t, db, id, send)
+}
