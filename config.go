@@ -20,7 +20,7 @@ import (
 	"github.com/amends/amends/saga"
 )
 
-// Off, as the schedule of a job, keeps this Client from running that job.
+// Off is the schedule of a job that this Client must not run.
 const Off = "off"
 
 // Config describes a service. No field is required.

@@ -154,25 +154,15 @@ func (q MessageQuery) read(ctx context.Context, tx *pg.Tx, refs []place) (found 
 	return found, err
 }
 
-// A Count is the number of messages in the outbox that match a filter.
-type Count struct {
+// A messageCount is the number of messages in the outbox that match a filter.
+type messageCount struct {
 	Messages int `db:"messages"`
 }
 
-// Count reads the whole outbox, but is much quicker than [Client.Plan].
-func (c *Client) Count(ctx context.Context, f Filter) (Count, error) {
-	return read(ctx, c.db, func(tx *pg.Tx) (Count, error) {
-		if err := cmp.Or(f.check(), checkConsumer(ctx, tx, f.Consumer)); err != nil {
-			return Count{}, err
-		}
-		return countMessages(ctx, tx, f)
-	})
-}
-
-func countMessages(ctx context.Context, tx *pg.Tx, f Filter) (Count, error) {
-	rows, err := pg.SelectAllWithoutJIT[Count](ctx, tx, adminsql.CountMessages, f.args()...)
+func countMessages(ctx context.Context, tx *pg.Tx, f Filter) (messageCount, error) {
+	rows, err := pg.SelectAllWithoutJIT[messageCount](ctx, tx, adminsql.CountMessages, f.args()...)
 	if err != nil {
-		return Count{}, err
+		return messageCount{}, err
 	}
 	return rows[0], nil
 }

@@ -56,7 +56,7 @@ func TestWhatAHandlerDoesWithItsTransaction(t *testing.T) {
 	}{
 		"commits": {fault: "cannot end its transaction", handle: func(ctx context.Context, tx pgx.Tx) error { return tx.Commit(ctx) }},
 		"defers a rollback": {notes: "first", handle: func(ctx context.Context, tx pgx.Tx) error {
-			defer tx.Rollback(ctx)
+			defer func() { _ = tx.Rollback(ctx) }()
 			return nil
 		}},
 		"nests": {notes: "first, kept", handle: func(ctx context.Context, tx pgx.Tx) error {

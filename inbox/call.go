@@ -41,7 +41,7 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 		return err
 	})
 	interrupted := errors.Is(fault, attempt.ErrInterrupted)
-	if abandoned, ok := errors.AsType[*attempt.Abandoned](fault); ok {
+	if abandoned, ok := errors.AsType[*attempt.AbandonedError](fault); ok {
 		l.running.Go(func() { l.awaitAbandoned(ctx, f, *call, abandoned, applied) })
 		if interrupted {
 			return r
@@ -123,7 +123,7 @@ func (l *lane) lease(ctx context.Context, tx *pg.Tx, f *wire.Frame, fresh bool, 
 
 // awaitAbandoned keeps the lease of a call whose handler is still running, so that
 // no second attempt runs beside it. If the handler then succeeds, that is the verdict.
-func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.Call, abandoned *attempt.Abandoned, applied *wire.Outcome) {
+func (l *lane) awaitAbandoned(ctx context.Context, f *wire.Frame, call inboxsql.Call, abandoned *attempt.AbandonedError, applied *wire.Outcome) {
 	for ctx.Err() == nil {
 		err := l.inbox.db.InTx(ctx, func(tx *pg.Tx) error { return inboxsql.RenewCall(ctx, tx, call, renewedLease) })
 		if err != nil && ctx.Err() == nil && !pg.Transient(err) {

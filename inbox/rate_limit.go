@@ -44,12 +44,12 @@ func (r *rateLimit) interval() time.Duration {
 	return max((r.period+r.slack())/time.Duration(r.n), time.Microsecond)
 }
 
-// A noTurn rolls back the transaction of a message that may not run now.
-type noTurn struct{ inboxsql.Turn }
+// A noTurnError rolls back the transaction of a message that may not run now.
+type noTurnError struct{ inboxsql.Turn }
 
-func (*noTurn) Error() string { return "the rate limit allows no run now" }
+func (*noTurnError) Error() string { return "the rate limit allows no run now" }
 
-// takeTurn returns a *noTurn unless the rate limit, if there is one, lets f run now.
+// takeTurn returns a *noTurnError unless the rate limit, if there is one, lets f run now.
 func (l *lane) takeTurn(ctx context.Context, tx *pg.Tx, f *wire.Frame) error {
 	rate := l.handler.rate
 	if rate == nil {
@@ -60,7 +60,7 @@ func (l *lane) takeTurn(ctx context.Context, tx *pg.Tx, f *wire.Frame) error {
 		Frame: uuid.NewSHA1(f.ID, strconv.AppendInt([]byte(f.Source.String()), int64(f.Attempt), 10)), Replica: l.receiver.replica,
 	})
 	if err == nil && turn != (inboxsql.Turn{}) {
-		return &noTurn{turn}
+		return &noTurnError{turn}
 	}
 	return err
 }
@@ -83,7 +83,7 @@ func (l *lane) runLimited(ctx context.Context, f *wire.Frame) result {
 
 // notStarted is the result for a message whose handler did not start because of err.
 func notStarted(f *wire.Frame, err error) result {
-	turn, ok := errors.AsType[*noTurn](err)
+	turn, ok := errors.AsType[*noTurnError](err)
 	switch {
 	case !ok:
 		return result{err: err}

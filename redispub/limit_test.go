@@ -2,6 +2,7 @@ package redispub_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"runtime"
@@ -25,11 +26,11 @@ func (r *fixture) sendRaw(words []string, count, size int) {
 			r.Fatal(err)
 		}
 	}
-	text := "*" + strconv.Itoa(len(words)+count) + "\r\n"
+	text := fmt.Appendf(nil, "*%d\r\n", len(words)+count)
 	for _, word := range words {
-		text += "$" + strconv.Itoa(len(word)) + "\r\n" + word + "\r\n"
+		text = fmt.Appendf(text, "$%d\r\n%s\r\n", len(word), word)
 	}
-	write([]byte(text))
+	write(text)
 	header, end, filler := []byte("$"+strconv.Itoa(size)+"\r\n"), []byte("\r\n"), bytes.Repeat([]byte("x"), 1<<16)
 	for range count {
 		write(header)

@@ -113,7 +113,7 @@ func (c *call) finish(ctx context.Context, err error) {
 	defer c.engine.expected.Wake()
 	defer c.release()
 	leased := true
-	if abandoned, ok := errors.AsType[*attempt.Abandoned](err); ok {
+	if abandoned, ok := errors.AsType[*attempt.AbandonedError](err); ok {
 		leased, err = c.awaitReturn(ctx, abandoned)
 	}
 	var output core.Output
@@ -133,7 +133,7 @@ func (c *call) finish(ctx context.Context, err error) {
 // awaitReturn waits for a function that has outlived its context, and reports
 // whether the call still has the lease. Keeping the lease stops a second run from
 // starting beside the first. A failure is counted for each timeout that passes.
-func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.Abandoned) (leased bool, err error) {
+func (c *call) awaitReturn(ctx context.Context, abandoned *attempt.AbandonedError) (leased bool, err error) {
 	overdue := &core.Result{
 		Job: c.job, Outcome: core.Overdue,
 		Error: fmt.Sprintf("the call timed out after %s, and has not returned", c.runner.Timeout),

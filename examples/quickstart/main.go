@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/jmoiron/sqlx"
+
 	"github.com/amends/amends"
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/message"

@@ -36,7 +36,7 @@ func interrupted(cause error) error { return fmt.Errorf("%w: %w", ErrInterrupted
 // A Runner runs a handler on one piece of work.
 //
 // A handler that does not return when its context ends is abandoned, and the error
-// is then an [*Abandoned]. Its goroutine may go on writing to whatever it captured.
+// is then an [*AbandonedError]. Its goroutine may go on writing to whatever it captured.
 // So the caller may read those variables only after a nil error.
 type Runner struct {
 	DB      *pg.DB
@@ -53,7 +53,7 @@ type Runner struct {
 // else the handler's error, panic or timeout. Success counts however late it is.
 func (r Runner) Call(ctx context.Context, handle func(context.Context) error) error {
 	overrun, err := r.watch(ctx, nil, handle)
-	if _, abandoned := errors.AsType[*Abandoned](overrun); abandoned || overrun != nil && err != nil {
+	if _, abandoned := errors.AsType[*AbandonedError](overrun); abandoned || overrun != nil && err != nil {
 		return overrun
 	}
 	return err

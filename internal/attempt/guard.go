@@ -127,19 +127,15 @@ func blamed(mark runMark, w Work) bool {
 
 // saveNextMark commits the work's next mark, which names this process if the work may run.
 func (g Guard) saveNextMark(ctx context.Context, w Work, alone bool) (mark runMark, err error) {
-	var seen time.Time
-	for checks := 0; ; {
+	var watch markWatch
+	for {
 		saved := false
 		err = g.DB.InTx(ctx, func(tx *pg.Tx) error {
 			if mark, err = lockAndReadMark(ctx, tx, w); err != nil {
 				return err
 			}
 			if mark.Process.Valid && mark.Process != thisProcess {
-				if !mark.UpdateTime.Equal(seen) {
-					seen, checks = mark.UpdateTime, 0
-				}
-				checks++
-				if checks < markChecks {
+				if !watch.isStale(mark) {
 					return nil
 				}
 				mark = afterDeath(mark, w)
@@ -161,6 +157,21 @@ func (g Guard) saveNextMark(ctx context.Context, w Work, alone bool) (mark runMa
 			return mark, interrupted(ctx.Err())
 		}
 	}
+}
+
+// A markWatch counts the checks during which another process has not renewed its mark.
+type markWatch struct {
+	renewed time.Time
+	checks  int
+}
+
+// isStale counts one more check, and reports whether the mark's process is taken for dead.
+func (w *markWatch) isStale(mark runMark) bool {
+	if !mark.UpdateTime.Equal(w.renewed) {
+		w.renewed, w.checks = mark.UpdateTime, 0
+	}
+	w.checks++
+	return w.checks >= markChecks
 }
 
 func lockAndReadMark(ctx context.Context, tx *pg.Tx, w Work) (runMark, error) {

@@ -17,19 +17,19 @@ const (
 	pingTimeout = 2 * time.Second
 )
 
-// Abandoned is the error of a handler that was still running after its context
+// AbandonedError is the error of a handler that was still running after its context
 // had ended. It wraps the timeout, or ErrInterrupted.
-type Abandoned struct {
+type AbandonedError struct {
 	cause    error
 	returned <-chan error
 }
 
-func (a *Abandoned) Error() string { return a.cause.Error() }
-func (a *Abandoned) Unwrap() error { return a.cause }
+func (a *AbandonedError) Error() string { return a.cause.Error() }
+func (a *AbandonedError) Unwrap() error { return a.cause }
 
 // Wait waits for the handler to return, and returns nil if it succeeded. If ctx
 // ends first, or the handler returns any error, it returns a.
-func (a *Abandoned) Wait(ctx context.Context) (returned bool, err error) {
+func (a *AbandonedError) Wait(ctx context.Context) (returned bool, err error) {
 	select {
 	case <-ctx.Done():
 		return false, a
@@ -95,7 +95,7 @@ func (r Runner) watch(ctx context.Context, wrapped *handlerTx, handle func(conte
 		return overrun, err
 	}
 	r.Log.ErrorContext(ctx, "a handler has not returned after its context ended, and is abandoned", "work", r.Work, "error", overrun)
-	return &Abandoned{cause: overrun, returned: returned}, nil
+	return &AbandonedError{cause: overrun, returned: returned}, nil
 }
 
 // runRecovering sends the handler's error, or one that says how else it ended.

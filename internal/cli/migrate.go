@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/amends/amends/sql/schema"
 )
@@ -57,14 +58,14 @@ func (p Program) printMigrations(w io.Writer, after []int64) error {
 	if len(after) != len(sets) {
 		return &UsageError{What: "--after", Err: errors.New("want " + want)}
 	}
-	var scripts string
+	var scripts strings.Builder
 	for i, set := range sets {
 		script, err := set(after[i])
 		if err != nil {
 			return &UsageError{What: "--after", Err: err}
 		}
-		scripts += script
+		scripts.WriteString(script)
 	}
-	_, err := fmt.Fprint(w, scripts)
+	_, err := fmt.Fprint(w, scripts.String())
 	return err
 }

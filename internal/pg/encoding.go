@@ -28,9 +28,10 @@ var charmaps = map[encoding]*charmap.Charmap{
 	"WIN1250": charmap.Windows1250, "WIN1251": charmap.Windows1251, "WIN1252": charmap.Windows1252, "KOI8R": charmap.KOI8R,
 }
 
-// Parameters of these types hold free text, which may be escaped.
 type (
-	FreeText  string
+	// FreeText is a parameter that holds free text, which may be escaped.
+	FreeText string
+	// FreeTexts is an array of [FreeText].
 	FreeTexts pq.StringArray
 	// freeJSON is a jsonb parameter whose strings are free text.
 	freeJSON string

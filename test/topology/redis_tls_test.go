@@ -106,7 +106,7 @@ func TestWithSentinelEachNodesCertificateIsCheckedAgainstItsOwnHost(t *testing.T
 			harness.Must(t, err)
 			t.Cleanup(func() { harness.Must(t, sentinel.Close()) })
 
-			checkTLS(t, fmt.Sprintf("rediss://%s:%s?master_name=main&ca_file=%s", c.first, sentinelPort, fleet.caFile), c.refused)
+			checkTLS(t, fmt.Sprintf("rediss://%s?master_name=main&ca_file=%s", net.JoinHostPort(c.first, sentinelPort), fleet.caFile), c.refused)
 		})
 	}
 }
@@ -132,11 +132,11 @@ func TestInAClusterEachNodesCertificateIsCheckedAgainstItsOwnHost(t *testing.T) 
 			harness.Must(t, second.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
 			harness.Must(t, first.Do(t.Context(), "CLUSTER", "MEET", "127.0.0.1", secondPort, bus).Err())
 			testenv.Eventually(t, "the first node knows the second", func() bool {
-				slots := first.ClusterSlots(t.Context()).Val()
+				slots := first.ClusterSlots(t.Context()).Val() //nolint:staticcheck // The cluster client finds its nodes with this command.
 				return len(slots) == 1 && strings.HasPrefix(slots[0].Nodes[0].Addr, c.announced+":")
 			})
 
-			checkTLS(t, fmt.Sprintf("rediss://%s:%s?cluster=true&ca_file=%s", c.first, firstPort, fleet.caFile), c.refused)
+			checkTLS(t, fmt.Sprintf("rediss://%s?cluster=true&ca_file=%s", net.JoinHostPort(c.first, firstPort), fleet.caFile), c.refused)
 		})
 	}
 }

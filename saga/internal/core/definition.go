@@ -126,7 +126,7 @@ func (d *Definition) reachable(from *State) []*State {
 			}
 		}
 	}
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // The slice grows in the loop.
 		add(found[i].Next)
 		for _, t := range found[i].Transitions {
 			add(t.To)

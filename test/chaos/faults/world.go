@@ -95,7 +95,7 @@ func (w *World) stopApps(ctx context.Context) (violations []stack.Violation) {
 			errs[i] = errors.Join(errs[i], fmt.Errorf("data race: %.2000s", race))
 		}
 		if errs[i] != nil {
-			violations = append(violations, stack.Violation{stack.Broken, a.name, errs[i].Error()})
+			violations = append(violations, stack.Violation{Harm: stack.Broken, Subject: a.name, Detail: errs[i].Error()})
 		}
 	}
 	return violations
