@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"path"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -74,8 +75,12 @@ func (in *injector) during(roundTrip func()) *step {
 	return in.hit
 }
 
+// functionCall matches a call of one of the engine's SQL functions. Its arguments are in the
+// statement's text, and would make each call a new step.
+var functionCall = regexp.MustCompile(`(?s)(amends\.\w+)\(.*`)
+
 func (in *injector) shouldFail(database, query string) bool {
-	s := step{database: database, query: query, callers: callSites()}
+	s := step{database: database, query: functionCall.ReplaceAllString(query, "$1"), callers: callSites()}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.runs == nil || in.hit != nil {
