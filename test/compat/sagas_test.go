@@ -174,13 +174,15 @@ func finishSagas(t *testing.T, r release) {
 	a := &agency{site: newSite(t, testenv.Redis(t))}
 	a.restore(r.read(t, "sagas.sql"))
 	harness.Expect(t, a.db, recordedTrips, tripStates)
-	a.purge()
 	a.open()
+	// The events of a key that has not started last only for the retention.
+	a.begin("approved-early")
+	a.purge()
 	for _, part := range []harness.Runner{a.in, a.out, a.engine, a.resend} {
 		harness.Start(t, part)
 	}
 
-	a.begin("approved-early", "done") // The second has had its one instance.
+	a.begin("done") // It has had its one instance.
 	a.approve("awaiting", "booking", "in-doubt", "just-started")
 	a.run("worker sagas retry trip stuck")
 	harness.Await(t, a.db, "approved-early completed, awaiting completed, booking completed, done completed, "+
