@@ -60,7 +60,8 @@ func CallIn[T any](ctx context.Context, tx *Tx, fields func(*T) []any, function 
 // CallThenSavepoint calls a function that returns one value, and then does what
 // [Tx.Savepoint] does. At the start of a transaction, all that is one round trip.
 func (tx *Tx) CallThenSavepoint(ctx context.Context, function string, args ...any) ([]byte, error) {
-	if tx.setUp || !tx.db.server.LibPQ() {
+	// Behind a pooler, the first commands include a query, whose rows would come before the call's.
+	if tx.setUp || !tx.db.server.LibPQ() || tx.transaction.mayBePooled() {
 		values, err := CallIn(ctx, tx, Scalar[[]byte], function, args...)
 		if err != nil {
 			return nil, err
@@ -71,7 +72,7 @@ func (tx *Tx) CallThenSavepoint(ctx context.Context, function string, args ...an
 	if err != nil {
 		return nil, err
 	}
-	query := tx.transaction.limitLockWaits(strings.Join(tx.queued, "; ")) +
+	query := strings.Join(tx.queued, "; ") +
 		fmt.Sprintf(`; SELECT amends.before_handler('%d'), %s; SAVEPOINT amends_step`, milliseconds(tx.idle), call)
 	tx.queued, tx.idle, tx.setUp, tx.saved, tx.sawRows = tx.queued[:0], 0, true, true, true
 

@@ -165,11 +165,13 @@ func (tx *PlainTx) Setup(ctx context.Context, commands string) error {
 // limitLockWaits adds to a transaction's first commands what a pooler keeps Open from
 // setting for the session.
 func (tx *PlainTx) limitLockWaits(commands string) string {
-	if own := tx.pool.own; own != nil && !own.direct() {
-		return own.limitLockWaits(true) + "; " + commands
+	if tx.mayBePooled() {
+		return tx.pool.own.limitLockWaits(true) + "; " + commands
 	}
 	return commands
 }
+
+func (tx *PlainTx) mayBePooled() bool { return tx.pool.own != nil && !tx.pool.own.direct() }
 
 // acceptServer notes the value of serverKind, and fails if the server is read-only.
 func (tx *PlainTx) acceptServer(kind int64) error {
