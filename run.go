@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/amends/amends/internal/identity"
+	"github.com/amends/amends/internal/logutil"
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
@@ -48,12 +49,14 @@ func (c *Client) Run(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.Outbox.Run(ctx) })
+	// The parts share one database, so they log its outage once.
+	parts := logutil.ShareOutages(ctx)
+	group.Go(func() error { return c.Outbox.Run(parts) })
 	if c.config.Name != "" {
-		group.Go(func() error { return c.Inbox.Run(ctx) })
+		group.Go(func() error { return c.Inbox.Run(parts) })
 	}
 	if len(c.Sagas.Consumers()) > 0 {
-		group.Go(func() error { return c.Sagas.Run(ctx) })
+		group.Go(func() error { return c.Sagas.Run(parts) })
 	}
 	if c.jobs != nil {
 		group.Go(func() error { return c.jobs.Run(ctx) })

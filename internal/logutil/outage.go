@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -40,11 +41,21 @@ type Outage struct {
 	err     error
 	// logged holds the causes that the current outage has logged.
 	logged []*causeError
+	// down counts the Outages that share this one's log lines, and are down.
+	down *atomic.Int32
+}
+
+type sharedKey struct{}
+
+// ShareOutages makes the Outages that are checked under the returned context log as one:
+// when the first goes down, and when the last is back.
+func ShareOutages(ctx context.Context) context.Context {
+	return context.WithValue(ctx, sharedKey{}, new(atomic.Int32))
 }
 
 // NewOutage returns an Outage of the named server, which counts as down until the first Set.
 func NewOutage(log *slog.Logger, server string) *Outage {
-	return &Outage{log: log, server: server, repeats: NewRepeats(log)}
+	return &Outage{log: log, server: server, repeats: NewRepeats(log), down: new(atomic.Int32)}
 }
 
 // Set records the server's latest error, or nil if it is up.
@@ -54,13 +65,17 @@ func (o *Outage) Set(err error) {
 	cause, named := errors.AsType[*causeError](err)
 	switch {
 	case err != nil && o.err == nil:
-		o.log.Warn(o.server+" is unavailable; retrying until it is back", "error", err)
+		if first := o.down.Add(1) == 1; first || named {
+			o.log.Warn(o.server+" is unavailable; retrying until it is back", "error", err)
+		}
 		o.logged = []*causeError{cause}
 	case named && !slices.Contains(o.logged, cause):
 		o.log.Warn(o.server+" is still unavailable, for another reason", "error", err)
 		o.logged = append(o.logged, cause)
 	case err == nil && o.err != nil:
-		o.log.Info(o.server + " is back")
+		if last := o.down.Add(-1) == 0; last {
+			o.log.Info(o.server + " is back")
+		}
 	}
 	o.checked, o.err = true, err
 }
@@ -72,6 +87,13 @@ func (o *Outage) Refused(cause error) {
 
 // Check runs check and records its result, unless ctx has ended.
 func (o *Outage) Check(ctx context.Context, check func(context.Context) error) {
+	if shared, ok := ctx.Value(sharedKey{}).(*atomic.Int32); ok {
+		o.mu.Lock()
+		if o.err == nil {
+			o.down = shared
+		}
+		o.mu.Unlock()
+	}
 	told := make(chan struct{})
 	stall := time.AfterFunc(stallTime, func() {
 		defer close(told)
@@ -103,5 +125,5 @@ func (o *Outage) Err() error {
 func (o *Outage) Reset() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.checked, o.err = false, nil
+	o.checked, o.err, o.down = false, nil, new(atomic.Int32)
 }
