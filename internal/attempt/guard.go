@@ -125,6 +125,10 @@ func blamed(mark runMark, w Work) bool {
 	return mark.Deaths >= maxDeaths && w.Try <= mark.ReportedTry
 }
 
+func mayRun(mark runMark, w Work, alone bool) bool {
+	return !blamed(mark, w) && (alone || !mark.Alone)
+}
+
 // saveNextMark commits the work's next mark, which names this process if the work may run.
 func (g Guard) saveNextMark(ctx context.Context, w Work, alone bool) (mark runMark, err error) {
 	var watch markWatch
@@ -144,7 +148,7 @@ func (g Guard) saveNextMark(ctx context.Context, w Work, alone bool) (mark runMa
 				}
 			}
 			mark.Process = uuid.NullUUID{}
-			if !blamed(mark, w) && (alone || !mark.Alone) {
+			if mayRun(mark, w, alone) {
 				mark.Process = thisProcess
 			}
 			saved = true
