@@ -21,7 +21,8 @@ import (
 
 // These limits keep a transaction's locks short.
 const (
-	// maxJobs bounds the jobs of one transaction.
+	// maxJobs bounds the jobs of one transaction. Each local step has a savepoint, and
+	// past 64 of those, every other session's visibility checks get slow.
 	maxJobs = 48
 	// quickStep is the longest that a local step may have taken in its last run to
 	// share a transaction with the step before it.
