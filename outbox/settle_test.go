@@ -86,10 +86,10 @@ func TestAFailingVerdictHandlerIsShownAndRetriedWhileOthersSettle(t *testing.T) 
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	s.StartSeller(harness.RejectAll)
 	out := s.Outbox()
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	harness.Must(t, outbox.OnRejected(out, harness.Sale, func(ctx context.Context, tx message.Tx, m outbox.Rejected[harness.Order]) error {
 		err := harness.Restock(ctx, tx, m)
-		if m.Payload.N == 25 && !mended.Load() {
+		if m.Payload.N == 25 && !fixed.Load() {
 			return &pq.Error{Code: "55P03", Message: "warehouse is locked"}
 		}
 		return err
@@ -100,7 +100,7 @@ func TestAFailingVerdictHandlerIsShownAndRetriedWhileOthersSettle(t *testing.T) 
 		`SELECT count(*) = 1 AND bool_and(state = 'rejected' AND failures > 2 AND error LIKE '%warehouse is locked%') FROM amends.outbox`)
 	harness.Expect(t, s.Sender, 49, `SELECT count(*) FROM restocks`)
 
-	mended.Store(true)
+	fixed.Store(true)
 
 	s.CheckBooks(0, 50)
 }

@@ -121,9 +121,9 @@ func TestASagaStillTurnsBackWhenTheFailedStepWouldNowSucceed(t *testing.T) {
 
 func TestACompensationThatFailsForGoodLeavesTheSagaStuckUntilRetriedOrSkipped(t *testing.T) {
 	s := newSite(t)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	broken := step{Name: "b", Do: deed("b"), Undo: deed("unb", func(context.Context, message.Tx, *order) error {
-		if mended.Load() {
+		if fixed.Load() {
 			return nil
 		}
 		return errors.New("jammed")
@@ -138,7 +138,7 @@ func TestACompensationThatFailsForGoodLeavesTheSagaStuckUntilRetriedOrSkipped(t 
 	expect(t, "stuck sagas", len(stuck), 2)
 	mentions(t, s.ask((*saga.Engine).Skip, "skip", "undo a"), `not stuck at "undo a", but at ["undo b"]`)
 
-	mended.Store(true)
+	fixed.Store(true)
 	harness.Must(t, errors.Join(s.ask((*saga.Engine).Retry, "retry", ""), s.ask((*saga.Engine).Skip, "skip", "")))
 
 	s.reaches("retry", saga.Compensated)

@@ -16,8 +16,8 @@ import (
 )
 
 // trips registers a saga that books and then waits to be paid, and starts one for
-// each key. Undoing a booking is refused until mended.
-func (d operator) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
+// each key. Undoing a booking is refused until fixed.
+func (d operator) trips(fixed *atomic.Bool, keys ...string) *saga.Engine {
 	d.t.Helper()
 	engine := saga.New(d.db, saga.Config{Logger: testenv.Logger(d.t)})
 	paid := message.Define[string, message.None]("Paid")
@@ -27,7 +27,7 @@ func (d operator) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
 			Name: "book",
 			Do:   saga.Local(func(context.Context, message.Tx, *int) error { return nil }),
 			Undo: saga.Local(func(context.Context, message.Tx, *int) error {
-				if mended.Load() {
+				if fixed.Load() {
 					return nil
 				}
 				return inbox.Reject("the operator is closed")
@@ -48,8 +48,8 @@ func (d operator) trips(mended *atomic.Bool, keys ...string) *saga.Engine {
 func TestStuckSagasAreTakenToTheirEndsAndPurgedToTheirMarkers(t *testing.T) {
 	t.Parallel()
 	d := newOperator(t)
-	var mended atomic.Bool
-	harness.Start(t, d.trips(&mended, "a", "b", "c"))
+	var fixed atomic.Bool
+	harness.Start(t, d.trips(&fixed, "a", "b", "c"))
 	harness.Await(t, d.db, 3, `SELECT count(*) FROM amends.sagas WHERE state = 'pay'`)
 	d.prints("sagas show trip a", "status: running state: pay", "changed: 20", "data: 7", "TIMER FIRES timeout 20")
 	d.prints("sagas graph trip", `flowchart TD n0["book<br>(local)"]`)
@@ -74,7 +74,7 @@ func TestStuckSagasAreTakenToTheirEndsAndPurgedToTheirMarkers(t *testing.T) {
 	}
 	d.prints("sagas skip trip a", "Asked to skip")
 	harness.Await(t, d.db, "compensated", `SELECT status FROM amends.sagas WHERE key = 'a'`)
-	mended.Store(true)
+	fixed.Store(true)
 	d.prints("sagas retry trip b", "Asked to retry")
 	harness.Await(t, d.db, "compensated", `SELECT status FROM amends.sagas WHERE key = 'b'`)
 	harness.Expect(t, d.db, "cancel trip a, cancel trip b, skip trip a, retry trip b",

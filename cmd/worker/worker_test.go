@@ -19,10 +19,10 @@ func TestEachWayOutOfDeathSettlesTheMessageAndFreesItsKey(t *testing.T) {
 	r := harness.New(t, outbox.Consumer{MaxFailures: 1})
 	d := operator{t: t, db: r.Sender}
 	sale := message.Define[int, int]("Sale")
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	in, out := r.Inbox(), r.Outbox()
 	harness.Must(t, inbox.Handle(in, sale, func(_ context.Context, _ message.Tx, m inbox.Message[int]) (int, error) {
-		if m.Payload == 0 && !mended.Load() {
+		if m.Payload == 0 && !fixed.Load() {
 			return 0, errors.New("broken")
 		}
 		return 0, nil
@@ -40,7 +40,7 @@ func TestEachWayOutOfDeathSettlesTheMessageAndFreesItsKey(t *testing.T) {
 	harness.Await(t, r.Sender, 8, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' OR parked_behind IS NOT NULL`)
 	d.prints("messages list --state DEAD --key b", "3 shop Sale b dead operator 1", "broken")
 
-	mended.Store(true)
+	fixed.Store(true)
 	d.prints("messages retry 1", "Retried 1 message.")
 	d.prints("messages revoke --key b --state dead --yes", "revoke 1 message.")
 	d.fails("messages resolve 5 --verdict rejected", "revoke it")

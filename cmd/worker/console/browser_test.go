@@ -31,7 +31,7 @@ func TestAnOperatorInABrowser(t *testing.T) {
 		"cancels a saga":                                     cancelASaga,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s.mended.Store(false)
+			s.fixed.Store(false)
 			scene(s, &browser{t, b.session, b.site})
 		})
 	}
@@ -56,7 +56,7 @@ func retryADeadMessage(s *shop, b *browser) {
 	b.sees(".note", `no price list for product "lamp"`)
 	b.sees("pre", `"Customer": 4711`)
 
-	s.mended.Store(true)
+	s.fixed.Store(true)
 	b.click("[value=retry]")
 	b.sees("[role=status]", "Retried 1 message.")
 	b.sees(".head .badge", "applied")
@@ -88,7 +88,7 @@ func revokeASelection(s *shop, b *browser) {
 	harness.Expect(b.t, s.Sender, 2, `SELECT count(*) FROM amends.actions WHERE verb = 'revoke' AND reason = 'discontinued'`)
 	b.counts("tbody tr", 1)
 
-	s.mended.Store(true)
+	s.fixed.Store(true)
 	b.click("footer a[href*=retry]")
 	b.sees("h1", "Retry 1 message?")
 	b.click("#confirm")
@@ -116,7 +116,7 @@ func mendStuckSagas(s *shop, b *browser) {
 	b.sees(".box.skipped", "undo charge")
 	b.sees(".timeline", "refunded by hand")
 
-	s.mended.Store(true)
+	s.fixed.Store(true)
 	b.open("/sagas?status=stuck")
 	b.click("tbody .lead a")
 	b.sees(".task", "the payment gateway answered 503")

@@ -127,14 +127,14 @@ var (
 )
 
 // A shop is a sender with a saga, a consumer and a console, all running. Until
-// mended is set, sales of lamps and all refunds fail.
+// fixed is set, sales of lamps and all refunds fail.
 type shop struct {
 	site
 	*harness.Harness
 	out      *outbox.Outbox
 	engine   *saga.Engine
 	checkout *saga.Saga[order]
-	mended   atomic.Bool
+	fixed    atomic.Bool
 }
 
 func newShop(t *testing.T) *shop {
@@ -148,7 +148,7 @@ func newShop(t *testing.T) *shop {
 	in := s.Inbox()
 	for _, kind := range []message.Type[order, message.None]{sale, reserve, release} {
 		harness.Must(t, inbox.Handle(in, kind, func(_ context.Context, _ message.Tx, m inbox.Message[order]) (message.None, error) {
-			if m.Payload.Product == "lamp" && !s.mended.Load() {
+			if m.Payload.Product == "lamp" && !s.fixed.Load() {
 				return nil, errors.New(`no price list for product "lamp" in region EU`)
 			}
 			return nil, nil
@@ -177,7 +177,7 @@ func (s *shop) steps() saga.Steps[order] {
 		Name: "charge",
 		Do:   saga.Local(nothing),
 		Undo: saga.Local(func(context.Context, message.Tx, *order) error {
-			if !s.mended.Load() {
+			if !s.fixed.Load() {
 				return errors.New("refund: the payment gateway answered 503")
 			}
 			return nil
