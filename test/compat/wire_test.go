@@ -2,6 +2,7 @@ package compat
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"strings"
 	"testing"
@@ -23,6 +24,12 @@ var (
 	// A bare message's id is made from its sequence, and inboxes deduplicate by it.
 	bareHeader = wire.Header{ID: uuid.MustParse("00000000-0000-8000-8000-00000000002a"), Consumer: "sell", Sequence: "42"}
 
+	// pairedHeader names the consumer's database, as a frame's recipient or a reply's responder.
+	pairedHeader = wire.Header{
+		ID: header.ID, Source: header.Source, Consumer: "sell", Sequence: "42", Attempt: 3,
+		Database: uuid.MustParse("9c4e1b7a-62d3-4f08-8a55-0d3b7e91c2f4"),
+	}
+
 	sent  = time.Date(2027, 2, 1, 8, 30, 0, 123456000, time.UTC)
 	order = json.RawMessage(`{"Product":"Bouilloire <é>","Amount":3,"Customer":9007199254740993}`)
 	plain = wire.Frame{Header: header, Type: "ProductMessage", Time: sent, Data: order}
@@ -36,6 +43,9 @@ var (
 			Traceparent: "00-7a3f09c1d25e4b68a1c0f4e9b7d35621-5c81e2a47f90b3d6-01",
 			Deadline:    sent.Add(time.Hour), Oldest: sent.Add(-time.Hour), Revoked: true,
 		},
+		"headers":   {Header: header, Type: "ProductMessage", Time: sent, Data: order, Headers: `{"tenant":"acme"}`},
+		"recipient": {Header: pairedHeader, Type: "ProductMessage", Time: sent, Data: order},
+		"pairing":   {Header: header, Type: "ProductMessage", Time: sent, Data: order, Pairing: true},
 	}
 	outcomes = map[string]wire.Outcome{
 		"applied":               {Verdict: message.Applied},
@@ -43,6 +53,16 @@ var (
 		"rejected":              {Verdict: message.Rejected, Reason: "customer 7 is blocked"},
 		"error":                 {Error: "the till is closed"},
 		"dead":                  {Error: "it is older than the horizon", Dead: true},
+		"below the horizon":     {Error: "it is older than the horizon", Dead: true, Code: wire.BelowHorizon},
+		"killed its process":    {Error: "it killed its process", Dead: true, Code: wire.KilledProcess},
+		"retry after":           {Error: "too many requests", RetryAfter: 30 * time.Second},
+		"retry policy":          {Error: "no answer", Policy: wire.RetryPolicy{MaxFailures: 5, Backoff: time.Minute, MaxBackoff: time.Hour}},
+	}
+	// otherReplies have more than an outcome, or none.
+	otherReplies = map[string]wire.Reply{
+		"responder": {Header: pairedHeader, Outcome: wire.Outcome{Verdict: message.Applied}},
+		"declined":  {Header: pairedHeader, Declined: true},
+		"holding":   {Header: header, Holding: &wire.Holding{IDs: []uuid.UUID{header.ID}, Room: -2}},
 	}
 )
 
@@ -81,8 +101,11 @@ func samples(t *testing.T) map[string]sample {
 	for name, frame := range frames {
 		all["frame, "+name] = newSample(frame, events.EncodeFrame, events.DecodeFrame, func([]byte) wire.Frame { return frame })
 	}
+	replies := maps.Clone(otherReplies)
 	for name, outcome := range outcomes {
-		reply := wire.Reply{Header: header, Outcome: outcome}
+		replies[name] = wire.Reply{Header: header, Outcome: outcome}
+	}
+	for name, reply := range replies {
 		all["reply, "+name] = newSample(reply, events.EncodeReply, events.DecodeReply, func([]byte) wire.Reply { return reply })
 	}
 	return all
