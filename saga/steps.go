@@ -93,8 +93,8 @@ func (a Action[D]) toCore() core.Action {
 }
 
 // Local is work in the saga's own database. It runs in the transaction that
-// records it, so its writes happen exactly once. No other instance or local step
-// shares that transaction.
+// records it, so its writes happen exactly once. No other instance shares that
+// transaction, but consecutive local steps of one instance may.
 func Local[D any](run func(ctx context.Context, tx message.Tx, data *D) error) Action[D] {
 	a := Action[D]{action: core.Action{Kind: core.Local}}
 	if run != nil {
