@@ -135,8 +135,10 @@ func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
 // silence returns the types that a consumer has stopped answering, and the longest wait.
 func (d *diagnosis) silence(consumer string) (types []string, longest time.Duration) {
 	for _, p := range d.flows {
-		if wait := d.now.Sub(p.SilentSince); p.Consumer == consumer && !p.SilentSince.IsZero() && wait > stallAfter {
-			types, longest = append(types, p.Type), max(longest, wait)
+		wait := d.now.Sub(p.SilentSince)
+		if p.Consumer == consumer && !p.SilentSince.IsZero() && wait > stallAfter {
+			types = append(types, p.Type)
+			longest = max(longest, wait)
 		}
 	}
 	return types, longest
@@ -190,7 +192,8 @@ func (d *diagnosis) settling(c ConsumerStatus, b adminsql.Backlog) {
 // purged. The consumer's retention is not known here, so this database's stands in for it.
 func (d *diagnosis) inboxGrowth(c ConsumerStatus, b adminsql.Backlog) {
 	retention, stored := d.retentions[jobsql.InboxRetention]
-	if m, age := c.OldestMessage, d.now.Sub(b.OldestTime.Time); m != nil && stored && age > max(retention, behindAfter) {
+	age := d.now.Sub(b.OldestTime.Time)
+	if m := c.OldestMessage; m != nil && stored && age > max(retention, behindAfter) {
 		d.find("growth", false, "worker messages show "+m.ID.String(),
 			"%s's purge horizon cannot pass message %s (%s, %s), which is %s old, so its inbox grows. See what the message waits for.",
 			c.Name, m.ID, m.Type, m.State, humanize.Span(age))

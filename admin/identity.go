@@ -44,7 +44,8 @@ func (d *diagnosis) ownIdentity() {
 			"Two live databases have the identity %s, as after a snapshot or a split failover. Messages can be lost or doubled. "+
 				"Stop the wrong one. To keep it as a copy, run `worker identity new --force` on it.", d.identity.ID)
 	}
-	if refused := d.conflicts.Refused; d.recent(d.conflicts.RefusedTime) {
+	if d.recent(d.conflicts.RefusedTime) {
+		refused := d.conflicts.Refused
 		d.subject = Finding{Consumer: refused.Consumer}
 		d.find("refused", true, "worker identity show",
 			"This database refuses messages for %s: their sender %s is paired with another database, %s. "+

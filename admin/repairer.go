@@ -133,7 +133,8 @@ func (r *repairer) nextBatch(ctx context.Context, tx *pg.Tx, rest []adminsql.Sen
 			Type: h.Type, Time: h.Time, Key: h.Key, CorrelationID: h.CorrelationID, Headers: h.Headers, Revoked: h.Verdict == message.Rejected,
 		}}
 		batch = append(batch, p)
-		if p.Detail = r.skipReason(p); p.Detail != "" {
+		p.Detail = r.skipReason(p)
+		if p.Detail != "" {
 			p.mark(r.held)
 			continue
 		}
@@ -144,8 +145,11 @@ func (r *repairer) nextBatch(ctx context.Context, tx *pg.Tx, rest []adminsql.Sen
 		case err != nil:
 			return nil, err
 		default:
-			p.frame.Data, p.digest, p.done = contents.Payload, sha256.Sum256(contents.Result), false
-			sending, size = append(sending, h.ID.String()), size+len(contents.Payload)
+			p.frame.Data = contents.Payload
+			p.digest = sha256.Sum256(contents.Result)
+			p.done = false
+			sending = append(sending, h.ID.String())
+			size += len(contents.Payload)
 		}
 	}
 	action := Action{Verb: "repair", Kind: kindMessage, Consumer: r.consumerAuditor.Name}

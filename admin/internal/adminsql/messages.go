@@ -125,8 +125,16 @@ const (
 		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
 		  AND consumer = $5 AND message_id = ANY ($6) AND ($7 = '' OR headers @> nullif($7, '')::jsonb)`
 
-	// LockTargets skips the rows that another transaction has locked.
-	LockTargets = ReadTargets + ` FOR UPDATE SKIP LOCKED`
+	// LockTargets is ReadTargets with a lock. It skips the rows that another transaction has locked.
+	LockTargets = `
+		SELECT message_id, consumer, id, state, update_time, failures, attempt > 0 AND parked_behind IS NULL, revoked,
+		       applied_handler OR type IN (SELECT type FROM amends.applied_handlers), listener IS NOT NULL, error_code,
+		       (SELECT format FROM amends.consumers WHERE name = o.consumer)
+		FROM amends.outbox o
+		WHERE ($1 IN ('', consumer) AND $2 IN ('', type) AND $3 IN ('', key)
+		       AND ($4 IN ('', state) OR $4 = 'unsettled' AND state IN ('applied', 'rejected'))) IS TRUE
+		  AND consumer = $5 AND message_id = ANY ($6) AND ($7 = '' OR headers @> nullif($7, '')::jsonb)
+		FOR UPDATE SKIP LOCKED`
 )
 
 // RetryUndecided makes locked messages that have no verdict due now.

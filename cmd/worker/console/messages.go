@@ -92,7 +92,8 @@ func readListing(f *fields) listing {
 	if l.Query.Filter.State == "settled" {
 		l.Query.Filter.State = ""
 	}
-	l.Header, l.Query.Filter.Headers = f.form.Get("header"), f.header()
+	l.Header = f.form.Get("header")
+	l.Query.Filter.Headers = f.header()
 	return l
 }
 

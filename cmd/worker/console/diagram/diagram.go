@@ -71,7 +71,8 @@ func New(g saga.Graph) *Diagram {
 		if n.Action != "" {
 			b.addLine(n.Action)
 		}
-		named[n.Name], d.Boxes = b, append(d.Boxes, b)
+		named[n.Name] = b
+		d.Boxes = append(d.Boxes, b)
 	}
 	for _, e := range g.Edges {
 		d.connect(named[e.From], named[e.To], e.Label)
@@ -91,8 +92,10 @@ func (d *Diagram) connect(from, to *Box, label string) {
 		d.Arrows[same].Full = strings.Trim(d.Arrows[same].Full+", "+label, ", ")
 	default:
 		a := &Arrow{from: from, to: to, Full: label}
-		if d.Arrows = append(d.Arrows, a); a.crosses() {
-			from.out, to.in = append(from.out, a), append(to.in, a)
+		d.Arrows = append(d.Arrows, a)
+		if a.crosses() {
+			from.out = append(from.out, a)
+			to.in = append(to.in, a)
 		}
 	}
 }
@@ -138,7 +141,8 @@ func (d *Diagram) distancesToEnd() map[*Box]int {
 	for ; len(queue) > 0; queue = queue[1:] {
 		for _, a := range d.Arrows {
 			if a.to == queue[0] && a.from.Status == saga.Compensating && distance[a.from] == 0 {
-				distance[a.from], queue = distance[a.to]+1, append(queue, a.from)
+				distance[a.from] = distance[a.to] + 1
+				queue = append(queue, a.from)
 			}
 		}
 	}
@@ -157,7 +161,8 @@ func (d *Diagram) place(rows int) {
 		heights[b.row] = max(heights[b.row], b.textHeight(), (lineHeight+2)*(len(b.in)+len(b.out)+1))
 	}
 	for _, a := range d.Arrows {
-		if a.Label = cut(a.Full); a.crosses() {
+		a.Label = cut(a.Full)
+		if a.crosses() {
 			gap = max(gap, bendWidth+16+a.labelWidth())
 		}
 	}
