@@ -1,13 +1,16 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/lib/pq"
 
 	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/humanize"
@@ -17,18 +20,8 @@ import (
 	"github.com/amends/amends/saga"
 )
 
-// A trace has the latest tracedSteps lines of a saga's history, and as many actions on
-// each subject. With All it has allTracedSteps.
-const tracedSteps, allTracedSteps = 200, 100_000
-
-// latest returns the lines that fit in the trace, of a list that is oldest first, and notes a cut.
-func latest[T any](s *service, subject string, lines []T) []T {
-	if len(lines) <= s.maxLines {
-		return lines
-	}
-	s.cut = append(s.cut, subject)
-	return lines[len(lines)-s.maxLines:]
-}
+// tracedLines bounds what a trace reads of one saga's history.
+const tracedLines = 100_000
 
 // add notes an event about the same thing as subject.
 func (s *service) add(subject Event, kind EventKind, at time.Time, format string, args ...any) {
@@ -43,17 +36,22 @@ func (s *service) readSagas(ctx context.Context, tx *pg.Tx) error {
 		return err
 	}
 	s.sagaSends = map[uuid.UUID]int{}
+	subjects := map[string]Event{}
 	for _, id := range distinct(s.matches, func(l adminsql.Match) int64 { return l.Saga }) {
 		row, err := adminsql.SagaByID(ctx, tx, id)
 		if err != nil {
 			return err
 		}
-		lines, err := sagasql.SagaHistory(ctx, tx, id, s.maxLines+1)
+		lines, err := sagasql.SagaHistory(ctx, tx, id, tracedLines+1)
 		if err != nil {
 			return err
 		}
+		if len(lines) > tracedLines {
+			lines = lines[len(lines)-tracedLines:]
+			s.cut = append(s.cut, row.Name+" "+row.Key)
+		}
 		about, name := Event{Saga: row.Name, SagaKey: row.Key}, "Saga "+row.Name+" "+row.Key
-		for _, l := range latest(s, "the history of saga "+row.Name+" "+row.Key, lines) {
+		for _, l := range lines {
 			step := about
 			step.Message = l.Message
 			s.matches = append(s.matches, adminsql.Match{Message: l.Message})
@@ -68,11 +66,9 @@ func (s *service) readSagas(ctx context.Context, tx *pg.Tx) error {
 		case len(lines) == 0:
 			s.add(about, EventSaga, row.UpdateTime, "%s: %s. Its history has been purged.", name, row.Status)
 		}
-		if err := s.readActions(ctx, tx, about, kindSaga, sagaSubject(row.Name, row.Key)); err != nil {
-			return err
-		}
+		subjects[sagaSubject(row.Name, row.Key)] = about
 	}
-	return nil
+	return s.readActions(ctx, tx, kindSaga, subjects)
 }
 
 // readMessages adds what this database knows of messages, as sender and as consumer.
@@ -89,18 +85,22 @@ func (s *service) readMessages(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) 
 	if err != nil {
 		return err
 	}
+	// The statements have no order, and events with one time must keep theirs from page to page.
+	slices.SortFunc(sent, func(a, b Message) int { return cmp.Compare(a.Row, b.Row) })
+	slices.SortFunc(received, func(a, b adminsql.Receipt) int {
+		return cmp.Or(bytes.Compare(a.ID[:], b.ID[:]), cmp.Compare(a.Consumer, b.Consumer))
+	})
+	s.sent = map[uuid.UUID]bool{}
+	subjects := map[string]Event{}
 	for _, m := range sent {
 		s.addSent(m, now)
+		s.sent[m.ID] = true
+		subjects[m.ID.String()] = Event{Message: m.ID}
 	}
 	for _, r := range received {
 		s.addReceived(r)
 	}
-	for _, id := range distinct(sent, func(m Message) uuid.UUID { return m.ID }) {
-		if err := s.readActions(ctx, tx, Event{Message: id}, kindMessage, id.String()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.readActions(ctx, tx, kindMessage, subjects)
 }
 
 func (s *service) addReceived(r adminsql.Receipt) {
@@ -142,7 +142,8 @@ func (s *service) addSent(m Message, now time.Time) {
 		sent, line := &s.events[last], s.events[i]
 		sent.Time, sent.Saga, sent.SagaKey = line.Time, line.Saga, line.SagaKey
 		if line.Kind == EventSaga {
-			s.events[i], s.events = *sent, s.events[:last]
+			s.events[i] = *sent
+			s.events = s.events[:last]
 		}
 	}
 	if m.consumerError != "" {
@@ -163,45 +164,78 @@ func (s *service) addSent(m Message, now time.Time) {
 	}
 }
 
-func (s *service) readActions(ctx context.Context, tx *pg.Tx, about Event, kind, subject string) error {
-	records, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, subject, s.maxLines+1)
-	slices.Reverse(records)
-	for _, r := range latest(s, "the actions on "+kind+" "+subject, records) {
+// readActions adds what operators did to some subjects. Each comes with an event about it.
+func (s *service) readActions(ctx context.Context, tx *pg.Tx, kind string, subjects map[string]Event) error {
+	names := pq.StringArray(slices.Collect(maps.Keys(subjects)))
+	records, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOnEach, kind, names)
+	for _, r := range records {
 		text := r.Operator + " asked to " + r.Verb + " the " + r.Kind
 		if r.Detail != "" {
 			text += " (" + r.Detail + ")"
 		}
-		about.Consumer = r.Consumer
 		if r.Reason != "" {
 			text += ": " + r.Reason
 		}
+		about := subjects[r.Subject]
+		about.Consumer = r.Consumer
 		s.add(about, EventOperator, r.Time, "%s.", text)
 	}
 	return err
 }
 
+// timeline returns all the events, before they are filtered and paged.
 func (t *tracer) timeline() Trace {
 	trace := Trace{Query: t.query.ID, CorrelationIDs: t.correlationIDs(), Events: []Event{}, Gaps: []Gap{}}
 	for _, s := range t.services {
-		gap := func(format string, args ...any) {
-			trace.Gaps = append(trace.Gaps, Gap{s.name, fmt.Sprintf(format, args...)})
-		}
 		trace.Events = append(trace.Events, s.events...)
-		for _, subject := range s.cut {
-			gap("Only the latest %d lines of %s are shown. `worker trace --all` shows up to %d.", s.maxLines, subject, allTracedSteps)
-		}
-		switch {
-		case s.err != nil:
-			gap("Its database could not be read: %v", s.err)
-		case s.tooMany:
-			gap("More than %d messages and sagas match, and the rest are left out. Trace one message's id.", matchLimit)
-		case s.partial:
-			gap("What finished before %s was not searched. `worker trace --all` does that.", humanize.Stamp(s.timeRange.From))
+		trace.Gaps = append(trace.Gaps, s.gaps(t.query.All)...)
+		if !t.query.All && (s.tooMany || s.partial) {
+			trace.Partial = true
 		}
 	}
+	for i, e := range trace.Events {
+		trace.Events[i].SentHere = t.services[0].sent[e.Message]
+	}
 	placeFailures(trace.Events)
-	slices.SortStableFunc(trace.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(trace.Events, compareEvents)
+	if len(trace.Events) > 0 {
+		trace.Start = trace.Events[0].Time
+	}
 	return trace
+}
+
+// compareEvents puts the waiting events last, in the order in which they were added. Their
+// time is that of the query, so an order by time could change from one page to the next.
+func compareEvents(a, b Event) int {
+	switch {
+	case a.Kind == EventWaiting && b.Kind == EventWaiting:
+		return 0
+	case a.Kind == EventWaiting:
+		return 1
+	case b.Kind == EventWaiting:
+		return -1
+	}
+	return a.Time.Compare(b.Time)
+}
+
+func (s *service) gaps(all bool) (gaps []Gap) {
+	gap := func(format string, args ...any) {
+		gaps = append(gaps, Gap{s.name, fmt.Sprintf(format, args...)})
+	}
+	for _, name := range s.cut {
+		gap("Only the latest %d lines of the history of saga %s are shown.", tracedLines, name)
+	}
+	switch {
+	case s.err != nil:
+		gap("Its database could not be read: %v", s.err)
+	case s.tooMany && all:
+		gap("More than %d messages and sagas match, and the rest are left out. `worker messages list --search` lists every message.", s.maxMatches)
+	case s.tooMany:
+		gap("More than %d messages and sagas match, and the rest are left out. `worker trace --all` takes up to %d.", s.maxMatches, allMatchLimit)
+	case s.partial:
+		gap("What finished before %s was not searched. `worker trace --all` does that.", humanize.Stamp(s.timeRange.From))
+	}
+	return gaps
 }
 
 // placeFailures moves a consumer's failures to just before its verdict. The sender

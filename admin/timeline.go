@@ -1,19 +1,46 @@
 package admin
 
 import (
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 )
 
-// A Trace is one timeline across services. With no Events, nothing was found.
+// A Trace is a page of one timeline across services.
 type Trace struct {
 	Query          string   `json:"query"`
 	CorrelationIDs []string `json:"correlation_ids"`
+	// Start is the time of the whole timeline's first event. It is zero if nothing was found.
+	Start time.Time `json:"start,omitzero"`
 	// Events come oldest first, each by the clock of its own database.
 	Events []Event `json:"events"`
 	// Gaps say what the timeline may lack.
 	Gaps []Gap `json:"gaps"`
+	// Partial means that a query with All could find more.
+	Partial bool `json:"partial"`
+	// More is true if the timeline goes on after Events.
+	More bool `json:"more"`
+	// Next is then the After of the query for the next page.
+	Next string `json:"next,omitempty"`
+}
+
+func (t *Trace) keepMatching(text string) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	t.Events = slices.DeleteFunc(t.Events, func(e Event) bool {
+		return !strings.Contains(strings.ToLower(e.Service+" "+e.Text), text)
+	})
+}
+
+func (t *Trace) keepPage(skipped, limit int) {
+	t.Events = t.Events[min(skipped, len(t.Events)):]
+	if len(t.Events) > limit {
+		t.Events = t.Events[:limit]
+		t.More = true
+		t.Next = strconv.Itoa(skipped + limit)
+	}
 }
 
 // Local is the Service of what the Client's own database says.
@@ -33,6 +60,8 @@ type Event struct {
 	Consumer string    `json:"consumer,omitempty"`
 	Saga     string    `json:"saga,omitempty"`
 	SagaKey  string    `json:"saga_key,omitempty"`
+	// SentHere means that the Client's own database sent Message, so [Client.Message] can show it.
+	SentHere bool `json:"sent_here,omitempty"`
 
 	// beforeVerdict marks the failures of a consumer, and not of a verdict's handler.
 	beforeVerdict bool

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -21,8 +22,10 @@ import (
 const (
 	// searchRows is how much of a long history one statement searches.
 	searchRows = 1_000_000
-	// matchLimit bounds the messages and sagas that a search takes from one database.
-	matchLimit = 200
+	// A search takes at most matchLimit messages and sagas from one database, or with All, allMatchLimit.
+	matchLimit, allMatchLimit = 200, 5000
+	// tracePageSize is larger than a list's, because a timeline is usually read whole.
+	tracePageSize = 1000
 )
 
 // A TraceQuery says what to trace.
@@ -30,8 +33,31 @@ type TraceQuery struct {
 	// ID is a message id or its shortened form, a correlation id, a key or a saga's key.
 	ID string
 	// All searches the whole of a long history, and not just its latest million, and
-	// shows more than the latest 200 lines of a saga.
+	// takes up to 5,000 messages and sagas from each database, and not just 200.
 	All bool
+	// Text keeps only the events that have it in their Service or Text, in any case.
+	Text string
+	// After is the Next of the previous page, if any. It counts events, so one that
+	// happens between two pages can make the second repeat a line.
+	After string
+	// Limit is the size of the page. The default is 1,000.
+	Limit int
+}
+
+func (q TraceQuery) maxMatches() int {
+	if q.All {
+		return allMatchLimit
+	}
+	return matchLimit
+}
+
+// skipped returns the number of events on the earlier pages.
+func (q TraceQuery) skipped() (int, error) {
+	n, err := strconv.Atoi(cmp.Or(q.After, "0"))
+	if err != nil || n < 0 {
+		return 0, errPlace
+	}
+	return n, nil
 }
 
 // A service is one database's part in a trace.
@@ -45,11 +71,14 @@ type service struct {
 	tooMany, partial bool
 	// sagaSends are the places in events where its sagas sent messages.
 	sagaSends map[uuid.UUID]int
-	// maxLines bounds each history, and cut names those that were longer.
-	maxLines int
-	cut      []string
-	events   []Event
-	err      error
+	// maxMatches bounds what searches add to matches.
+	maxMatches int
+	// cut names the sagas whose histories were too long.
+	cut []string
+	// sent has the messages that it knows as their sender.
+	sent   map[uuid.UUID]bool
+	events []Event
+	err    error
 }
 
 type tracer struct {
@@ -63,15 +92,16 @@ func (c *Client) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 	if err := wire.CheckName("id", strings.TrimSpace(q.ID)); err != nil {
 		return Trace{}, &UsageError{What: "trace", Err: err}
 	}
+	skipped, err := q.skipped()
+	if err := cmp.Or(err, checkSearch(q.Text)); err != nil {
+		return Trace{}, err
+	}
 	t := &tracer{query: q, services: []*service{{peer: peer{Local, c.db}}}}
 	for _, p := range c.peers {
 		t.services = append(t.services, &service{peer: p})
 	}
 	t.each(ctx, func(s *service, tx *pg.Tx) (err error) {
-		s.maxLines = tracedSteps
-		if q.All {
-			s.maxLines = allTracedSteps
-		}
+		s.maxMatches = q.maxMatches()
 		if s.source, err = outboxsql.Source(ctx, tx); err == nil {
 			s.timeRange, err = adminsql.HistoryTimeRange(ctx, tx, time.Time{}, searchRows)
 		}
@@ -100,7 +130,10 @@ func (c *Client) Trace(ctx context.Context, q TraceQuery) (Trace, error) {
 	if err := cmp.Or(ctx.Err(), t.services[0].err); err != nil {
 		return Trace{}, fmt.Errorf("trace: %w", err)
 	}
-	return t.timeline(), nil
+	trace := t.timeline()
+	trace.keepMatching(q.Text)
+	trace.keepPage(skipped, cmp.Or(max(q.Limit, 0), tracePageSize))
+	return trace, nil
 }
 
 // each runs work on all the services at once, except those that have failed.
@@ -134,7 +167,8 @@ func (t *tracer) gather(ctx context.Context, text string) {
 	})
 	first := adminsql.TraceQuery{CorrelationIDs: t.correlationIDs()}
 	if len(t.messages()) == 0 {
-		first.CorrelationIDs, first.Key = append(first.CorrelationIDs, text), text
+		first.CorrelationIDs = append(first.CorrelationIDs, text)
+		first.Key = text
 	}
 	t.search(ctx, first)
 	t.search(ctx, adminsql.TraceQuery{
@@ -146,7 +180,7 @@ func (t *tracer) search(ctx context.Context, query adminsql.TraceQuery) {
 	if len(query.CorrelationIDs) == 0 {
 		return
 	}
-	query.Limit = matchLimit + 1
+	query.Limit = t.query.maxMatches() + 1
 	var sources []uuid.UUID
 	for _, s := range t.services {
 		if s.err == nil {
@@ -185,11 +219,11 @@ func (s *service) searchReceived(ctx context.Context, tx *pg.Tx, query adminsql.
 
 // follow takes in the matches of a search.
 func (s *service) follow(matches []adminsql.Match, err error) error {
-	s.tooMany = s.tooMany || len(matches) > matchLimit
+	s.tooMany = s.tooMany || len(matches) > s.maxMatches
 	for _, match := range matches {
 		switch {
 		case slices.Contains(s.matches, match):
-		case len(s.matches) < matchLimit:
+		case len(s.matches) < s.maxMatches:
 			s.matches = append(s.matches, match)
 		default:
 			s.tooMany = true

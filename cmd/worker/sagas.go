@@ -123,7 +123,7 @@ func describeSaga(p *page, s admin.SagaDetail) {
 	table(p, s.UndoFailures, entry, "TIME", "COMPENSATION FAILURE")
 	table(p, s.History, entry, "TIME", "HISTORY")
 	if s.HistoryCut() {
-		p.row("Earlier entries may be left out. `worker trace --all` shows them.")
+		p.row("Earlier entries may be left out. `worker trace` shows them.")
 	}
 	if len(s.History) == 0 && s.Status.Finished() {
 		p.paragraph()

@@ -12,8 +12,11 @@ import (
 )
 
 type traceCommand struct {
-	ID  name `arg:"" help:"A message id, a correlation id, a key or a saga's key."`
-	All bool `help:"Search the whole of a long history, and not just its latest million messages."`
+	ID     name   `arg:"" help:"A message id, a correlation id, a key or a saga's key."`
+	All    bool   `help:"Search the whole of a long history, and not just its latest million messages. Take up to 5,000 matches, and not just 200."`
+	Search string `placeholder:"TEXT" help:"Only the lines with this text."`
+	Limit  limit  `default:"1000" help:"Print at most this many lines."`
+	After  string `placeholder:"NEXT" help:"Continue where an earlier trace stopped."`
 	output
 }
 
@@ -22,12 +25,12 @@ func (c traceCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
-	t, err := client.Trace(ctx, admin.TraceQuery{ID: string(c.ID), All: c.All})
+	t, err := client.Trace(ctx, admin.TraceQuery{ID: string(c.ID), All: c.All, Text: c.Search, After: c.After, Limit: int(c.Limit)})
 	if err != nil {
 		return err
 	}
 	err = c.print(env, t, func(p *page) { describeTrace(p, t) })
-	if err == nil && len(t.Events) == 0 {
+	if err == nil && t.Start.IsZero() {
 		err = fmt.Errorf("found no message id, correlation id, key or saga key %q; it may have been purged", c.ID)
 	}
 	return err
@@ -42,5 +45,9 @@ func describeTrace(p *page, t admin.Trace) {
 		}
 		p.row(e.Time.Format("2006-01-02T15:04:05.000Z"), e.Service, id, e.Text)
 	}, "TIME", "SERVICE", "MESSAGE", "WHAT")
+	if len(t.Events) == 0 && !t.Start.IsZero() {
+		p.row("No line matches.")
+	}
+	p.more(continuation{t.More, t.Next})
 	table(p, t.Gaps, func(g admin.Gap) { p.row(g.Service, g.Text) }, "SERVICE", "NOT SHOWN")
 }

@@ -33,3 +33,9 @@ const ListActionsOn = `
 	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
 	FROM amends.actions WHERE kind = $1 AND subject BETWEEN $2 AND $2
 	ORDER BY subject DESC, id DESC LIMIT $3`
+
+// ListActionsOnEach returns all the actions of the kind $1 on the subjects in $2.
+const ListActionsOnEach = `
+	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
+	FROM amends.actions WHERE kind = $1 AND subject = ANY ($2)
+	ORDER BY subject, id`

@@ -141,14 +141,3 @@ func TestAChangeThatWouldDoNothingIsNeitherOfferedNorRecorded(t *testing.T) {
 	harness.Expect(t, s.db, 2, `SELECT count(*) FROM amends.actions`)
 	s.get("/actions").is(http.StatusOK, `href="/saga?key=order-0&amp;name=check&#43;out"`)
 }
-
-func TestATraceSaysWhenItCutsAHistory(t *testing.T) {
-	s := newSite(t)
-	s.startSagas(1)
-	harness.Exec(t, s.db, `
-		INSERT INTO amends.saga_history (saga, subject, what, detail, undo)
-		SELECT id, 'pay', 'failed', 'try ' || i || '.', false FROM amends.sagas, generate_series(1, 1100) i ORDER BY i`)
-	s.get("/trace?id=order-0").is(http.StatusOK, "Only the latest 200 lines of the history")
-	s.get("/trace?all=yes&id=order-0").is(http.StatusOK, "try 1.")
-	s.get("/saga?name=check+out&key=order-0").is(http.StatusOK, "the latest 1,000 entries")
-}

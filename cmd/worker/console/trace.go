@@ -2,24 +2,29 @@ package console
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/amends/amends/admin"
 )
 
+const shownEvents = 200
+
 type trace struct {
 	admin.Trace
-	All   bool
-	Fault error
+	// These are the request's fields.
+	ID, All, Text, After string
+	Fault                error
+}
+
+// Link returns the address of the same trace, from a place on.
+func (t trace) Link(after string) string {
+	return link("/trace", "id", t.ID, "all", t.All, "q", t.Text, "after", after)
 }
 
 // Offset says how long after the first event one came.
 func (t trace) Offset(e admin.Event) string {
-	d := e.Time.Sub(t.Events[0].Time)
+	d := e.Time.Sub(t.Start)
 	if d < time.Minute {
 		return "+" + d.Round(time.Millisecond).String()
 	}
@@ -37,22 +42,16 @@ func (trace) SagaNamed(e admin.Event) *admin.Event {
 	return &e
 }
 
-// Own reports whether this service sent a message, and so has a page for it.
-func (t trace) Own(id uuid.UUID) bool {
-	return slices.ContainsFunc(t.Events, func(e admin.Event) bool {
-		return e.Message == id && e.Kind == admin.EventSent && e.Service == admin.Local
-	})
-}
-
-func (c *Console) trace(w http.ResponseWriter, r *http.Request) (err error) {
-	f := fieldsOf(r, "id", "all")
-	query := admin.TraceQuery{ID: f.typed("id"), All: f.choice("all", "", "yes") != ""}
-	t := trace{All: query.All, Fault: f.err}
-	if query.ID != "" && f.err == nil {
-		if t.Trace, err = c.client.Trace(r.Context(), query); err != nil {
+func (c *Console) trace(w http.ResponseWriter, r *http.Request) error {
+	f := fieldsOf(r, "id", "all", "q", "after")
+	t := trace{ID: f.typed("id"), All: f.choice("all", "", "yes"), Text: f.form.Get("q"), After: f.form.Get("after")}
+	if t.ID != "" && f.err == nil {
+		found, err := c.client.Trace(r.Context(), admin.TraceQuery{ID: t.ID, All: t.All != "", Text: t.Text, After: t.After, Limit: shownEvents})
+		if err := f.listFault(err); err != nil {
 			return err
 		}
+		t.Trace = found
 	}
-	t.Query = query.ID
+	t.Fault = f.err
 	return render(w, r, f.status(), page{"trace", "Trace", "trace"}, t)
 }
