@@ -110,7 +110,7 @@ func (s *service) addReceived(r adminsql.Receipt) {
 	if r.Consumer != s.name {
 		what += " as " + r.Consumer
 	}
-	if !r.Decided.IsZero() {
+	if r.Call && !r.Decided.IsZero() {
 		s.add(about, EventBegun, r.Received, "Began a call for %s.", what)
 	}
 	switch r.Verdict {

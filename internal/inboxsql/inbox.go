@@ -143,7 +143,7 @@ func UpdateVerdicts(ctx context.Context, tx *pg.Tx, in SourceKey, verdicts map[u
 	}
 	rows := pg.VerdictRows(verdicts)
 	_, err := tx.Exec(ctx, `
-		UPDATE amends.inbox SET (verdict, result, reason) = (
+		UPDATE amends.inbox SET verdict_time = clock_timestamp(), (verdict, result, reason) = (
 			SELECT verdict, result::json, reason
 			FROM jsonb_to_record($4::jsonb -> message_id::text) AS v (verdict text, result text, reason text))
 		WHERE consumer = $1 AND source = $2 AND message_id = ANY ($3)`, in.Consumer, in.Source, rows.IDs(), rows)

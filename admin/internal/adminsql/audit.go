@@ -92,28 +92,34 @@ type Receipt struct {
 	// Verdict is empty for a call that has begun.
 	Verdict message.Verdict
 	Reason  string
-	// Decided is when a call got its verdict. It is zero for any other row.
+	// Decided is when its handler ended. It is zero if the row was not written again then.
 	Decided time.Time
+	// Call means that its handler ran outside the transaction.
+	Call bool
 }
 
 func (r *Receipt) fields() []any {
 	return []any{
 		&r.ID, &r.Consumer, &r.Source, &r.Type, pg.OrZero(&r.CorrelationID), pg.Finite(&r.Time), pg.Finite(&r.Received),
-		pg.OrZero(&r.Verdict), pg.OrZero(&r.Reason), pg.Finite(&r.Decided),
+		pg.OrZero(&r.Verdict), pg.OrZero(&r.Reason), pg.Finite(&r.Decided), &r.Call,
 	}
 }
 
 // Receipts returns the inbox's rows with these ids, whoever sent them to whom.
 func Receipts(ctx context.Context, tx *pg.Tx, ids []uuid.UUID) ([]Receipt, error) {
 	return pg.Collect(ctx, tx, (*Receipt).fields, `
-		SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason, verdict_time FROM amends.inbox
+		SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason, verdict_time,
+		       timeout_time IS NOT NULL
+		FROM amends.inbox
 		WHERE message_id = ANY ($1)`, pg.IDArray(ids))
 }
 
 // ReceiptsIn returns the rows of one consumer and source in a range.
 func ReceiptsIn(ctx context.Context, tx *pg.Tx, in inboxsql.SourceKey, r IDRange) ([]Receipt, error) {
 	return pg.Collect(ctx, tx, (*Receipt).fields, `
-		SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason, verdict_time FROM amends.inbox
+		SELECT message_id, consumer, source, type, correlation_id, message_time, create_time, verdict, reason, verdict_time,
+		       timeout_time IS NOT NULL
+		FROM amends.inbox
 		WHERE consumer = $1 AND source = $2 AND message_id > $3 AND message_id <= $4 ORDER BY message_id`,
 		in.Consumer, in.Source, r.After, r.Last)
 }
