@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"os"
 
 	"github.com/amends/amends/admin"
 	"github.com/amends/amends/internal/cli"
@@ -43,7 +44,7 @@ type commands struct {
 // ProvideTerminal is how kong hands the terminal to a command that asks for it.
 func (c *commands) ProvideTerminal() terminal { return c.terminal }
 
-// newClient does no I/O. Only a process that runs the jobs knows their schedules.
+// newClient does no I/O.
 func newClient(env *cli.Env, jobSchedules map[string]string) *admin.Client {
 	config := admin.Config{Logger: env.Log, JobSchedules: jobSchedules}
 	config.Transport, _ = env.Transport() // It is nil where Redis is not set.
@@ -55,5 +56,7 @@ func newClient(env *cli.Env, jobSchedules map[string]string) *admin.Client {
 
 // connect checks the database and its tables, and returns a client for it.
 func connect(ctx context.Context, env *cli.Env) (*admin.Client, error) {
-	return newClient(env, nil), env.Connect(ctx)
+	// A schedule that is not set stays unknown. Its default would be wrong for a job that crontab runs.
+	schedules := map[string]string{"resend": os.Getenv("AMENDS_RESEND_SCHEDULE"), "purge": os.Getenv("AMENDS_PURGE_SCHEDULE")}
+	return newClient(env, schedules), env.Connect(ctx)
 }
