@@ -20,7 +20,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -96,9 +95,9 @@ func usageError(what, why string) error { return &UsageError{What: what, Err: er
 
 func unknownName(what, name string, known []string) error {
 	if len(known) == 0 {
-		return usageError(what, fmt.Sprintf("%q is unknown to this database, which has none", name))
+		return usageError(what, quote(name)+" is unknown to this database, which has none")
 	}
-	return usageError(what, fmt.Sprintf("%q is unknown to this database, which has %q", name, known))
+	return usageError(what, quote(name)+" is unknown to this database, which has "+quoteAll(known))
 }
 
 // read returns a value from a read-only transaction.

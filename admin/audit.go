@@ -169,7 +169,7 @@ func (a *auditor) startConsumers(ctx context.Context, only string) error {
 	}
 	switch {
 	case len(a.consumers) == 0 && only != "":
-		return usageError("--consumer", fmt.Sprintf("%q is not declared here", only))
+		return usageError("--consumer", fmt.Sprintf(`"%s" is not declared here`, only))
 	case !slices.ContainsFunc(a.consumers, func(l *consumerAuditor) bool { return l.Skipped == "" }):
 		return usageError("AMENDS_PEERS", "it names none of the consumers that can be audited here; want name=url for each that `worker consumers list` shows as cloudevents")
 	}

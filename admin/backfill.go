@@ -33,7 +33,7 @@ func (c *Client) Backfill(ctx context.Context, consumer string, types []string, 
 		return Consumer{}, 0, usageError("--since", "want a positive duration")
 	}
 	var now time.Time
-	routed, err := c.changeConsumer(ctx, consumer, "route", fmt.Sprintf("%q", types)+flagText("since", period), by, func(tx *pg.Tx) (err error) {
+	routed, err := c.changeConsumer(ctx, consumer, "route", quoteAll(types)+flagText("since", period), by, func(tx *pg.Tx) (err error) {
 		if now, err = tx.Now(ctx); err != nil {
 			return err
 		}

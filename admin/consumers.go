@@ -83,7 +83,7 @@ func (c *Client) Declare(ctx context.Context, d outbox.Consumer, by Signature) (
 
 // Route sends events of these types to a consumer from now on.
 func (c *Client) Route(ctx context.Context, consumer string, types []string, by Signature) (Consumer, error) {
-	return c.changeConsumer(ctx, consumer, "route", fmt.Sprintf("%q", types), by, func(tx *pg.Tx) error {
+	return c.changeConsumer(ctx, consumer, "route", quoteAll(types), by, func(tx *pg.Tx) error {
 		return changeRoutes(ctx, tx, consumer, types, outboxsql.Route)
 	})
 }
@@ -91,7 +91,7 @@ func (c *Client) Route(ctx context.Context, consumer string, types []string, by 
 // Unroute stops sending new events of these types to a consumer. A service that
 // declares the route does not bring it back.
 func (c *Client) Unroute(ctx context.Context, consumer string, types []string, by Signature) (Consumer, error) {
-	return c.changeConsumer(ctx, consumer, "unroute", fmt.Sprintf("%q", types), by, func(tx *pg.Tx) error {
+	return c.changeConsumer(ctx, consumer, "unroute", quoteAll(types), by, func(tx *pg.Tx) error {
 		return changeRoutes(ctx, tx, consumer, types, outboxsql.Unroute)
 	})
 }
@@ -164,6 +164,7 @@ func (c *Client) changeConsumer(ctx context.Context, name, verb, detail string, 
 		}
 		return all[i], by.record(ctx, tx, Action{Verb: verb, Kind: kindConsumer, Detail: strings.TrimSpace(detail)}, name)
 	})
+	err = plainQuotes(err, name)
 	switch {
 	case errors.Is(err, message.ErrInvalid):
 		return Consumer{}, &UsageError{What: verb, Err: err}

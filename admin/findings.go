@@ -215,9 +215,6 @@ func (d *diagnosis) saga(s SagaStatus) {
 	}
 }
 
-// quote marks off a user's text. Unlike %q, it adds no backslashes.
-func quote(text string) string { return `"` + text + `"` }
-
 var plainWord = regexp.MustCompile(`^[\w@+:,./-]+$`)
 
 // shellWord quotes a user's text, so that a suggested command is safe to paste.

@@ -29,7 +29,7 @@ func ParseHandle(text string) (h Handle, err error) {
 		return h, nil
 	}
 	if h.Row, err = strconv.ParseInt(word, 10, 64); err != nil || h.Row < 1 {
-		return Handle{}, fmt.Errorf("want a message's UUID or its row's integer id, not %.60q", text)
+		return Handle{}, fmt.Errorf(`want a message's UUID or its row's integer id, not "%.60s"`, text)
 	}
 	return h, nil
 }
@@ -63,7 +63,7 @@ func (h Handle) find(ctx context.Context, tx *pg.Tx, consumer string) ([]Message
 	}
 	found = slices.DeleteFunc(found, func(m Message) bool { return consumer != "" && m.Consumer != consumer })
 	if len(found) == 0 {
-		return nil, fmt.Errorf("message %s for consumer %q: %w", h, consumer, outboxsql.ErrNotFound)
+		return nil, fmt.Errorf(`message %s for consumer "%s": %w`, h, consumer, outboxsql.ErrNotFound)
 	}
 	return found, nil
 }

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/amends/amends/internal/wire"
@@ -18,7 +20,7 @@ func ParseHeaders(pairs ...string) (map[string]string, error) {
 		headers[name] = value
 	}
 	if err := wire.CheckHeaders(headers); err != nil {
-		return nil, &UsageError{What: "header", Err: err}
+		return nil, &UsageError{What: "header", Err: plainQuotes(err, slices.Collect(maps.Keys(headers))...)}
 	}
 	return headers, nil
 }

@@ -59,7 +59,7 @@ func (c *Client) ChangeSaga(ctx context.Context, change SagaChange, by Signature
 			err = usageError("verb", "want retry, skip or cancel")
 		}
 		if err != nil {
-			return err
+			return plainQuotes(err, change.Name, change.Key, change.Task)
 		}
 		return by.record(ctx, tx, Action{Verb: string(change.Verb), Kind: kindSaga, Detail: change.Task}, sagaSubject(change.Name, change.Key))
 	})
@@ -130,7 +130,7 @@ func (s SagaDetail) HistoryCut() bool { return len(s.History) >= instanceHistory
 func (c *Client) Saga(ctx context.Context, name, key string) (SagaDetail, error) {
 	instance, err := c.sagas.Lookup(ctx, name, key)
 	if err != nil {
-		return SagaDetail{}, err
+		return SagaDetail{}, plainQuotes(err, name, key)
 	}
 	return read(ctx, c.db, func(tx *pg.Tx) (SagaDetail, error) {
 		state, err := adminsql.ReadCancelState(ctx, tx, name, key)
@@ -145,7 +145,8 @@ func (c *Client) Saga(ctx context.Context, name, key string) (SagaDetail, error)
 
 // SagaGraph returns the diagram of a version of a saga, or of the newest for 0.
 func (c *Client) SagaGraph(ctx context.Context, name string, version int) (saga.Graph, error) {
-	return c.sagas.Graph(ctx, name, version)
+	graph, err := c.sagas.Graph(ctx, name, version)
+	return graph, plainQuotes(err, name)
 }
 
 // sagaSubject names an instance as it would be typed, so no two share a subject.

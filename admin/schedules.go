@@ -134,7 +134,7 @@ func (c *Client) changeSchedule(ctx context.Context, name, verb string, by Signa
 	changed, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (outboxsql.Schedule, error) {
 		s, err := outboxsql.LockSchedule(ctx, tx, name)
 		if errors.Is(err, sql.ErrNoRows) {
-			return s, usageError("schedule", fmt.Sprintf("%q is unknown to this database", name))
+			return s, usageError("schedule", fmt.Sprintf(`"%s" is unknown to this database`, name))
 		}
 		if err != nil {
 			return s, err
@@ -172,7 +172,7 @@ func (d *diagnosis) schedule(s Schedule) {
 	case d.identity.Moved || d.writeProblem != nil: // That is the true cause, and has a finding of its own.
 	case s.Error != "" && late > stallAfter:
 		d.find("schedule", true, "worker schedules list",
-			"The schedule %s has been due for %s, and fails with %q. Fix the cause, then check that it runs.", s.Name, humanize.Span(late), s.Error)
+			`The schedule %s has been due for %s, and fails with "%s". Fix the cause, then check that it runs.`, s.Name, humanize.Span(late), s.Error)
 	case late > resendOverdueAfter && d.now.Sub(s.LastRun) > resendOverdueAfter: // One that is catching up has run lately.
 		d.find("schedule", true, "worker run",
 			"The schedule %s has been due for %s, and no process has sent its message. Start a worker, or the service.", s.Name, humanize.Span(late))

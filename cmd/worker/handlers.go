@@ -30,7 +30,7 @@ func (c removeHandlerCommand) Run(ctx context.Context, env *cli.Env) error {
 	}
 	removed := removedHandler{Type: string(c.Type)}
 	if removed.Settled, err = client.RemoveAppliedHandler(ctx, removed.Type, c.signed()); err != nil {
-		return fmt.Errorf("remove the OnApplied handler of %q: %w", removed.Type, err)
+		return fmt.Errorf(`remove the OnApplied handler of "%s": %w`, removed.Type, err)
 	}
 	return c.print(env, removed, func(p *page) {
 		p.say("Messages of type %s no longer wait for an OnApplied handler. Settled %s without it.",

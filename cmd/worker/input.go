@@ -65,7 +65,7 @@ func nameStrings(names []name) (texts []string) {
 func choose(text []byte, choices ...string) (string, error) {
 	word := strings.ToLower(strings.TrimSpace(string(text)))
 	if !slices.Contains(choices, word) {
-		return "", fmt.Errorf("want one of %s, not %.40q", strings.Join(choices, ", "), text)
+		return "", fmt.Errorf(`want one of %s, not "%.40s"`, strings.Join(choices, ", "), text)
 	}
 	return word, nil
 }

@@ -31,7 +31,7 @@ func (c traceCommand) Run(ctx context.Context, env *cli.Env) error {
 	}
 	err = c.print(env, t, func(p *page) { describeTrace(p, t) })
 	if err == nil && t.Start.IsZero() {
-		err = fmt.Errorf("found no message id, correlation id, key or saga key %q; it may have been purged", c.ID)
+		err = fmt.Errorf(`found no message id, correlation id, key or saga key "%s"; it may have been purged`, c.ID)
 	}
 	return err
 }

@@ -106,5 +106,5 @@ func (c *Console) handle(h handler) http.HandlerFunc {
 }
 
 func noSuchPage(_ http.ResponseWriter, r *http.Request) error {
-	return refuse(http.StatusNotFound, "The console has no page at %.80q.", r.URL.Path)
+	return refuse(http.StatusNotFound, `The console has no page at "%.80s".`, r.URL.Path)
 }

@@ -40,7 +40,7 @@ func fieldsOf(r *http.Request, known ...string) *fields {
 	f := &fields{form: r.Form}
 	for name, values := range r.Form {
 		if !slices.Contains(known, name) {
-			f.refuse("There is no field %.40q here, only %s.", name, strings.Join(known, ", "))
+			f.refuse(`There is no field "%.40s" here, only %s.`, name, strings.Join(known, ", "))
 		} else if len(values) > 1 && name != "message" {
 			f.refuse("The field %s is given more than once.", name)
 		}
@@ -89,7 +89,7 @@ func (f *fields) listFault(err error) error {
 func (f *fields) choice(field string, choices ...string) string {
 	word := strings.ToLower(strings.TrimSpace(f.form.Get(field)))
 	if !slices.Contains(choices, word) {
-		f.refuse("The %s must be one of %s, not %.40q.", field, strings.Trim(strings.Join(choices, ", "), ", "), f.form.Get(field))
+		f.refuse(`The %s must be one of %s, not "%.40s".`, field, strings.Trim(strings.Join(choices, ", "), ", "), f.form.Get(field))
 		return ""
 	}
 	return word

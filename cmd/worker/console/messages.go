@@ -105,7 +105,7 @@ func (f *fields) header() map[string]string {
 	}
 	headers, err := admin.ParseHeaders(pair)
 	if err != nil {
-		f.refuse("The header %.60q is not a valid NAME=VALUE.", pair)
+		f.refuse(`The header "%.60s" is not a valid NAME=VALUE.`, pair)
 	}
 	return headers
 }
@@ -144,7 +144,7 @@ func (c *Console) messages(w http.ResponseWriter, r *http.Request) error {
 	if name := l.Query.Filter.Consumer; name != "" && !slices.Contains(l.Consumers, name) {
 		l.Consumers = append(l.Consumers, name)
 		if _, unknown := errors.AsType[*admin.UsageError](err); unknown {
-			f.refuse("No consumer named %q is declared.", name)
+			f.refuse(`No consumer named "%s" is declared.`, name)
 		}
 	}
 	if err := f.listFault(err); err != nil {

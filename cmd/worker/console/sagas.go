@@ -46,7 +46,7 @@ func (c *Console) sagas(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if l.Name != "" && !slices.Contains(l.Names, l.Name) {
-		f.refuse("No saga named %q has been registered on this database.", l.Name)
+		f.refuse(`No saga named "%s" has been registered on this database.`, l.Name)
 	}
 	if f.err == nil {
 		found, err := c.client.Sagas(ctx, l.Filter)
@@ -100,7 +100,7 @@ func (c *Console) saga(w http.ResponseWriter, r *http.Request) (err error) {
 func (c *Console) lookUp(r *http.Request, name, key string) (admin.SagaDetail, error) {
 	instance, err := c.client.Saga(r.Context(), name, key)
 	if errors.Is(err, saga.ErrNotFound) {
-		err = refuse(http.StatusNotFound, "The saga %q has no instance with the key %q.", name, key)
+		err = refuse(http.StatusNotFound, `The saga "%s" has no instance with the key "%s".`, name, key)
 	}
 	return instance, err
 }
