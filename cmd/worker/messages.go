@@ -45,17 +45,22 @@ func (c listCommand) Run(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	l := listing{found.Items, continuation{found.More, found.Next}}
-	return c.print(env, l, l.describe)
+	return c.print(env, l, func(p *page) { l.describe(p, c.Settled) })
 }
 
-func (l listing) describe(p *page) {
+func (l listing) describe(p *page, settled bool) {
 	if len(l.Messages) == 0 {
 		p.row("No message matches.")
 		return
 	}
-	p.row("ID", "ROW", "CONSUMER", "TYPE", "KEY", "STATE", "WAITING", "FAILURES", "CREATED", "ERROR")
-	for _, m := range l.Messages {
-		p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, humanize.Stamp(m.Created), brief(m.Error))
+	if settled {
+		table(p, l.Messages, func(m admin.Message) {
+			p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, humanize.Stamp(m.Settled), brief(m.Reason))
+		}, "ID", "ROW", "CONSUMER", "TYPE", "KEY", "STATE", "SETTLED", "REASON")
+	} else {
+		table(p, l.Messages, func(m admin.Message) {
+			p.row(m.ID, m.Row, m.Consumer, m.Type, brief(m.Key), m.State, m.Waiting, m.Failures, humanize.Stamp(m.Created), brief(m.Error))
+		}, "ID", "ROW", "CONSUMER", "TYPE", "KEY", "STATE", "WAITING", "FAILURES", "CREATED", "ERROR")
 	}
 	p.more(l.continuation)
 }
