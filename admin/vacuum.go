@@ -14,7 +14,7 @@ func (d *diagnosis) vacuumHold(h adminsql.VacuumHold) {
 		what, advice = "The prepared transaction", "Have its coordinator finish it. Only if that is gone, roll it back in that database."
 		statement = "ROLLBACK PREPARED " + pq.QuoteLiteral(h.Name)
 	case adminsql.HoldSlot:
-		what, advice = "The replication slot", "Let its reader catch up. Only if that is gone for good, drop the slot."
+		what, advice = "The replication slot", "Let its reader catch up, or end the long query on its standby. Only if the reader is gone for good, drop the slot."
 		statement = "SELECT pg_drop_replication_slot(" + pq.QuoteLiteral(h.Name) + ")"
 	}
 	what += " " + quote(h.Name)
