@@ -37,6 +37,7 @@ func (d *Diagram) Mark(instance saga.Instance) {
 	}
 	if steps {
 		markSteps(marks, graph, instance.History)
+		d.markGroups(marks)
 	} else {
 		d.markStates(marks, instance.History)
 	}
@@ -69,17 +70,37 @@ func (d *Diagram) Mark(instance saga.Instance) {
 }
 
 func markSteps(marks map[string]Mark, graph saga.Graph, history []saga.Entry) {
-	late := map[string]bool{}
+	var previous, cause string
 	for _, e := range history {
-		// A step that timed out and then took effect is still why the saga turned round.
+		// The step that made the saga compensate stays failed, even if it or another of its
+		// elements takes effect later. Its failure is the line before.
+		if e.What == "turned round" && marks[previous] == Failed {
+			cause = previous
+		}
 		node := graph.NodeOf(e.Subject)
-		if mark, ok := stepMarks[e.What]; ok && !late[node] {
+		if mark, ok := stepMarks[e.What]; ok && node != cause {
 			marks[node] = mark
 		}
-		if e.What == "turned round" {
-			for name, mark := range marks {
-				late[name] = mark == Failed
-			}
+		previous = node
+	}
+}
+
+// markGroups marks each group after its branches, since the history names only those.
+// Only a group has several arrows without a label.
+func (d *Diagram) markGroups(marks map[string]Mark) {
+	branches := map[string][]Mark{}
+	for _, a := range d.Arrows {
+		if a.Full == "" {
+			branches[a.from.Name] = append(branches[a.from.Name], marks[a.to.Name])
+		}
+	}
+	for name, all := range branches {
+		switch {
+		case len(all) < 2:
+		case slices.Contains(all, Failed):
+			marks[name] = Failed
+		case slices.Contains(all, Done), slices.Contains(all, Skipped):
+			marks[name] = Done
 		}
 	}
 }
