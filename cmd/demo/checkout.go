@@ -19,24 +19,13 @@ func (checkoutCommand) Run(ctx context.Context, st *stage) error {
 	if err := c.open(ctx); err != nil {
 		return err
 	}
-	for i, scene := range []struct {
-		title string
-		play  step
-	}{
-		{"An order is reserved, charged for and confirmed", c.success},
-		{"A card is declined, and the stock is released", c.decline},
-		{"order is killed in mid-saga, and still gives the money back", c.crash},
+	return c.playScenes(ctx, []scene{
+		{"An order is reserved, charged for and confirmed", steps(c.place("A1", 2, "good", "home"), c.end("A1", saga.Completed))},
+		{"A card is declined, and the stock is released", steps(c.place("A2", 5, "declined", "home"), c.end("A2", saga.Compensated))},
+		{"order is killed in mid-saga, and still gives the money back", steps(
+			c.place("A3", 3, "hangs-once", "nowhere"), c.crash("A3"), c.end("A3", saga.Compensated))},
 		{"The books, read from all four databases", c.checkBooks},
-	} {
-		if err := c.out.pause(ctx); err != nil {
-			return err
-		}
-		c.out.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
-		if err := scene.play(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 // A checkoutDemo is a running examples/checkout.
@@ -44,28 +33,23 @@ type checkoutDemo struct {
 	*stage
 	shop     checkout.Shop
 	services map[string]*servers.Process
-	// sagas only reads the sagas. The order service runs them.
-	sagas    *saga.Engine
 	stock    int64
 	accepted []string
 }
 
 func (c *checkoutDemo) open(ctx context.Context) error {
-	if _, err := c.shop.Open(func(name string, env ...string) (db stack.Database, _ []string, err error) {
-		if db, err = c.createDatabase(ctx, name); err != nil {
-			return db, nil, err
-		}
-		p, err := c.serve("checkout", name, db, env...)
+	_, err := c.shop.Open(func(name string, env ...string) (stack.Database, []string, error) {
+		db, p, err := c.startService(ctx, "checkout", name, env...)
 		if err != nil {
 			return db, nil, err
 		}
 		c.services[name] = p
-		c.out.say("%s (pid %d) starts, with a database of its own", name, p.PID())
-		return db, []string{p.Listen}, p.WaitReady(ctx)
-	}); err != nil {
+		return db, []string{p.Listen}, nil
+	})
+	if err != nil {
 		return err
 	}
-	c.sagas, c.instructions = saga.New(c.shop.Order.DB, saga.Config{}), c.thingsToTry
+	c.instructions = c.thingsToTry
 	c.console = consoleSettings{c.shop.Order, []string{"stock=" + c.shop.Stock.URL, "payment=" + c.shop.Payment.URL}, c.backgroundOrder}
 	books, err := c.shop.Read(ctx)
 	c.stock = books.InStock
@@ -73,19 +57,10 @@ func (c *checkoutDemo) open(ctx context.Context) error {
 	return err
 }
 
-func (c *checkoutDemo) success(ctx context.Context) error {
-	return runSteps(ctx, c.place("A1", 2, "good", "home"), c.end("A1", saga.Completed))
-}
-
-func (c *checkoutDemo) decline(ctx context.Context) error {
-	return runSteps(ctx, c.place("A2", 5, "declined", "home"), c.end("A2", saga.Compensated))
-}
-
-func (c *checkoutDemo) crash(ctx context.Context) error {
-	const id = "A3"
+// crash kills the order service while an order's charge hangs, and starts it again once the order is paid.
+func (c *checkoutDemo) crash(id string) step {
 	order := c.services["order"]
-	return runSteps(ctx,
-		c.place(id, 3, "hangs-once", "nowhere"),
+	return steps(
 		func(ctx context.Context) error {
 			return waitFor(ctx, "the gateway to hang", func() (bool, error) {
 				return strings.Contains(c.services["gateway"].Log(), "hanging"), nil
@@ -106,7 +81,6 @@ func (c *checkoutDemo) crash(ctx context.Context) error {
 			c.out.say("order is back (pid %d), and goes on from what its database says", order.PID())
 			return err
 		},
-		c.end(id, saga.Compensated),
 	)
 }
 
@@ -118,27 +92,8 @@ func (c *checkoutDemo) place(id string, quantity int64, card, address string) st
 	}
 }
 
-// end waits for a saga to finish, and shows its history.
 func (c *checkoutDemo) end(id string, want saga.Status) step {
-	return func(ctx context.Context) error {
-		var instance saga.Instance
-		if err := waitFor(ctx, "order "+id+" to end", func() (_ bool, err error) {
-			instance, err = c.sagas.Lookup(ctx, "checkout", id)
-			return instance.Status.Finished(), err
-		}); err != nil {
-			return err
-		}
-		var lines []string
-		for _, entry := range instance.History {
-			lines = append(lines, c.out.paint(faint, entry.Time.Local().Format("15:04:05.000"))+"  "+entry.String())
-		}
-		c.out.say("The saga's history:")
-		c.out.show(lines)
-		if instance.Status != want {
-			return fmt.Errorf("order %s is %s, not %s", id, instance.Status, want)
-		}
-		return c.showRecords(id, "What each service has on record:")(ctx)
-	}
+	return steps(c.awaitSaga(c.shop.Order, "checkout", id, want), c.showRecords(id, "What each service has on record:"))
 }
 
 func (c *checkoutDemo) showRecords(id, caption string) step {
@@ -169,14 +124,11 @@ func (c *checkoutDemo) checkBooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	violations := books.Audit(c.stock, c.accepted)
-	for _, v := range violations {
-		c.out.sayIn(red, "✗ %s: %s", v.Subject, v.Detail)
+	if err := c.reportViolations(books.Audit(c.stock, c.accepted)); err != nil {
+		return err
 	}
-	if len(violations) > 0 {
-		return errUnbalanced
-	}
-	t, tick := books.Totals(), c.out.paint(green, "✓")
+	t := books.Totals()
+	tick := c.out.paint(green, "✓")
 	c.out.say("%s %d orders: %d completed, %d compensated", tick, len(books.Orders), t.Completed, t.Compensated)
 	c.out.say("%s %d in stock at the start = %d left + %d sold", tick, c.stock, books.InStock, t.Sold)
 	c.out.say("%s %d cents at the gateway = %d sold × %d", tick, t.Cents, t.Sold, checkout.Price)

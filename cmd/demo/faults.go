@@ -13,11 +13,11 @@ func (s *shop) sellKilled(ctx context.Context) error {
 	s.out.sayIn(red, "kill -9 %d: sell is gone", s.sell.PID())
 	s.sell.Kill()
 
-	r := s.newBurst(200, time.Second)
-	if err := r.place(ctx, nil); err != nil {
+	b := s.newBurst(200, time.Second)
+	if err := b.place(ctx, nil); err != nil {
 		return err
 	}
-	if err := r.sayBacklog(ctx, "Nobody received them"); err != nil {
+	if err := b.sayBacklog(ctx, "Nobody received them"); err != nil {
 		return err
 	}
 	if err := s.out.pause(ctx); err != nil {
@@ -30,20 +30,20 @@ func (s *shop) sellKilled(ctx context.Context) error {
 		return err
 	}
 	s.out.sayIn(green, "sell is back (pid %d), and the worker's resend job takes over", s.sell.PID())
-	return r.drain(ctx)
+	return b.drain(ctx)
 }
 
 func (s *shop) redisKilled(ctx context.Context) error {
-	r := s.newBurst(1200, 3*time.Second)
-	s.out.say("%d orders are coming, one in %d from the blocked customer", r.total, blockedEvery)
-	err := r.place(ctx, map[int]step{
-		r.total / 3: func(context.Context) error {
+	b := s.newBurst(1200, 3*time.Second)
+	s.out.say("%d orders are coming, one in %d from the blocked customer", b.total, blockedEvery)
+	err := b.place(ctx, map[int]step{
+		b.total / 3: func(context.Context) error {
 			s.redis.Kill()
 			s.out.sayIn(red, "kill -9: Redis is gone, with all that was in it")
 			return nil
 		},
-		r.total * 3 / 4: func(ctx context.Context) error {
-			if err := r.sayBacklog(ctx, "Orders still succeed"); err != nil {
+		b.total * 3 / 4: func(ctx context.Context) error {
+			if err := b.sayBacklog(ctx, "Orders still succeed"); err != nil {
 				return err
 			}
 			if err := s.redis.Start(); err != nil {
@@ -56,7 +56,7 @@ func (s *shop) redisKilled(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.drain(ctx)
+	return b.drain(ctx)
 }
 
 // blockedEvery is how often a burst has an order that will be rejected.
@@ -76,20 +76,20 @@ func (s *shop) newBurst(total int, over time.Duration) *burst {
 
 // place places the orders. Before the nth it runs events[n], if there is one, while earlier
 // orders are still in flight.
-func (r *burst) place(ctx context.Context, events map[int]step) error {
+func (b *burst) place(ctx context.Context, events map[int]step) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(callers + 1) // One more for the dispatcher.
 	group.Go(func() error {
 		start := time.Now()
-		for n := range r.total {
-			if err := r.beforeOrder(ctx, n, events[n]); err != nil {
+		for n := range b.total {
+			if err := b.beforeOrder(ctx, n, events[n]); err != nil {
 				return err
 			}
-			if err := sleep(ctx, time.Until(start.Add(time.Duration(n)*r.interval))); err != nil {
+			if err := sleep(ctx, time.Until(start.Add(time.Duration(n)*b.interval))); err != nil {
 				return err
 			}
 			group.Go(func() error {
-				_, err := r.shop.place(ctx, nthOrder(n))
+				_, err := b.shop.place(ctx, nthOrder(n))
 				return err
 			})
 		}
@@ -99,16 +99,16 @@ func (r *burst) place(ctx context.Context, events map[int]step) error {
 }
 
 // beforeOrder runs the event, if any, and now and then redraws the progress bar.
-func (r *burst) beforeOrder(ctx context.Context, n int, event step) error {
+func (b *burst) beforeOrder(ctx context.Context, n int, event step) error {
 	if event != nil {
 		return event(ctx)
 	}
 	if n%20 != 19 {
 		return nil
 	}
-	t, err := r.shop.countOrders(ctx)
+	counts, err := b.shop.countOrders(ctx)
 	if err == nil {
-		r.shop.out.progress(r.bar(t))
+		b.shop.out.progress(b.bar(counts))
 	}
 	return err
 }
@@ -121,38 +121,38 @@ func nthOrder(n int) order {
 	return o
 }
 
-func (r *burst) sayBacklog(ctx context.Context, lead string) error {
-	t, err := r.shop.countOrders(ctx)
+func (b *burst) sayBacklog(ctx context.Context, lead string) error {
+	counts, err := b.shop.countOrders(ctx)
 	if err == nil {
-		r.shop.out.say("%s: %d rows wait safely in product_message", lead, t.waiting)
+		b.shop.out.say("%s: %d rows wait safely in product_message", lead, counts.waiting)
 	}
 	return err
 }
 
 // drain waits until every order has settled.
-func (r *burst) drain(ctx context.Context) error {
+func (b *burst) drain(ctx context.Context) error {
 	return waitFor(ctx, "product_message to empty", func() (bool, error) {
-		t, err := r.shop.countOrders(ctx)
+		counts, err := b.shop.countOrders(ctx)
 		if err != nil {
 			return false, err
 		}
-		if t.waiting > 0 {
-			r.shop.out.progress(r.bar(t))
+		if counts.waiting > 0 {
+			b.shop.out.progress(b.bar(counts))
 			return false, nil
 		}
-		r.shop.out.say("%s", r.bar(t))
-		r.shop.out.say("product_message is empty again")
+		b.shop.out.say("%s", b.bar(counts))
+		b.shop.out.say("product_message is empty again")
 		return true, nil
 	})
 }
 
-func (r *burst) bar(t orderCounts) string {
+func (b *burst) bar(counts orderCounts) string {
 	const width = 30
-	settled := max(0, t.settled-r.before)
-	done, placed := width*settled/r.total, width*(settled+t.waiting)/r.total
+	settled := max(0, counts.settled-b.before)
+	done, placed := width*settled/b.total, width*(settled+counts.waiting)/b.total
 	return fmt.Sprintf("%s%s%s %4d settled, %4d waiting",
-		r.shop.out.paint(green, strings.Repeat("█", done)),
-		r.shop.out.paint(red, strings.Repeat("▒", placed-done)),
-		r.shop.out.paint(faint, strings.Repeat("·", max(0, width-placed))),
-		settled, t.waiting)
+		b.shop.out.paint(green, strings.Repeat("█", done)),
+		b.shop.out.paint(red, strings.Repeat("▒", placed-done)),
+		b.shop.out.paint(faint, strings.Repeat("·", max(0, width-placed))),
+		settled, counts.waiting)
 }

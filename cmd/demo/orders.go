@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -20,39 +19,13 @@ func (ordersCommand) Run(ctx context.Context, st *stage) error {
 	if err != nil {
 		return err
 	}
-	scenes := []struct {
-		title string
-		play  step
-	}{
+	return s.playScenes(ctx, []scene{
 		{"One order, step by step", s.oneOrder},
 		{"A rejected order gets its stock back", s.rejectedOrder},
 		{"sell is killed, and orders keep coming", s.sellKilled},
 		{"Redis is killed in the middle of a burst", s.redisKilled},
 		{"The books, read from both databases", s.checkBooks},
-	}
-	for i, scene := range scenes {
-		if err := s.out.pause(ctx); err != nil {
-			return err
-		}
-		s.out.heading(fmt.Sprintf("%d. %s", i+1, scene.title))
-		if err := scene.play(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// A step is a part of a story.
-type step func(context.Context) error
-
-// runSteps runs steps until one fails.
-func runSteps(ctx context.Context, steps ...step) error {
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 func (s *shop) oneOrder(ctx context.Context) error {
@@ -84,37 +57,37 @@ type watchedOrder struct {
 	sends, replies *subscriber
 }
 
-func (s *shop) follow(ctx context.Context, j *watchedOrder) (err error) {
-	j.shop = s
-	if j.sends, err = subscribe(ctx, s.redis.URL(), shopapp.SendChannel); err != nil {
+func (s *shop) follow(ctx context.Context, w *watchedOrder) (err error) {
+	w.shop = s
+	if w.sends, err = subscribe(ctx, s.redis.URL(), shopapp.SendChannel); err != nil {
 		return err
 	}
-	defer j.sends.close()
-	if j.replies, err = subscribe(ctx, s.redis.URL(), shopapp.ReplyChannel); err != nil {
+	defer w.sends.close()
+	if w.replies, err = subscribe(ctx, s.redis.URL(), shopapp.ReplyChannel); err != nil {
 		return err
 	}
-	defer j.replies.close()
-	return runSteps(ctx, j.send, s.out.pause, j.decide, s.out.pause, j.settle)
+	defer w.replies.close()
+	return steps(w.send, s.out.pause, w.decide, s.out.pause, w.settle)(ctx)
 }
 
-func (j *watchedOrder) send(ctx context.Context) (err error) {
-	if err := j.shop.sell.Freeze(); err != nil {
+func (w *watchedOrder) send(ctx context.Context) (err error) {
+	if err := w.shop.sell.Freeze(); err != nil {
 		return err
 	}
-	if j.id, err = j.shop.place(ctx, j.order); err != nil {
+	if w.id, err = w.shop.place(ctx, w.order); err != nil {
 		return err
 	}
-	j.shop.out.say("Customer %d orders %d %ss: POST /orders answers 202", j.order.Customer, j.order.Amount, product)
-	j.shop.out.say("reserve commits the deduction and a message together")
-	if err := j.shop.showTables(ctx); err != nil {
+	w.shop.out.say("Customer %d orders %d %ss: POST /orders answers 202", w.order.Customer, w.order.Amount, product)
+	w.shop.out.say("reserve commits the deduction and a message together")
+	if err := w.shop.showTables(ctx); err != nil {
 		return err
 	}
-	return j.showFrame(ctx, j.sends, "The message goes out on")
+	return w.showFrame(ctx, w.sends, "The message goes out on")
 }
 
-func (j *watchedOrder) decide(ctx context.Context) error {
+func (w *watchedOrder) decide(ctx context.Context) error {
 	// Freeze the worker too, since it could also settle the order.
-	if err := errors.Join(j.shop.reserve.Freeze(), j.shop.worker.Freeze(), j.shop.sell.Thaw()); err != nil {
+	if err := errors.Join(w.shop.reserve.Freeze(), w.shop.worker.Freeze(), w.shop.sell.Thaw()); err != nil {
 		return err
 	}
 	thawed := time.Now()
@@ -122,47 +95,47 @@ func (j *watchedOrder) decide(ctx context.Context) error {
 		// After a long pause sell subscribes again and misses the frame. The processes that would
 		// resend it are paused now.
 		if time.Since(thawed) > time.Second {
-			if err := j.sends.repeat(ctx); err != nil {
+			if err := w.sends.repeat(ctx); err != nil {
 				return false, err
 			}
 		}
-		verdicts, err := tables.ListProductMessageApply(ctx, j.shop.sellDB)
-		return slices.ContainsFunc(verdicts, func(v tables.ProductMessageApply) bool { return v.MessageID == j.id }), err
+		verdicts, err := tables.ListProductMessageApply(ctx, w.shop.sellDB)
+		return slices.ContainsFunc(verdicts, func(v tables.ProductMessageApply) bool { return v.MessageID == w.id }), err
 	})
 	if err != nil {
 		return err
 	}
-	j.shop.out.say("%s", j.decided)
-	if err := j.shop.showTables(ctx); err != nil {
+	w.shop.out.say("%s", w.decided)
+	if err := w.shop.showTables(ctx); err != nil {
 		return err
 	}
-	return j.showFrame(ctx, j.replies, "The verdict comes back on")
+	return w.showFrame(ctx, w.replies, "The verdict comes back on")
 }
 
-func (j *watchedOrder) settle(ctx context.Context) error {
-	if err := errors.Join(j.shop.reserve.Thaw(), j.shop.worker.Thaw()); err != nil {
+func (w *watchedOrder) settle(ctx context.Context) error {
+	if err := errors.Join(w.shop.reserve.Thaw(), w.shop.worker.Thaw()); err != nil {
 		return err
 	}
 	err := waitFor(ctx, "the order to settle", func() (bool, error) {
-		t, err := j.shop.countOrders(ctx)
-		return t.waiting == 0, err
+		counts, err := w.shop.countOrders(ctx)
+		return counts.waiting == 0, err
 	})
 	if err != nil {
 		return err
 	}
-	j.shop.out.say("%s", j.settled)
-	return j.shop.showTables(ctx)
+	w.shop.out.say("%s", w.settled)
+	return w.shop.showTables(ctx)
 }
 
 // showFrame waits for the order's frame to pass through Redis.
-func (j *watchedOrder) showFrame(ctx context.Context, t *subscriber, what string) error {
-	frame, err := t.await(ctx, j.id)
+func (w *watchedOrder) showFrame(ctx context.Context, sub *subscriber, what string) error {
+	frame, err := sub.await(ctx, w.id)
 	if err != nil {
 		return err
 	}
-	j.shop.out.say("%s %s", what, t.channel)
-	if j.showFrames {
-		j.shop.out.quote(frame)
+	w.shop.out.say("%s %s", what, sub.channel)
+	if w.showFrames {
+		w.shop.out.quote(frame)
 	}
 	return nil
 }

@@ -29,41 +29,41 @@ type payoutsDemo struct {
 	uploads [][]byte
 }
 
-func openPayoutsDemo(ctx context.Context, st *stage) (o *payoutsDemo, err error) {
+func openPayoutsDemo(ctx context.Context, st *stage) (d *payoutsDemo, err error) {
 	dir, err := servers.TempDir("payouts")
 	if err != nil {
 		return nil, err
 	}
 	st.stack.OnClose(dir.Remove)
-	o = &payoutsDemo{stage: st, dir: filepath.Join(dir.Path, "out"), day: time.Now().Add(time.Hour)}
-	if o.db, err = o.createDatabase(ctx, "payouts"); err != nil {
+	d = &payoutsDemo{stage: st, dir: filepath.Join(dir.Path, "out"), day: time.Now().Add(time.Hour)}
+	if d.db, err = d.createDatabase(ctx, "payouts"); err != nil {
 		return nil, err
 	}
 	// Sooner than the default, to keep the story moving.
-	if o.server, err = o.serve("payouts", "serve", o.db, "AMENDS_PAYOUTS_DIR="+o.dir, "AMENDS_RESEND_AFTER=2s"); err != nil {
+	if d.server, err = d.serve("payouts", "serve", d.db, "AMENDS_PAYOUTS_DIR="+d.dir, "AMENDS_RESEND_AFTER=2s"); err != nil {
 		return nil, err
 	}
-	if err := o.server.WaitReady(ctx); err != nil {
+	if err := d.server.WaitReady(ctx); err != nil {
 		return nil, err
 	}
-	account, err := o.run(ctx, "account", "set", "B1", "M1", "--name", "Café Nord", "--iban", "DE89370400440532013000",
+	account, err := d.run(ctx, "account", "set", "B1", "M1", "--name", "Café Nord", "--iban", "DE89370400440532013000",
 		"--cutoff", "16:00", "--zone", "Europe/Berlin")
 	if err != nil {
 		return nil, err
 	}
-	o.out.say("%s", account)
-	o.console = consoleSettings{db: o.db}
-	o.instructions = func() string {
+	d.out.say("%s", account)
+	d.console = consoleSettings{db: d.db}
+	d.instructions = func() string {
 		return fmt.Sprintf("export AMENDS_DATABASE_URL=%s\nexport PATH=%s:\"$PATH\"\n\ncurl http://%s/payments/rent-1\npayouts batches list\nls %s\n",
-			shellQuote(o.db.URL), shellQuote(filepath.Dir(o.server.Path)), o.server.Listen, shellQuote(o.dir))
+			shellQuote(d.db.URL), shellQuote(filepath.Dir(d.server.Path)), d.server.Listen, shellQuote(d.dir))
 	}
-	return o, nil
+	return d, nil
 }
 
 // run runs an operator's command, and returns what it printed.
-func (o *payoutsDemo) run(ctx context.Context, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, o.server.Path, args...)
-	cmd.Env = []string{"AMENDS_DATABASE_URL=" + o.db.URL, "AMENDS_MIGRATE=false"}
+func (d *payoutsDemo) run(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, d.server.Path, args...)
+	cmd.Env = []string{"AMENDS_DATABASE_URL=" + d.db.URL, "AMENDS_MIGRATE=false"}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("payouts %s: %w: %s", strings.Join(args, " "), err, out)
@@ -77,28 +77,28 @@ type payRequest struct {
 	want              int
 }
 
-func (o *payoutsDemo) payment(id, amount, name string, want int) payRequest {
+func (d *payoutsDemo) payment(id, amount, name string, want int) payRequest {
 	return payRequest{fmt.Sprintf("Pay %s: %s to %s", id, amount, name), "/payments", fmt.Sprintf(
 		`{"id":%q,"bank":"B1","merchant":"M1","currency":"EUR","amount":%q,"name":%q,"iban":"nl91 abna 0417 1643 00","time":%q}`,
-		id, amount, name, o.day.Format(time.RFC3339)), want}
+		id, amount, name, d.day.Format(time.RFC3339)), want}
 }
 
 func cancellation(id string) payRequest {
 	return payRequest{"Cancel " + id, "/payments/" + id + "/cancel", "", http.StatusOK}
 }
 
-func (o *payoutsDemo) play(ctx context.Context, requests ...payRequest) error {
+func (d *payoutsDemo) postAll(ctx context.Context, requests ...payRequest) error {
 	for _, r := range requests {
-		o.out.say("%s", r.title)
-		if err := errors.Join(o.post(ctx, r), o.out.pause(ctx)); err != nil {
+		d.out.say("%s", r.title)
+		if err := errors.Join(d.post(ctx, r), d.out.pause(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (o *payoutsDemo) post(ctx context.Context, r payRequest) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+o.server.Listen+r.path, strings.NewReader(r.body))
+func (d *payoutsDemo) post(ctx context.Context, r payRequest) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+d.server.Listen+r.path, strings.NewReader(r.body))
 	if err != nil {
 		return err
 	}
@@ -117,8 +117,8 @@ func (o *payoutsDemo) post(ctx context.Context, r payRequest) error {
 			shown = append(shown, field+": "+string(answer[field]))
 		}
 	}
-	o.out.quote(strings.Join(shown, ", "))
-	o.batch = cmp.Or(o.batch, strings.Trim(string(answer["batch"]), `"`))
+	d.out.quote(strings.Join(shown, ", "))
+	d.batch = cmp.Or(d.batch, strings.Trim(string(answer["batch"]), `"`))
 	if response.StatusCode != r.want {
 		return fmt.Errorf("payouts answered %s, not %d", response.Status, r.want)
 	}
@@ -126,13 +126,15 @@ func (o *payoutsDemo) post(ctx context.Context, r payRequest) error {
 }
 
 // upload takes the finished files away, and reports whether there were any.
-func (o *payoutsDemo) upload() (took bool, err error) {
-	entries, err := os.ReadDir(o.dir)
+func (d *payoutsDemo) upload() (took bool, err error) {
+	entries, err := os.ReadDir(d.dir)
 	for _, entry := range entries {
-		if path := filepath.Join(o.dir, entry.Name()); filepath.Ext(path) == ".xml" {
-			file, unread := os.ReadFile(path)
-			o.uploads, took, err = append(o.uploads, file), true, errors.Join(err, unread, os.Remove(path))
-			o.out.say("The bank's uploader takes %s", entry.Name())
+		if path := filepath.Join(d.dir, entry.Name()); filepath.Ext(path) == ".xml" {
+			file, readErr := os.ReadFile(path)
+			err = errors.Join(err, readErr, os.Remove(path))
+			d.uploads = append(d.uploads, file)
+			took = true
+			d.out.say("The bank's uploader takes %s", entry.Name())
 		}
 	}
 	return took, err

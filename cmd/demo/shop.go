@@ -144,7 +144,7 @@ func (s *shop) place(ctx context.Context, o order) (uuid.UUID, error) {
 	return answer.ID, nil
 }
 
-// An orderCounts counts orders by how far they have come.
+// orderCounts counts orders by how far they have come.
 type orderCounts struct{ settled, waiting int }
 
 func (s *shop) countOrders(ctx context.Context) (t orderCounts, err error) {

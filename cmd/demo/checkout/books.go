@@ -36,20 +36,41 @@ type Entry struct {
 	Status string
 }
 
-// statuses is a query for each order's id, request and status.
-func (s *Shop) statuses() string {
+// orderQueries are the statements that depend on the style. list returns every order with
+// its status, and countOpen counts those that have not ended.
+type orderQueries struct{ list, countOpen string }
+
+var sagaQueries = orderQueries{
+	list: `
+		SELECT o.id, coalesce(s.status, 'unstarted') AS status, r.*
+		FROM orders o LEFT JOIN amends.sagas s ON s.key = o.id,
+		     jsonb_to_record(o.request) r (product text, quantity bigint, card text, address text)`,
+	countOpen: `
+		SELECT count(*) FROM orders o LEFT JOIN amends.sagas s ON s.key = o.id
+		WHERE coalesce(s.status, 'unstarted') NOT IN ('completed', 'compensated')`,
+}
+
+var choreographedQueries = orderQueries{
+	list: `
+		SELECT id, CASE WHEN id IN (SELECT order_id FROM failures) THEN 'compensated'
+		                WHEN id IN (SELECT order_id FROM deliveries) THEN 'completed' ELSE 'running' END AS status, r.*
+		FROM orders, jsonb_to_record(request) r (product text, quantity bigint, card text, address text)`,
+	countOpen: `
+		SELECT count(*) FROM orders
+		WHERE id NOT IN (SELECT order_id FROM failures) AND id NOT IN (SELECT order_id FROM deliveries)`,
+}
+
+func (s *Shop) queries() orderQueries {
 	if s.Style == Choreographed {
-		return `SELECT id, request, CASE WHEN id IN (SELECT order_id FROM failures) THEN 'compensated'
-			WHEN id IN (SELECT order_id FROM deliveries) THEN 'completed' ELSE 'running' END AS status FROM orders`
+		return choreographedQueries
 	}
-	return `SELECT o.id, request, coalesce(status, 'unstarted') AS status FROM orders o LEFT JOIN amends.sagas ON key = o.id`
+	return sagaQueries
 }
 
 // Backlog counts the orders that have not ended and the messages not yet settled.
 func (s *Shop) Backlog(ctx context.Context) (int, error) {
 	var open int
-	err := s.Order.QueryRowContext(ctx,
-		`SELECT count(*) FROM (`+s.statuses()+`) o WHERE status NOT IN ('completed', 'compensated')`).Scan(&open)
+	err := s.Order.QueryRowContext(ctx, s.queries().countOpen).Scan(&open)
 	unsettled, outboxErr := s.unsettled(ctx)
 	return open + unsettled, errors.Join(err, outboxErr)
 }
@@ -75,8 +96,7 @@ func (s *Shop) Read(ctx context.Context) (Books, error) {
 	var err error
 	b.Unsettled, err = s.unsettled(ctx)
 	if err := errors.Join(err,
-		list(ctx, s.Order, &orders, `SELECT id, status, r.* FROM (`+s.statuses()+`) o,
-			jsonb_to_record(request) r (product text, quantity bigint, card text, address text)`),
+		list(ctx, s.Order, &orders, s.queries().list),
 		list(ctx, s.Order, &deliveries, `SELECT order_id AS id FROM deliveries`),
 		list(ctx, s.Stock, &reservations, `SELECT order_id AS id, quantity AS amount,
 			CASE WHEN released THEN 'released' ELSE 'held' END AS status FROM reservations`),

@@ -3,11 +3,7 @@
 package checkout
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
-	"net/http"
 
 	"github.com/amends/amends/internal/stack"
 )
@@ -59,21 +55,5 @@ type Request struct {
 
 // Place returns nil once the order service at addr has accepted the order.
 func Place(ctx context.Context, addr, id string, r Request) error {
-	body, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPut, "http://"+addr+"/orders/"+id, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return fmt.Errorf("place order %s: %w", id, err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusAccepted {
-		return fmt.Errorf("place order %s: the answer is %s", id, resp.Status)
-	}
-	return nil
+	return stack.Put(ctx, "http://"+addr+"/orders/"+id, r)
 }

@@ -2,12 +2,9 @@
 package trip
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 
@@ -28,35 +25,15 @@ type Request struct {
 // Place asks the agency at addr for a trip.
 func Place(ctx context.Context, addr, id string, r Request) error {
 	type item map[string]string
-	body, err := json.Marshal(map[string]any{
+	return stack.Put(ctx, "http://"+addr+"/trips/"+url.PathEscape(id), map[string]any{
 		"flight": item{"item": "flight"}, "hotel": item{"item": r.Hotel}, "car": item{"item": "car"},
 		"passengers": make([]struct{}, r.Passengers), "card": r.Card,
 	})
-	if err != nil {
-		return err
-	}
-	return put(ctx, "http://"+addr+"/trips/"+url.PathEscape(id), body)
 }
 
 // Approve approves a trip, which may still be booking.
 func Approve(ctx context.Context, addr, id string) error {
-	return put(ctx, "http://"+addr+"/trips/"+url.PathEscape(id)+"/approval", nil)
-}
-
-func put(ctx context.Context, address string, body []byte) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, address, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusAccepted {
-		return fmt.Errorf("PUT %s: %s", address, response.Status)
-	}
-	return nil
+	return stack.Put(ctx, "http://"+addr+"/trips/"+url.PathEscape(id)+"/approval", nil)
 }
 
 // Backlog counts the trips and messages that are not finished.
@@ -77,8 +54,8 @@ type sagaRow struct {
 	Parts       int
 }
 
-// A supplied row is what the supplier has for one trip.
-type supplied struct {
+// A supplierRow is what the supplier has for one trip.
+type supplierRow struct {
 	Trip                                             string
 	Held, Repeats, Cancelled, Price, Charges, Billed int
 }
@@ -87,7 +64,7 @@ type supplied struct {
 // neither, and that the inventory adds up. It holds only while nothing is going on.
 func (s Services) Audit(ctx context.Context, accepted []string) (b Books, err error) {
 	var sagas []sagaRow
-	var rows []supplied
+	var rows []supplierRow
 	var miscounted []string
 	supplier := sqlx.NewDb(s.Supplier.DB, "postgres")
 	err = errors.Join(
@@ -105,10 +82,12 @@ func (s Services) Audit(ctx context.Context, accepted []string) (b Books, err er
 	if err != nil {
 		return b, err
 	}
-	byTrip := map[string]supplied{}
+	byTrip := map[string]supplierRow{}
 	for _, r := range rows {
 		byTrip[r.Trip] = r
-		b.Held, b.Cancelled, b.Cents = b.Held+r.Held, b.Cancelled+r.Cancelled, b.Cents+r.Billed
+		b.Held += r.Held
+		b.Cancelled += r.Cancelled
+		b.Cents += r.Billed
 	}
 	for _, saga := range sagas {
 		b.checkTrip(saga, byTrip[saga.Key])
@@ -128,7 +107,7 @@ func (s Services) Audit(ctx context.Context, accepted []string) (b Books, err er
 	return b, nil
 }
 
-func (b *Books) checkTrip(saga sagaRow, got supplied) {
+func (b *Books) checkTrip(saga sagaRow, got supplierRow) {
 	held, charges := 0, 0
 	switch saga.Status {
 	case "completed":
