@@ -92,7 +92,7 @@ func New(db *sql.DB, config Config) (*Client, error) {
 	}
 	var err error
 	c.jobs, err = jobs.New(db, jobs.Config{
-		Resend: schedule(config.Resend, "1s"), Purge: schedule(config.Purge, "10m"),
+		Resend: jobSchedule(config.Resend, "1s"), Purge: jobSchedule(config.Purge, "10m"),
 		InboxRetention: config.InboxRetention, HistoryRetention: config.HistoryRetention,
 		Logger: config.Logger, Prepared: config.Prepared, Unprepared: config.Unprepared,
 	})

@@ -121,7 +121,8 @@ func (c Config) check() error {
 // useLocalTransport has a service send to itself. Its declaration leaves the stored mode
 // to Run, so that a short command with no Redis cannot change it under running replicas.
 func (c *Config) useLocalTransport() {
-	c.Transport, c.Mode = local.New(c.Name), message.Local
+	c.Transport = local.New(c.Name)
+	c.Mode = message.Local
 	own := slices.IndexFunc(c.Consumers, func(to outbox.Consumer) bool { return to.Name == c.Name })
 	switch {
 	case own >= 0:
@@ -133,8 +134,8 @@ func (c *Config) useLocalTransport() {
 
 func differs[T comparable](a, b, fallback T) bool { return cmp.Or(a, fallback) != cmp.Or(b, fallback) }
 
-// schedule returns a job's schedule as package jobs takes it, where empty means off.
-func schedule(given, fallback string) string {
+// jobSchedule returns a job's schedule as package jobs takes it, where empty means off.
+func jobSchedule(given, fallback string) string {
 	if given == Off {
 		return ""
 	}

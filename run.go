@@ -36,7 +36,8 @@ func (c *Client) Run(ctx context.Context) error {
 			return fmt.Errorf("run the client: it needs a Config.Transport to send to %q", to.Name)
 		}
 	}
-	if types := c.Inbox.Types(); c.config.Name == "" && len(types) > 0 {
+	types := c.Inbox.Types()
+	if c.config.Name == "" && len(types) > 0 {
 		return fmt.Errorf("run the client: it has handlers for %q, but no Config.Name to receive them under", types)
 	}
 	if !c.running.CompareAndSwap(false, true) {
@@ -45,7 +46,8 @@ func (c *Client) Run(ctx context.Context) error {
 	defer c.running.Store(false)
 	defer c.writable.Reset()
 
-	if err := c.startWhenUp(ctx); err != nil || ctx.Err() != nil {
+	err := c.startWhenUp(ctx)
+	if err != nil || ctx.Err() != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -67,10 +69,12 @@ func (c *Client) Run(ctx context.Context) error {
 			return nil
 		})
 	}
-	for live := true; live; live = loop.Sleep(ctx, pingInterval) {
+	for {
 		c.writable.Check(ctx, c.db.Ping)
+		if !loop.Sleep(ctx, pingInterval) {
+			return group.Wait()
+		}
 	}
-	return group.Wait()
 }
 
 // startWhenUp repeats start for as long as the database is away and ctx lasts.
@@ -92,9 +96,11 @@ func (c *Client) startWhenUp(ctx context.Context) error {
 
 // start checks the tables, declares the consumers, and checks the sagas against them.
 func (c *Client) start(ctx context.Context) error {
-	if err := schema.Check(ctx, c.db.SQL.DB); errors.Is(err, schema.ErrTooOld) {
+	err := schema.Check(ctx, c.db.SQL.DB)
+	if errors.Is(err, schema.ErrTooOld) {
 		return fmt.Errorf("%w; call amends.Migrate first", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if err := c.Declare(ctx); err != nil {
@@ -114,8 +120,8 @@ func (c *Client) start(ctx context.Context) error {
 	return c.storeOwnMode(ctx, declared)
 }
 
-// storeOwnMode moves a service's messages to itself onto Redis or off it, if this
-// replica was started with the other.
+// storeOwnMode moves a service's messages to itself onto Redis or off it, if the
+// stored mode is not the one that this replica was started with.
 func (c *Client) storeOwnMode(ctx context.Context, declared []outboxsql.Consumer) error {
 	mode := cmp.Or(c.config.Mode, message.PubSub)
 	for _, d := range declared {

@@ -115,7 +115,10 @@ func (c *Consumer) deliver(copies int, frames ...wire.Frame) []Reply {
 		must(c.t, "deliver", err)
 		for range copies {
 			subscribed.Add(1)
-			together := func() { subscribed.Done(); subscribed.Wait() }
+			together := func() {
+				subscribed.Done()
+				subscribed.Wait()
+			}
 			replicas = append(replicas, c.replica(f.Type, &fakeTransport{frame: frame, arriving: together, published: collected.add}))
 		}
 	}

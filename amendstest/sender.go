@@ -128,7 +128,7 @@ func (s *Sender) answer(m Sent, o wire.Outcome) error {
 		}
 	})
 
-	for ; ; loop.Sleep(ctx, 2*time.Millisecond) {
+	for {
 		status, err := s.Outbox.Lookup(ctx, m.Consumer, m.ID)
 		must(s.t, "wait for the message to settle", err)
 		switch {
@@ -142,6 +142,7 @@ func (s *Sender) answer(m Sent, o wire.Outcome) error {
 			// Another Outbox on this database has an OnApplied handler for the type.
 			return unhandled
 		}
+		loop.Sleep(ctx, 2*time.Millisecond)
 	}
 }
 

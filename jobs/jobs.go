@@ -135,7 +135,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 			gocron.WithEventListeners(gocron.AfterJobRunsWithPanic(func(_ uuid.UUID, name string, cause any) {
 				s.repeats.Warn("a job panicked", "job", name, "cause", cause)
 			})))
-		if _, err := cron.NewJob(j.schedule.Definition(), gocron.NewTask(func() { s.perform(ctx, j) }), options...); err != nil {
+		if _, err := cron.NewJob(j.schedule.Definition(), gocron.NewTask(func() { s.runJob(ctx, j) }), options...); err != nil {
 			return errors.Join(fmt.Errorf("schedule the %s job: %w", j.name, err), cron.Shutdown())
 		}
 	}
@@ -151,7 +151,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	return nil
 }
 
-func (s *Scheduler) perform(ctx context.Context, j job) {
+func (s *Scheduler) runJob(ctx context.Context, j job) {
 	// An outage is not logged here, because the service's outbox or inbox logs it. A schema that
 	// is too new is logged, because waiting will not fix it.
 	err := record(ctx, s.db, j.name, j.run(ctx))

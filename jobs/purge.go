@@ -123,15 +123,15 @@ func purgeInbox(ctx context.Context, db *pg.DB, retention time.Duration, count *
 // locked are left to it.
 func deleteInBatches(ctx context.Context, db *pg.DB, table string, count *int, batch func(*pg.Tx, pg.Floor) (pg.Purged, error)) error {
 	for floor := pg.NoFloor; ; {
-		swept, err := pg.Get(ctx, db, func(tx *pg.Tx) (pg.Purged, error) { return batch(tx, floor) })
+		deleted, err := pg.Get(ctx, db, func(tx *pg.Tx) (pg.Purged, error) { return batch(tx, floor) })
 		if err != nil {
 			return fmt.Errorf("purge %s: %w", table, err)
 		}
-		*count += swept.Rows
-		if swept.Rows < purgeLimit {
+		*count += deleted.Rows
+		if deleted.Rows < purgeLimit {
 			return nil
 		}
-		floor = swept.Floor
+		floor = deleted.Floor
 	}
 }
 

@@ -129,26 +129,28 @@ type drain struct {
 	// ticksWait means that ticks are due, but the database may be a copy.
 	ticksWait bool
 
-	progress          string
-	checked, advanced time.Time
+	// progress sums up the answers so far. It was read at checkTime, and last changed at progressTime.
+	progress                string
+	checkTime, progressTime time.Time
 }
 
 func (d *drain) watch(ctx context.Context) error {
-	for d.advanced = time.Now(); loop.Sleep(ctx, drainInterval); {
+	d.progressTime = time.Now()
+	for loop.Sleep(ctx, drainInterval) {
 		awaited, err := d.pass(ctx)
-		unready := d.out.Ready()
-		if errors.Is(unready, identity.ErrListening) {
-			d.advanced = time.Now()
+		notReady := d.out.Ready()
+		if errors.Is(notReady, identity.ErrListening) {
+			d.progressTime = time.Now()
 		}
-		silent := time.Since(d.advanced) >= d.silence
+		silent := time.Since(d.progressTime) >= d.silence
 		switch {
-		case errors.Is(unready, identity.ErrCopy):
-			return fmt.Errorf("resend: %w", unready)
+		case errors.Is(notReady, identity.ErrCopy):
+			return fmt.Errorf("resend: %w", notReady)
 		case err == nil && len(awaited) == 0:
 			return nil
 		case err == nil && silent:
 			return errors.Join(fmt.Errorf("resend: consumer %q has not answered for %s; its messages are kept",
-				awaited[0], d.silence), unready)
+				awaited[0], d.silence), notReady)
 		case err != nil && (silent || !pg.Transient(err) && !errors.Is(err, recurring.ErrMoved)):
 			return fmt.Errorf("resend: %w", err)
 		}
@@ -182,14 +184,14 @@ func (d *drain) pass(ctx context.Context) ([]string, error) {
 	return pg.Get(ctx, d.db, func(tx *pg.Tx) ([]string, error) {
 		// Only answers about the messages from before the start count, or live
 		// traffic would keep a drain of unanswerable ones going for ever.
-		if time.Since(d.checked) >= d.silence/10 || time.Since(d.advanced) >= d.silence {
+		if time.Since(d.checkTime) >= d.silence/10 || time.Since(d.progressTime) >= d.silence {
 			progress, err := outboxsql.Progress(ctx, tx, d.start)
 			if err != nil {
 				return nil, err
 			}
-			d.checked = time.Now()
+			d.checkTime = time.Now()
 			if progress != d.progress {
-				d.progress, d.advanced = progress, d.checked
+				d.progress, d.progressTime = progress, d.checkTime
 			}
 		}
 		return outboxsql.Awaiting(ctx, tx, d.start)

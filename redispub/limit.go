@@ -143,7 +143,8 @@ func (c *limitedConn) filter(line []byte) []byte {
 func parseHeader(line []byte) (size, values int) {
 	const stringKinds, listKinds, mapKind = "$=!", "*~>", '%'
 	kind := line[0]
-	isString, isList := bytes.IndexByte([]byte(stringKinds), kind) >= 0, bytes.IndexByte([]byte(listKinds), kind) >= 0
+	isString := bytes.IndexByte([]byte(stringKinds), kind) >= 0
+	isList := bytes.IndexByte([]byte(listKinds), kind) >= 0
 	if !isString && !isList && kind != mapKind {
 		return 0, 0
 	}

@@ -99,7 +99,8 @@ func (svc *service) getPayment(r *http.Request, _ []byte, _ http.Header) (answer
 func (svc *service) fail(w http.ResponseWriter, r *http.Request, err error) {
 	// A commit can take effect and yet fail to say so.
 	const advice = "; it may or may not have taken effect, so send it again with the same id"
-	switch _, refused := errors.AsType[*web.FieldError](err); {
+	_, refused := errors.AsType[*web.FieldError](err)
+	switch {
 	case errors.Is(err, errIDTaken):
 		web.Problem(w, http.StatusConflict, err.Error())
 	case errors.Is(err, errNoPayment):

@@ -92,9 +92,10 @@ func (r record) cancelAnswer(s status) cancelAnswer {
 // cancel stores a cancellation, and answers with the payment's current status. So a
 // repeat of a remembered cancellation says cancelled once the payment has arrived.
 func (svc *service) cancel(ctx context.Context, tx message.Tx, c cancellation, from origin) (answer cancelAnswer, err error) {
-	switch r, lookup := lockPayment(ctx, tx, c.id); {
-	case lookup != nil:
-		err = lookup
+	r, err := lockPayment(ctx, tx, c.id)
+	switch {
+	case err != nil:
+		return answer, err
 	case r == nil:
 		answer, err = svc.remember(ctx, tx, c, from)
 	case r.Status == cancelled:

@@ -180,8 +180,11 @@ type migrateCommand struct{ cli.MigrateCommand }
 
 // Run also writes the markers of exported batches, if it is given the folder.
 func (c migrateCommand) Run(ctx context.Context, env *cli.Env) error {
-	if err := c.MigrateCommand.Run(ctx, env); err != nil || env.Settings.PayoutsDir == "" {
+	if err := c.MigrateCommand.Run(ctx, env); err != nil {
 		return err
+	}
+	if env.Settings.PayoutsDir == "" {
+		return nil
 	}
 	client, err := env.Client(amends.Config{})
 	if err != nil {

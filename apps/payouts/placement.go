@@ -84,7 +84,8 @@ func supplementTo(ctx context.Context, tx message.Tx, a account, s slot, now tim
 // lockOrCreateBatch takes the shared lock of a slot's batch. Only the request that
 // creates the batch starts its saga.
 func (svc *service) lockOrCreateBatch(ctx context.Context, tx message.Tx, a account, s slot) (batch, error) {
-	id, due := batchID(a, s.day, s.sequence), s.cutoff.Add(a.grace)
+	id := batchID(a, s.day, s.sequence)
+	due := s.cutoff.Add(a.grace)
 	if b, err := lockBatch(ctx, tx, sharedLock, id); !errors.Is(err, errNoBatch) {
 		return b, err
 	}

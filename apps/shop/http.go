@@ -54,7 +54,8 @@ func (s *reserveService) postOrder(serving context.Context, w http.ResponseWrite
 	case a.outcome != placed:
 		web.Problem(w, refusalStatus[a.outcome], a.refusal(req.order))
 	case wait > 0:
-		body, status := s.awaitOrder(serving, r.Context(), a.id, wait), http.StatusOK
+		body := s.awaitOrder(serving, r.Context(), a.id, wait)
+		status := http.StatusOK
 		if body.Status == "pending" {
 			status = http.StatusAccepted
 		}
@@ -87,7 +88,7 @@ func readRequest(w http.ResponseWriter, r *http.Request) (*request, error) {
 	return req, err
 }
 
-// orderID reads the id in the path, or answers that it is none.
+// orderID reads the id in the path, or answers 404 if it is not a UUID.
 func orderID(w http.ResponseWriter, r *http.Request) (uuid.UUID, bool) {
 	id, err := uuid.Parse(r.PathValue("id"))
 	if err != nil {
@@ -120,8 +121,8 @@ func (s *reserveService) getOrder(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// fail answers a request that the database did not. The outbox reports an
-// outage once, so one is not logged again for each request.
+// fail answers a request whose database work failed. It does not log an outage,
+// because the outbox logs that once.
 func (s *reserveService) fail(w http.ResponseWriter, r *http.Request, err error) {
 	log := s.log.With("correlation_id", message.CorrelationID(r.Context()), "error", err)
 	switch {

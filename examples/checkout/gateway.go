@@ -29,7 +29,8 @@ func setUpGateway(ctx context.Context, s *service) error {
 
 // charge takes money once for each key, and answers a repeat from its record.
 func (g *standInGateway) charge(w http.ResponseWriter, r *http.Request) {
-	key, status := r.Header.Get("Idempotency-Key"), "charged"
+	key := r.Header.Get("Idempotency-Key")
+	status := "charged"
 	cents, err := strconv.ParseInt(r.FormValue("cents"), 10, 64)
 	if key == "" || err != nil || cents <= 0 {
 		http.Error(w, "a charge needs an Idempotency-Key and positive cents", http.StatusBadRequest)

@@ -92,7 +92,8 @@ func (s *service) setUp(ctx context.Context, transport message.Transport) (err e
 	if err := amends.Migrate(ctx, db); err != nil {
 		return err
 	}
-	config, setUp := amends.Config{Name: s.Name, Transport: transport, Mode: s.Transport}, s.setUpSupplier
+	config := amends.Config{Name: s.Name, Transport: transport, Mode: s.Transport}
+	setUp := s.setUpSupplier
 	if s.Name != supplier {
 		config.Consumers = []outbox.Consumer{{Name: supplier, Mode: s.Transport, ResendAfter: 2 * time.Second}}
 		setUp = s.setUpAgency

@@ -127,7 +127,8 @@ func (e *Env) Connect(ctx context.Context) error {
 	if err := e.DB.PingContext(ctx); err != nil {
 		return fmt.Errorf("connecting to the database of AMENDS_DATABASE_URL: %w", err)
 	}
-	if err := e.checkTables(ctx); !bool(e.Settings.Migrate) || !errors.Is(err, schema.ErrTooOld) {
+	err := e.checkTables(ctx)
+	if !bool(e.Settings.Migrate) || !errors.Is(err, schema.ErrTooOld) {
 		return err
 	}
 	db, err := e.openDB(migrationIOTimeout)
@@ -135,8 +136,11 @@ func (e *Env) Connect(ctx context.Context) error {
 		return err
 	}
 	defer db.Close()
-	if err := schema.Migrate(ctx, db); err != nil || e.program.Migrate == nil {
+	if err := schema.Migrate(ctx, db); err != nil {
 		return err
+	}
+	if e.program.Migrate == nil {
+		return nil
 	}
 	return e.program.Migrate(ctx, db)
 }

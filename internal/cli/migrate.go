@@ -48,9 +48,11 @@ func printRequest(command any) (MigrateCommand, bool) {
 
 // printMigrations writes the scripts for the engine's tables and the program's own.
 func (p Program) printMigrations(w io.Writer, after []int64) error {
-	sets, want := []func(int64) (string, error){schema.SQL}, "one version"
+	sets := []func(int64) (string, error){schema.SQL}
+	want := "one version"
 	if p.SQL != nil {
-		sets, want = append(sets, p.SQL), "two versions, the engine's and "+p.Name+"'s own, such as 4,1"
+		sets = append(sets, p.SQL)
+		want = "two versions, the engine's and " + p.Name + "'s own, such as 4,1"
 	}
 	if len(after) == 0 {
 		after = make([]int64, len(sets))

@@ -63,7 +63,8 @@ func (p Program) Main() {
 	}
 	err = p.run(cli)
 	_, badSetting := errors.AsType[*settings.Error](err)
-	if _, badArgument := errors.AsType[*UsageError](err); badSetting || badArgument {
+	_, badArgument := errors.AsType[*UsageError](err)
+	if badSetting || badArgument {
 		p.exit(exitUsage, err)
 	}
 	if errors.Is(err, schema.ErrTooOld) || pq.As(err, pqerror.UndefinedTable) != nil {

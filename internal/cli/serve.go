@@ -73,8 +73,10 @@ func (e *Env) ServeAPI(ctx context.Context, start Starter) error {
 }
 
 func (e *Env) serve(ctx context.Context, start Starter, takesRequests bool) error {
-	if err := e.Settings.RequireRedis(); err != nil && !e.RedisOptional {
-		return err
+	if !e.RedisOptional {
+		if err := e.Settings.RequireRedis(); err != nil {
+			return err
+		}
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(string(e.Settings.Listen), e.program.Listen))
 	if err != nil {

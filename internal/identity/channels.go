@@ -161,14 +161,14 @@ type observations struct {
 func (g *Guard) takeObservations(ownServer string) observations {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	n := observations{resubscribed: g.resubscribed}
+	seen := observations{resubscribed: g.resubscribed}
 	for server, isOriginal := range g.seenServers {
 		if server != ownServer {
-			n.otherServer = true
-			n.otherOriginal = n.otherOriginal || isOriginal
+			seen.otherServer = true
+			seen.otherOriginal = seen.otherOriginal || isOriginal
 		}
 	}
 	clear(g.seenServers)
 	g.resubscribed = false
-	return n
+	return seen
 }

@@ -48,7 +48,9 @@ func (g greeting) publish(ctx context.Context, transport message.Transport, ch m
 
 // askIdentity returns the first identity that the consumer on frames states, or the nil UUID.
 func askIdentity(ctx context.Context, transport message.Transport, frames message.Channel, consumer string) uuid.UUID {
-	ch, ready, answers := greetingChannel(frames), loop.NewSignal(), make(chan uuid.UUID, 1)
+	ch := greetingChannel(frames)
+	ready := loop.NewSignal()
+	answers := make(chan uuid.UUID, 1)
 	var group sync.WaitGroup
 	defer group.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -83,6 +85,10 @@ func answerGreetings(ctx context.Context, transport message.Transport, frames me
 			greeting{Consumer: consumer, Responder: id}.publish(ctx, transport, ch)
 		}
 	}}
-	for loop.Sleep(ctx, retryWait(transport.Subscribe(ctx, ch, listener))) {
+	for {
+		err := transport.Subscribe(ctx, ch, listener)
+		if !loop.Sleep(ctx, retryWait(err)) {
+			return
+		}
 	}
 }

@@ -97,7 +97,11 @@ func (g *Guard) Run(ctx context.Context) {
 	var listener sync.WaitGroup
 	listener.Go(func() { g.eachState(ctx, g.listenOnIdentityChannel) })
 	w := watcher{guard: g}
-	for loop.Sleep(ctx, w.round(ctx)) {
+	for {
+		wait := w.round(ctx)
+		if !loop.Sleep(ctx, wait) {
+			break
+		}
 	}
 	listener.Wait()
 	g.setState(uuid.Nil, unread)
@@ -126,10 +130,12 @@ func (g *Guard) Err() error {
 // Explain returns the error for a Ready method: the Guard's own error if it has one, or else
 // the other problems. A copy does not try to connect, so its other problems mean nothing.
 func (g *Guard) Explain(problems ...error) error {
-	if err := g.Err(); err != nil && !errors.Is(err, errUnread) || errors.Join(problems...) == nil {
-		return err
+	own := g.Err()
+	others := errors.Join(problems...)
+	if others == nil || own != nil && !errors.Is(own, errUnread) {
+		return own
 	}
-	return errors.Join(problems...)
+	return others
 }
 
 // While calls listen whenever the database may use its identity, until ctx ends.

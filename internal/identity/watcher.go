@@ -60,11 +60,12 @@ func (w *watcher) round(ctx context.Context) time.Duration {
 	w.last = identity
 	g.enter(identity)
 
-	switch n := g.takeObservations(identity.Server); roleOf(identity) {
+	seen := g.takeObservations(identity.Server)
+	switch roleOf(identity) {
 	case original:
-		w.answer(ctx, n)
+		w.answer(ctx, seen)
 	case moved:
-		decided, err := w.listen(ctx, n)
+		decided, err := w.listen(ctx, seen)
 		if decided {
 			return 0
 		}
@@ -81,16 +82,16 @@ func (w *watcher) round(ctx context.Context) time.Duration {
 
 // answer is an original's round. It announces itself when it starts, and for as long
 // as another server does. Two originals thus keep each other announcing.
-func (w *watcher) answer(ctx context.Context, n observations) {
+func (w *watcher) answer(ctx context.Context, seen observations) {
 	g := w.guard
 	switch {
 	case w.last.ReadOnly:
 		// A standby or a fenced server takes no messages, so it does not compete for the identity.
 		w.announcements = 1
 		return
-	case n.otherServer:
+	case seen.otherServer:
 		w.announcements = answerRounds
-	case n.resubscribed:
+	case seen.resubscribed:
 		w.announcements = max(w.announcements, 1)
 	case w.announcements == 0:
 		w.duplicates = 0
@@ -99,7 +100,7 @@ func (w *watcher) answer(ctx context.Context, n observations) {
 	if g.announce(ctx, presence{Identity: w.last.ID, Server: w.last.Server, Original: true}) == nil {
 		w.announcements--
 	}
-	if n.otherOriginal {
+	if seen.otherOriginal {
 		w.duplicates++
 	}
 	if w.duplicates < duplicateRounds {
@@ -113,13 +114,13 @@ func (w *watcher) answer(ctx context.Context, n observations) {
 }
 
 // listen is a moved database's round. It reports whether it has found out what the database is.
-func (w *watcher) listen(ctx context.Context, n observations) (decided bool, err error) {
-	if n.resubscribed {
+func (w *watcher) listen(ctx context.Context, seen observations) (decided bool, err error) {
+	if seen.resubscribed {
 		// An answer may have been missed.
 		w.listened = 0
 	}
 	switch {
-	case n.otherOriginal:
+	case seen.otherOriginal:
 		err = w.guard.update(ctx, w.last, func(tx *pg.Tx) error { return identitysql.SetCopy(ctx, tx, true) })
 	case w.listened >= listenRounds:
 		if _, err = w.guard.usableChannels(); err == nil {

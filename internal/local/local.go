@@ -71,7 +71,8 @@ func (t *Transport) Publish(_ context.Context, ch message.Channel, frames [][]by
 	for _, s := range t.subscriptions[ch.Name] {
 		for _, frame := range frames {
 			if s.bytes+len(frame) <= maxQueuedBytes {
-				s.frames, s.bytes = append(s.frames, frame), s.bytes+len(frame)
+				s.frames = append(s.frames, frame)
+				s.bytes += len(frame)
 			}
 		}
 		s.arrived.Wake()

@@ -65,7 +65,8 @@ func (o *Outage) Set(err error) {
 	cause, named := errors.AsType[*causeError](err)
 	switch {
 	case err != nil && o.err == nil:
-		if first := o.down.Add(1) == 1; first || named {
+		first := o.down.Add(1) == 1
+		if first || named {
 			o.log.Warn(o.server+" is unavailable; retrying until it is back", "error", err)
 		}
 		o.logged = []*causeError{cause}
@@ -94,14 +95,14 @@ func (o *Outage) Check(ctx context.Context, check func(context.Context) error) {
 		}
 		o.mu.Unlock()
 	}
-	told := make(chan struct{})
+	stallRecorded := make(chan struct{})
 	stall := time.AfterFunc(stallTime, func() {
-		defer close(told)
+		defer close(stallRecorded)
 		o.Set(errStalled)
 	})
 	err := check(ctx)
 	if !stall.Stop() {
-		<-told
+		<-stallRecorded
 	}
 	if ctx.Err() == nil {
 		o.Set(err)

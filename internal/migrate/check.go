@@ -52,23 +52,30 @@ func (s Set) latest() (int64, error) {
 	return goose.NumericComponent(names[len(names)-1])
 }
 
+// Each set has its own table of migrations, so %[1]s stands for the set's name.
+const (
+	hasMigrationsQuery = `SELECT to_regclass('amends.%[1]s_migrations') IS NOT NULL`
+	appliedQuery       = `SELECT coalesce(max(version_id), 0) FROM amends.%[1]s_migrations`
+	neededQuery        = `
+		SELECT max(coalesce(c.oldest, m.version_id))
+		FROM amends.%[1]s_migrations m
+		LEFT JOIN amends.compatibility c ON c.tables = '%[1]s' AND c.version = m.version_id`
+)
+
 // applied returns the version of the last migration that db has had, or 0.
 func (s Set) applied(ctx context.Context, db *sql.DB) (version int64, err error) {
 	var recorded bool
-	err = db.QueryRowContext(ctx, `SELECT to_regclass('`+s.record()+`') IS NOT NULL`).Scan(&recorded)
+	err = db.QueryRowContext(ctx, fmt.Sprintf(hasMigrationsQuery, s.Name)).Scan(&recorded)
 	if err != nil || !recorded {
 		return 0, err
 	}
-	err = db.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+s.record()).Scan(&version)
+	err = db.QueryRowContext(ctx, fmt.Sprintf(appliedQuery, s.Name)).Scan(&version)
 	return version, err
 }
 
 // needed returns the version that a program must know to work on db. A migration
 // that has declared nothing must itself be known.
 func (s Set) needed(ctx context.Context, db *sql.DB) (version int64, err error) {
-	err = db.QueryRowContext(ctx, `
-		SELECT max(coalesce(c.oldest, m.version_id))
-		FROM `+s.record()+` m
-		LEFT JOIN amends.compatibility c ON c.tables = '`+s.Name+`' AND c.version = m.version_id`).Scan(&version)
+	err = db.QueryRowContext(ctx, fmt.Sprintf(neededQuery, s.Name)).Scan(&version)
 	return version, err
 }

@@ -26,8 +26,8 @@ type Set struct {
 	Defaults string
 }
 
-// record is the table that lists the migrations which a database has had.
-func (s Set) record() string { return "amends." + s.Name + "_migrations" }
+// table names the table that lists the migrations which a database has had.
+func (s Set) table() string { return "amends." + s.Name + "_migrations" }
 
 // Up applies the migrations that db lacks. It changes nothing if the tables are
 // too new, or if they would be the first in a database of an unfit encoding.
@@ -44,7 +44,7 @@ func (s Set) up(ctx context.Context, db *sql.DB) error {
 	}
 	// The provider is not closed, since that would close db.
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, s.Files,
-		goose.WithTableName(s.record()), goose.WithDisableGlobalRegistry(true))
+		goose.WithTableName(s.table()), goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err
 	}
@@ -78,8 +78,11 @@ func (s Set) apply(ctx context.Context, db *sql.DB, provider *goose.Provider) er
 	if _, err := db.ExecContext(ctx, createBookkeeping); err != nil {
 		return err
 	}
-	if _, err := provider.Up(ctx); err != nil || applied > 0 || s.Defaults == "" {
+	if _, err := provider.Up(ctx); err != nil {
 		return err
+	}
+	if applied > 0 || s.Defaults == "" {
+		return nil
 	}
 	_, err = db.ExecContext(ctx, s.Defaults)
 	return err

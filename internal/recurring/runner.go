@@ -150,7 +150,8 @@ func dueTicks(s outboxsql.Schedule, ticks schedule.Ticks, now time.Time) (due []
 	limit := min(maxBatch, maxBatchBytes/len(s.Payload))
 	due, next = []time.Time{s.NextTime}, ticks.Next(s.NextTime)
 	for len(due) < limit && !next.IsZero() && !next.After(now) {
-		due, next = append(due, next), ticks.Next(next)
+		due = append(due, next)
+		next = ticks.Next(next)
 	}
 	return due, next
 }

@@ -69,7 +69,8 @@ func (s *Saga) Step(ctx context.Context, row *sagasql.Saga, task string) (contex
 		trace.WithAttributes(sagaNameKey.String(row.Name), sagaKeyKey.String(row.Key), CorrelationKey.String(row.CorrelationID)))
 	return ctx, func(err error) {
 		timed(err)
-		switch _, rejected := attempt.Rejection(err); {
+		_, rejected := attempt.Rejection(err)
+		switch {
 		case rejected:
 			span.SetAttributes(verdictKey.String("rejected"))
 		case errors.Is(err, attempt.ErrInterrupted):

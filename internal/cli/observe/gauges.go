@@ -68,7 +68,8 @@ func (g *Gauges) Run(ctx context.Context) error {
 		g.mu.Lock()
 		g.next = nil
 		if err == nil {
-			g.latest, reuse = r, min(max(reuseRatio*time.Since(r.time), minReuse), maxReuse)
+			g.latest = r
+			reuse = min(max(reuseRatio*time.Since(r.time), minReuse), maxReuse)
 		}
 		select {
 		case <-g.wanted: // From a scrape that has waited for this very reading.
@@ -115,7 +116,8 @@ func (g *Gauges) register(meter metric.Meter, ready, delivering func() error) er
 	)
 	gauge := func(name, unit, help string) metric.Float64Observable {
 		instrument, err := meter.Float64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(help))
-		all, errs = append(all, instrument), append(errs, err)
+		all = append(all, instrument)
+		errs = append(errs, err)
 		return instrument
 	}
 	var (
@@ -158,9 +160,9 @@ func (g *Gauges) register(meter metric.Meter, ready, delivering func() error) er
 
 type sagaStatus struct{ name, status string }
 
-func sumOverVersions(tallies []admin.SagaStatus) map[sagaStatus]int {
+func sumOverVersions(versions []admin.SagaStatus) map[sagaStatus]int {
 	sums := map[sagaStatus]int{}
-	for _, t := range tallies {
+	for _, t := range versions {
 		sums[sagaStatus{t.Name, "running"}] += t.Running
 		sums[sagaStatus{t.Name, "compensating"}] += t.Compensating
 		sums[sagaStatus{t.Name, "stuck"}] += t.Stuck
