@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -66,6 +67,7 @@ func (c *orderCommand) Run(ctx context.Context, env *cli.Env) error {
 	if err != nil {
 		return err
 	}
+	s.orders.log = slog.New(slog.DiscardHandler) // The command prints each order itself.
 	if c.Wait {
 		return c.placeAndWait(ctx, s, env.Stdout)
 	}
