@@ -124,7 +124,7 @@ func (s *shop) absentGateway(t *testing.T) {
 }
 
 func (s *shop) silentStock(t *testing.T) {
-	s.order.Env = append(s.order.Env, "CHECKOUT_PATIENCE=100ms")
+	s.order.Env = append(s.order.Env, "CHECKOUT_STOCK_TIMEOUT=100ms")
 	s.order.restart(t)
 	harness.Must(t, s.stock.Stop())
 	s.place(t, "impatient", basket(2, "good", "home"))

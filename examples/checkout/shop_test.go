@@ -43,7 +43,7 @@ func openShop(t *testing.T, style string) *shop {
 		return process{p, db}
 	}
 	s.gateway = start("gateway")
-	s.order, s.stock = start("order", "CHECKOUT_PATIENCE=10m"), start("stock")
+	s.order, s.stock = start("order", "CHECKOUT_STOCK_TIMEOUT=10m"), start("stock")
 	s.payment = start("payment", "CHECKOUT_GATEWAY="+s.gateway.Listen)
 	for _, p := range []process{s.gateway, s.order, s.stock, s.payment} {
 		harness.Must(t, p.WaitReady(t.Context()))

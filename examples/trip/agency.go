@@ -15,7 +15,7 @@ import (
 )
 
 func (s *service) setUpAgency(ctx context.Context) error {
-	trips, err := saga.Register(ctx, s.client.Sagas, tripSaga(s.Patience))
+	trips, err := saga.Register(ctx, s.client.Sagas, tripSaga(s.Timeout))
 	if err != nil {
 		return err
 	}

@@ -61,7 +61,7 @@ func newMixedCheckout(t *testing.T, v version, style string) *mixedCheckout {
 		c.sites[name] = newSite(t, redis, env...)
 		c.start(v, name)
 		return stack.Database{DB: c.sites[name].db}, []string{c.running[name].Listen}, nil
-	}, "CHECKOUT_PATIENCE=1h")
+	}, "CHECKOUT_STOCK_TIMEOUT=1h", "CHECKOUT_PATIENCE=1h") // The second is the first release's name.
 	harness.Must(t, err)
 	harness.Exec(t, c.shop.Stock.DB, `UPDATE stock SET quantity = $1`, teapots)
 	return c
