@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
@@ -125,9 +127,34 @@ func TestTheFirstReleaseCannotMoveAPatchedInstance(t *testing.T) {
 	p.startBasket(basketOf(60), reserveLines(60))
 	harness.Await(t, p.db, 60, `SELECT count(*) FROM amends.outbox`)
 	harness.Exec(t, p.db, `UPDATE amends.sagas SET due_time = now()`)
-	harness.Await(t, p.db, true, `SELECT patch IS NOT NULL FROM amends.sagas`)
+	harness.Await(t, p.db, true, `SELECT EXISTS (SELECT FROM amends.saga_patches)`)
 	_, err := p.db.ExecContext(t.Context(), `UPDATE amends.sagas SET turn = turn + 1`)
 	mentions(t, err, "patched_saga_needs_a_newer_release")
+}
+
+func TestAPatchedInstanceIsReadWholeAndLeavesNoPatch(t *testing.T) {
+	p := newPair(t, outbox.Consumer{})
+	registered := p.startBasket(basketOf(60), reserveLines(60))
+	harness.Await(t, p.db, 60, `SELECT count(*) FROM amends.outbox`)
+
+	// Each move adds a patch, until the instance is written in full and starts again.
+	const patches = `SELECT count(*) FROM amends.saga_patches`
+	harness.Await(t, p.db, true, `SELECT due_time = 'infinity' FROM amends.sagas`)
+	for stored := harness.Value[int](t, p.db, patches); stored < 64; stored++ {
+		harness.Exec(t, p.db, `UPDATE amends.sagas SET due_time = now()`)
+		harness.Await(t, p.db, stored+1, patches)
+	}
+	instance, _, err := registered.Lookup(t.Context(), "A1")
+	harness.Must(t, err)
+	expect(t, "tasks with a command", len(slices.DeleteFunc(instance.Tasks, func(t saga.Task) bool { return t.Message == uuid.Nil })), 60)
+	harness.Exec(t, p.db, `UPDATE amends.sagas SET due_time = now()`)
+	harness.Await(t, p.db, 0, patches)
+
+	p.stock(func(string, inbox.Message[order]) error { return nil })
+	harness.Start(t, p.out)
+	p.reaches("A1", saga.Completed)
+	harness.Expect(t, p.Receiver, 60, `SELECT count(*) FROM deeds`)
+	harness.Expect(t, p.db, 0, patches)
 }
 
 func TestARegistrationRefusesAPivotThatMayNotRunAlone(t *testing.T) {

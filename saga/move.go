@@ -3,7 +3,6 @@ package saga
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -24,7 +23,10 @@ type move struct {
 	definition *registered
 	row        *sagasql.Saga
 	mail       []sagasql.SagaMail
-	instance   core.Instance
+	// stored is the row's data and progress after its patches, and patches is their number.
+	stored   documents
+	patches  int
+	instance core.Instance
 	// damaged means that its progress does not decode, and must be left as it is.
 	damaged bool
 
@@ -62,10 +64,19 @@ func loadMail(ctx context.Context, tx *pg.Tx, definition *registered, row *sagas
 	return mail, err
 }
 
-func newMove(definition *registered, row *sagasql.Saga, mail []sagasql.SagaMail) *move {
-	stored, patchErr := documents{row.Data, row.Progress}.patched(row.Patch)
+// loadMove begins the move of a locked instance.
+func loadMove(ctx context.Context, tx *pg.Tx, definition *registered, row *sagasql.Saga) (*move, error) {
+	mail, err := loadMail(ctx, tx, definition, row)
+	var patches []string
+	if err == nil && row.Patched {
+		patches, err = sagasql.Patches(ctx, tx, row.ID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	stored, patchErr := documents{row.Data, row.Progress}.patched(patches)
 	m := &move{
-		definition: definition, row: row, mail: mail,
+		definition: definition, row: row, mail: mail, stored: stored, patches: len(patches),
 		instance: core.Instance{Status: core.Status(row.Status), State: row.State, Data: stored.data, StartTime: row.CreateTime},
 	}
 	for _, piece := range mail {
@@ -80,7 +91,7 @@ func newMove(definition *registered, row *sagasql.Saga, mail []sagasql.SagaMail)
 		m.instance, m.effects = core.Halt(m.instance, wire.Clean(err.Error()))
 		m.history, m.read = m.effects.History, m.effects.Read
 	}
-	return m
+	return m, nil
 }
 
 // next feeds the core an input, and returns the job to run in this round, if any.
@@ -164,21 +175,11 @@ func (m *move) consumedMail() []sagasql.SagaMail {
 	return slices.DeleteFunc(slices.Clone(m.mail), func(piece sagasql.SagaMail) bool { return !slices.Contains(m.read, piece.ID) })
 }
 
-func (m *move) saved(lease time.Duration) (sagasql.SagaMove, error) {
-	progress, err := json.Marshal(m.instance.Progress)
+// saved returns the instance's next row, except for its data and progress.
+func (m *move) saved(lease time.Duration) sagasql.SagaMove {
 	s := sagasql.SagaMove{
 		ID: m.row.ID, Status: string(m.instance.Status), State: m.instance.State,
 		Mail: m.row.Mail, Read: len(m.read), Due: m.effects.Due.UTC(), Starved: m.effects.Starved,
-	}
-	next := documents{m.instance.Data, progress}
-	switch {
-	case m.damaged:
-		next, s.Patch = documents{m.row.Data, m.row.Progress}, string(m.row.Patch)
-	case m.mayPatch():
-		s.Patch = string(documents{m.row.Data, m.row.Progress}.patchTo(next))
-	}
-	if s.Patch == "" {
-		s.Data, s.Progress = string(next.data), string(next.progress)
 	}
 	if m.mayHaveMoreMail() {
 		s.Due, s.Starved = m.now.UTC(), false
@@ -190,7 +191,7 @@ func (m *move) saved(lease time.Duration) (sagasql.SagaMove, error) {
 	for _, e := range m.history {
 		s.History = append(s.History, sagasql.SagaEntry{Subject: e.Subject, What: string(e.What), Detail: e.Detail, Message: e.Message, Undo: e.Undo})
 	}
-	return s, err
+	return s
 }
 
 // report logs a move that has been committed.

@@ -76,12 +76,10 @@ func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, e
 			return err
 		}
 		r.tx, r.start = tx, time.Now()
-		definition := r.engine.definition(row.SagaVersion)
-		mail, err := loadMail(ctx, tx, definition, row)
+		r.move, err = loadMove(ctx, tx, r.engine.definition(row.SagaVersion), row)
 		if err != nil {
 			return err
 		}
-		r.move = newMove(definition, row, mail)
 		if err := r.advance(ctx); err != nil {
 			return err
 		}
@@ -230,8 +228,8 @@ func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) erro
 // save writes the move. It runs after the last job, because rolling back a job's savepoint
 // would also undo these writes.
 func (r *round) save(ctx context.Context) error {
-	saved, err := r.move.saved(r.engine.config.Lease)
-	if err != nil {
+	saved := r.move.saved(r.engine.config.Lease)
+	if err := r.move.saveDocuments(ctx, r.tx, &saved); err != nil {
 		return err
 	}
 	if err := r.revoke(ctx, r.move.revokes); err != nil {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"log/slog"
 	"testing"
 
 	"github.com/amends/amends/inbox"
-	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
@@ -45,7 +45,7 @@ func BenchmarkWAL(b *testing.B) {
 func measureWAL(b *testing.B, n int, definition saga.Definition[basket]) {
 	h := harness.New(b, outbox.Consumer{})
 	out, in := h.Outbox(), h.Inbox()
-	engine := saga.New(h.Sender, saga.Config{Outbox: out, Logger: testenv.Logger(b)})
+	engine := saga.New(h.Sender, saga.Config{Outbox: out, Logger: slog.New(slog.DiscardHandler)})
 	registered, err := saga.Register(b.Context(), engine, definition)
 	harness.Must(b, err)
 	harness.Must(b, inbox.Handle(in, reserve, func(context.Context, message.Tx, inbox.Message[order]) (int, error) { return 7, nil }))

@@ -34,8 +34,8 @@ type Saga struct {
 	Headers       wire.Headers
 	Data          json.RawMessage
 	Progress      json.RawMessage
-	// Patch, if set, holds changes to Data and Progress.
-	Patch      json.RawMessage
+	// Patched means that [Patches] has changes to Data and Progress.
+	Patched    bool
 	CreateTime time.Time
 	DueTime    time.Time
 	// LeaseTime is zero unless a call is in progress, or was when its process died.
@@ -48,7 +48,7 @@ func (s *Saga) fields() []any {
 	return []any{
 		&s.ID, &s.Name, &s.Version, &s.Key, &s.Turn, &s.Mail, &s.Status, pg.OrZero(&s.State), pg.OrZero(&s.CorrelationID),
 		pg.OrZero(&s.Traceparent), pg.Headers(&s.Headers), pg.RawJSON(&s.Data), pg.RawJSON(&s.Progress), &s.CreateTime, &s.DueTime, &s.Now,
-		&s.Starved, pg.OrZero(&s.LeaseTime), pg.RawJSON(&s.Patch),
+		&s.Starved, pg.OrZero(&s.LeaseTime), &s.Patched,
 	}
 }
 
@@ -68,7 +68,7 @@ func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int6
 		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
 		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
 			SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
-			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch
+			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
 			FROM amends.sagas
 			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
 			  AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
@@ -102,7 +102,7 @@ func OldestDue(ctx context.Context, tx *pg.Tx, versions []SagaVersion, floor tim
 func LockSagaAt(ctx context.Context, tx *pg.Tx, id int64, turn int) (*Saga, error) {
 	return lockSaga(ctx, tx, `
 		SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
-		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch
+		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
 		FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
 }
 
@@ -121,8 +121,8 @@ type SagaMove struct {
 	State    string
 	Data     string
 	Progress string
-	// Patch, if set, is stored in place of Data and Progress, whose columns stay as they are.
-	Patch string
+	// Patched means that the instance has patches, and its data and progress stay as they are.
+	Patched bool
 	// Mail is the count of mail when the instance was locked, and Read how much of it was
 	// consumed.
 	Mail    int
@@ -147,10 +147,9 @@ func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
 			FROM unnest($12::text[], $13::text[], $14::text[], $15::uuid[], $16::boolean[]) AS h (subject, what, detail, message_id, undo))
 		UPDATE amends.sagas
 		SET turn = turn % 2147483647 + 1, update_time = statement_timestamp(),
-		    status = $2, state = $3, patch = nullif($17, '')::json,
-		    patch_turn = CASE WHEN $17 <> '' THEN turn % 2147483647 + 1 END,
-		    data = CASE WHEN $17 = '' THEN nullif($4, '')::json ELSE data END,
-		    progress = CASE WHEN $17 = '' THEN nullif($5, '')::json ELSE progress END,
+		    status = $2, state = $3, patch_turn = CASE WHEN $17 THEN turn % 2147483647 + 1 END,
+		    data = CASE WHEN $17 THEN data ELSE nullif($4, '')::json END,
+		    progress = CASE WHEN $17 THEN progress ELSE nullif($5, '')::json END,
 		    mail = mail - $7, starved = $8 AND mail = $6,
 		    lease_time = statement_timestamp() + nullif($11::interval, '0'),
 		    due_time = CASE WHEN $11::interval > '0' THEN statement_timestamp() + $11::interval
@@ -162,7 +161,7 @@ func MoveSaga(ctx context.Context, tx *pg.Tx, m SagaMove) error {
 		pg.Column(m.History, func(e *SagaEntry) string { return e.What }),
 		pg.FreeTexts(pg.Column(m.History, func(e *SagaEntry) string { return e.Detail })),
 		pg.Column(m.History, func(e *SagaEntry) string { return e.Message.String() }),
-		pg.Column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }), pg.FreeText(m.Patch))
+		pg.Column(m.History, func(e *SagaEntry) string { return strconv.FormatBool(e.Undo) }), m.Patched)
 	return err
 }
 

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/lib/pq"
+
 	"github.com/amends/amends/internal/pg"
 )
 
@@ -20,8 +22,8 @@ type SagaRow struct {
 	UpdateTime    time.Time `db:"update_time"`
 	Data          []byte    `db:"data"`
 	Progress      []byte    `db:"progress"`
-	// Patch, if set, holds changes to Data and Progress.
-	Patch []byte `db:"patch"`
+	// Patches holds changes to Data and Progress, oldest first.
+	Patches pq.StringArray `db:"patches"`
 }
 
 // A SagaFilter selects instances. An empty field matches all.
@@ -36,21 +38,19 @@ type SagaFilter struct {
 
 // FindSagas returns the instances that match a filter.
 func FindSagas(ctx context.Context, tx *pg.Tx, f SagaFilter) ([]SagaRow, error) {
-	order := "id DESC"
-	if f.OldestFirst {
-		order = "id"
-	}
-	// The test of due_time lets a search for unfinished ones skip the finished rows.
+	// The test of due_time lets a search for unfinished ones skip the finished rows. The
+	// statement is planned for its arguments, which reduces the order to one that an index has.
 	return pg.SelectAll[SagaRow](ctx, tx, `
 		SELECT id, name, version, key, status, coalesce(state, '') AS state, coalesce(correlation_id, '') AS correlation_id,
-		       create_time, update_time, data, progress, patch
-		FROM amends.sagas
+		       create_time, update_time, data, progress,
+		       ARRAY(SELECT patch::text FROM amends.saga_patches WHERE saga = s.id AND s.patch_turn IS NOT NULL ORDER BY position) AS patches
+		FROM amends.sagas s
 		WHERE ($1 = '' OR name = $1) AND ($2 = '' OR key = $2) AND ($3 = '' OR status = $3)
 		  AND ($3 IN ('', 'completed', 'compensated') OR due_time IS NOT NULL)
 		  AND ($5 = '' OR strpos(lower(key), lower($5 COLLATE "C")) > 0)
 		  AND ($7 = '' OR $6 AND id > (SELECT id FROM amends.sagas WHERE name = $7 AND key = $8)
 		               OR NOT $6 AND id < (SELECT id FROM amends.sagas WHERE name = $7 AND key = $8))
-		ORDER BY `+order+` LIMIT $4`, f.Name, f.Key, f.Status, f.Limit, f.KeyContains, f.OldestFirst, f.AfterName, f.AfterKey)
+		ORDER BY CASE WHEN $6 THEN id END, CASE WHEN NOT $6 THEN id END DESC LIMIT $4`, f.Name, f.Key, f.Status, f.Limit, f.KeyContains, f.OldestFirst, f.AfterName, f.AfterKey)
 }
 
 // PurgeSagas deletes the data and history of up to limit instances that finished more than

@@ -1,11 +1,18 @@
 -- +goose Up
 
--- While an instance has many branches, patch holds the latest changes to its data
--- and progress. The first release does not know it, and would act on old progress.
--- It raises turn without patch_turn, so the check makes it leave such an instance
--- to a newer process.
+-- While an instance has many branches, these rows hold the latest changes to its data
+-- and progress. Each applies to the result of the one before.
+CREATE TABLE amends.saga_patches (
+    saga     bigint,
+    position integer,
+    patch    json NOT NULL,
+    PRIMARY KEY (saga, position)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000, autovacuum_vacuum_cost_delay = 0);
+
+-- patch_turn is set while an instance has patches. The first release does not know them,
+-- and would act on old progress. It raises turn without patch_turn, so the check makes it
+-- leave such an instance to a newer process.
 ALTER TABLE amends.sagas
-    ADD COLUMN patch json,
     ADD COLUMN patch_turn integer,
     ADD CONSTRAINT patched_saga_needs_a_newer_release CHECK (patch_turn = turn) NOT VALID;
 
