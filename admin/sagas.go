@@ -118,6 +118,8 @@ type SagaDetail struct {
 	Actions []Action `json:"actions"`
 	// Cancellable means that a cancel would be accepted.
 	Cancellable bool `json:"cancellable"`
+	// RequestPending means that a retry or a skip has not been carried out yet, so another would be refused.
+	RequestPending bool `json:"request_pending"`
 }
 
 // instanceHistory is how many entries [saga.Instance] has at most.
@@ -137,9 +139,13 @@ func (c *Client) Saga(ctx context.Context, name, key string) (SagaDetail, error)
 		if err != nil {
 			return SagaDetail{}, err
 		}
+		pending, err := pg.One(ctx, tx, pg.Scalar[bool], adminsql.HasRetryOrSkip, name, key)
+		if err != nil {
+			return SagaDetail{}, err
+		}
 		actions, err := actionsOn(ctx, tx, kindSaga, sagaSubject(name, key))
 		cancellable := !instance.Status.Finished() && state.Handled && !state.Pivoted && idleCancel(state) == ""
-		return SagaDetail{instance, actions, cancellable}, err
+		return SagaDetail{instance, actions, cancellable, pending}, err
 	})
 }
 

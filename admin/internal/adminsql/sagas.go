@@ -9,6 +9,12 @@ import (
 // LockSaga locks the instance with the name $1 and the key $2.
 const LockSaga = `SELECT FROM amends.sagas WHERE name = $1 AND key = $2 FOR NO KEY UPDATE`
 
+// HasRetryOrSkip says whether such a request waits for the instance with the name $1 and the key $2.
+const HasRetryOrSkip = `
+	SELECT EXISTS (
+		SELECT FROM amends.saga_mail
+		WHERE saga = (SELECT id FROM amends.sagas WHERE name = $1 AND key = $2) AND kind IN ('retry', 'skip'))`
+
 // A CancelState is what decides whether a cancel would do anything to an instance.
 type CancelState struct {
 	Pivoted, Compensating bool

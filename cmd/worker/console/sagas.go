@@ -135,7 +135,11 @@ func (c *Console) confirmSaga(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ask := sagaConfirmations[change.Verb]
-	if change.Verb == admin.CancelSaga && !instance.Cancellable || change.Verb != admin.CancelSaga && instance.Status != saga.Stuck {
+	accepted := instance.Status == saga.Stuck && !instance.RequestPending
+	if change.Verb == admin.CancelSaga {
+		accepted = instance.Cancellable
+	}
+	if !accepted {
 		ask = confirmation{Question: "Nothing to " + string(change.Verb), Consequence: "Nothing was changed. The saga does not take this request now."}
 	}
 	ask.Facts = [][2]string{{"Saga", change.Name}, {"Key", change.Key}, {"Status", string(instance.Status)}, {"Task", change.Task}, {"Data", ask.Payload(admin.Detail{Payload: instance.Data})}}
