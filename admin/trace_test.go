@@ -12,20 +12,19 @@ import (
 	"github.com/amends/amends/test/harness"
 )
 
-func TestATransactionalVerdictIsTracedAtTheEndOfItsHandler(t *testing.T) {
+func TestASlowTransactionalVerdictIsTracedAtTheEndOfItsHandler(t *testing.T) {
 	t.Parallel()
 	r := harness.New(t, outbox.Consumer{})
 	in, out := r.Inbox(), r.Outbox()
-	quote := message.Define[int, int]("Quote")
 	harness.Exec(t, r.Receiver, `CREATE TABLE handled (time timestamptz)`)
-	harness.Must(t, inbox.Handle(in, quote, func(ctx context.Context, tx message.Tx, _ inbox.Message[int]) (int, error) {
-		_, err := tx.ExecContext(ctx, `INSERT INTO handled VALUES (clock_timestamp())`)
-		return 42, err
+	harness.Must(t, inbox.Handle(in, sale, func(ctx context.Context, tx message.Tx, _ inbox.Message[int]) (message.None, error) {
+		_, err := tx.ExecContext(ctx, `INSERT INTO handled SELECT clock_timestamp() FROM pg_sleep(0.3)`)
+		return nil, err
 	}))
 	harness.Start(t, in)
 	harness.Start(t, out)
 	r.Resend()
-	id := r.Send(out, quote.New(1))
+	id := r.Send(out, sale.New(1))
 	r.Drained()
 	handled := harness.Value[time.Time](t, r.Receiver, `TABLE handled`)
 

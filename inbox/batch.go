@@ -90,15 +90,20 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 	return r
 }
 
+// slowHandling is how long a batch may take before its rows are updated only to store the
+// time of their verdicts. A quicker batch saves that write.
+const slowHandling = 250 * time.Millisecond
+
 // record corrects the inbox rows, which were inserted as applied with no result.
 func (b *batch) record(ctx context.Context, source inboxsql.SourceKey, fresh []*wire.Frame) error {
 	var undecided []uuid.UUID
+	slow := time.Since(b.start) >= slowHandling
 	changed := map[uuid.UUID]wire.Outcome{}
 	for _, f := range fresh {
 		switch o := b.outcomes[f.ID]; {
 		case o.Verdict == "":
 			undecided = append(undecided, f.ID)
-		case o.Verdict == message.Rejected || o.Result != nil:
+		case o.Verdict == message.Rejected || o.Result != nil || slow:
 			changed[f.ID] = o
 		}
 	}

@@ -6,7 +6,7 @@ ALTER TABLE amends.actions ADD COLUMN batch uuid, ADD COLUMN follows boolean NOT
 CREATE INDEX actions_listed ON amends.actions (id) WHERE NOT follows;
 CREATE INDEX actions_batch ON amends.actions (batch, id) WHERE batch IS NOT NULL;
 
--- When a call got its verdict. Any other row has its verdict from its create_time on.
+-- When the row got its verdict. It is NULL where that was within moments of create_time.
 ALTER TABLE amends.inbox ADD COLUMN verdict_time timestamptz;
 
 -- Once a verdict is stored, failures and error are its handler's. The consumer's are kept here.
