@@ -132,6 +132,10 @@ func (g *Guard) Err() error {
 func (g *Guard) Explain(problems ...error) error {
 	own := g.Err()
 	others := errors.Join(problems...)
+	if g.currentState().role == unread && errors.Is(others, pg.ErrUnreachable) {
+		// This says why the identity cannot be read, such as that a migration is missing.
+		return others
+	}
 	if others == nil || own != nil && !errors.Is(own, errUnread) {
 		return own
 	}

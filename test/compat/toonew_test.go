@@ -170,6 +170,8 @@ func TestAnInboxIsNotReadyUntilItsDatabaseIsMigrated(t *testing.T) {
 	in := inbox.New(s.db, transport, inbox.Config{Consumer: "hotel", Logger: testenv.Logger(t)})
 	defer harness.Start(t, struct{ harness.Runner }{in})()
 
+	// The identity cannot be read either, and that error must not hide the cause.
+	harness.Await(t, s.db, true, `SELECT xact_rollback >= 3 FROM pg_stat_database WHERE datname = current_database()`)
 	testenv.Eventually(t, "Ready says why not", func() bool { return errors.Is(in.Ready(), schema.ErrTooOld) })
 	harness.Must(t, schema.Migrate(t.Context(), s.db))
 	testenv.Eventually(t, "it is ready", func() bool { return in.Ready() == nil })
