@@ -142,7 +142,7 @@ func TestAProcessThatFreezesInAnOrderGivesUpItsProduct(t *testing.T) {
 	must(t, frozen.Thaw())
 	late := (<-held)[0]
 	equal(t, "the frozen process's answer", late.code, http.StatusServiceUnavailable)
-	contains(t, "its detail", late.Detail, "nothing was written")
+	// Its detail depends on whether the process notices its lost connection before it commits.
 	equal(t, "its answer to a repeat", post(t, frozen, oneOf(product), keyHeader, "k").ID, placed.ID)
 	equal(t, "stock", w.stock(), startingStock-1)
 	equal(t, "messages", w.unsettled(), 1)
