@@ -155,12 +155,22 @@ func (r *recorder) gather(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
+// recordHoldings records the waiting notes, newest first, and each message only once. So notes
+// that pile up cost no more than the newest, and do not keep the replies waiting.
 func (r *recorder) recordHoldings(ctx context.Context) {
 	r.mu.Lock()
 	holdings := r.holdings
 	r.holdings = nil
 	r.mu.Unlock()
-	for _, holding := range holdings {
+	recorded := map[uuid.UUID]bool{}
+	for _, holding := range slices.Backward(holdings) {
+		holding.IDs = slices.DeleteFunc(holding.IDs, func(id uuid.UUID) bool { return recorded[id] })
+		if len(holding.IDs) == 0 {
+			continue
+		}
+		for _, id := range holding.IDs {
+			recorded[id] = true
+		}
 		messageType, err := outboxsql.NoteHolding(ctx, r.out.db, r.relay.name, holding)
 		if err != nil {
 			r.out.warn(ctx, "cannot record what a consumer holds; it will say so again", err)

@@ -505,27 +505,29 @@ RETURNS text LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    who    text COLLATE "C" := from_consumer;
-    what   text COLLATE "C";
-    moment timestamptz := clock_timestamp();
-    recent timestamptz := moment - (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
+    who     text COLLATE "C" := from_consumer;
+    what    text COLLATE "C";
+    moment  timestamptz := clock_timestamp();
+    timeout interval := (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     -- A row whose revoke is in flight is left alone, as that frame is not the one that is held.
-    WITH renewed AS (
-        UPDATE amends.outbox SET send_time = moment
-        WHERE consumer = who AND message_id = ANY (ARRAY(
-            SELECT message_id FROM amends.outbox
-            WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
-            FOR UPDATE SKIP LOCKED))
-        RETURNING type)
-    SELECT min(type) INTO what FROM renewed;
+    SELECT type INTO what FROM amends.outbox
+    WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
+    LIMIT 1;
+    -- Several senders may get the same note, and several replicas may hold the same
+    -- messages. A row that was sent or renewed just now is not written again.
+    UPDATE amends.outbox SET send_time = moment
+    WHERE consumer = who AND message_id = ANY (ARRAY(
+        SELECT message_id FROM amends.outbox
+        WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment - timeout / 10 AND NOT revoked
+        FOR UPDATE SKIP LOCKED));
 
     UPDATE amends.flows
     SET reply_time = greatest(reply_time, moment), answered_through = greatest(answered_through, moment), window_time = moment,
         window_frames = greatest(2, room::bigint + (SELECT count(*) FROM (
             SELECT FROM amends.outbox
-            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= recent
+            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= moment - timeout
             ORDER BY send_time LIMIT 8192) in_flight))
     WHERE consumer = who AND type = what;
     RETURN what;
