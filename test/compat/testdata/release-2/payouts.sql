@@ -504,26 +504,28 @@ CREATE FUNCTION amends.note_holding(from_consumer text, ids uuid[], room integer
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
-    who    text COLLATE "C" := from_consumer;
-    what   text COLLATE "C";
-    moment timestamptz := clock_timestamp();
-    recent timestamptz := moment - (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
+    who     text COLLATE "C" := from_consumer;
+    what    text COLLATE "C";
+    moment  timestamptz := clock_timestamp();
+    timeout interval := (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     -- A row whose revoke is in flight is left alone, as that frame is not the one that is held.
-    WITH renewed AS (
-        UPDATE amends.outbox SET send_time = moment
-        WHERE consumer = who AND message_id = ANY (ARRAY(
-            SELECT message_id FROM amends.outbox
-            WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
-            FOR UPDATE SKIP LOCKED))
-        RETURNING type)
-    SELECT min(type) INTO what FROM renewed;
+    SELECT type INTO what FROM amends.outbox
+    WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
+    LIMIT 1;
+    -- Several senders may get the same note, and several replicas may hold the same
+    -- messages. A row that was sent or renewed just now is not written again.
+    UPDATE amends.outbox SET send_time = moment
+    WHERE consumer = who AND message_id = ANY (ARRAY(
+        SELECT message_id FROM amends.outbox
+        WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment - timeout / 10 AND NOT revoked
+        FOR UPDATE SKIP LOCKED));
     UPDATE amends.flows
     SET reply_time = greatest(reply_time, moment), answered_through = greatest(answered_through, moment), window_time = moment,
         window_frames = greatest(2, room::bigint + (SELECT count(*) FROM (
             SELECT FROM amends.outbox
-            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= recent
+            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= moment - timeout
             ORDER BY send_time LIMIT 8192) in_flight))
     WHERE consumer = who AND type = what;
     RETURN what;
@@ -1301,6 +1303,12 @@ ALTER TABLE amends.saga_mail ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE amends.saga_patches (
+    saga bigint NOT NULL,
+    "position" integer NOT NULL,
+    patch json NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='2000', autovacuum_vacuum_cost_delay='0');
 CREATE TABLE amends.sagas (
     id bigint NOT NULL,
     create_time timestamp with time zone DEFAULT statement_timestamp() NOT NULL,
@@ -1321,7 +1329,6 @@ CREATE TABLE amends.sagas (
     data json,
     progress json,
     headers jsonb,
-    patch json,
     patch_turn integer
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0');
@@ -1448,59 +1455,59 @@ INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
 INSERT INTO amends.compatibility VALUES ('payouts', 2, 1);
-INSERT INTO amends.consumers VALUES ('payouts', 'amends.payouts.send', 'amends.payouts.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, 'a62c70b7-5df2-4f82-97d3-691fe62a673b', NULL, NULL, '{}');
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:25:11.919741');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:25:11.925783');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:25:11.997367');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:25:12.001536');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:25:12.013857');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 07:25:12.036935');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 07:25:12.046327');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 07:25:12.051057');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 07:25:12.05198');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 07:25:12.059345');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 07:25:12.068247');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 07:25:12.070773');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 07:25:12.09927');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 07:25:12.101977');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 07:25:12.129507');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 07:25:12.138787');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 07:25:12.146018');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 07:25:12.151436');
-INSERT INTO amends.flows VALUES ('payouts', 'GenerateBankFile', '2020-06-03 07:25:33.850775+00', '-infinity', '2020-06-03 07:25:33.555446+00', NULL, NULL);
-INSERT INTO amends.history VALUES (1, '01a2cafd-62bb-7b3b-9b8c-740e1e77df7e', '2020-06-03 07:25:33.257723+00', '2020-06-03 07:25:33.92086+00', 1, 0, false, 'applied', 'payouts', 'GenerateBankFile', NULL, '762f9239-86dc-46cd-bbeb-5b1f441237ef', NULL, NULL, '{"status":"held"}', '{"batch":"B1.M1.EUR.2020-06-02.1"}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.identity VALUES ('a62c70b7-5df2-4f82-97d3-691fe62a673b', true, NULL, 7725365839804552258, 16385, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cafd-62bb-7b3b-9b8c-740e1e77df7e', 'a62c70b7-5df2-4f82-97d3-691fe62a673b', '2020-06-03 07:25:33.257723+00', '2020-06-03 07:25:33.648239+00', NULL, 'payouts', 'GenerateBankFile', 'applied', '762f9239-86dc-46cd-bbeb-5b1f441237ef', NULL, '{"status":"held"}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 07:25:33.479076+00', NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 07:25:33.926776+00', NULL);
-INSERT INTO amends.payouts_migrations VALUES (1, 0, true, '2020-06-03 07:25:12.182531');
-INSERT INTO amends.payouts_migrations VALUES (2, 1, true, '2020-06-03 07:25:12.187793');
-INSERT INTO amends.payouts_migrations VALUES (3, 2, true, '2020-06-03 07:25:12.217227');
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 07:25:12.164972+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 07:25:12.164972+00');
-INSERT INTO amends.saga_definitions VALUES ('payout-batch', 1, '{"name": "payout-batch", "edges": [{"to": "exporting", "from": "pending", "label": "timer cut-off"}, {"to": "exporting", "from": "pending", "label": "BatchClosed"}, {"to": "exported", "from": "exporting", "label": "BankFileGenerated"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "held", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "empty", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile rejected"}, {"to": "exporting", "from": "exporting", "label": "timer retry"}, {"to": "exported", "from": "held", "label": "BankFileGenerated"}, {"to": "exporting", "from": "held", "label": "BatchReleased"}], "nodes": [{"name": "pending", "status": "running"}, {"name": "exporting", "status": "running"}, {"name": "held", "status": "running"}, {"name": "exported", "status": "completed"}, {"name": "empty", "status": "completed"}], "version": 1}', '2020-06-03 07:25:33.131433+00', '{"states": {"held": {"status": "running", "targets": {"event:BatchReleased": ["exporting"], "event:BankFileGenerated": ["exported"]}}, "empty": {"status": "completed"}, "pending": {"status": "running", "targets": {"timer:cut-off": ["exporting"], "event:BatchClosed": ["exporting"]}}, "exported": {"status": "completed"}, "exporting": {"status": "running", "targets": {"timer:retry": null, "event:BankFileGenerated": ["exported"], "applied:GenerateBankFile": ["exporting", "empty", "held"], "rejected:GenerateBankFile": null}}}, "initial": "pending"}');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 07:25:33.178762+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 07:25:33.178762+00', NULL, false, 'start', 'led to', 'pending');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 07:25:33.28041+00', NULL, false, 'timer cut-off', 'led to', 'exporting');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 4, '2020-06-03 07:25:33.28041+00', '01a2cafd-62bb-7b3b-9b8c-740e1e77df7e', false, 'GenerateBankFile', 'sent', 'to payouts');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 07:25:33.362757+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 07:25:33.362757+00', NULL, false, 'start', 'led to', 'pending');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 7, '2020-06-03 07:25:33.989281+00', '01a2cafd-62bb-7b3b-9b8c-740e1e77df7e', false, 'GenerateBankFile applied', 'led to', 'held');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 07:25:33.252658+00', '2020-06-03 07:25:33.362757+00', '2200-06-03 14:05:00+00', NULL, 1, 1, 0, false, false, 'payout-batch', 'B1.M1.EUR.2200-06-03.1', 'running', 'pending', '4f4b08c2-cd76-40c7-a915-2252c50b665a', NULL, '{"cutoff":"2200-06-03T14:00:00Z","due_time":"2200-06-03T14:05:00Z","file":"pending","payments":0,"failures":0}', '{"begun":true,"timers":{"cut-off":"2200-06-03T14:05:00Z"}}', NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 07:25:33.099983+00', '2020-06-03 07:25:33.989281+00', 'infinity', NULL, 1, 3, 0, false, false, 'payout-batch', 'B1.M1.EUR.2020-06-02.1', 'running', 'held', '762f9239-86dc-46cd-bbeb-5b1f441237ef', NULL, '{"cutoff":"2020-06-02T14:00:00Z","due_time":"2020-06-02T14:05:00Z","file":"held","payments":0,"failures":0}', '{"begun":true}', NULL, NULL, NULL);
-INSERT INTO amends.sources VALUES ('payouts', 'a62c70b7-5df2-4f82-97d3-691fe62a673b', '2020-06-03 07:25:33.257723+00', NULL);
-INSERT INTO amends.unrouted VALUES ('01a2cafd-623d-7ec7-b538-dbfd93663163', '2020-06-03 07:25:33.125375+00', 'PaymentAccepted', 'overdue', '762f9239-86dc-46cd-bbeb-5b1f441237ef', NULL, NULL, NULL, '{"id":"overdue","status":"accepted","batch":"B1.M1.EUR.2020-06-02.1","business_date":"2020-06-02","cutoff":"2020-06-02T14:00:00Z","amount":"0.01","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"overdue"}');
-INSERT INTO amends.unrouted VALUES ('01a2cafd-62e8-7978-b01e-6f2c0712c259', '2020-06-03 07:25:33.291671+00', 'PaymentAccepted', 'kept', '4f4b08c2-cd76-40c7-a915-2252c50b665a', NULL, NULL, NULL, '{"id":"kept","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.02","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"kept"}');
-INSERT INTO amends.unrouted VALUES ('01a2cafd-6346-7ca3-9f72-2ac2826cb214', '2020-06-03 07:25:33.383717+00', 'PaymentAccepted', 'cancelled', '98d0c207-eae4-47e5-9717-de58e6c6272c', NULL, NULL, NULL, '{"id":"cancelled","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.04","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"cancelled"}');
-INSERT INTO amends.unrouted VALUES ('01a2cafd-6374-7f1a-ae47-48f682036c00', '2020-06-03 07:25:33.436973+00', 'PaymentCancelled', 'cancelled', 'e34ae634-0a18-443b-b342-5df2843b1e64', NULL, NULL, NULL, '{"id":"cancelled","status":"cancelled","batch":"B1.M1.EUR.2200-06-03.1","end_to_end_id":"cancelled"}');
+INSERT INTO amends.consumers VALUES ('payouts', 'amends.payouts.send', 'amends.payouts.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, '4e56c494-47a1-476e-9af6-d45a4061cfbd', NULL, NULL, '{}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:37.96188');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:37.96815');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:38.008957');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:38.013067');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:38.017644');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:38.030714');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:38.033856');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:38.038467');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:38.039634');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:38.043518');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:38.048282');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:38.050319');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:38.065528');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:38.068156');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:38.083019');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:38.088857');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:38.092506');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:38.098613');
+INSERT INTO amends.flows VALUES ('payouts', 'GenerateBankFile', '2020-06-03 08:00:51.197798+00', '-infinity', '2020-06-03 08:00:51.158344+00', NULL, NULL);
+INSERT INTO amends.history VALUES (1, '01a2cb1d-b3ab-72be-8ed9-637b834bffd0', '2020-06-03 08:00:51.115811+00', '2020-06-03 08:00:51.202192+00', 1, 0, false, 'applied', 'payouts', 'GenerateBankFile', NULL, '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, NULL, '{"status":"held"}', '{"batch":"B1.M1.EUR.2020-06-02.1"}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.identity VALUES ('4e56c494-47a1-476e-9af6-d45a4061cfbd', true, NULL, 7725374988645830535, 16384, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.inbox_default VALUES ('01a2cb1d-b3ab-72be-8ed9-637b834bffd0', '4e56c494-47a1-476e-9af6-d45a4061cfbd', '2020-06-03 08:00:51.115811+00', '2020-06-03 08:00:51.172868+00', NULL, 'payouts', 'GenerateBankFile', 'applied', '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, '{"status":"held"}', NULL, NULL, NULL, '2020-06-03 08:00:51.191616+00');
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:00:51.118347+00', NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:00:51.189061+00', NULL);
+INSERT INTO amends.payouts_migrations VALUES (1, 0, true, '2020-06-03 08:00:38.118098');
+INSERT INTO amends.payouts_migrations VALUES (2, 1, true, '2020-06-03 08:00:38.121822');
+INSERT INTO amends.payouts_migrations VALUES (3, 2, true, '2020-06-03 08:00:38.13746');
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:38.105863+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:38.105863+00');
+INSERT INTO amends.saga_definitions VALUES ('payout-batch', 1, '{"name": "payout-batch", "edges": [{"to": "exporting", "from": "pending", "label": "timer cut-off"}, {"to": "exporting", "from": "pending", "label": "BatchClosed"}, {"to": "exported", "from": "exporting", "label": "BankFileGenerated"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "held", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "empty", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile rejected"}, {"to": "exporting", "from": "exporting", "label": "timer retry"}, {"to": "exported", "from": "held", "label": "BankFileGenerated"}, {"to": "exporting", "from": "held", "label": "BatchReleased"}], "nodes": [{"name": "pending", "status": "running"}, {"name": "exporting", "status": "running"}, {"name": "held", "status": "running"}, {"name": "exported", "status": "completed"}, {"name": "empty", "status": "completed"}], "version": 1}', '2020-06-03 08:00:51.030981+00', '{"states": {"held": {"status": "running", "targets": {"event:BatchReleased": ["exporting"], "event:BankFileGenerated": ["exported"]}}, "empty": {"status": "completed"}, "pending": {"status": "running", "targets": {"timer:cut-off": ["exporting"], "event:BatchClosed": ["exporting"]}}, "exported": {"status": "completed"}, "exporting": {"status": "running", "targets": {"timer:retry": null, "event:BankFileGenerated": ["exported"], "applied:GenerateBankFile": ["exporting", "empty", "held"], "rejected:GenerateBankFile": null}}}, "initial": "pending"}');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 08:00:51.09613+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 08:00:51.09613+00', NULL, false, 'start', 'led to', 'pending');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 3, '2020-06-03 08:00:51.114386+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 08:00:51.114386+00', NULL, false, 'start', 'led to', 'pending');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 5, '2020-06-03 08:00:51.119286+00', NULL, false, 'timer cut-off', 'led to', 'exporting');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 6, '2020-06-03 08:00:51.119286+00', '01a2cb1d-b3ab-72be-8ed9-637b834bffd0', false, 'GenerateBankFile', 'sent', 'to payouts');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 7, '2020-06-03 08:00:51.219999+00', '01a2cb1d-b3ab-72be-8ed9-637b834bffd0', false, 'GenerateBankFile applied', 'led to', 'held');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:00:51.084988+00', '2020-06-03 08:00:51.114386+00', '2200-06-03 14:05:00+00', NULL, 1, 1, 0, false, false, 'payout-batch', 'B1.M1.EUR.2200-06-03.1', 'running', 'pending', 'b3f957ff-801b-4e66-a22d-2ebef46df511', NULL, '{"cutoff":"2200-06-03T14:00:00Z","due_time":"2200-06-03T14:05:00Z","file":"pending","payments":0,"failures":0}', '{"begun":true,"timers":{"cut-off":"2200-06-03T14:05:00Z"}}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:00:51.025886+00', '2020-06-03 08:00:51.219999+00', 'infinity', NULL, 1, 3, 0, false, false, 'payout-batch', 'B1.M1.EUR.2020-06-02.1', 'running', 'held', '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, '{"cutoff":"2020-06-02T14:00:00Z","due_time":"2020-06-02T14:05:00Z","file":"held","payments":0,"failures":0}', '{"begun":true}', NULL, NULL);
+INSERT INTO amends.sources VALUES ('payouts', '4e56c494-47a1-476e-9af6-d45a4061cfbd', '2020-06-03 08:00:51.115811+00', NULL);
+INSERT INTO amends.unrouted VALUES ('01a2cb1d-b364-71a8-a71c-1ede749423fb', '2020-06-03 08:00:51.049596+00', 'PaymentAccepted', 'overdue', '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, NULL, NULL, '{"id":"overdue","status":"accepted","batch":"B1.M1.EUR.2020-06-02.1","business_date":"2020-06-02","cutoff":"2020-06-02T14:00:00Z","amount":"0.01","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"overdue"}');
+INSERT INTO amends.unrouted VALUES ('01a2cb1d-b392-70f5-bdc5-d5aacd727e9e', '2020-06-03 08:00:51.093204+00', 'PaymentAccepted', 'kept', 'b3f957ff-801b-4e66-a22d-2ebef46df511', NULL, NULL, NULL, '{"id":"kept","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.02","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"kept"}');
+INSERT INTO amends.unrouted VALUES ('01a2cb1d-b3c2-793b-82ca-ff2c487be1c8', '2020-06-03 08:00:51.140987+00', 'PaymentAccepted', 'cancelled', '75645569-1556-4a61-80e8-6e7ff930e69a', NULL, NULL, NULL, '{"id":"cancelled","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.04","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"cancelled"}');
+INSERT INTO amends.unrouted VALUES ('01a2cb1d-b3e0-76cd-a801-e50a2748e97e', '2020-06-03 08:00:51.176875+00', 'PaymentCancelled', 'cancelled', 'b3eaa155-a81b-4a83-94ed-c2a21002cee7', NULL, NULL, NULL, '{"id":"cancelled","status":"cancelled","batch":"B1.M1.EUR.2200-06-03.1","end_to_end_id":"cancelled"}');
 INSERT INTO public.payout_account VALUES ('B1', 'M1', 'EUR', 'Nord', 'DE89370400440532013000', '', '16:00:00', 'Europe/Berlin', 300, 'next-day', '{}');
 INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2200-06-03.1', 'B1', 'M1', 'EUR', '2200-06-03', 1, '2200-06-03 14:00:00+00', '2200-06-03 14:05:00+00', 'pending', NULL, '', NULL, '', '', '', NULL, 0, '', '', false, '', NULL, false, false);
-INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2020-06-02.1', 'B1', 'M1', 'EUR', '2020-06-02', 1, '2020-06-02 14:00:00+00', '2020-06-02 14:05:00+00', 'held', '2020-06-03 07:25:33.702948+00', '3XTWEIGIVG2P3RZQ6AQQDXKJRI', '2020-06-02', 'Nord', 'DE89370400440532013000', '', 1, 1, '', '', false, '', NULL, false, false);
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 07:25:33.111882+00', NULL, NULL, 'overdue', 'pay', 1, 'accepted', 'B1.M1.EUR.2020-06-02.1', '2020-06-02 09:00:00+00', 1, false, '', 'overdue', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\x1ad1f489363a86130f9c16545ff825ec92336bc6e788b1007e8dcc41ef2d371d');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 07:25:33.278264+00', NULL, NULL, 'kept', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 2, false, '', 'kept', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xe401d044b8063fed18ab840cbc3a1acfd4d103b8fc867280a9d7a7d2622a9d7e');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 07:25:33.381831+00', NULL, NULL, 'cancelled', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 4, true, '', 'cancelled', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xf65ecf00e6a155e1b66960e4f53d8fdc51c15b4418c6da2c76a143017370cf11');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 07:25:33.441451+00', NULL, NULL, 'cancelled', 'cancel', 1, 'cancelled', 'B1.M1.EUR.2200-06-03.1', NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (5, '2020-06-03 07:25:33.528249+00', NULL, NULL, 'forestalled', 'cancel', 1, 'remembered', NULL, NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2020-06-02.1', 'B1', 'M1', 'EUR', '2020-06-02', 1, '2020-06-02 14:00:00+00', '2020-06-02 14:05:00+00', 'held', '2020-06-03 08:00:51.178406+00', 'O5ZJU2UC7H36DANAYYGYWRASWY', '2020-06-02', 'Nord', 'DE89370400440532013000', '', 1, 1, '', '', false, '', NULL, false, false);
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:00:51.033034+00', NULL, NULL, 'overdue', 'pay', 1, 'accepted', 'B1.M1.EUR.2020-06-02.1', '2020-06-02 09:00:00+00', 1, false, '', 'overdue', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\x1ad1f489363a86130f9c16545ff825ec92336bc6e788b1007e8dcc41ef2d371d');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:00:51.08776+00', NULL, NULL, 'kept', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 2, false, '', 'kept', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xe401d044b8063fed18ab840cbc3a1acfd4d103b8fc867280a9d7a7d2622a9d7e');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 08:00:51.13659+00', NULL, NULL, 'cancelled', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 4, true, '', 'cancelled', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xf65ecf00e6a155e1b66960e4f53d8fdc51c15b4418c6da2c76a143017370cf11');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 08:00:51.177461+00', NULL, NULL, 'cancelled', 'cancel', 1, 'cancelled', 'B1.M1.EUR.2200-06-03.1', NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (5, '2020-06-03 08:00:51.182197+00', NULL, NULL, 'forestalled', 'cancel', 1, 'remembered', NULL, NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
 SELECT pg_catalog.setval('amends.outbox_id', 1, true);
@@ -1559,6 +1566,8 @@ ALTER TABLE ONLY amends.saga_history
     ADD CONSTRAINT saga_history_pkey PRIMARY KEY (saga, id);
 ALTER TABLE ONLY amends.saga_mail
     ADD CONSTRAINT saga_mail_pkey PRIMARY KEY (saga, kind, name, id);
+ALTER TABLE ONLY amends.saga_patches
+    ADD CONSTRAINT saga_patches_pkey PRIMARY KEY (saga, "position");
 ALTER TABLE ONLY amends.sagas
     ADD CONSTRAINT sagas_id_key UNIQUE (id);
 ALTER TABLE ONLY amends.sagas

@@ -504,26 +504,28 @@ CREATE FUNCTION amends.note_holding(from_consumer text, ids uuid[], room integer
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
-    who    text COLLATE "C" := from_consumer;
-    what   text COLLATE "C";
-    moment timestamptz := clock_timestamp();
-    recent timestamptz := moment - (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
+    who     text COLLATE "C" := from_consumer;
+    what    text COLLATE "C";
+    moment  timestamptz := clock_timestamp();
+    timeout interval := (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     -- A row whose revoke is in flight is left alone, as that frame is not the one that is held.
-    WITH renewed AS (
-        UPDATE amends.outbox SET send_time = moment
-        WHERE consumer = who AND message_id = ANY (ARRAY(
-            SELECT message_id FROM amends.outbox
-            WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
-            FOR UPDATE SKIP LOCKED))
-        RETURNING type)
-    SELECT min(type) INTO what FROM renewed;
+    SELECT type INTO what FROM amends.outbox
+    WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
+    LIMIT 1;
+    -- Several senders may get the same note, and several replicas may hold the same
+    -- messages. A row that was sent or renewed just now is not written again.
+    UPDATE amends.outbox SET send_time = moment
+    WHERE consumer = who AND message_id = ANY (ARRAY(
+        SELECT message_id FROM amends.outbox
+        WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment - timeout / 10 AND NOT revoked
+        FOR UPDATE SKIP LOCKED));
     UPDATE amends.flows
     SET reply_time = greatest(reply_time, moment), answered_through = greatest(answered_through, moment), window_time = moment,
         window_frames = greatest(2, room::bigint + (SELECT count(*) FROM (
             SELECT FROM amends.outbox
-            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= recent
+            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= moment - timeout
             ORDER BY send_time LIMIT 8192) in_flight))
     WHERE consumer = who AND type = what;
     RETURN what;
@@ -1272,6 +1274,12 @@ ALTER TABLE amends.saga_mail ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE amends.saga_patches (
+    saga bigint NOT NULL,
+    "position" integer NOT NULL,
+    patch json NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='2000', autovacuum_vacuum_cost_delay='0');
 CREATE TABLE amends.sagas (
     id bigint NOT NULL,
     create_time timestamp with time zone DEFAULT statement_timestamp() NOT NULL,
@@ -1292,7 +1300,6 @@ CREATE TABLE amends.sagas (
     data json,
     progress json,
     headers jsonb,
-    patch json,
     patch_turn integer
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0');
@@ -1407,42 +1414,42 @@ INSERT INTO amends.compatibility VALUES ('engine', 14, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
-INSERT INTO amends.consumers VALUES ('sell', 'channel.Send', 'channel.Success', 'pubsub', 'cloudevents', 'ProductMessage', '00:00:00.5', '00:00:01', 1, false, '-infinity', NULL, '47b44339-be27-4815-977a-0244b60b9c4e', NULL, NULL, '{}');
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:25:43.407094');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:25:43.420906');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:25:43.704343');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:25:43.721848');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:25:43.744643');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 07:25:43.804248');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 07:25:43.825554');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 07:25:43.85289');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 07:25:43.855596');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 07:25:43.871755');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 07:25:43.909188');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 07:25:43.911644');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 07:25:43.983838');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 07:25:44.000252');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 07:25:44.076232');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 07:25:44.099557');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 07:25:44.111967');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 07:25:44.141193');
-INSERT INTO amends.flows VALUES ('sell', 'ProductMessage', '2020-06-03 07:25:45.698617+00', '-infinity', '2020-06-03 07:25:45.639807+00', NULL, NULL);
-INSERT INTO amends.history VALUES (1, '01a2cafd-8fc5-75f1-a41c-b53820ba05fa', '2020-06-03 07:25:44.774745+00', '2020-06-03 07:25:45.028724+00', 1, 0, false, 'applied', 'sell', 'ProductMessage', NULL, '47706e7b-0cf0-4d75-b5d4-4be5bcd0abcc', NULL, NULL, NULL, '{"Product":"Kettle","Amount":1,"Customer":7}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (2, '01a2cafd-8ff6-78f8-b08a-f8aacf1e1420', '2020-06-03 07:25:44.831037+00', '2020-06-03 07:25:45.100755+00', 1, 0, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 2, "Customer" : 13}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.identity VALUES ('e133eaf5-a10e-45ad-808a-24e6a7bb73fa', true, NULL, 7725365839804552258, 17148, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 07:25:46.104165+00', NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 07:25:46.212603+00', NULL);
-INSERT INTO amends.reserve_migrations VALUES (1, 0, true, '2020-06-03 07:25:44.206921');
-INSERT INTO amends.reserve_migrations VALUES (2, 1, true, '2020-06-03 07:25:44.218532');
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 07:25:44.17182+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 07:25:44.17182+00');
-INSERT INTO public.order_key VALUES ('cart-81', '1 for 7 of Kettle', 'placed', '01a2cafd-8fc5-75f1-a41c-b53820ba05fa', '2020-06-03 07:25:44.755267+00');
-INSERT INTO public.product_message VALUES (5, '01a2cafd-92a7-7a81-a4b0-f32537043718', '2020-06-03 07:25:45.511701+00', '2020-06-03 07:25:45.511701+00', '2020-06-03 07:25:45.511701+00', NULL, NULL, '01a2cafd-929d-793c-bf05-32d870dfa821', 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 32, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (4, '01a2cafd-929d-793c-bf05-32d870dfa821', '2020-06-03 07:25:45.501677+00', '2020-06-03 07:25:45.695318+00', '2020-06-03 07:25:46.769354+00', NULL, NULL, NULL, 53, 1, 1, 1, false, false, 'dead', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, 'cart-82', NULL, 'recording sales: pq: new row for relation "product_sell" violates check constraint "fault" (23514)', NULL, NULL, '{"Product" : "Kettle", "Amount" : 16, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (3, '01a2cafd-9296-7b22-bf04-d6112fe00666', '2020-06-03 07:25:45.495154+00', '2020-06-03 07:25:45.717747+00', '2020-06-03 07:25:45.717747+00', NULL, NULL, NULL, 53, 1, 0, 0, false, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 8, "Customer" : 13}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (6, '01a2cafd-93a1-7108-ad49-c1c6da8f64b8', '2020-06-03 07:25:45.761503+00', '2020-06-03 07:25:46.172074+00', '2020-06-03 07:25:45.761503+00', '2020-06-03 07:25:46.172074+00', NULL, NULL, 52, 1, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 4, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (7, '01a2cafd-9638-7dee-8bdf-a111cdd0e4b9', '2020-06-03 07:25:46.425322+00', '2020-06-03 07:25:46.425322+00', '2020-06-03 07:25:46.425322+00', NULL, NULL, NULL, 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 64, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (8, '01a2cafd-9640-765d-9c72-fecc3e901e24', '2020-06-03 07:25:46.432563+00', '2020-06-03 07:25:46.432563+00', '2020-06-03 07:25:46.432563+00', NULL, '2020-06-03 07:25:46.431798+00', NULL, 54, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 128, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.consumers VALUES ('sell', 'channel.Send', 'channel.Success', 'pubsub', 'cloudevents', 'ProductMessage', '00:00:00.5', '00:00:01', 1, false, '-infinity', NULL, '02775f8b-b5af-4b6d-84f4-8e77859dc2b6', NULL, NULL, '{}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:55.545661');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:55.551417');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:55.6173');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:55.62399');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:55.632901');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:55.657294');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:55.661652');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:55.666533');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:55.668654');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:55.675025');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:55.681474');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:55.683916');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:55.704363');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:55.711821');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:55.734603');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:55.741822');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:55.748795');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:55.762924');
+INSERT INTO amends.flows VALUES ('sell', 'ProductMessage', '2020-06-03 08:00:56.491295+00', '-infinity', '2020-06-03 08:00:56.463331+00', NULL, NULL);
+INSERT INTO amends.history VALUES (1, '01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', '2020-06-03 08:00:56.025001+00', '2020-06-03 08:00:56.148907+00', 1, 0, false, 'applied', 'sell', 'ProductMessage', NULL, '0b1dcd95-7ef2-43b4-904e-7c821f79712c', NULL, NULL, NULL, '{"Product":"Kettle","Amount":1,"Customer":7}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (2, '01a2cb1d-c6fa-7c28-8598-b3965a65b7de', '2020-06-03 08:00:56.061845+00', '2020-06-03 08:00:56.16474+00', 1, 0, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 2, "Customer" : 13}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.identity VALUES ('97cacd1a-734a-4b04-9248-5457d594d48e', true, NULL, 7725374988645830535, 17162, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:00:56.573675+00', NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:00:56.581143+00', NULL);
+INSERT INTO amends.reserve_migrations VALUES (1, 0, true, '2020-06-03 08:00:55.798582');
+INSERT INTO amends.reserve_migrations VALUES (2, 1, true, '2020-06-03 08:00:55.804595');
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:55.776471+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:55.776471+00');
+INSERT INTO public.order_key VALUES ('cart-81', '1 for 7 of Kettle', 'placed', '01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', '2020-06-03 08:00:56.009518+00');
+INSERT INTO public.product_message VALUES (5, '01a2cb1d-c83d-7006-9d3f-b6d014e39158', '2020-06-03 08:00:56.381029+00', '2020-06-03 08:00:56.381029+00', '2020-06-03 08:00:56.381029+00', NULL, NULL, '01a2cb1d-c82f-7cf0-b52d-4a2a94d15ac7', 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 32, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (4, '01a2cb1d-c82f-7cf0-b52d-4a2a94d15ac7', '2020-06-03 08:00:56.367191+00', '2020-06-03 08:00:56.490694+00', '2020-06-03 08:00:57.527219+00', NULL, NULL, NULL, 53, 1, 1, 1, false, false, 'dead', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, 'cart-82', NULL, 'recording sales: pq: new row for relation "product_sell" violates check constraint "fault" (23514)', NULL, NULL, '{"Product" : "Kettle", "Amount" : 16, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (3, '01a2cb1d-c82c-7fb4-b14b-0c580727564e', '2020-06-03 08:00:56.364419+00', '2020-06-03 08:00:56.495398+00', '2020-06-03 08:00:56.495398+00', NULL, NULL, NULL, 53, 1, 0, 0, false, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 8, "Customer" : 13}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (6, '01a2cb1d-c8c7-7ecc-b4d7-562180d26451', '2020-06-03 08:00:56.518948+00', '2020-06-03 08:00:56.597818+00', '2020-06-03 08:00:56.518948+00', '2020-06-03 08:00:56.597818+00', NULL, NULL, 52, 1, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 4, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (7, '01a2cb1d-c941-7e34-912f-350ba1f14b15', '2020-06-03 08:00:56.641237+00', '2020-06-03 08:00:56.641237+00', '2020-06-03 08:00:56.641237+00', NULL, NULL, NULL, 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 64, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (8, '01a2cb1d-c942-7a70-8f4b-716e3e907685', '2020-06-03 08:00:56.641908+00', '2020-06-03 08:00:56.641908+00', '2020-06-03 08:00:56.641908+00', NULL, '2020-06-03 08:00:56.641709+00', NULL, 54, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 128, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO public.product_stock VALUES ('Kettle', 747);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
@@ -1501,6 +1508,8 @@ ALTER TABLE ONLY amends.saga_history
     ADD CONSTRAINT saga_history_pkey PRIMARY KEY (saga, id);
 ALTER TABLE ONLY amends.saga_mail
     ADD CONSTRAINT saga_mail_pkey PRIMARY KEY (saga, kind, name, id);
+ALTER TABLE ONLY amends.saga_patches
+    ADD CONSTRAINT saga_patches_pkey PRIMARY KEY (saga, "position");
 ALTER TABLE ONLY amends.sagas
     ADD CONSTRAINT sagas_id_key UNIQUE (id);
 ALTER TABLE ONLY amends.sagas

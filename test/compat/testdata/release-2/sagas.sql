@@ -504,26 +504,28 @@ CREATE FUNCTION amends.note_holding(from_consumer text, ids uuid[], room integer
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
-    who    text COLLATE "C" := from_consumer;
-    what   text COLLATE "C";
-    moment timestamptz := clock_timestamp();
-    recent timestamptz := moment - (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
+    who     text COLLATE "C" := from_consumer;
+    what    text COLLATE "C";
+    moment  timestamptz := clock_timestamp();
+    timeout interval := (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     -- A row whose revoke is in flight is left alone, as that frame is not the one that is held.
-    WITH renewed AS (
-        UPDATE amends.outbox SET send_time = moment
-        WHERE consumer = who AND message_id = ANY (ARRAY(
-            SELECT message_id FROM amends.outbox
-            WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
-            FOR UPDATE SKIP LOCKED))
-        RETURNING type)
-    SELECT min(type) INTO what FROM renewed;
+    SELECT type INTO what FROM amends.outbox
+    WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
+    LIMIT 1;
+    -- Several senders may get the same note, and several replicas may hold the same
+    -- messages. A row that was sent or renewed just now is not written again.
+    UPDATE amends.outbox SET send_time = moment
+    WHERE consumer = who AND message_id = ANY (ARRAY(
+        SELECT message_id FROM amends.outbox
+        WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment - timeout / 10 AND NOT revoked
+        FOR UPDATE SKIP LOCKED));
     UPDATE amends.flows
     SET reply_time = greatest(reply_time, moment), answered_through = greatest(answered_through, moment), window_time = moment,
         window_frames = greatest(2, room::bigint + (SELECT count(*) FROM (
             SELECT FROM amends.outbox
-            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= recent
+            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= moment - timeout
             ORDER BY send_time LIMIT 8192) in_flight))
     WHERE consumer = who AND type = what;
     RETURN what;
@@ -1240,6 +1242,12 @@ ALTER TABLE amends.saga_mail ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE amends.saga_patches (
+    saga bigint NOT NULL,
+    "position" integer NOT NULL,
+    patch json NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='2000', autovacuum_vacuum_cost_delay='0');
 CREATE TABLE amends.sagas (
     id bigint NOT NULL,
     create_time timestamp with time zone DEFAULT statement_timestamp() NOT NULL,
@@ -1260,7 +1268,6 @@ CREATE TABLE amends.sagas (
     data json,
     progress json,
     headers jsonb,
-    patch json,
     patch_turn integer
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0');
@@ -1336,90 +1343,89 @@ INSERT INTO amends.compatibility VALUES ('engine', 14, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
-INSERT INTO amends.consumers VALUES ('hotel', 'amends.hotel.send', 'amends.hotel.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, 'bae0e93d-ab03-4a57-9827-a16918095011', NULL, NULL, '{}');
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:25:03.280232');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:25:03.291064');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:25:03.453583');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:25:03.474387');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:25:03.481847');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 07:25:03.532323');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 07:25:03.537795');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 07:25:03.556782');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 07:25:03.557623');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 07:25:03.569139');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 07:25:03.593884');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 07:25:03.599768');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 07:25:03.688932');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 07:25:03.69381');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 07:25:03.735646');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 07:25:03.764554');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 07:25:03.768982');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 07:25:03.798347');
-INSERT INTO amends.flows VALUES ('hotel', 'BookRoom', '2020-06-03 07:25:04.482314+00', '-infinity', '2020-06-03 07:25:04.345208+00', NULL, NULL);
-INSERT INTO amends.flows VALUES ('hotel', 'CancelRoom', '2020-06-03 07:25:04.890137+00', '-infinity', '2020-06-03 07:25:04.819871+00', NULL, NULL);
-INSERT INTO amends.history VALUES (2, '01a2cafc-f127-79ff-9b14-a603a226401d', '2020-06-03 07:25:04.171785+00', '2020-06-03 07:25:04.499825+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '1d25fb46-5870-406c-8ce5-eecd9a9f0956', NULL, NULL, '1', '{"Name":"awaiting","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (1, '01a2cafc-f119-77e9-83fa-98a5a81d7ced', '2020-06-03 07:25:04.158393+00', '2020-06-03 07:25:04.533656+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'a10039f2-79ef-41b0-a5e3-9486f9ca6d16', NULL, NULL, '3', '{"Name":"done","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (3, '01a2cafc-f144-7cd8-a250-0118b9424823', '2020-06-03 07:25:04.200162+00', '2020-06-03 07:25:04.555494+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'adaaf129-aea8-4824-b4e2-63fd727fad59', NULL, NULL, '4', '{"Name":"in-doubt","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (4, '01a2cafc-f15e-707f-8aa2-b58aaf4dec50', '2020-06-03 07:25:04.222675+00', '2020-06-03 07:25:04.572872+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '77f596f5-fa4d-4364-8a1e-c1fa656aa3c3', NULL, NULL, '2', '{"Name":"stuck","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (5, '01a2cafc-f381-76ba-a581-48ee7eaade36', '2020-06-03 07:25:04.77055+00', '2020-06-03 07:25:04.917071+00', 1, 0, false, 'applied', 'hotel', 'CancelRoom', NULL, '77f596f5-fa4d-4364-8a1e-c1fa656aa3c3', NULL, NULL, NULL, '{"Name":"stuck","Room":2}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.identity VALUES ('bae0e93d-ab03-4a57-9827-a16918095011', true, NULL, 7725365839804552258, 16386, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cafc-f127-79ff-9b14-a603a226401d', 'bae0e93d-ab03-4a57-9827-a16918095011', '2020-06-03 07:25:04.171785+00', '2020-06-03 07:25:04.413466+00', NULL, 'hotel', 'BookRoom', 'applied', '1d25fb46-5870-406c-8ce5-eecd9a9f0956', NULL, '1', NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cafc-f119-77e9-83fa-98a5a81d7ced', 'bae0e93d-ab03-4a57-9827-a16918095011', '2020-06-03 07:25:04.158393+00', '2020-06-03 07:25:04.424224+00', NULL, 'hotel', 'BookRoom', 'applied', 'a10039f2-79ef-41b0-a5e3-9486f9ca6d16', NULL, '3', NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cafc-f15e-707f-8aa2-b58aaf4dec50', 'bae0e93d-ab03-4a57-9827-a16918095011', '2020-06-03 07:25:04.222675+00', '2020-06-03 07:25:04.412825+00', NULL, 'hotel', 'BookRoom', 'applied', '77f596f5-fa4d-4364-8a1e-c1fa656aa3c3', NULL, '2', NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cafc-f144-7cd8-a250-0118b9424823', 'bae0e93d-ab03-4a57-9827-a16918095011', '2020-06-03 07:25:04.200162+00', '2020-06-03 07:25:04.426397+00', NULL, 'hotel', 'BookRoom', 'applied', 'adaaf129-aea8-4824-b4e2-63fd727fad59', NULL, '4', NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cafc-f381-76ba-a581-48ee7eaade36', 'bae0e93d-ab03-4a57-9827-a16918095011', '2020-06-03 07:25:04.77055+00', '2020-06-03 07:25:04.838233+00', NULL, 'hotel', 'CancelRoom', 'applied', '77f596f5-fa4d-4364-8a1e-c1fa656aa3c3', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 07:25:05.000759+00', NULL);
-INSERT INTO amends.outbox_default VALUES (6, '01a2cafc-f448-7861-b7dd-b3eed493e265', '2020-06-03 07:25:04.977037+00', '2020-06-03 07:25:04.99689+00', '2020-06-03 07:25:04.977037+00', '2020-06-03 07:25:04.99689+00', NULL, NULL, 27, 1, 0, 0, false, true, 'pending', 'hotel', 'BookRoom', NULL, '@saga', '7', 'e2de5683-386b-4771-8bb2-0a1f918fcf1d', NULL, NULL, NULL, NULL, '{"Name":"booking","Room":0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 07:25:03.820251+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 07:25:03.820251+00');
-INSERT INTO amends.saga_definitions VALUES ('trip', 1, '{"name": "trip", "edges": [{"to": "room", "from": "seat"}, {"to": "compensated", "from": "seat", "label": "no effect"}, {"to": "compensated", "from": "undo seat"}, {"to": "pay", "from": "room"}, {"to": "undo seat", "from": "room", "label": "no effect"}, {"to": "undo seat", "from": "undo room"}, {"to": "undo room", "from": "room", "label": "applied too late"}, {"to": "approval", "from": "pay"}, {"to": "undo room", "from": "pay", "label": "no effect"}, {"to": "completed", "from": "approval"}, {"to": "undo room", "from": "approval", "label": "no effect"}], "nodes": [{"name": "seat", "action": "local", "status": "running"}, {"name": "undo seat", "action": "local", "status": "compensating"}, {"name": "room", "action": "BookRoom to hotel", "status": "running"}, {"name": "undo room", "action": "CancelRoom to hotel", "status": "compensating"}, {"name": "pay", "action": "call", "status": "running"}, {"name": "approval", "action": "await Approved", "status": "running"}, {"name": "completed", "status": "completed"}, {"name": "compensated", "status": "compensated"}], "version": 1}', '2020-06-03 07:25:04.064371+00', '{"steps": [{"do": {"kind": "local"}, "name": "seat", "undo": {"kind": "local"}}, {"do": {"kind": "remote", "type": "BookRoom", "consumer": "hotel"}, "name": "room", "undo": {"kind": "remote", "type": "CancelRoom", "consumer": "hotel"}}, {"do": {"kind": "call"}, "name": "pay"}, {"do": {"kind": "await", "type": "Approved"}, "name": "approval"}]}');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 07:25:04.178107+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 07:25:04.178107+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 07:25:04.178107+00', '01a2cafc-f119-77e9-83fa-98a5a81d7ced', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 07:25:04.18131+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 07:25:04.18131+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 07:25:04.18131+00', '01a2cafc-f127-79ff-9b14-a603a226401d', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 7, '2020-06-03 07:25:04.217791+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 8, '2020-06-03 07:25:04.217791+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 9, '2020-06-03 07:25:04.217791+00', '01a2cafc-f144-7cd8-a250-0118b9424823', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 10, '2020-06-03 07:25:04.249076+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 11, '2020-06-03 07:25:04.249076+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 12, '2020-06-03 07:25:04.249076+00', '01a2cafc-f15e-707f-8aa2-b58aaf4dec50', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 13, '2020-06-03 07:25:04.55834+00', '01a2cafc-f127-79ff-9b14-a603a226401d', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 14, '2020-06-03 07:25:04.590845+00', '01a2cafc-f119-77e9-83fa-98a5a81d7ced', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 15, '2020-06-03 07:25:04.617203+00', NULL, false, 'pay', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 16, '2020-06-03 07:25:04.619074+00', '01a2cafc-f144-7cd8-a250-0118b9424823', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 17, '2020-06-03 07:25:04.622183+00', '01a2cafc-f15e-707f-8aa2-b58aaf4dec50', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 18, '2020-06-03 07:25:04.647299+00', NULL, false, 'pay', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 19, '2020-06-03 07:25:04.654096+00', NULL, false, 'pay', 'rejected', 'the card was declined');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 20, '2020-06-03 07:25:04.654096+00', NULL, false, '', 'turned round', 'pay was rejected: the card was declined');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 21, '2020-06-03 07:25:04.654105+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 22, '2020-06-03 07:25:04.772616+00', NULL, false, 'approval', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 23, '2020-06-03 07:25:04.772616+00', NULL, false, '', 'completed', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 24, '2020-06-03 07:25:04.809123+00', '01a2cafc-f381-76ba-a581-48ee7eaade36', false, 'CancelRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 25, '2020-06-03 07:25:04.809123+00', NULL, true, 'undo seat', 'rejected', 'the airline is closed');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 26, '2020-06-03 07:25:04.809123+00', NULL, true, 'undo seat', 'stuck', 'was rejected: the airline is closed');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 27, '2020-06-03 07:25:04.848745+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 28, '2020-06-03 07:25:04.949219+00', '01a2cafc-f381-76ba-a581-48ee7eaade36', true, 'undo room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 29, '2020-06-03 07:25:04.984642+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 30, '2020-06-03 07:25:04.988096+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 31, '2020-06-03 07:25:04.988096+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 32, '2020-06-03 07:25:04.988096+00', '01a2cafc-f448-7861-b7dd-b3eed493e265', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_mail OVERRIDING SYSTEM VALUE VALUES (6, 2, '2020-06-03 07:25:04.243978+00', NULL, false, 'event', 'Approved', NULL, NULL, NULL, '"approved-early"');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (6, '2020-06-03 07:25:04.243978+00', '2020-06-03 07:25:04.243978+00', 'infinity', NULL, 0, 0, 1, false, false, 'trip', 'approved-early', 'unstarted', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 07:25:04.14598+00', '2020-06-03 07:25:04.617203+00', 'infinity', NULL, 1, 3, 0, false, false, 'trip', 'awaiting', 'running', 'approval', '1d25fb46-5870-406c-8ce5-eecd9a9f0956', NULL, '{"Name":"awaiting","Room":1}', '{"begun":true,"passed":["seat","room","pay"],"tasks":[{"name":"approval"}]}', NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 07:25:04.123634+00', '2020-06-03 07:25:04.772616+00', NULL, NULL, 1, 5, 0, false, false, 'trip', 'done', 'completed', 'completed', 'a10039f2-79ef-41b0-a5e3-9486f9ca6d16', NULL, '{"Name":"done","Room":3}', '{"begun":true}', NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 07:25:04.167612+00', '2020-06-03 07:25:04.949219+00', 'infinity', NULL, 1, 5, 0, false, false, 'trip', 'stuck', 'stuck', 'undo seat', '77f596f5-fa4d-4364-8a1e-c1fa656aa3c3', NULL, '{"Name":"stuck","Room":2}', '{"begun":true,"turned":true,"reason":"pay was rejected: the card was declined","tasks":[{"name":"undo seat","error":"was rejected: the airline is closed","stuck":true,"refused":true}]}', NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 07:25:04.150818+00', '2020-06-03 07:25:04.984642+00', '2020-06-03 07:25:05.077208+00', NULL, 1, 7, 0, false, false, 'trip', 'in-doubt', 'running', 'pay', 'adaaf129-aea8-4824-b4e2-63fd727fad59', NULL, '{"Name":"in-doubt","Room":4}', '{"begun":true,"passed":["seat","room"],"tasks":[{"name":"pay","failures":3,"error":"the gateway''s reply was lost","retry_time":"2020-06-03T07:25:05.077207849Z","doubt":true}]}', NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (7, '2020-06-03 07:25:04.948537+00', '2020-06-03 07:25:04.988096+00', 'infinity', NULL, 1, 1, 0, false, false, 'trip', 'booking', 'running', 'room', 'e2de5683-386b-4771-8bb2-0a1f918fcf1d', NULL, '{"Name":"booking","Room":0}', '{"begun":true,"passed":["seat"],"tasks":[{"name":"room","message":"01a2cafc-f448-7861-b7dd-b3eed493e265"}],"commands":[{"id":"01a2cafc-f448-7861-b7dd-b3eed493e265","type":"BookRoom"}]}', NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (8, '2020-06-03 07:25:05.025111+00', '2020-06-03 07:25:05.025111+00', '2020-06-03 07:25:05.025111+00', NULL, 1, 0, 0, false, false, 'trip', 'just-started', 'running', NULL, '8a534445-d158-487a-9757-ca3c78252c56', NULL, '{"Name":"just-started","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.sources VALUES ('hotel', 'bae0e93d-ab03-4a57-9827-a16918095011', '2020-06-03 07:25:04.158393+00', NULL);
-INSERT INTO public.charges VALUES ('9ca455b2-1714-5167-a8f0-a29e7f252bfc', 'awaiting', 1);
-INSERT INTO public.charges VALUES ('487233a2-ad92-5ba9-a9bf-25a399d5c5d3', 'done', 3);
-INSERT INTO public.charges VALUES ('8f692099-fdb9-5ed6-9878-c4305ceb6b90', 'in-doubt', 4);
-INSERT INTO public.rooms VALUES (1, 'awaiting');
-INSERT INTO public.rooms VALUES (3, 'done');
-INSERT INTO public.rooms VALUES (4, 'in-doubt');
+INSERT INTO amends.consumers VALUES ('hotel', 'amends.hotel.send', 'amends.hotel.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', NULL, NULL, '{}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:32.001663');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:32.01792');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:32.071523');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:32.080134');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:32.086523');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:32.109219');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:32.118412');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:32.125033');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:32.12573');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:32.132996');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:32.141832');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:32.142894');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:32.161224');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:32.167868');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:32.205638');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:32.221328');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:32.227248');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:32.237653');
+INSERT INTO amends.flows VALUES ('hotel', 'BookRoom', '2020-06-03 08:00:32.557467+00', '-infinity', '2020-06-03 08:00:32.495995+00', NULL, NULL);
+INSERT INTO amends.flows VALUES ('hotel', 'CancelRoom', '2020-06-03 08:00:32.786921+00', '-infinity', '2020-06-03 08:00:32.721571+00', NULL, NULL);
+INSERT INTO amends.history VALUES (2, '01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', '2020-06-03 08:00:32.441263+00', '2020-06-03 08:00:32.578563+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '2af4cbbb-eabf-4610-827f-b50240e7e189', NULL, NULL, '4', '{"Name":"awaiting","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (1, '01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', '2020-06-03 08:00:32.42805+00', '2020-06-03 08:00:32.586356+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '78850f77-ee68-4ca9-adca-7471e49c85f4', NULL, NULL, '1', '{"Name":"done","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (4, '01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', '2020-06-03 08:00:32.476949+00', '2020-06-03 08:00:32.589259+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, NULL, '2', '{"Name":"stuck","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (3, '01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', '2020-06-03 08:00:32.475644+00', '2020-06-03 08:00:32.590459+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '17fb82fc-502f-4047-b8a8-4cb55dbe92dd', NULL, NULL, '3', '{"Name":"in-doubt","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (5, '01a2cb1d-6ba6-7322-a714-99c81bc2f424', '2020-06-03 08:00:32.679414+00', '2020-06-03 08:00:32.79956+00', 1, 0, false, 'applied', 'hotel', 'CancelRoom', NULL, '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, NULL, NULL, '{"Name":"stuck","Room":2}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.identity VALUES ('bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', true, NULL, 7725374988645830535, 16386, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.42805+00', '2020-06-03 08:00:32.510477+00', NULL, 'hotel', 'BookRoom', 'applied', '78850f77-ee68-4ca9-adca-7471e49c85f4', NULL, '1', NULL, NULL, NULL, '2020-06-03 08:00:32.531308+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.476949+00', '2020-06-03 08:00:32.512708+00', NULL, 'hotel', 'BookRoom', 'applied', '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, '2', NULL, NULL, NULL, '2020-06-03 08:00:32.548971+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.441263+00', '2020-06-03 08:00:32.517441+00', NULL, 'hotel', 'BookRoom', 'applied', '2af4cbbb-eabf-4610-827f-b50240e7e189', NULL, '4', NULL, NULL, NULL, '2020-06-03 08:00:32.550517+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.475644+00', '2020-06-03 08:00:32.516629+00', NULL, 'hotel', 'BookRoom', 'applied', '17fb82fc-502f-4047-b8a8-4cb55dbe92dd', NULL, '3', NULL, NULL, NULL, '2020-06-03 08:00:32.553733+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6ba6-7322-a714-99c81bc2f424', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.679414+00', '2020-06-03 08:00:32.741379+00', NULL, 'hotel', 'CancelRoom', 'applied', '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:00:32.812629+00', NULL);
+INSERT INTO amends.outbox_default VALUES (6, '01a2cb1d-6c4b-7a06-8e77-9a963bcbe066', '2020-06-03 08:00:32.844012+00', '2020-06-03 08:00:32.847136+00', '2020-06-03 08:00:32.844012+00', '2020-06-03 08:00:32.847136+00', NULL, NULL, 27, 1, 0, 0, false, true, 'pending', 'hotel', 'BookRoom', NULL, '@saga', '7', 'ecc22af5-2eb8-499c-b21d-9709b442ab22', NULL, NULL, NULL, NULL, '{"Name":"booking","Room":0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:32.248437+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:32.248437+00');
+INSERT INTO amends.saga_definitions VALUES ('trip', 1, '{"name": "trip", "edges": [{"to": "room", "from": "seat"}, {"to": "compensated", "from": "seat", "label": "no effect"}, {"to": "compensated", "from": "undo seat"}, {"to": "pay", "from": "room"}, {"to": "undo seat", "from": "room", "label": "no effect"}, {"to": "undo seat", "from": "undo room"}, {"to": "undo room", "from": "room", "label": "applied too late"}, {"to": "approval", "from": "pay"}, {"to": "undo room", "from": "pay", "label": "no effect"}, {"to": "completed", "from": "approval"}, {"to": "undo room", "from": "approval", "label": "no effect"}], "nodes": [{"name": "seat", "action": "local", "status": "running"}, {"name": "undo seat", "action": "local", "status": "compensating"}, {"name": "room", "action": "BookRoom to hotel", "status": "running"}, {"name": "undo room", "action": "CancelRoom to hotel", "status": "compensating"}, {"name": "pay", "action": "call", "status": "running"}, {"name": "approval", "action": "await Approved", "status": "running"}, {"name": "completed", "status": "completed"}, {"name": "compensated", "status": "compensated"}], "version": 1}', '2020-06-03 08:00:32.393957+00', '{"steps": [{"do": {"kind": "local"}, "name": "seat", "undo": {"kind": "local"}}, {"do": {"kind": "remote", "type": "BookRoom", "consumer": "hotel"}, "name": "room", "undo": {"kind": "remote", "type": "CancelRoom", "consumer": "hotel"}}, {"do": {"kind": "call"}, "name": "pay"}, {"do": {"kind": "await", "type": "Approved"}, "name": "approval"}]}');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 08:00:32.449679+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 08:00:32.449679+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 08:00:32.449679+00', '01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 08:00:32.452509+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 08:00:32.452509+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 08:00:32.452509+00', '01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 7, '2020-06-03 08:00:32.478398+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 8, '2020-06-03 08:00:32.478398+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 9, '2020-06-03 08:00:32.478398+00', '01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 10, '2020-06-03 08:00:32.479279+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 11, '2020-06-03 08:00:32.479279+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 12, '2020-06-03 08:00:32.479279+00', '01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 13, '2020-06-03 08:00:32.604594+00', '01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 14, '2020-06-03 08:00:32.642947+00', '01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 15, '2020-06-03 08:00:32.647184+00', NULL, false, 'pay', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 16, '2020-06-03 08:00:32.652763+00', '01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 17, '2020-06-03 08:00:32.653385+00', NULL, false, 'pay', 'rejected', 'the card was declined');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 18, '2020-06-03 08:00:32.653385+00', NULL, false, '', 'turned round', 'pay was rejected: the card was declined');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 19, '2020-06-03 08:00:32.655041+00', '01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 20, '2020-06-03 08:00:32.666406+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 21, '2020-06-03 08:00:32.676861+00', NULL, false, 'pay', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 22, '2020-06-03 08:00:32.694576+00', NULL, false, 'approval', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 23, '2020-06-03 08:00:32.694576+00', NULL, false, '', 'completed', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 24, '2020-06-03 08:00:32.696555+00', '01a2cb1d-6ba6-7322-a714-99c81bc2f424', false, 'CancelRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 25, '2020-06-03 08:00:32.696555+00', NULL, true, 'undo seat', 'rejected', 'the airline is closed');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 26, '2020-06-03 08:00:32.696555+00', NULL, true, 'undo seat', 'stuck', 'was rejected: the airline is closed');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 27, '2020-06-03 08:00:32.790977+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 28, '2020-06-03 08:00:32.824584+00', '01a2cb1d-6ba6-7322-a714-99c81bc2f424', true, 'undo room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 29, '2020-06-03 08:00:32.845511+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 30, '2020-06-03 08:00:32.845511+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 31, '2020-06-03 08:00:32.845511+00', '01a2cb1d-6c4b-7a06-8e77-9a963bcbe066', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_mail OVERRIDING SYSTEM VALUE VALUES (6, 2, '2020-06-03 08:00:32.460399+00', NULL, false, 'event', 'Approved', NULL, NULL, NULL, '"approved-early"');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (6, '2020-06-03 08:00:32.460399+00', '2020-06-03 08:00:32.460399+00', 'infinity', NULL, 0, 0, 1, false, false, 'trip', 'approved-early', 'unstarted', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:00:32.420646+00', '2020-06-03 08:00:32.647184+00', 'infinity', NULL, 1, 3, 0, false, false, 'trip', 'awaiting', 'running', 'approval', '2af4cbbb-eabf-4610-827f-b50240e7e189', NULL, '{"Name":"awaiting","Room":4}', '{"begun":true,"passed":["seat","room","pay"],"tasks":[{"name":"approval"}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:00:32.405813+00', '2020-06-03 08:00:32.694576+00', NULL, NULL, 1, 5, 0, false, false, 'trip', 'done', 'completed', 'completed', '78850f77-ee68-4ca9-adca-7471e49c85f4', NULL, '{"Name":"done","Room":1}', '{"begun":true}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 08:00:32.421335+00', '2020-06-03 08:00:32.790977+00', '2020-06-03 08:00:32.888762+00', NULL, 1, 5, 0, false, false, 'trip', 'in-doubt', 'running', 'pay', '17fb82fc-502f-4047-b8a8-4cb55dbe92dd', NULL, '{"Name":"in-doubt","Room":3}', '{"begun":true,"passed":["seat","room"],"tasks":[{"name":"pay","failures":2,"error":"the gateway''s reply was lost","retry_time":"2020-06-03T08:00:32.888762438Z","doubt":true}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 08:00:32.4253+00', '2020-06-03 08:00:32.824584+00', 'infinity', NULL, 1, 5, 0, false, false, 'trip', 'stuck', 'stuck', 'undo seat', '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, '{"Name":"stuck","Room":2}', '{"begun":true,"turned":true,"reason":"pay was rejected: the card was declined","tasks":[{"name":"undo seat","error":"was rejected: the airline is closed","stuck":true,"refused":true}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (7, '2020-06-03 08:00:32.838884+00', '2020-06-03 08:00:32.845511+00', 'infinity', NULL, 1, 1, 0, false, false, 'trip', 'booking', 'running', 'room', 'ecc22af5-2eb8-499c-b21d-9709b442ab22', NULL, '{"Name":"booking","Room":0}', '{"begun":true,"passed":["seat"],"tasks":[{"name":"room","message":"01a2cb1d-6c4b-7a06-8e77-9a963bcbe066"}],"commands":[{"id":"01a2cb1d-6c4b-7a06-8e77-9a963bcbe066","type":"BookRoom"}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (8, '2020-06-03 08:00:32.863424+00', '2020-06-03 08:00:32.863424+00', '2020-06-03 08:00:32.863424+00', NULL, 1, 0, 0, false, false, 'trip', 'just-started', 'running', NULL, '0f3e1c02-a4f4-4c7c-a5d8-420fa3bc6916', NULL, '{"Name":"just-started","Room":0}', NULL, NULL, NULL);
+INSERT INTO amends.sources VALUES ('hotel', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.42805+00', NULL);
+INSERT INTO public.charges VALUES ('ad969602-ec97-56ef-bc0b-72969d6162e8', 'awaiting', 4);
+INSERT INTO public.charges VALUES ('480fae5a-9e70-56b2-b426-ed624cd821ad', 'in-doubt', 3);
+INSERT INTO public.charges VALUES ('8fcd250d-d3ee-5ac9-b3fb-2c26fb186219', 'done', 1);
+INSERT INTO public.rooms VALUES (1, 'done');
+INSERT INTO public.rooms VALUES (3, 'in-doubt');
+INSERT INTO public.rooms VALUES (4, 'awaiting');
 INSERT INTO public.seats VALUES ('done');
 INSERT INTO public.seats VALUES ('awaiting');
 INSERT INTO public.seats VALUES ('in-doubt');
@@ -1428,7 +1434,7 @@ INSERT INTO public.seats VALUES ('booking');
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
 SELECT pg_catalog.setval('amends.outbox_id', 6, true);
-SELECT pg_catalog.setval('amends.saga_history_id_seq', 32, true);
+SELECT pg_catalog.setval('amends.saga_history_id_seq', 31, true);
 SELECT pg_catalog.setval('amends.saga_mail_id_seq', 7, true);
 SELECT pg_catalog.setval('amends.sagas_id_seq', 8, true);
 SELECT pg_catalog.setval('public.rooms_room_seq', 4, true);
@@ -1480,6 +1486,8 @@ ALTER TABLE ONLY amends.saga_history
     ADD CONSTRAINT saga_history_pkey PRIMARY KEY (saga, id);
 ALTER TABLE ONLY amends.saga_mail
     ADD CONSTRAINT saga_mail_pkey PRIMARY KEY (saga, kind, name, id);
+ALTER TABLE ONLY amends.saga_patches
+    ADD CONSTRAINT saga_patches_pkey PRIMARY KEY (saga, "position");
 ALTER TABLE ONLY amends.sagas
     ADD CONSTRAINT sagas_id_key UNIQUE (id);
 ALTER TABLE ONLY amends.sagas

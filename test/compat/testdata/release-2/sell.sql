@@ -504,26 +504,28 @@ CREATE FUNCTION amends.note_holding(from_consumer text, ids uuid[], room integer
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 DECLARE
-    who    text COLLATE "C" := from_consumer;
-    what   text COLLATE "C";
-    moment timestamptz := clock_timestamp();
-    recent timestamptz := moment - (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
+    who     text COLLATE "C" := from_consumer;
+    what    text COLLATE "C";
+    moment  timestamptz := clock_timestamp();
+    timeout interval := (SELECT least(resend_after, '5 seconds') FROM amends.consumers WHERE name = who);
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     -- A row whose revoke is in flight is left alone, as that frame is not the one that is held.
-    WITH renewed AS (
-        UPDATE amends.outbox SET send_time = moment
-        WHERE consumer = who AND message_id = ANY (ARRAY(
-            SELECT message_id FROM amends.outbox
-            WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
-            FOR UPDATE SKIP LOCKED))
-        RETURNING type)
-    SELECT min(type) INTO what FROM renewed;
+    SELECT type INTO what FROM amends.outbox
+    WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment AND NOT revoked
+    LIMIT 1;
+    -- Several senders may get the same note, and several replicas may hold the same
+    -- messages. A row that was sent or renewed just now is not written again.
+    UPDATE amends.outbox SET send_time = moment
+    WHERE consumer = who AND message_id = ANY (ARRAY(
+        SELECT message_id FROM amends.outbox
+        WHERE consumer = who AND message_id = ANY (ids) AND state || '' = 'pending' AND send_time < moment - timeout / 10 AND NOT revoked
+        FOR UPDATE SKIP LOCKED));
     UPDATE amends.flows
     SET reply_time = greatest(reply_time, moment), answered_through = greatest(answered_through, moment), window_time = moment,
         window_frames = greatest(2, room::bigint + (SELECT count(*) FROM (
             SELECT FROM amends.outbox
-            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= recent
+            WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = who AND type = what AND send_time >= moment - timeout
             ORDER BY send_time LIMIT 8192) in_flight))
     WHERE consumer = who AND type = what;
     RETURN what;
@@ -1240,6 +1242,12 @@ ALTER TABLE amends.saga_mail ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     NO MAXVALUE
     CACHE 1
 );
+CREATE TABLE amends.saga_patches (
+    saga bigint NOT NULL,
+    "position" integer NOT NULL,
+    patch json NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='2000', autovacuum_vacuum_cost_delay='0');
 CREATE TABLE amends.sagas (
     id bigint NOT NULL,
     create_time timestamp with time zone DEFAULT statement_timestamp() NOT NULL,
@@ -1260,7 +1268,6 @@ CREATE TABLE amends.sagas (
     data json,
     progress json,
     headers jsonb,
-    patch json,
     patch_turn integer
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0');
@@ -1367,38 +1374,38 @@ INSERT INTO amends.compatibility VALUES ('engine', 14, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 07:25:22.670373');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 07:25:22.69013');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 07:25:22.804137');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 07:25:22.81169');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 07:25:22.820434');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 07:25:22.842011');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 07:25:22.852059');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 07:25:22.858099');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 07:25:22.862879');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 07:25:22.868102');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 07:25:22.877975');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 07:25:22.891065');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 07:25:22.91872');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 07:25:22.920863');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 07:25:22.940919');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 07:25:22.948309');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 07:25:22.953696');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 07:25:22.959238');
-INSERT INTO amends.identity VALUES ('47b44339-be27-4815-977a-0244b60b9c4e', true, NULL, 7725365839804552258, 17149, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 07:25:23.231036+00', NULL);
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 07:25:22.970692+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 07:25:22.970692+00');
-INSERT INTO amends.sell_migrations VALUES (1, 0, true, '2020-06-03 07:25:22.980404');
-INSERT INTO amends.sell_migrations VALUES (2, 1, true, '2020-06-03 07:25:22.990255');
-INSERT INTO amends.sources VALUES ('sell', 'e133eaf5-a10e-45ad-808a-24e6a7bb73fa', '2020-06-03 07:25:45.495154+00', NULL);
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:43.40574');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:43.416947');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:43.486746');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:43.496803');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:43.510331');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:43.524328');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:43.528007');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:43.533141');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:43.534023');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:43.538041');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:43.542911');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:43.545253');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:43.56346');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:43.566619');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:43.586056');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:43.592502');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:43.597335');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:43.607139');
+INSERT INTO amends.identity VALUES ('02775f8b-b5af-4b6d-84f4-8e77859dc2b6', true, NULL, 7725374988645830535, 17163, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:00:43.749998+00', NULL);
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:43.614807+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:43.614807+00');
+INSERT INTO amends.sell_migrations VALUES (1, 0, true, '2020-06-03 08:00:43.636211');
+INSERT INTO amends.sell_migrations VALUES (2, 1, true, '2020-06-03 08:00:43.639722');
+INSERT INTO amends.sources VALUES ('sell', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.364419+00', NULL);
 INSERT INTO public.blocked_customer VALUES (13);
-INSERT INTO public.product_message_apply VALUES ('01a2cafd-8fc5-75f1-a41c-b53820ba05fa', 'e133eaf5-a10e-45ad-808a-24e6a7bb73fa', '2020-06-03 07:25:44.774745+00', '2020-06-03 07:25:44.970466+00', NULL, 'sell', 'ProductMessage', 'applied', '47706e7b-0cf0-4d75-b5d4-4be5bcd0abcc', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message_apply VALUES ('01a2cafd-8ff6-78f8-b08a-f8aacf1e1420', 'e133eaf5-a10e-45ad-808a-24e6a7bb73fa', '2020-06-03 07:25:44.831037+00', '2020-06-03 07:25:44.934032+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message_apply VALUES ('01a2cafd-9296-7b22-bf04-d6112fe00666', 'e133eaf5-a10e-45ad-808a-24e6a7bb73fa', '2020-06-03 07:25:45.495154+00', '2020-06-03 07:25:45.69363+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message_apply VALUES ('01a2cafd-93a1-7108-ad49-c1c6da8f64b8', 'e133eaf5-a10e-45ad-808a-24e6a7bb73fa', '2020-06-03 07:25:45.761503+00', '2020-06-03 07:25:46.221459+00', NULL, 'sell', 'ProductMessage', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_sell VALUES (1, '01a2cafd-8fc5-75f1-a41c-b53820ba05fa', 'Kettle', 7, 1);
-INSERT INTO public.product_sell VALUES (3, '01a2cafd-93a1-7108-ad49-c1c6da8f64b8', 'Kettle', 7, 4);
+INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c6fa-7c28-8598-b3965a65b7de', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.061845+00', '2020-06-03 08:00:56.111889+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, '2020-06-03 08:00:56.124015+00');
+INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.025001+00', '2020-06-03 08:00:56.127239+00', NULL, 'sell', 'ProductMessage', 'applied', '0b1dcd95-7ef2-43b4-904e-7c821f79712c', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c82c-7fb4-b14b-0c580727564e', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.364419+00', '2020-06-03 08:00:56.484739+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, '2020-06-03 08:00:56.488464+00');
+INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c8c7-7ecc-b4d7-562180d26451', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.518948+00', '2020-06-03 08:00:56.609281+00', NULL, 'sell', 'ProductMessage', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_sell VALUES (1, '01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', 'Kettle', 7, 1);
+INSERT INTO public.product_sell VALUES (3, '01a2cb1d-c8c7-7ecc-b4d7-562180d26451', 'Kettle', 7, 4);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
 SELECT pg_catalog.setval('amends.outbox_id', 1, false);
@@ -1455,6 +1462,8 @@ ALTER TABLE ONLY amends.saga_history
     ADD CONSTRAINT saga_history_pkey PRIMARY KEY (saga, id);
 ALTER TABLE ONLY amends.saga_mail
     ADD CONSTRAINT saga_mail_pkey PRIMARY KEY (saga, kind, name, id);
+ALTER TABLE ONLY amends.saga_patches
+    ADD CONSTRAINT saga_patches_pkey PRIMARY KEY (saga, "position");
 ALTER TABLE ONLY amends.sagas
     ADD CONSTRAINT sagas_id_key UNIQUE (id);
 ALTER TABLE ONLY amends.sagas
