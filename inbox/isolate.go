@@ -151,11 +151,12 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 	if b.single && outcomes[0].Result == nil {
 		return outcomes, nil
 	}
-	keep := b.tx.Keep
 	if b.single {
-		keep = b.tx.KeepChecked
+		err = b.tx.KeepChecked(ctx, pg.NextStatement)
+	} else {
+		err = b.tx.Keep(ctx)
 	}
-	switch err := keep(ctx); {
+	switch {
 	case err == nil:
 		b.kept++
 		return outcomes, nil

@@ -57,8 +57,8 @@ type jobName struct {
 // A jobRecord is what is known of the earlier runs of one step or transition.
 type jobRecord struct {
 	evidence attempt.Evidence
-	// wasQuick means that the last run succeeded within quickStep.
-	wasQuick atomic.Bool
+	// wasQuick means that the last run succeeded within quickStep, and hasRun that there was one.
+	wasQuick, hasRun atomic.Bool
 }
 
 func newDispatcher(e *Engine) *dispatcher {

@@ -29,6 +29,8 @@ type move struct {
 	instance core.Instance
 	// damaged means that its progress does not decode, and must be left as it is.
 	damaged bool
+	// keepsPlace means that the instance stays due, and does not go to the back of the queue.
+	keepsPlace bool
 
 	now     time.Time
 	effects core.Effects // the latest
@@ -183,6 +185,9 @@ func (m *move) saved(lease time.Duration) sagasql.SagaMove {
 	}
 	if m.mayHaveMoreMail() {
 		s.Due, s.Starved = m.now.UTC(), false
+	}
+	if m.keepsPlace {
+		s.Due = m.row.DueTime.UTC()
 	}
 	s.Retired = m.instance.Status.Finished() && s.Due.IsZero()
 	if m.keepsLease() {

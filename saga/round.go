@@ -27,6 +27,9 @@ const (
 	// quickStep is the longest that a local step may have taken in its last run to
 	// share a transaction with the step before it.
 	quickStep = 50 * time.Millisecond
+	// maxRoundTime is how old a transaction may be when another local step joins it. On a busy
+	// server even quick steps wait, and more transactions would only add to the load.
+	maxRoundTime = 250 * time.Millisecond
 )
 
 // A round is one transaction, which moves one instance. It runs one transition, or
@@ -110,7 +113,12 @@ func (r *round) advance(ctx context.Context) error {
 			done, r.known, r.jobsLeft = job.Result(core.Output{}, r.known.cause), nil, 0
 			continue
 		}
-		if r.jobsLeft == 0 || r.needsOwnTransaction(job) || r.stopping() {
+		if r.jobsLeft == 0 || r.stopping() {
+			return nil
+		}
+		if r.needsOwnTransaction(job) {
+			// Otherwise a whole backlog would be split at this step before anyone had timed it.
+			m.keepsPlace = len(m.definition.Steps) > 0 && !r.record(m.definition, job.Task.Name).hasRun.Load()
 			return nil
 		}
 		var err error
@@ -129,7 +137,7 @@ func (r *round) needsOwnTransaction(job *core.Job) bool {
 	}
 	definition := r.move.definition
 	isMachine := len(definition.States) > 0
-	return isMachine || time.Since(r.start) > quickStep || !r.record(definition, job.Task.Name).wasQuick.Load()
+	return isMachine || time.Since(r.start) > maxRoundTime || !r.record(definition, job.Task.Name).wasQuick.Load()
 }
 
 // perform runs a job and sends its messages. After an error, which is a *failure
@@ -175,9 +183,6 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 		return output, nil
 	}
 
-	if r.ranLocal {
-		r.tx.DeferConstraints()
-	}
 	r.ranLocal = true
 	if err := r.tx.Savepoint(ctx); err != nil {
 		return core.Output{}, fmt.Errorf("%w: %w", attempt.ErrInterrupted, err)
@@ -185,11 +190,12 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 	record, started := r.record(r.move.definition, job.Task.Name), time.Now()
 	runner.Evidence = &record.evidence
 	err := runner.Run(ctx, r.tx, handle)
+	record.hasRun.Store(true)
 	record.wasQuick.Store(err == nil && time.Since(started) <= quickStep)
 	if err != nil {
 		return core.Output{}, err
 	}
-	switch err := r.tx.KeepChecked(ctx); {
+	switch err := r.tx.KeepChecked(ctx, r.likelyNext(job, output)); {
 	case err == nil:
 		return output, nil
 	case pg.Transient(err) || ctx.Err() != nil:
@@ -202,6 +208,19 @@ func (r *round) run(ctx context.Context, job *core.Job) (core.Output, error) {
 	}
 }
 
+// likelyNext guesses what the round does after a local job.
+func (r *round) likelyNext(job *core.Job, output core.Output) pg.Next {
+	steps := r.move.definition.Steps
+	next := slices.IndexFunc(steps, func(s core.Step) bool { return s.Name == job.Task.Name }) + 1
+	switch {
+	case len(output.Sends) > 0:
+		return pg.NextOther
+	case next > 0 && next < len(steps) && steps[next].Do.Kind == core.Local:
+		return pg.NextStep
+	}
+	return pg.NextStatement
+}
+
 // send sends a job's messages with the engine's own role, and fills in their ids.
 // It uses a Runner because a payload may have a user's MarshalJSON.
 func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) error {
@@ -212,6 +231,7 @@ func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) erro
 	if out == nil {
 		return errors.New("the engine has no Outbox to send with")
 	}
+	r.tx.EndStep()
 	replyTo := outbox.ReplyTo(sagasql.SagaListener, strconv.FormatInt(r.move.row.ID, 10))
 	return r.runner(r.move, job).Run(ctx, r.tx, func(ctx context.Context, tx message.Tx) (err error) {
 		for i := 0; i < len(sends) && err == nil; i++ {
@@ -228,6 +248,7 @@ func (r *round) send(ctx context.Context, job *core.Job, sends []core.Send) erro
 // save writes the move. It runs after the last job, because rolling back a job's savepoint
 // would also undo these writes.
 func (r *round) save(ctx context.Context) error {
+	r.tx.EndStep()
 	saved := r.move.saved(r.engine.config.Lease)
 	if err := r.move.saveDocuments(ctx, r.tx, &saved); err != nil {
 		return err

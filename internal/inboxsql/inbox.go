@@ -55,8 +55,8 @@ type Exceptions struct {
 // The insert waits for any other transaction that is running one of the messages.
 // The frames must be sorted by id, so that two such waits cannot deadlock.
 func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) (Exceptions, error) {
-	answer, err := callAdmit(ctx, tx, in, frames, presumed)
-	if err != nil || answer == nil {
+	answers, err := callAdmit(ctx, tx, in, frames, presumed)
+	if err != nil || answers[0] == nil {
 		return Exceptions{}, err
 	}
 
@@ -64,7 +64,7 @@ func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, p
 		Exceptions
 		Inserted []uuid.UUID `json:"inserted"`
 	}
-	if err := json.Unmarshal(answer, &decoded); err != nil {
+	if err := json.Unmarshal(answers[0], &decoded); err != nil {
 		return Exceptions{}, err
 	}
 	decoded.Duplicates = make(map[uuid.UUID]bool, len(frames))
@@ -77,9 +77,9 @@ func Admit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, p
 	return decoded.Exceptions, nil
 }
 
-func callAdmit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) ([]byte, error) {
+func callAdmit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Frame, presumed message.Verdict) ([][]byte, error) {
 	if f := frames[0]; len(frames) == 1 && !f.Revoked && f.Deadline.IsZero() {
-		return tx.CallThenSavepoint(ctx, `amends.admit_one`,
+		return pg.CallThenSavepoint(ctx, tx, pg.Scalar[[]byte], `amends.admit_one`,
 			in.Consumer, in.Source, pg.NullIfZero(presumed), f.ID, f.Time.UnixMicro(), f.Type, pg.NullIfZero(pg.FreeText(f.CorrelationID)))
 	}
 	// The optional arrays end at their last element that differs from the usual value.
@@ -105,7 +105,7 @@ func callAdmit(ctx context.Context, tx *pg.Tx, in SourceKey, frames []*wire.Fram
 			revokes = setPadded(revokes, i, true, false)
 		}
 	}
-	return tx.CallThenSavepoint(ctx, `amends.admit`,
+	return pg.CallThenSavepoint(ctx, tx, pg.Scalar[[]byte], `amends.admit`,
 		in.Consumer, in.Source, presumed, pg.IDArray(ids), times, types, pg.FreeTexts(correlationIDs), deadlines, revokes)
 }
 

@@ -57,38 +57,38 @@ func CallIn[T any](ctx context.Context, tx *Tx, fields func(*T) []any, function 
 	return Collect(ctx, tx, fields, `SELECT * FROM `+function+`(`+strings.Join(placeholders, ", ")+`)`, args...)
 }
 
-// CallThenSavepoint calls a function that returns one value, and then does what
-// [Tx.Savepoint] does. At the start of a transaction, all that is one round trip.
-func (tx *Tx) CallThenSavepoint(ctx context.Context, function string, args ...any) ([]byte, error) {
+// CallThenSavepoint is [CallIn] for a function that returns at most one row. If it does
+// return one, [Tx.Savepoint] follows. At the start of a transaction, all that is one round trip.
+//
+// If there is no row, the caller must end the transaction without writing.
+func CallThenSavepoint[T any](ctx context.Context, tx *Tx, fields func(*T) []any, function string, args ...any) ([]T, error) {
 	// Behind a pooler, the first commands include a query, whose rows would come before the call's.
 	if tx.setUp || !tx.db.server.LibPQ() || tx.transaction.mayBePooled() {
-		values, err := CallIn(ctx, tx, Scalar[[]byte], function, args...)
-		if err != nil {
+		all, err := CallIn(ctx, tx, fields, function, args...)
+		if len(all) == 0 {
 			return nil, err
 		}
-		return values[0], tx.Savepoint(ctx)
+		return all, tx.Savepoint(ctx)
 	}
 	call, err := inlineCall(function, tx.db.escapeArgs(args))
 	if err != nil {
 		return nil, err
 	}
 	query := strings.Join(tx.queued, "; ") +
-		fmt.Sprintf(`; SELECT amends.before_handler('%d'), %s; SAVEPOINT amends_step`, milliseconds(tx.idle), call)
-	tx.queued, tx.idle, tx.setUp, tx.saved, tx.sawRows = tx.queued[:0], 0, true, true, true
+		fmt.Sprintf(`; SELECT amends.before_handler('%d'), * FROM %s; SAVEPOINT amends_step`, milliseconds(tx.idle), call)
+	tx.queued, tx.idle, tx.setUp = tx.queued[:0], 0, true
 
-	type answer struct {
-		kind  int64
-		value []byte
-	}
 	rows, err := tx.SQL.QueryContext(tx.watched(ctx), query)
 	if err != nil {
 		return nil, err
 	}
-	answers, err := scanAll(rows, func(a *answer) []any { return []any{&a.kind, &a.value} })
-	if err != nil {
+	var serverKind int64
+	all, err := scanAll(rows, func(row *T) []any { return append([]any{&serverKind}, fields(row)...) })
+	if len(all) == 0 {
 		return nil, err
 	}
-	return answers[0].value, tx.transaction.acceptServer(answers[0].kind)
+	tx.saved, tx.sawRows, tx.inStep = true, true, true
+	return all, tx.transaction.acceptServer(serverKind)
 }
 
 // scanAll reads to the end of the server's answer, so it sees an error of the commit too.

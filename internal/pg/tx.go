@@ -50,6 +50,8 @@ type Tx struct {
 	// has had the transaction since the settings were last restored.
 	saved, lent bool
 	aborted     bool
+	// inStep means that a step's savepoint is open.
+	inStep bool
 	// setUp means that the first round trip was made.
 	setUp bool
 	// sawRows means that the caller may act on rows that the transaction read, so the
@@ -116,11 +118,25 @@ func (tx *Tx) Lend(ctx context.Context) (*sqlx.Tx, error) {
 	return tx.SQL, tx.flush(ctx)
 }
 
-// Savepoint starts a step: writes that Keep or Undo will end.
+// Savepoint starts a step: writes that Keep or Undo will end. It does nothing if a step has
+// started already.
 func (tx *Tx) Savepoint(ctx context.Context) error {
+	if tx.inStep {
+		return nil
+	}
 	tx.save()
 	tx.Pin(false)
+	tx.inStep = true
 	return tx.command(ctx, `SAVEPOINT amends_step`)
+}
+
+// EndStep ends the step that has started, if any, in the next round trip. No Undo can take
+// back what is written after it.
+func (tx *Tx) EndStep() {
+	if tx.inStep {
+		tx.inStep = false
+		tx.Queue(`RELEASE SAVEPOINT amends_step`)
+	}
 }
 
 // Keep keeps the step's writes, and starts another. It fails if one of the
@@ -130,16 +146,35 @@ func (tx *Tx) Keep(ctx context.Context) error {
 	return tx.command(ctx, `RELEASE SAVEPOINT amends_step; SAVEPOINT amends_step`)
 }
 
-// KeepChecked keeps the step's writes, and starts no other. It first checks the deferred
-// constraints, while the handler's role still holds, and Undo can follow a failure.
-func (tx *Tx) KeepChecked(ctx context.Context) error {
+// A Next is what is likely to follow a step. A wrong one costs only a round trip.
+type Next int
+
+// What can follow a step.
+const (
+	NextStep      Next = iota // another step
+	NextStatement             // one of the engine's frequent statements
+	NextOther
+)
+
+// KeepChecked keeps the step's writes, and prepares for what is next in the same round trip. It
+// first checks the deferred constraints, while the handler's role still holds. Undo can follow a
+// failure.
+func (tx *Tx) KeepChecked(ctx context.Context, next Next) error {
 	tx.Queue(`SET CONSTRAINTS ALL IMMEDIATE`)
 	tx.restore()
-	return tx.command(ctx, `RELEASE SAVEPOINT amends_step`)
+	tx.Queue(`RELEASE SAVEPOINT amends_step; SET CONSTRAINTS ALL DEFERRED`)
+	switch next {
+	case NextStep:
+		tx.Queue(`SAVEPOINT amends_step`)
+	case NextStatement:
+		tx.Queue(pinPlans)
+	}
+	if err := tx.flush(ctx); err != nil {
+		return err
+	}
+	tx.inStep, tx.pinned = next == NextStep, next == NextStatement
+	return nil
 }
-
-// DeferConstraints lets a step that follows KeepChecked rely on deferred constraints again.
-func (tx *Tx) DeferConstraints() { tx.Queue(`SET CONSTRAINTS ALL DEFERRED`) }
 
 func (tx *Tx) restore() {
 	if tx.lent {

@@ -62,23 +62,13 @@ type SagaQueue struct {
 }
 
 // LockDueSaga locks the longest-due instance of the first queue that has one,
-// other than those to skip. With none it returns nil.
+// other than those to skip, and starts a step. With none it returns nil.
 func LockDueSaga(ctx context.Context, tx *pg.Tx, queues []SagaQueue, skip []int64) (*Saga, error) {
-	return lockSaga(ctx, tx, `
-		SELECT s.* FROM unnest($1::text[], $2::integer[], $3::boolean[], $4::text[])
-		                AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
-			SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
-			       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
-			FROM amends.sagas
-			WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
-			  AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
-			  AND id <> ALL (coalesce($5::bigint[], '{}'))
-			ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
-		LIMIT 1`,
+	return firstSaga(pg.CallThenSavepoint(ctx, tx, (*Saga).fields, `amends.lock_due_saga`,
 		pg.Column(queues, func(q *SagaQueue) string { return q.Name }),
 		pg.Column(queues, func(q *SagaQueue) string { return strconv.Itoa(q.Version) }),
 		pg.Column(queues, func(q *SagaQueue) string { return strconv.FormatBool(q.Starved) }),
-		pg.Column(queues, func(q *SagaQueue) string { return pg.TimeText(q.Floor) }), pq.Int64Array(skip))
+		pg.Column(queues, func(q *SagaQueue) string { return pg.TimeText(q.Floor) }), pq.Int64Array(skip)))
 }
 
 // OldestDue returns the earliest due time from floor on, or now if that is earlier.
@@ -100,14 +90,13 @@ func OldestDue(ctx context.Context, tx *pg.Tx, versions []SagaVersion, floor tim
 
 // LockSagaAt locks an instance. If that has moved on from the given turn, it returns nil.
 func LockSagaAt(ctx context.Context, tx *pg.Tx, id int64, turn int) (*Saga, error) {
-	return lockSaga(ctx, tx, `
+	return firstSaga(pg.Collect(ctx, tx, (*Saga).fields, `
 		SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
 		       greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
-		FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn)
+		FROM amends.sagas WHERE id = $1 AND turn = $2 FOR NO KEY UPDATE`, id, turn))
 }
 
-func lockSaga(ctx context.Context, tx *pg.Tx, query string, args ...any) (*Saga, error) {
-	rows, err := pg.Collect(ctx, tx, (*Saga).fields, query, args...)
+func firstSaga(rows []Saga, err error) (*Saga, error) {
 	if err != nil || len(rows) == 0 {
 		return nil, err
 	}

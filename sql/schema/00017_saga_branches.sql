@@ -16,6 +16,32 @@ ALTER TABLE amends.sagas
     ADD COLUMN patch_turn integer,
     ADD CONSTRAINT patched_saga_needs_a_newer_release CHECK (patch_turn = turn) NOT VALID;
 
+-- amends.lock_due_saga locks the longest-due instance of the first queue that has one,
+-- other than those to skip. The first four arrays have an element for each queue.
+-- +goose StatementBegin
+CREATE FUNCTION amends.lock_due_saga(names text[], versions integer[], starveds boolean[], floors text[], skip bigint[])
+RETURNS TABLE (id bigint, name text, version integer, key text, turn integer, mail integer, status text, state text,
+               correlation_id text, traceparent text, headers jsonb, data json, progress json, create_time timestamptz,
+               due_time timestamptz, now timestamptz, starved boolean, lease_time timestamptz, patched boolean)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM unnest(names, versions, starveds, floors) AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
+        SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
+               greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
+        FROM amends.sagas
+        WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
+          AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+          AND id <> ALL (coalesce(skip, '{}'))
+        ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+    LIMIT 1;
+END
+$$;
+-- +goose StatementEnd
+
 CREATE INDEX sagas_unstarted ON amends.sagas (create_time) WHERE version = 0;
 
 CREATE INDEX outbox_saga_dead_revokes ON amends.outbox (update_time)
