@@ -1,9 +1,7 @@
 package pg
 
 import (
-	"context"
 	"database/sql/driver"
-	"encoding/json"
 	"sync"
 
 	"github.com/jmoiron/sqlx"
@@ -53,52 +51,4 @@ func (h *CommitHook) Watch(tx CallerTx) bool {
 		list.hooks = append(list.hooks, h.Committed)
 	}
 	return ok
-}
-
-// An ownConn is a connection of a pool from Open.
-type ownConn struct {
-	session
-	hooks []func()
-}
-
-func (c *ownConn) CheckNamedValue(v *driver.NamedValue) (err error) {
-	switch value := v.Value.(type) {
-	case *CommitHook:
-		c.hooks, value.registered = append(c.hooks, value.Committed), true
-		v.Value, err = value.Value()
-		return err
-	case json.RawMessage:
-		// With binary_parameters, lib/pq would send the bytes in a form that jsonb refuses.
-		if value != nil {
-			v.Value = string(value)
-			return nil
-		}
-	}
-	return c.session.CheckNamedValue(v)
-}
-
-func (c *ownConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
-	c.hooks = nil
-	tx, err := c.session.BeginTx(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return hookedTx{tx, c}, nil
-}
-
-type hookedTx struct {
-	driver.Tx
-	conn *ownConn
-}
-
-func (tx hookedTx) Commit() error {
-	hooks := tx.conn.hooks
-	tx.conn.hooks = nil
-	if err := tx.Tx.Commit(); err != nil {
-		return err
-	}
-	for _, committed := range hooks {
-		committed()
-	}
-	return nil
 }

@@ -132,14 +132,12 @@ func (p *Pool) InTx(ctx context.Context, settings string, work func(*sqlx.Tx) er
 	return nil
 }
 
-// serverKind is an expression for what kind of server this is. lib/pq's BEGIN READ WRITE
-// overrides default_transaction_read_only, so the server would not refuse writes itself.
-const serverKind = `CASE WHEN pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean THEN 2
-	WHEN current_setting('synchronous_standby_names') <> '' THEN 1 ELSE 0 END`
-
-// serverKindQuery answers by its number of rows, since some drivers take several
-// statements only in Exec.
-const serverKindQuery = `SELECT FROM generate_series(1, ` + serverKind + `)`
+// serverKindQuery says what kind of server this is. lib/pq's BEGIN READ WRITE overrides
+// default_transaction_read_only, so the server would not refuse writes itself. The query
+// answers by its number of rows, since some drivers take several statements only in Exec.
+const serverKindQuery = `SELECT FROM generate_series(1,
+	CASE WHEN pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean THEN 2
+	     WHEN current_setting('synchronous_standby_names') <> '' THEN 1 ELSE 0 END)`
 
 const (
 	kindSynchronous = 1
@@ -151,7 +149,11 @@ var errNotWritable = errors.New("the server is read-only: it is a standby, or de
 // Setup runs the transaction's first commands, which must write nothing. In the same
 // round trip it finds out whether the server may be written to, and fails if not.
 func (tx *PlainTx) Setup(ctx context.Context, commands string) error {
-	result, err := tx.SQL.ExecContext(ctx, tx.limitLockWaits(commands)+"; "+serverKindQuery)
+	query := serverKindQuery
+	if commands = tx.limitLockWaits(commands); commands != "" {
+		query = commands + "; " + query
+	}
+	result, err := tx.SQL.ExecContext(ctx, query)
 	if err != nil || tx.readOnly {
 		return err
 	}
@@ -173,7 +175,7 @@ func (tx *PlainTx) limitLockWaits(commands string) string {
 
 func (tx *PlainTx) mayBePooled() bool { return tx.pool.own != nil && !tx.pool.own.direct() }
 
-// acceptServer notes the value of serverKind, and fails if the server is read-only.
+// acceptServer notes the answer to serverKindQuery, and fails if the server is read-only.
 func (tx *PlainTx) acceptServer(kind int64) error {
 	if kind == kindReadOnly {
 		tx.stale = true

@@ -1,0 +1,73 @@
+package pg
+
+import (
+	"context"
+	"database/sql/driver"
+	"encoding/json"
+)
+
+// An ownConn is a connection of a pool from Open.
+type ownConn struct {
+	session
+	hooks []func()
+	// serverKind is serverKindQuery, prepared at its first use.
+	serverKind driver.StmtExecContext
+}
+
+// ExecContext prepares serverKindQuery, which begins most of the callers' transactions.
+// Planning it takes longer than running it.
+func (c *ownConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	if query != serverKindQuery {
+		return c.session.ExecContext(ctx, query, args)
+	}
+	if c.serverKind == nil {
+		stmt, err := c.PrepareContext(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		c.serverKind = stmt.(driver.StmtExecContext)
+	}
+	return c.serverKind.ExecContext(ctx, args)
+}
+
+func (c *ownConn) CheckNamedValue(v *driver.NamedValue) (err error) {
+	switch value := v.Value.(type) {
+	case *CommitHook:
+		c.hooks, value.registered = append(c.hooks, value.Committed), true
+		v.Value, err = value.Value()
+		return err
+	case json.RawMessage:
+		// With binary_parameters, lib/pq would send the bytes in a form that jsonb refuses.
+		if value != nil {
+			v.Value = string(value)
+			return nil
+		}
+	}
+	return c.session.CheckNamedValue(v)
+}
+
+func (c *ownConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
+	c.hooks = nil
+	tx, err := c.session.BeginTx(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return hookedTx{tx, c}, nil
+}
+
+type hookedTx struct {
+	driver.Tx
+	conn *ownConn
+}
+
+func (tx hookedTx) Commit() error {
+	hooks := tx.conn.hooks
+	tx.conn.hooks = nil
+	if err := tx.Tx.Commit(); err != nil {
+		return err
+	}
+	for _, committed := range hooks {
+		committed()
+	}
+	return nil
+}
