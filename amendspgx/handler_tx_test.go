@@ -130,6 +130,7 @@ func TestWhatAHandlerDoesWithItsTransaction(t *testing.T) {
 }
 
 func TestAnAbandonedHandlerLosesItsTransaction(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, statement := range map[string]func(pgx.Tx) error{
 		"in a statement": func(tx pgx.Tx) error {

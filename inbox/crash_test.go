@@ -102,6 +102,7 @@ func (s shop) supervise(form string, deaths *atomic.Int32) {
 }
 
 func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		form     string
@@ -144,6 +145,7 @@ func TestAMessageThatKillsItsProcessGoesDeadAndAllOthersApply(t *testing.T) {
 }
 
 func TestABareMessageThatKillsItsProcessIsFoundAndAllOthersApply(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: 500 * time.Millisecond, Format: message.Bare, BareType: harness.Sale.Name()})
 	var deaths atomic.Int32

@@ -23,6 +23,7 @@ import (
 )
 
 func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	exec := func(ctx context.Context, tx message.Tx, query string) error {
 		_, err := tx.ExecContext(ctx, query)
@@ -175,6 +176,7 @@ func (s shop) privateReceiver() *servers.Postgres {
 }
 
 func TestNothingGoesDeadWhileTheConsumersDatabaseIsAway(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1, ResendAfter: 50 * time.Millisecond})
 	pg := s.privateReceiver()

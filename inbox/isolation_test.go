@@ -108,6 +108,7 @@ func TestADeferredTriggerRunsWithTheHandlersRole(t *testing.T) {
 }
 
 func TestAHandlerThatNeverReturnsIsAbandonedAndNamed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	blocks := map[string]func(*testing.T, message.Tx){
 		"in Go":  func(t *testing.T, _ message.Tx) { <-t.Context().Done() },
@@ -267,6 +268,7 @@ func TestAFullDiskCountsAgainstNoMessage(t *testing.T) {
 }
 
 func TestACallThatOutlivesItsTimeoutKeepsItsLeaseAndItsLateSuccessCounts(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 3})
 	g := harness.NewGate(t)

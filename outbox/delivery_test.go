@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/test/harness"
@@ -133,6 +134,7 @@ func TestTheSecondReplicaAppliesWhatTheFirstRollsBack(t *testing.T) {
 }
 
 func TestMoreSendersDoNotMeanMoreSends(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Hour})
 	s.StartSeller(nil)

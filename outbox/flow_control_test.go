@@ -46,6 +46,7 @@ func TestARevokeAndADeadlineGoBeforeTheBacklogOfASlowConsumer(t *testing.T) {
 }
 
 func TestMessagesThatASlowConsumerHoldsAreNotSentAgain(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const count = 40
 	s := newShop(t, outbox.Consumer{ResendAfter: 5 * time.Second})

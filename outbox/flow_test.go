@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/jobs"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
@@ -19,6 +20,7 @@ import (
 // cores for seconds, and one that is starved of them spends the rest on resends.
 
 func TestASilentConsumerGetsProbesAndThenFullFlow(t *testing.T) {
+	testenv.Slow(t)
 	const window, backlog = 2048, 2500
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Second})
 	s.StartSender()
@@ -58,6 +60,7 @@ func TestUnansweredBytesStayUnderRedissBufferLimit(t *testing.T) {
 }
 
 func TestATypeThatNoReplicaKnowsHoldsUpNoOtherAndAppliesAfterTheDeploy(t *testing.T) {
+	testenv.Slow(t)
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	stopOld := harness.Start(t, func() harness.Runner {
 		in := s.Inbox()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/test/harness"
@@ -13,6 +14,7 @@ import (
 
 // A long run of good messages makes the groups that share a savepoint large.
 func TestAMessageThatGoesWrongInALargeGroupHarmsNoNeighbour(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 1})
 	divide, err := s.Receiver.PrepareContext(t.Context(), `SELECT 1 / $1::integer`)

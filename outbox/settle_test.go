@@ -9,6 +9,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/test/harness"
@@ -149,6 +150,7 @@ func TestAReplyThatGivesUpOnALockIsRecordedWithoutAResend(t *testing.T) {
 }
 
 func TestSettledRowsStaySettledUnderConstantResends(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{ResendAfter: time.Millisecond})
 	s.StartSeller(nil)

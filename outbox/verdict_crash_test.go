@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/redispub"
@@ -82,6 +83,7 @@ func (s shop) superviseSender(form verdictForm) (stop func() int) {
 }
 
 func TestAVerdictThatKillsItsProcessBacksOffAndIsNeverDropped(t *testing.T) {
+	testenv.Slow(t)
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
 		harness.Must(t, s.Outbox().Declare(t.Context(), outbox.Consumer{Name: harness.Consumer, RetryAfter: time.Minute}))
 		s.storeVerdicts(form.verdict, 41, harness.Numbered, form.send...)

@@ -5,12 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/test/harness"
 )
 
 func TestTheBacklogsOfSlowKeysDelayNoOtherKey(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const backlog = 300
 	s := newShop(t, outbox.Consumer{})

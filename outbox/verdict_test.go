@@ -167,6 +167,7 @@ func TestAStopKeepsFinishedVerdictsAndStartsNoMore(t *testing.T) {
 }
 
 func TestAVerdictHandlerThatBlocksForEverFailsAtItsTimeout(t *testing.T) {
+	testenv.Slow(t)
 	forEachVerdictForm(t, func(t *testing.T, s shop, form verdictForm) {
 		out := outbox.New(s.Sender, s.Net, outbox.Config{Logger: testenv.Logger(t), HandlerTimeout: time.Hour})
 		harness.Must(t, form.on(out, func(ctx context.Context, tx message.Tx, n int) error {
@@ -213,6 +214,7 @@ func TestTheVerdictsOfOneKeyAreHandledInOrder(t *testing.T) {
 }
 
 func TestABacklogOfVerdictsSettlesOnceAcrossProcesses(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{})
 	s.storeVerdicts(message.Rejected, 600, harness.Numbered)

@@ -24,6 +24,7 @@ func (r *fixture) subscriberIDs(admin *redis.Client) (ids []string) {
 }
 
 func TestReplacingASubscriptionsConnectionLosesAndRepeatsNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := newFixture(t, message.PubSub)
 	transport, admin := r.open(), r.client()

@@ -66,6 +66,7 @@ func TestAStreamThatNobodyReadsStaysBounded(t *testing.T) {
 }
 
 func TestAbandonedGroupsAndStreamsGo(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := newFixture(t, message.Streams)
 	// The live listener shows itself every second or so, and must outlast a stall.

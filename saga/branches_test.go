@@ -16,6 +16,7 @@ import (
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/outbox"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/test/harness"
@@ -99,6 +100,7 @@ func TestCallsRunTogetherUpToTheLimitAndLoseNoChange(t *testing.T) {
 }
 
 func TestARejectedElementCompensatesExactlyThoseThatTookEffect(t *testing.T) {
+	testenv.Slow(t)
 	p := newPair(t, outbox.Consumer{})
 	b := basketOf(60)
 	p.stock(func(_ string, m inbox.Message[order]) error {
@@ -133,6 +135,7 @@ func TestTheFirstReleaseCannotMoveAPatchedInstance(t *testing.T) {
 }
 
 func TestAPatchedInstanceIsReadWholeAndLeavesNoPatch(t *testing.T) {
+	testenv.Slow(t)
 	p := newPair(t, outbox.Consumer{})
 	registered := p.startBasket(basketOf(60), reserveLines(60))
 	harness.Await(t, p.db, 60, `SELECT count(*) FROM amends.outbox`)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/saga"
 	"github.com/amends/amends/test/harness"
@@ -57,6 +58,7 @@ func TestCrashingProcess(t *testing.T) {
 }
 
 func TestWorkThatKillsItsProcessMakesOnlyItsSagaStuck(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for form, task := range map[string]string{"local": "fatal", "call": "fatal", "await": "fatal", "transition": "start"} {
 		t.Run(form, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/amends/amends/internal/testenv"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/test/harness"
 )
@@ -46,6 +47,7 @@ func (w *world) sealedBatch(id string) string {
 }
 
 func TestTwoExportersHandOverOneFileWhereverOneOvertakesTheOther(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	w.account("M1", "--late", "supplement")

@@ -151,6 +151,7 @@ func (w *world) dueSoon(merchant string) (batch string) {
 }
 
 func TestAKillAtEachStepLeavesEveryPaymentInOneFileOrCancelled(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	for i, fatal := range milestones {

@@ -167,6 +167,7 @@ func TestADamagedMarkerStillHoldsItsBatch(t *testing.T) {
 }
 
 func TestBatchesThatTheFirstReleaseExportedGetMarkersAndKeepTheirMsgID(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	w.account("M1", "--late", "supplement")

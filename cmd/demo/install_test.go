@@ -10,6 +10,7 @@ import (
 )
 
 func TestAnInstalledDemoRunsTheProgramsBesideItAndNamesAMissingOne(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	installed, elsewhere := t.TempDir(), t.TempDir()
 	for _, program := range []string{"demo", "payouts"} {

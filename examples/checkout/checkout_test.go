@@ -13,6 +13,7 @@ import (
 // No scenario knows which style it is run against. They share a shop, so they
 // take turns.
 func TestEveryStyleBehavesAlike(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for style := range styles {
 		t.Run(style, func(t *testing.T) {

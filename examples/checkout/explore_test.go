@@ -94,6 +94,7 @@ func calling(gateway bank) saga.Definition[Order] {
 }
 
 func TestTheCheckoutSurvivesAnyTwoFaults(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, define := range map[string]func(bank) saga.Definition[Order]{
 		"orchestrated": func(bank) saga.Definition[Order] { return steps(time.Minute) },
@@ -174,6 +175,7 @@ func finding(t *testing.T, mistake string) string {
 
 // Run it with -v to read the histories.
 func TestPlantedMistakesAreFound(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, mistake := range mistakes {
 		t.Run(name, func(t *testing.T) {

@@ -67,6 +67,7 @@ func (l lossy) Subscribe(ctx context.Context, ch message.Channel, to message.Lis
 }
 
 func TestTwoReplicasGiveEachMessageOneVerdictThoughEveryFirstReplyIsLost(t *testing.T) {
+	testenv.Slow(t)
 	dir := install(t)
 	r := harness.New(t, outbox.Consumer{})
 	startReplica(t, dir, r, r.Redis.URL())

@@ -78,6 +78,7 @@ func TestAnyProcessOfTheOriginalIsHeardByAnyOfTheCopy(t *testing.T) {
 }
 
 func TestShortLivedSendersOnACopyFail(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, message.PubSub)
 	s.trade()
@@ -99,6 +100,7 @@ func TestShortLivedSendersOnACopyFail(t *testing.T) {
 }
 
 func TestMovedDatabasesGoOnUnaided(t *testing.T) {
+	testenv.Slow(t)
 	inBothModes(t, func(t *testing.T, s *site) {
 		sender, consumer := s.trade()
 		sender.stop()
@@ -135,6 +137,7 @@ func (s *site) otherSender() *sql.DB {
 }
 
 func TestAMovedDatabaseDoesNotTakeAnOutageForSilence(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, message.PubSub)
 	s.trade()
@@ -151,6 +154,7 @@ func TestAMovedDatabaseDoesNotTakeAnOutageForSilence(t *testing.T) {
 }
 
 func TestACopyWithItsOwnIdentityDoesNotSendWhatItInherited(t *testing.T) {
+	testenv.Slow(t)
 	inBothModes(t, func(t *testing.T, s *site) {
 		sender, _ := s.trade()
 		sender.stop()
@@ -173,6 +177,7 @@ func TestACopyWithItsOwnIdentityDoesNotSendWhatItInherited(t *testing.T) {
 }
 
 func TestACopyWithNoStoredValuesIsADuplicateAndNeitherYields(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, message.PubSub)
 	db := s.restore(s.SenderURL) // Nothing has run on it yet.
@@ -186,6 +191,7 @@ func TestACopyWithNoStoredValuesIsADuplicateAndNeitherYields(t *testing.T) {
 }
 
 func TestAnUpgradedDatabaseStartsAtOnceAndItsDumpsAreCopies(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, message.PubSub)
 	db, url := testenv.Database(t)
@@ -247,6 +253,7 @@ func (s *site) useACL(rules string) {
 }
 
 func TestAnOrdinaryRoleFindsACopyWithOrWithoutTheSystemIdentifier(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	pg := testenv.Postgres(t)
 	s := newSite(t, message.PubSub)

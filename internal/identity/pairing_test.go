@@ -52,6 +52,7 @@ func TestPairingByFramesNeedsNoResendAndCostsNoAttempt(t *testing.T) {
 }
 
 func TestAnotherDatabaseGivesNoVerdictEvenOnARevoke(t *testing.T) {
+	testenv.Slow(t)
 	inBothModes(t, func(t *testing.T, s *site) {
 		sender, consumer := s.trade()
 		consumer.stop()
@@ -127,6 +128,7 @@ func TestAConsumerWithNoIdentityIsServedPairedOrNot(t *testing.T) {
 }
 
 func TestAVerdictFromAnotherIdentityIsIgnored(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, message.PubSub)
 	_, consumer := s.trade()

@@ -25,6 +25,7 @@ func buildDocumented(t *testing.T, program string) string {
 }
 
 func TestTheFirstReleasesQuickstartRuns(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, testenv.Redis(t))
 	quickstart := exec.CommandContext(t.Context(), buildDocumented(t, "quickstart"))
@@ -39,6 +40,7 @@ func TestTheFirstReleasesQuickstartRuns(t *testing.T) {
 }
 
 func TestTheFirstReleasesCheckoutRuns(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, style := range []string{checkout.Orchestrated, checkout.Machine, checkout.Choreographed} {
 		t.Run(style, func(t *testing.T) {
@@ -54,6 +56,7 @@ func TestTheFirstReleasesCheckoutRuns(t *testing.T) {
 }
 
 func TestEachReleasesSnippetsRun(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	_, url := testenv.Database(t)
 	tests := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-count=1", "-p=1",

@@ -85,6 +85,7 @@ func (s *site) commandLines(program string) (lines []string) {
 }
 
 func TestEveryCommandRefusesASchemaThatIsTooNew(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, testenv.Redis(t), "AMENDS_LISTEN=127.0.0.1:0", "AMENDS_PAYOUTS_DIR="+t.TempDir())
 	s.run("worker migrate") // The other programs are yet to make their own tables, and must not.

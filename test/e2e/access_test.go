@@ -75,6 +75,7 @@ func TestAShortTokenIsRefused(t *testing.T) {
 }
 
 func TestThousandsOfStalledConnectionsKeepNobodyOut(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	reserve := w.start("reserve")

@@ -87,6 +87,7 @@ func TestOrderStopsWhenTheStockRunsOutAndSaysHowFarItGot(t *testing.T) {
 }
 
 func TestTheWorkerResendsOnACronExpressionAndReserveMissesItUntilThen(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	reserve := w.start("reserve")
@@ -115,6 +116,7 @@ func TestOnlyTheSettingsThatAreGivenAreStoredWithTheConsumer(t *testing.T) {
 }
 
 func TestWithMigrationsOffOnlyMigrateCreatesTables(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := emptyWorld(t)
 	off := []string{"AMENDS_MIGRATE=false", "AMENDS_LISTEN=127.0.0.1:0"}
@@ -153,6 +155,7 @@ func refused(t *testing.T, r result, cause string) {
 }
 
 func TestWrongUseExitsWith2AndOneLineThatNamesTheCause(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := emptyWorld(t)
 	for command, cause := range map[string]string{
@@ -185,6 +188,7 @@ func TestWrongUseExitsWith2AndOneLineThatNamesTheCause(t *testing.T) {
 }
 
 func TestNoPasswordReachesALogOrAnError(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const password = "hunter2"
 	w := newWorld(t)

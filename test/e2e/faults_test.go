@@ -53,6 +53,7 @@ func TestBooksBalanceWithTwoOfEachProgram(t *testing.T) {
 }
 
 func TestTwoOfEachProgramMigrateAnEmptyDatabaseTogether(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := emptyWorld(t)
 	var all []*servers.Process
@@ -88,6 +89,7 @@ func (o outage) world(t *testing.T) *world {
 }
 
 func TestProgramsRideOutAnOutageInAStreamOfOrders(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, o := range outages {
 		t.Run(name, func(t *testing.T) {
@@ -118,6 +120,7 @@ func TestProgramsRideOutAnOutageInAStreamOfOrders(t *testing.T) {
 }
 
 func TestProgramsWaitForAServerThatIsAwayAtStart(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, name := range []string{"Redis is killed", "PostgreSQL restarts"} {
 		t.Run(name, func(t *testing.T) {
@@ -184,6 +187,7 @@ func complainedOnce(t *testing.T, program string, p *servers.Process) {
 }
 
 func TestSIGTERMInAStreamOfOrdersIsACleanExit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	all := w.startAll()

@@ -56,6 +56,7 @@ func (w *world) awaitFinding(settings []string, kind string) (found admin.Findin
 }
 
 func TestASecondConsumerDatabaseIsRefusedUntilAnOperatorPairsWithIt(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := breakableWorld(t)
 	first := w.start("sell")
@@ -109,6 +110,7 @@ func (w *world) dumpedCopy(url string) secondDatabase {
 }
 
 func TestACopyOfReserveIsUnreadyUntilItHasItsOwnIdentity(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := breakableWorld(t)
 	w.start("reserve")
@@ -144,6 +146,7 @@ func TestACopyOfReserveIsUnreadyUntilItHasItsOwnIdentity(t *testing.T) {
 }
 
 func TestACopyOfSellReplacesItsOriginalOnceThatHasStopped(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := breakableWorld(t)
 	w.start("reserve")
@@ -161,6 +164,7 @@ func TestACopyOfSellReplacesItsOriginalOnceThatHasStopped(t *testing.T) {
 }
 
 func TestAPhysicalSnapshotBesideItsOriginalIsAFinding(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := breakableWorld(t)
 	original := w.start("reserve")

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+
+	"github.com/amends/amends/internal/testenv"
 )
 
 const keyHeader = "Idempotency-Key"
@@ -80,6 +82,7 @@ func TestKeysExpireWithTheRetentionAndAreDeleted(t *testing.T) {
 }
 
 func TestACommitWhoseAnswerIsLostIsNotRepeatedUnderItsKey(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	reserve := w.start("reserve", "AMENDS_DATABASE_URL="+loseFirstOrdersCommit(t, w.reserveURL))

@@ -4,9 +4,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/amends/amends/internal/testenv"
 )
 
 func TestOrderWithWaitPrintsEachOfManyVerdictsOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	w.start("sell")

@@ -62,6 +62,7 @@ func firstReleaseTables(t *testing.T, db *sql.DB) {
 }
 
 func TestPrintedMigrationsGiveTheSameDatabase(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, args := range map[string][]string{"new": {"--print"}, "upgrade": {"--print", "--after", "4,0"}} {
 		t.Run(name, func(t *testing.T) {

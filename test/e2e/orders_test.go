@@ -100,6 +100,7 @@ func TestABadOrderIsRefusedByFieldAndWritesNothing(t *testing.T) {
 }
 
 func TestNamesInAnyScriptArriveUnchanged(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	w.start("sell")
@@ -141,6 +142,7 @@ func TestACorrelationIDFollowsItsOrderThroughBothLogs(t *testing.T) {
 }
 
 func TestARejectionThatOnlyTheWorkerHearsIsRestockedOnceByALaterReserve(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	id := uuid.MustParse(strings.TrimSpace(w.succeed("reserve", "order", product, "4", "--customer", "13")))

@@ -33,6 +33,7 @@ func (w *world) awaitSubscribers(want string, flags ...string) {
 }
 
 func TestAnAuditFindsTheSalesThatARestoreLostAndRepairsTheBooks(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := breakableWorld(t)
 	peers := []string{"AMENDS_PEERS=sell=" + w.sellURL}

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/amends/amends/internal/servers"
+	"github.com/amends/amends/internal/testenv"
 )
 
 func revoke(t testing.TB, reserve *servers.Process, id uuid.UUID) response {
@@ -19,6 +20,7 @@ func revoke(t testing.TB, reserve *servers.Process, id uuid.UUID) response {
 }
 
 func TestHoweverARevokeRacesTheSaleTheOrderIsSoldOrRestocked(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	reserve, one := w.start("reserve"), order{1, 1}.body()

@@ -132,6 +132,7 @@ func awaitSeries(t *testing.T, p *servers.Process, name string, want float64) {
 }
 
 func TestEachOrderKeepsItsOwnTraceFromTheRequestToTheSettling(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	c, w := startCollector(t), newWorld(t)
 	settings := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + c.url, "OTEL_EXPORTER_OTLP_HEADERS=team=shop", "AMENDS_LOG_FORMAT=json"}
@@ -203,6 +204,7 @@ func TestACommandExportsItsLastSpansAsItExits(t *testing.T) {
 }
 
 func TestAScrapeGetsTheLastGaugesWhileTheDatabaseDoesNotAnswer(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	w.succeed("reserve", "order", product, "1", "--count", "3")
@@ -239,6 +241,7 @@ func TestAScrapeGetsTheLastGaugesWhileTheDatabaseDoesNotAnswer(t *testing.T) {
 }
 
 func TestACollectorThatHangsOrIsMisnamedCostsNoOrder(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	w := newWorld(t)
 	hanging := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))

@@ -32,6 +32,7 @@ func encodedDatabase(t *testing.T, pg *servers.Postgres, name, encoding string) 
 }
 
 func TestEncodings(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	pg := testenv.Postgres(t)
 

@@ -124,6 +124,7 @@ func TestRedisFailsOverBehindOneHostName(t *testing.T) {
 }
 
 func TestDeploymentsShareARedisUnderDatabaseNumbers(t *testing.T) {
+	testenv.Slow(t)
 	inEachMode(t, func(t *testing.T, mode message.Mode) {
 		server := testenv.Redis(t)
 		harness.Must(t, admin(t, server).Do(t.Context(), append(documentedACL(t), "+select")...).Err())

@@ -68,6 +68,7 @@ func (h *hoarder) Run(ctx context.Context) error {
 }
 
 func TestWhatAStuckReplicaTakesIsDoneByAnother(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := newSite(t, message.Streams, testenv.Redis(t).URL())
 	stuck := &hoarder{transport: s.transport, channel: message.Channel{Name: "amends.shop.send", Mode: s.mode, Group: s.consumer}}
@@ -82,6 +83,7 @@ func TestWhatAStuckReplicaTakesIsDoneByAnother(t *testing.T) {
 }
 
 func TestFlushingOrRestartingRedisLosesNothing(t *testing.T) {
+	testenv.Slow(t)
 	inEachMode(t, func(t *testing.T, mode message.Mode) {
 		server := testenv.Redis(t)
 		s := newSite(t, mode, server.URL())
@@ -100,6 +102,7 @@ func TestFlushingOrRestartingRedisLosesNothing(t *testing.T) {
 }
 
 func TestSeveralSourcesFeedOneConsumer(t *testing.T) {
+	testenv.Slow(t)
 	inEachMode(t, func(t *testing.T, mode message.Mode) {
 		s := newSite(t, mode, testenv.Redis(t).URL())
 		s.replica()
@@ -114,6 +117,7 @@ func TestSeveralSourcesFeedOneConsumer(t *testing.T) {
 }
 
 func TestDeploymentsShareARedisUnderNamespaces(t *testing.T) {
+	testenv.Slow(t)
 	inEachMode(t, func(t *testing.T, mode message.Mode) {
 		url := testenv.Redis(t).URL()
 		staging := newSite(t, mode, url, redispub.Namespace("staging"))

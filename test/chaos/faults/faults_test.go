@@ -42,6 +42,7 @@ func TestASeedFixesAScheduleWithEveryKindOfFault(t *testing.T) {
 }
 
 func TestTheProxyDoesToFramesWhatItCounts(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, mode := range []message.Mode{message.PubSub, message.Streams} {
 		t.Run(string(mode), func(t *testing.T) {
