@@ -464,6 +464,28 @@ BEGIN
     END LOOP;
 END
 $$;
+CREATE FUNCTION amends.lock_due_saga(names text[], versions integer[], starveds boolean[], floors text[], skip bigint[]) RETURNS TABLE(id bigint, name text, version integer, key text, turn integer, mail integer, status text, state text, correlation_id text, traceparent text, headers jsonb, data json, progress json, create_time timestamp with time zone, due_time timestamp with time zone, now timestamp with time zone, starved boolean, lease_time timestamp with time zone, patched boolean)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM unnest(names, versions, starveds, floors) AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
+        SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
+               greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
+        FROM amends.sagas
+        WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
+          AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+          AND id <> ALL (coalesce(skip, '{}'))
+        ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+    LIMIT 1;
+END
+$$;
 CREATE FUNCTION amends.mark_sent(to_consumer text, locked tid[], moment timestamp with time zone) RETURNS SETOF amends.claimed
     LANGUAGE plpgsql
     SET enable_indexscan TO 'off'
@@ -1455,59 +1477,59 @@ INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
 INSERT INTO amends.compatibility VALUES ('payouts', 2, 1);
-INSERT INTO amends.consumers VALUES ('payouts', 'amends.payouts.send', 'amends.payouts.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, '4e56c494-47a1-476e-9af6-d45a4061cfbd', NULL, NULL, '{}');
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:37.96188');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:37.96815');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:38.008957');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:38.013067');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:38.017644');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:38.030714');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:38.033856');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:38.038467');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:38.039634');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:38.043518');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:38.048282');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:38.050319');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:38.065528');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:38.068156');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:38.083019');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:38.088857');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:38.092506');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:38.098613');
-INSERT INTO amends.flows VALUES ('payouts', 'GenerateBankFile', '2020-06-03 08:00:51.197798+00', '-infinity', '2020-06-03 08:00:51.158344+00', NULL, NULL);
-INSERT INTO amends.history VALUES (1, '01a2cb1d-b3ab-72be-8ed9-637b834bffd0', '2020-06-03 08:00:51.115811+00', '2020-06-03 08:00:51.202192+00', 1, 0, false, 'applied', 'payouts', 'GenerateBankFile', NULL, '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, NULL, '{"status":"held"}', '{"batch":"B1.M1.EUR.2020-06-02.1"}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.identity VALUES ('4e56c494-47a1-476e-9af6-d45a4061cfbd', true, NULL, 7725374988645830535, 16384, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cb1d-b3ab-72be-8ed9-637b834bffd0', '4e56c494-47a1-476e-9af6-d45a4061cfbd', '2020-06-03 08:00:51.115811+00', '2020-06-03 08:00:51.172868+00', NULL, 'payouts', 'GenerateBankFile', 'applied', '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, '{"status":"held"}', NULL, NULL, NULL, '2020-06-03 08:00:51.191616+00');
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:00:51.118347+00', NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:00:51.189061+00', NULL);
-INSERT INTO amends.payouts_migrations VALUES (1, 0, true, '2020-06-03 08:00:38.118098');
-INSERT INTO amends.payouts_migrations VALUES (2, 1, true, '2020-06-03 08:00:38.121822');
-INSERT INTO amends.payouts_migrations VALUES (3, 2, true, '2020-06-03 08:00:38.13746');
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:38.105863+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:38.105863+00');
-INSERT INTO amends.saga_definitions VALUES ('payout-batch', 1, '{"name": "payout-batch", "edges": [{"to": "exporting", "from": "pending", "label": "timer cut-off"}, {"to": "exporting", "from": "pending", "label": "BatchClosed"}, {"to": "exported", "from": "exporting", "label": "BankFileGenerated"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "held", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "empty", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile rejected"}, {"to": "exporting", "from": "exporting", "label": "timer retry"}, {"to": "exported", "from": "held", "label": "BankFileGenerated"}, {"to": "exporting", "from": "held", "label": "BatchReleased"}], "nodes": [{"name": "pending", "status": "running"}, {"name": "exporting", "status": "running"}, {"name": "held", "status": "running"}, {"name": "exported", "status": "completed"}, {"name": "empty", "status": "completed"}], "version": 1}', '2020-06-03 08:00:51.030981+00', '{"states": {"held": {"status": "running", "targets": {"event:BatchReleased": ["exporting"], "event:BankFileGenerated": ["exported"]}}, "empty": {"status": "completed"}, "pending": {"status": "running", "targets": {"timer:cut-off": ["exporting"], "event:BatchClosed": ["exporting"]}}, "exported": {"status": "completed"}, "exporting": {"status": "running", "targets": {"timer:retry": null, "event:BankFileGenerated": ["exported"], "applied:GenerateBankFile": ["exporting", "empty", "held"], "rejected:GenerateBankFile": null}}}, "initial": "pending"}');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 08:00:51.09613+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 08:00:51.09613+00', NULL, false, 'start', 'led to', 'pending');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 3, '2020-06-03 08:00:51.114386+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 08:00:51.114386+00', NULL, false, 'start', 'led to', 'pending');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 5, '2020-06-03 08:00:51.119286+00', NULL, false, 'timer cut-off', 'led to', 'exporting');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 6, '2020-06-03 08:00:51.119286+00', '01a2cb1d-b3ab-72be-8ed9-637b834bffd0', false, 'GenerateBankFile', 'sent', 'to payouts');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 7, '2020-06-03 08:00:51.219999+00', '01a2cb1d-b3ab-72be-8ed9-637b834bffd0', false, 'GenerateBankFile applied', 'led to', 'held');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:00:51.084988+00', '2020-06-03 08:00:51.114386+00', '2200-06-03 14:05:00+00', NULL, 1, 1, 0, false, false, 'payout-batch', 'B1.M1.EUR.2200-06-03.1', 'running', 'pending', 'b3f957ff-801b-4e66-a22d-2ebef46df511', NULL, '{"cutoff":"2200-06-03T14:00:00Z","due_time":"2200-06-03T14:05:00Z","file":"pending","payments":0,"failures":0}', '{"begun":true,"timers":{"cut-off":"2200-06-03T14:05:00Z"}}', NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:00:51.025886+00', '2020-06-03 08:00:51.219999+00', 'infinity', NULL, 1, 3, 0, false, false, 'payout-batch', 'B1.M1.EUR.2020-06-02.1', 'running', 'held', '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, '{"cutoff":"2020-06-02T14:00:00Z","due_time":"2020-06-02T14:05:00Z","file":"held","payments":0,"failures":0}', '{"begun":true}', NULL, NULL);
-INSERT INTO amends.sources VALUES ('payouts', '4e56c494-47a1-476e-9af6-d45a4061cfbd', '2020-06-03 08:00:51.115811+00', NULL);
-INSERT INTO amends.unrouted VALUES ('01a2cb1d-b364-71a8-a71c-1ede749423fb', '2020-06-03 08:00:51.049596+00', 'PaymentAccepted', 'overdue', '611203c1-f4c4-44e7-a337-c12b103ec75c', NULL, NULL, NULL, '{"id":"overdue","status":"accepted","batch":"B1.M1.EUR.2020-06-02.1","business_date":"2020-06-02","cutoff":"2020-06-02T14:00:00Z","amount":"0.01","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"overdue"}');
-INSERT INTO amends.unrouted VALUES ('01a2cb1d-b392-70f5-bdc5-d5aacd727e9e', '2020-06-03 08:00:51.093204+00', 'PaymentAccepted', 'kept', 'b3f957ff-801b-4e66-a22d-2ebef46df511', NULL, NULL, NULL, '{"id":"kept","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.02","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"kept"}');
-INSERT INTO amends.unrouted VALUES ('01a2cb1d-b3c2-793b-82ca-ff2c487be1c8', '2020-06-03 08:00:51.140987+00', 'PaymentAccepted', 'cancelled', '75645569-1556-4a61-80e8-6e7ff930e69a', NULL, NULL, NULL, '{"id":"cancelled","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.04","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"cancelled"}');
-INSERT INTO amends.unrouted VALUES ('01a2cb1d-b3e0-76cd-a801-e50a2748e97e', '2020-06-03 08:00:51.176875+00', 'PaymentCancelled', 'cancelled', 'b3eaa155-a81b-4a83-94ed-c2a21002cee7', NULL, NULL, NULL, '{"id":"cancelled","status":"cancelled","batch":"B1.M1.EUR.2200-06-03.1","end_to_end_id":"cancelled"}');
+INSERT INTO amends.consumers VALUES ('payouts', 'amends.payouts.send', 'amends.payouts.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, 'f7aa55ae-dfd6-4cbf-b79a-e8b50ed82d25', NULL, NULL, '{}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:16:28.601986');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:16:28.605774');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:16:28.628818');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:16:28.631307');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:16:28.633887');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:16:28.641197');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:16:28.642938');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:16:28.645483');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:16:28.645893');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:16:28.648071');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:16:28.650791');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:16:28.651842');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:16:28.65991');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:16:28.661342');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:16:28.674399');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:16:28.678129');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:16:28.679834');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:16:28.685667');
+INSERT INTO amends.flows VALUES ('payouts', 'GenerateBankFile', '2020-06-03 08:16:39.571808+00', '-infinity', '2020-06-03 08:16:39.50619+00', NULL, NULL);
+INSERT INTO amends.history VALUES (1, '01a2cb2c-2c32-7dcc-acd9-1d375cc77b64', '2020-06-03 08:16:39.475441+00', '2020-06-03 08:16:39.588521+00', 1, 0, false, 'applied', 'payouts', 'GenerateBankFile', NULL, 'd236e333-f320-4bb2-a8ac-aacbb24f4285', NULL, NULL, '{"status":"held"}', '{"batch":"B1.M1.EUR.2020-06-02.1"}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.identity VALUES ('f7aa55ae-dfd6-4cbf-b79a-e8b50ed82d25', true, NULL, 7725379082504726867, 16384, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.inbox_default VALUES ('01a2cb2c-2c32-7dcc-acd9-1d375cc77b64', 'f7aa55ae-dfd6-4cbf-b79a-e8b50ed82d25', '2020-06-03 08:16:39.475441+00', '2020-06-03 08:16:39.51548+00', NULL, 'payouts', 'GenerateBankFile', 'applied', 'd236e333-f320-4bb2-a8ac-aacbb24f4285', NULL, '{"status":"held"}', NULL, NULL, NULL, '2020-06-03 08:16:39.55038+00');
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:16:39.492855+00', NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:16:39.605733+00', NULL);
+INSERT INTO amends.payouts_migrations VALUES (1, 0, true, '2020-06-03 08:16:28.697319');
+INSERT INTO amends.payouts_migrations VALUES (2, 1, true, '2020-06-03 08:16:28.700815');
+INSERT INTO amends.payouts_migrations VALUES (3, 2, true, '2020-06-03 08:16:28.708083');
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:16:28.691687+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:16:28.691687+00');
+INSERT INTO amends.saga_definitions VALUES ('payout-batch', 1, '{"name": "payout-batch", "edges": [{"to": "exporting", "from": "pending", "label": "timer cut-off"}, {"to": "exporting", "from": "pending", "label": "BatchClosed"}, {"to": "exported", "from": "exporting", "label": "BankFileGenerated"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "held", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "empty", "from": "exporting", "label": "GenerateBankFile applied"}, {"to": "exporting", "from": "exporting", "label": "GenerateBankFile rejected"}, {"to": "exporting", "from": "exporting", "label": "timer retry"}, {"to": "exported", "from": "held", "label": "BankFileGenerated"}, {"to": "exporting", "from": "held", "label": "BatchReleased"}], "nodes": [{"name": "pending", "status": "running"}, {"name": "exporting", "status": "running"}, {"name": "held", "status": "running"}, {"name": "exported", "status": "completed"}, {"name": "empty", "status": "completed"}], "version": 1}', '2020-06-03 08:16:39.436598+00', '{"states": {"held": {"status": "running", "targets": {"event:BatchReleased": ["exporting"], "event:BankFileGenerated": ["exported"]}}, "empty": {"status": "completed"}, "pending": {"status": "running", "targets": {"timer:cut-off": ["exporting"], "event:BatchClosed": ["exporting"]}}, "exported": {"status": "completed"}, "exporting": {"status": "running", "targets": {"timer:retry": null, "event:BankFileGenerated": ["exported"], "applied:GenerateBankFile": ["exporting", "empty", "held"], "rejected:GenerateBankFile": null}}}, "initial": "pending"}');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 08:16:39.466754+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 08:16:39.466754+00', NULL, false, 'start', 'led to', 'pending');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 08:16:39.481314+00', NULL, false, 'timer cut-off', 'led to', 'exporting');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 4, '2020-06-03 08:16:39.481314+00', '01a2cb2c-2c32-7dcc-acd9-1d375cc77b64', false, 'GenerateBankFile', 'sent', 'to payouts');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 08:16:39.493482+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 08:16:39.493482+00', NULL, false, 'start', 'led to', 'pending');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 7, '2020-06-03 08:16:39.601497+00', '01a2cb2c-2c32-7dcc-acd9-1d375cc77b64', false, 'GenerateBankFile applied', 'led to', 'held');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:16:39.468676+00', '2020-06-03 08:16:39.493482+00', '2200-06-03 14:05:00+00', NULL, 1, 1, 0, false, false, 'payout-batch', 'B1.M1.EUR.2200-06-03.1', 'running', 'pending', '28be5b3e-5461-4a72-bcbe-8b9e095b4573', NULL, '{"cutoff":"2200-06-03T14:00:00Z","due_time":"2200-06-03T14:05:00Z","file":"pending","payments":0,"failures":0}', '{"begun":true,"timers":{"cut-off":"2200-06-03T14:05:00Z"}}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:16:39.423332+00', '2020-06-03 08:16:39.601497+00', 'infinity', NULL, 1, 3, 0, false, false, 'payout-batch', 'B1.M1.EUR.2020-06-02.1', 'running', 'held', 'd236e333-f320-4bb2-a8ac-aacbb24f4285', NULL, '{"cutoff":"2020-06-02T14:00:00Z","due_time":"2020-06-02T14:05:00Z","file":"held","payments":0,"failures":0}', '{"begun":true}', NULL, NULL);
+INSERT INTO amends.sources VALUES ('payouts', 'f7aa55ae-dfd6-4cbf-b79a-e8b50ed82d25', '2020-06-03 08:16:39.475441+00', NULL);
+INSERT INTO amends.unrouted VALUES ('01a2cb2c-2c0f-7bb9-baed-c845bf339019', '2020-06-03 08:16:39.443668+00', 'PaymentAccepted', 'overdue', 'd236e333-f320-4bb2-a8ac-aacbb24f4285', NULL, NULL, NULL, '{"id":"overdue","status":"accepted","batch":"B1.M1.EUR.2020-06-02.1","business_date":"2020-06-02","cutoff":"2020-06-02T14:00:00Z","amount":"0.01","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"overdue"}');
+INSERT INTO amends.unrouted VALUES ('01a2cb2c-2c31-7147-8b4a-570208557dde', '2020-06-03 08:16:39.474448+00', 'PaymentAccepted', 'kept', '28be5b3e-5461-4a72-bcbe-8b9e095b4573', NULL, NULL, NULL, '{"id":"kept","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.02","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"kept"}');
+INSERT INTO amends.unrouted VALUES ('01a2cb2c-2c4b-716d-903a-981e7913e349', '2020-06-03 08:16:39.500153+00', 'PaymentAccepted', 'cancelled', 'a53ec93d-d17b-4edf-b545-f30014cf83eb', NULL, NULL, NULL, '{"id":"cancelled","status":"accepted","batch":"B1.M1.EUR.2200-06-03.1","business_date":"2200-06-03","cutoff":"2200-06-03T14:00:00Z","amount":"0.04","name":"Wurth","iban":"NL91ABNA0417164300","reference":"Invoice 7","end_to_end_id":"cancelled"}');
+INSERT INTO amends.unrouted VALUES ('01a2cb2c-2c56-7195-9c70-953b6bc8f8a5', '2020-06-03 08:16:39.511147+00', 'PaymentCancelled', 'cancelled', '034fe237-b099-4fb1-ab77-98ef33d42834', NULL, NULL, NULL, '{"id":"cancelled","status":"cancelled","batch":"B1.M1.EUR.2200-06-03.1","end_to_end_id":"cancelled"}');
 INSERT INTO public.payout_account VALUES ('B1', 'M1', 'EUR', 'Nord', 'DE89370400440532013000', '', '16:00:00', 'Europe/Berlin', 300, 'next-day', '{}');
 INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2200-06-03.1', 'B1', 'M1', 'EUR', '2200-06-03', 1, '2200-06-03 14:00:00+00', '2200-06-03 14:05:00+00', 'pending', NULL, '', NULL, '', '', '', NULL, 0, '', '', false, '', NULL, false, false);
-INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2020-06-02.1', 'B1', 'M1', 'EUR', '2020-06-02', 1, '2020-06-02 14:00:00+00', '2020-06-02 14:05:00+00', 'held', '2020-06-03 08:00:51.178406+00', 'O5ZJU2UC7H36DANAYYGYWRASWY', '2020-06-02', 'Nord', 'DE89370400440532013000', '', 1, 1, '', '', false, '', NULL, false, false);
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:00:51.033034+00', NULL, NULL, 'overdue', 'pay', 1, 'accepted', 'B1.M1.EUR.2020-06-02.1', '2020-06-02 09:00:00+00', 1, false, '', 'overdue', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\x1ad1f489363a86130f9c16545ff825ec92336bc6e788b1007e8dcc41ef2d371d');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:00:51.08776+00', NULL, NULL, 'kept', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 2, false, '', 'kept', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xe401d044b8063fed18ab840cbc3a1acfd4d103b8fc867280a9d7a7d2622a9d7e');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 08:00:51.13659+00', NULL, NULL, 'cancelled', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 4, true, '', 'cancelled', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xf65ecf00e6a155e1b66960e4f53d8fdc51c15b4418c6da2c76a143017370cf11');
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 08:00:51.177461+00', NULL, NULL, 'cancelled', 'cancel', 1, 'cancelled', 'B1.M1.EUR.2200-06-03.1', NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (5, '2020-06-03 08:00:51.182197+00', NULL, NULL, 'forestalled', 'cancel', 1, 'remembered', NULL, NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.payout_batch VALUES ('B1.M1.EUR.2020-06-02.1', 'B1', 'M1', 'EUR', '2020-06-02', 1, '2020-06-02 14:00:00+00', '2020-06-02 14:05:00+00', 'held', '2020-06-03 08:16:39.518057+00', 'CPAKDY5HP6ZRD23XFJHA2HNFZM', '2020-06-02', 'Nord', 'DE89370400440532013000', '', 1, 1, '', '', false, '', NULL, false, false);
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:16:39.433428+00', NULL, NULL, 'overdue', 'pay', 1, 'accepted', 'B1.M1.EUR.2020-06-02.1', '2020-06-02 09:00:00+00', 1, false, '', 'overdue', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\x1ad1f489363a86130f9c16545ff825ec92336bc6e788b1007e8dcc41ef2d371d');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:16:39.470829+00', NULL, NULL, 'kept', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 2, false, '', 'kept', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xe401d044b8063fed18ab840cbc3a1acfd4d103b8fc867280a9d7a7d2622a9d7e');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 08:16:39.498137+00', NULL, NULL, 'cancelled', 'pay', 1, 'accepted', 'B1.M1.EUR.2200-06-03.1', '2200-06-03 09:00:00+00', 4, true, '', 'cancelled', 'Wurth', 'NL91ABNA0417164300', '', 'Invoice 7', '\xf65ecf00e6a155e1b66960e4f53d8fdc51c15b4418c6da2c76a143017370cf11');
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 08:16:39.514887+00', NULL, NULL, 'cancelled', 'cancel', 1, 'cancelled', 'B1.M1.EUR.2200-06-03.1', NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.payout_instruction OVERRIDING SYSTEM VALUE VALUES (5, '2020-06-03 08:16:39.523521+00', NULL, NULL, 'forestalled', 'cancel', 1, 'remembered', NULL, NULL, NULL, false, '', NULL, NULL, NULL, NULL, NULL, NULL);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
 SELECT pg_catalog.setval('amends.outbox_id', 1, true);

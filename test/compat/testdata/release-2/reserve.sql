@@ -464,6 +464,28 @@ BEGIN
     END LOOP;
 END
 $$;
+CREATE FUNCTION amends.lock_due_saga(names text[], versions integer[], starveds boolean[], floors text[], skip bigint[]) RETURNS TABLE(id bigint, name text, version integer, key text, turn integer, mail integer, status text, state text, correlation_id text, traceparent text, headers jsonb, data json, progress json, create_time timestamp with time zone, due_time timestamp with time zone, now timestamp with time zone, starved boolean, lease_time timestamp with time zone, patched boolean)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM unnest(names, versions, starveds, floors) AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
+        SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
+               greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
+        FROM amends.sagas
+        WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
+          AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+          AND id <> ALL (coalesce(skip, '{}'))
+        ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+    LIMIT 1;
+END
+$$;
 CREATE FUNCTION amends.mark_sent(to_consumer text, locked tid[], moment timestamp with time zone) RETURNS SETOF amends.claimed
     LANGUAGE plpgsql
     SET enable_indexscan TO 'off'
@@ -1414,42 +1436,42 @@ INSERT INTO amends.compatibility VALUES ('engine', 14, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
-INSERT INTO amends.consumers VALUES ('sell', 'channel.Send', 'channel.Success', 'pubsub', 'cloudevents', 'ProductMessage', '00:00:00.5', '00:00:01', 1, false, '-infinity', NULL, '02775f8b-b5af-4b6d-84f4-8e77859dc2b6', NULL, NULL, '{}');
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:55.545661');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:55.551417');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:55.6173');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:55.62399');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:55.632901');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:55.657294');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:55.661652');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:55.666533');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:55.668654');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:55.675025');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:55.681474');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:55.683916');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:55.704363');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:55.711821');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:55.734603');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:55.741822');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:55.748795');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:55.762924');
-INSERT INTO amends.flows VALUES ('sell', 'ProductMessage', '2020-06-03 08:00:56.491295+00', '-infinity', '2020-06-03 08:00:56.463331+00', NULL, NULL);
-INSERT INTO amends.history VALUES (1, '01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', '2020-06-03 08:00:56.025001+00', '2020-06-03 08:00:56.148907+00', 1, 0, false, 'applied', 'sell', 'ProductMessage', NULL, '0b1dcd95-7ef2-43b4-904e-7c821f79712c', NULL, NULL, NULL, '{"Product":"Kettle","Amount":1,"Customer":7}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (2, '01a2cb1d-c6fa-7c28-8598-b3965a65b7de', '2020-06-03 08:00:56.061845+00', '2020-06-03 08:00:56.16474+00', 1, 0, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 2, "Customer" : 13}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.identity VALUES ('97cacd1a-734a-4b04-9248-5457d594d48e', true, NULL, 7725374988645830535, 17162, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:00:56.573675+00', NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:00:56.581143+00', NULL);
-INSERT INTO amends.reserve_migrations VALUES (1, 0, true, '2020-06-03 08:00:55.798582');
-INSERT INTO amends.reserve_migrations VALUES (2, 1, true, '2020-06-03 08:00:55.804595');
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:55.776471+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:55.776471+00');
-INSERT INTO public.order_key VALUES ('cart-81', '1 for 7 of Kettle', 'placed', '01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', '2020-06-03 08:00:56.009518+00');
-INSERT INTO public.product_message VALUES (5, '01a2cb1d-c83d-7006-9d3f-b6d014e39158', '2020-06-03 08:00:56.381029+00', '2020-06-03 08:00:56.381029+00', '2020-06-03 08:00:56.381029+00', NULL, NULL, '01a2cb1d-c82f-7cf0-b52d-4a2a94d15ac7', 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 32, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (4, '01a2cb1d-c82f-7cf0-b52d-4a2a94d15ac7', '2020-06-03 08:00:56.367191+00', '2020-06-03 08:00:56.490694+00', '2020-06-03 08:00:57.527219+00', NULL, NULL, NULL, 53, 1, 1, 1, false, false, 'dead', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, 'cart-82', NULL, 'recording sales: pq: new row for relation "product_sell" violates check constraint "fault" (23514)', NULL, NULL, '{"Product" : "Kettle", "Amount" : 16, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (3, '01a2cb1d-c82c-7fb4-b14b-0c580727564e', '2020-06-03 08:00:56.364419+00', '2020-06-03 08:00:56.495398+00', '2020-06-03 08:00:56.495398+00', NULL, NULL, NULL, 53, 1, 0, 0, false, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 8, "Customer" : 13}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (6, '01a2cb1d-c8c7-7ecc-b4d7-562180d26451', '2020-06-03 08:00:56.518948+00', '2020-06-03 08:00:56.597818+00', '2020-06-03 08:00:56.518948+00', '2020-06-03 08:00:56.597818+00', NULL, NULL, 52, 1, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 4, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (7, '01a2cb1d-c941-7e34-912f-350ba1f14b15', '2020-06-03 08:00:56.641237+00', '2020-06-03 08:00:56.641237+00', '2020-06-03 08:00:56.641237+00', NULL, NULL, NULL, 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 64, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message VALUES (8, '01a2cb1d-c942-7a70-8f4b-716e3e907685', '2020-06-03 08:00:56.641908+00', '2020-06-03 08:00:56.641908+00', '2020-06-03 08:00:56.641908+00', NULL, '2020-06-03 08:00:56.641709+00', NULL, 54, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 128, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.consumers VALUES ('sell', 'channel.Send', 'channel.Success', 'pubsub', 'cloudevents', 'ProductMessage', '00:00:00.5', '00:00:01', 1, false, '-infinity', NULL, '85f63e04-1baf-4b1a-bb00-826c0768c885', NULL, NULL, '{}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:16:42.922997');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:16:42.926424');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:16:42.955444');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:16:42.958403');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:16:42.962192');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:16:42.972994');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:16:42.975285');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:16:42.978389');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:16:42.979537');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:16:42.984733');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:16:42.989203');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:16:42.99064');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:16:43.013936');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:16:43.021668');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:16:43.04625');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:16:43.052259');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:16:43.054787');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:16:43.060326');
+INSERT INTO amends.flows VALUES ('sell', 'ProductMessage', '2020-06-03 08:16:43.673241+00', '-infinity', '2020-06-03 08:16:43.649151+00', NULL, NULL);
+INSERT INTO amends.history VALUES (1, '01a2cb2c-3b28-7ac6-8d97-c5753219bb7e', '2020-06-03 08:16:43.305787+00', '2020-06-03 08:16:43.416308+00', 1, 0, false, 'applied', 'sell', 'ProductMessage', NULL, '936fab8e-5b91-4304-8ef2-eceb7f49aaba', NULL, NULL, NULL, '{"Product":"Kettle","Amount":1,"Customer":7}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (2, '01a2cb2c-3b3d-7945-8411-4598aef02d04', '2020-06-03 08:16:43.326017+00', '2020-06-03 08:16:43.436595+00', 1, 0, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 2, "Customer" : 13}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.identity VALUES ('4efed5f2-a489-48fd-9007-40809aec5a82', true, NULL, 7725379082504726867, 16385, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:16:43.810545+00', NULL);
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:16:43.836462+00', NULL);
+INSERT INTO amends.reserve_migrations VALUES (1, 0, true, '2020-06-03 08:16:43.073315');
+INSERT INTO amends.reserve_migrations VALUES (2, 1, true, '2020-06-03 08:16:43.079533');
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:16:43.066439+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:16:43.066439+00');
+INSERT INTO public.order_key VALUES ('cart-81', '1 for 7 of Kettle', 'placed', '01a2cb2c-3b28-7ac6-8d97-c5753219bb7e', '2020-06-03 08:16:43.294244+00');
+INSERT INTO public.product_message VALUES (5, '01a2cb2c-3c31-75b6-837e-35be948183de', '2020-06-03 08:16:43.568742+00', '2020-06-03 08:16:43.568742+00', '2020-06-03 08:16:43.568742+00', NULL, NULL, '01a2cb2c-3c2d-7124-a381-64941fff35ca', 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 32, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (4, '01a2cb2c-3c2d-7124-a381-64941fff35ca', '2020-06-03 08:16:43.564712+00', '2020-06-03 08:16:43.672871+00', '2020-06-03 08:16:44.866869+00', NULL, NULL, NULL, 53, 1, 1, 1, false, false, 'dead', 'sell', 'ProductMessage', 'customer-7', NULL, NULL, 'cart-82', NULL, 'recording sales: pq: new row for relation "product_sell" violates check constraint "fault" (23514)', NULL, NULL, '{"Product" : "Kettle", "Amount" : 16, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (3, '01a2cb2c-3c29-7984-984b-ecc6d532895a', '2020-06-03 08:16:43.561237+00', '2020-06-03 08:16:43.680691+00', '2020-06-03 08:16:43.680691+00', NULL, NULL, NULL, 53, 1, 0, 0, false, false, 'rejected', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, 'customer 13 is blocked', NULL, '{"Product" : "Kettle", "Amount" : 8, "Customer" : 13}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (6, '01a2cb2c-3cd9-764d-bcdc-8f4cec3c9a92', '2020-06-03 08:16:43.738548+00', '2020-06-03 08:16:43.818063+00', '2020-06-03 08:16:43.738548+00', '2020-06-03 08:16:43.818063+00', NULL, NULL, 52, 1, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 4, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (7, '01a2cb2c-3d67-7a34-baec-9cb9dd3a5d60', '2020-06-03 08:16:43.878701+00', '2020-06-03 08:16:43.878701+00', '2020-06-03 08:16:43.878701+00', NULL, NULL, NULL, 53, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 64, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message VALUES (8, '01a2cb2c-3d68-7ce9-ac4e-d32f551f40e5', '2020-06-03 08:16:43.879596+00', '2020-06-03 08:16:43.879596+00', '2020-06-03 08:16:43.879596+00', NULL, '2020-06-03 08:16:43.879399+00', NULL, 54, 0, 0, 0, false, false, 'pending', 'sell', 'ProductMessage', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"Product" : "Kettle", "Amount" : 128, "Customer" : 7}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO public.product_stock VALUES ('Kettle', 747);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);

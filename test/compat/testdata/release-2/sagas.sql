@@ -464,6 +464,28 @@ BEGIN
     END LOOP;
 END
 $$;
+CREATE FUNCTION amends.lock_due_saga(names text[], versions integer[], starveds boolean[], floors text[], skip bigint[]) RETURNS TABLE(id bigint, name text, version integer, key text, turn integer, mail integer, status text, state text, correlation_id text, traceparent text, headers jsonb, data json, progress json, create_time timestamp with time zone, due_time timestamp with time zone, now timestamp with time zone, starved boolean, lease_time timestamp with time zone, patched boolean)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM unnest(names, versions, starveds, floors) AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
+        SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
+               greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
+        FROM amends.sagas
+        WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
+          AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+          AND id <> ALL (coalesce(skip, '{}'))
+        ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+    LIMIT 1;
+END
+$$;
 CREATE FUNCTION amends.mark_sent(to_consumer text, locked tid[], moment timestamp with time zone) RETURNS SETOF amends.claimed
     LANGUAGE plpgsql
     SET enable_indexscan TO 'off'
@@ -1343,98 +1365,97 @@ INSERT INTO amends.compatibility VALUES ('engine', 14, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
-INSERT INTO amends.consumers VALUES ('hotel', 'amends.hotel.send', 'amends.hotel.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', NULL, NULL, '{}');
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:32.001663');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:32.01792');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:32.071523');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:32.080134');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:32.086523');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:32.109219');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:32.118412');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:32.125033');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:32.12573');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:32.132996');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:32.141832');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:32.142894');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:32.161224');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:32.167868');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:32.205638');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:32.221328');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:32.227248');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:32.237653');
-INSERT INTO amends.flows VALUES ('hotel', 'BookRoom', '2020-06-03 08:00:32.557467+00', '-infinity', '2020-06-03 08:00:32.495995+00', NULL, NULL);
-INSERT INTO amends.flows VALUES ('hotel', 'CancelRoom', '2020-06-03 08:00:32.786921+00', '-infinity', '2020-06-03 08:00:32.721571+00', NULL, NULL);
-INSERT INTO amends.history VALUES (2, '01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', '2020-06-03 08:00:32.441263+00', '2020-06-03 08:00:32.578563+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '2af4cbbb-eabf-4610-827f-b50240e7e189', NULL, NULL, '4', '{"Name":"awaiting","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (1, '01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', '2020-06-03 08:00:32.42805+00', '2020-06-03 08:00:32.586356+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '78850f77-ee68-4ca9-adca-7471e49c85f4', NULL, NULL, '1', '{"Name":"done","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (4, '01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', '2020-06-03 08:00:32.476949+00', '2020-06-03 08:00:32.589259+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, NULL, '2', '{"Name":"stuck","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (3, '01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', '2020-06-03 08:00:32.475644+00', '2020-06-03 08:00:32.590459+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '17fb82fc-502f-4047-b8a8-4cb55dbe92dd', NULL, NULL, '3', '{"Name":"in-doubt","Room":0}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.history VALUES (5, '01a2cb1d-6ba6-7322-a714-99c81bc2f424', '2020-06-03 08:00:32.679414+00', '2020-06-03 08:00:32.79956+00', 1, 0, false, 'applied', 'hotel', 'CancelRoom', NULL, '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, NULL, NULL, '{"Name":"stuck","Room":2}', NULL, NULL, NULL, NULL);
-INSERT INTO amends.identity VALUES ('bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', true, NULL, 7725374988645830535, 16386, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.42805+00', '2020-06-03 08:00:32.510477+00', NULL, 'hotel', 'BookRoom', 'applied', '78850f77-ee68-4ca9-adca-7471e49c85f4', NULL, '1', NULL, NULL, NULL, '2020-06-03 08:00:32.531308+00');
-INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.476949+00', '2020-06-03 08:00:32.512708+00', NULL, 'hotel', 'BookRoom', 'applied', '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, '2', NULL, NULL, NULL, '2020-06-03 08:00:32.548971+00');
-INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.441263+00', '2020-06-03 08:00:32.517441+00', NULL, 'hotel', 'BookRoom', 'applied', '2af4cbbb-eabf-4610-827f-b50240e7e189', NULL, '4', NULL, NULL, NULL, '2020-06-03 08:00:32.550517+00');
-INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.475644+00', '2020-06-03 08:00:32.516629+00', NULL, 'hotel', 'BookRoom', 'applied', '17fb82fc-502f-4047-b8a8-4cb55dbe92dd', NULL, '3', NULL, NULL, NULL, '2020-06-03 08:00:32.553733+00');
-INSERT INTO amends.inbox_default VALUES ('01a2cb1d-6ba6-7322-a714-99c81bc2f424', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.679414+00', '2020-06-03 08:00:32.741379+00', NULL, 'hotel', 'CancelRoom', 'applied', '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:00:32.812629+00', NULL);
-INSERT INTO amends.outbox_default VALUES (6, '01a2cb1d-6c4b-7a06-8e77-9a963bcbe066', '2020-06-03 08:00:32.844012+00', '2020-06-03 08:00:32.847136+00', '2020-06-03 08:00:32.844012+00', '2020-06-03 08:00:32.847136+00', NULL, NULL, 27, 1, 0, 0, false, true, 'pending', 'hotel', 'BookRoom', NULL, '@saga', '7', 'ecc22af5-2eb8-499c-b21d-9709b442ab22', NULL, NULL, NULL, NULL, '{"Name":"booking","Room":0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:32.248437+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:32.248437+00');
-INSERT INTO amends.saga_definitions VALUES ('trip', 1, '{"name": "trip", "edges": [{"to": "room", "from": "seat"}, {"to": "compensated", "from": "seat", "label": "no effect"}, {"to": "compensated", "from": "undo seat"}, {"to": "pay", "from": "room"}, {"to": "undo seat", "from": "room", "label": "no effect"}, {"to": "undo seat", "from": "undo room"}, {"to": "undo room", "from": "room", "label": "applied too late"}, {"to": "approval", "from": "pay"}, {"to": "undo room", "from": "pay", "label": "no effect"}, {"to": "completed", "from": "approval"}, {"to": "undo room", "from": "approval", "label": "no effect"}], "nodes": [{"name": "seat", "action": "local", "status": "running"}, {"name": "undo seat", "action": "local", "status": "compensating"}, {"name": "room", "action": "BookRoom to hotel", "status": "running"}, {"name": "undo room", "action": "CancelRoom to hotel", "status": "compensating"}, {"name": "pay", "action": "call", "status": "running"}, {"name": "approval", "action": "await Approved", "status": "running"}, {"name": "completed", "status": "completed"}, {"name": "compensated", "status": "compensated"}], "version": 1}', '2020-06-03 08:00:32.393957+00', '{"steps": [{"do": {"kind": "local"}, "name": "seat", "undo": {"kind": "local"}}, {"do": {"kind": "remote", "type": "BookRoom", "consumer": "hotel"}, "name": "room", "undo": {"kind": "remote", "type": "CancelRoom", "consumer": "hotel"}}, {"do": {"kind": "call"}, "name": "pay"}, {"do": {"kind": "await", "type": "Approved"}, "name": "approval"}]}');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 08:00:32.449679+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 2, '2020-06-03 08:00:32.449679+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 08:00:32.449679+00', '01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 4, '2020-06-03 08:00:32.452509+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 08:00:32.452509+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 08:00:32.452509+00', '01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 7, '2020-06-03 08:00:32.478398+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 8, '2020-06-03 08:00:32.478398+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 9, '2020-06-03 08:00:32.478398+00', '01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 10, '2020-06-03 08:00:32.479279+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 11, '2020-06-03 08:00:32.479279+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 12, '2020-06-03 08:00:32.479279+00', '01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 13, '2020-06-03 08:00:32.604594+00', '01a2cb1d-6ab8-76ac-988d-b6af6e4f1af9', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 14, '2020-06-03 08:00:32.642947+00', '01a2cb1d-6adb-72cc-8e5b-f5b8b4b042b1', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 15, '2020-06-03 08:00:32.647184+00', NULL, false, 'pay', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 16, '2020-06-03 08:00:32.652763+00', '01a2cb1d-6ad9-7eb3-ac40-169b3c4701a7', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 17, '2020-06-03 08:00:32.653385+00', NULL, false, 'pay', 'rejected', 'the card was declined');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 18, '2020-06-03 08:00:32.653385+00', NULL, false, '', 'turned round', 'pay was rejected: the card was declined');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 19, '2020-06-03 08:00:32.655041+00', '01a2cb1d-6aa7-7c2f-b4c0-ceaac747340b', false, 'room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 20, '2020-06-03 08:00:32.666406+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 21, '2020-06-03 08:00:32.676861+00', NULL, false, 'pay', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 22, '2020-06-03 08:00:32.694576+00', NULL, false, 'approval', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 23, '2020-06-03 08:00:32.694576+00', NULL, false, '', 'completed', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 24, '2020-06-03 08:00:32.696555+00', '01a2cb1d-6ba6-7322-a714-99c81bc2f424', false, 'CancelRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 25, '2020-06-03 08:00:32.696555+00', NULL, true, 'undo seat', 'rejected', 'the airline is closed');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 26, '2020-06-03 08:00:32.696555+00', NULL, true, 'undo seat', 'stuck', 'was rejected: the airline is closed');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 27, '2020-06-03 08:00:32.790977+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 28, '2020-06-03 08:00:32.824584+00', '01a2cb1d-6ba6-7322-a714-99c81bc2f424', true, 'undo room', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 29, '2020-06-03 08:00:32.845511+00', NULL, false, '', 'started', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 30, '2020-06-03 08:00:32.845511+00', NULL, false, 'seat', 'done', '');
-INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 31, '2020-06-03 08:00:32.845511+00', '01a2cb1d-6c4b-7a06-8e77-9a963bcbe066', false, 'BookRoom', 'sent', 'to hotel');
-INSERT INTO amends.saga_mail OVERRIDING SYSTEM VALUE VALUES (6, 2, '2020-06-03 08:00:32.460399+00', NULL, false, 'event', 'Approved', NULL, NULL, NULL, '"approved-early"');
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (6, '2020-06-03 08:00:32.460399+00', '2020-06-03 08:00:32.460399+00', 'infinity', NULL, 0, 0, 1, false, false, 'trip', 'approved-early', 'unstarted', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:00:32.420646+00', '2020-06-03 08:00:32.647184+00', 'infinity', NULL, 1, 3, 0, false, false, 'trip', 'awaiting', 'running', 'approval', '2af4cbbb-eabf-4610-827f-b50240e7e189', NULL, '{"Name":"awaiting","Room":4}', '{"begun":true,"passed":["seat","room","pay"],"tasks":[{"name":"approval"}]}', NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:00:32.405813+00', '2020-06-03 08:00:32.694576+00', NULL, NULL, 1, 5, 0, false, false, 'trip', 'done', 'completed', 'completed', '78850f77-ee68-4ca9-adca-7471e49c85f4', NULL, '{"Name":"done","Room":1}', '{"begun":true}', NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 08:00:32.421335+00', '2020-06-03 08:00:32.790977+00', '2020-06-03 08:00:32.888762+00', NULL, 1, 5, 0, false, false, 'trip', 'in-doubt', 'running', 'pay', '17fb82fc-502f-4047-b8a8-4cb55dbe92dd', NULL, '{"Name":"in-doubt","Room":3}', '{"begun":true,"passed":["seat","room"],"tasks":[{"name":"pay","failures":2,"error":"the gateway''s reply was lost","retry_time":"2020-06-03T08:00:32.888762438Z","doubt":true}]}', NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 08:00:32.4253+00', '2020-06-03 08:00:32.824584+00', 'infinity', NULL, 1, 5, 0, false, false, 'trip', 'stuck', 'stuck', 'undo seat', '6e330a39-e0fb-455c-8056-1a685003ac2f', NULL, '{"Name":"stuck","Room":2}', '{"begun":true,"turned":true,"reason":"pay was rejected: the card was declined","tasks":[{"name":"undo seat","error":"was rejected: the airline is closed","stuck":true,"refused":true}]}', NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (7, '2020-06-03 08:00:32.838884+00', '2020-06-03 08:00:32.845511+00', 'infinity', NULL, 1, 1, 0, false, false, 'trip', 'booking', 'running', 'room', 'ecc22af5-2eb8-499c-b21d-9709b442ab22', NULL, '{"Name":"booking","Room":0}', '{"begun":true,"passed":["seat"],"tasks":[{"name":"room","message":"01a2cb1d-6c4b-7a06-8e77-9a963bcbe066"}],"commands":[{"id":"01a2cb1d-6c4b-7a06-8e77-9a963bcbe066","type":"BookRoom"}]}', NULL, NULL);
-INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (8, '2020-06-03 08:00:32.863424+00', '2020-06-03 08:00:32.863424+00', '2020-06-03 08:00:32.863424+00', NULL, 1, 0, 0, false, false, 'trip', 'just-started', 'running', NULL, '0f3e1c02-a4f4-4c7c-a5d8-420fa3bc6916', NULL, '{"Name":"just-started","Room":0}', NULL, NULL, NULL);
-INSERT INTO amends.sources VALUES ('hotel', 'bac4bfd0-7921-4ae6-8341-1dc9c4dd4420', '2020-06-03 08:00:32.42805+00', NULL);
-INSERT INTO public.charges VALUES ('ad969602-ec97-56ef-bc0b-72969d6162e8', 'awaiting', 4);
-INSERT INTO public.charges VALUES ('480fae5a-9e70-56b2-b426-ed624cd821ad', 'in-doubt', 3);
-INSERT INTO public.charges VALUES ('8fcd250d-d3ee-5ac9-b3fb-2c26fb186219', 'done', 1);
+INSERT INTO amends.consumers VALUES ('hotel', 'amends.hotel.send', 'amends.hotel.success', 'pubsub', 'cloudevents', NULL, '00:00:00.5', '00:00:01', 10, false, '-infinity', NULL, '764ff070-c149-447b-8a55-40b094695a80', NULL, NULL, '{}');
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:16:24.930125');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:16:24.942588');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:16:25.026435');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:16:25.032151');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:16:25.036973');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:16:25.056874');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:16:25.059091');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:16:25.072149');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:16:25.073483');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:16:25.082732');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:16:25.089369');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:16:25.090588');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:16:25.101278');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:16:25.103058');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:16:25.112642');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:16:25.117152');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:16:25.1194');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:16:25.127607');
+INSERT INTO amends.flows VALUES ('hotel', 'BookRoom', '2020-06-03 08:16:25.34538+00', '-infinity', '2020-06-03 08:16:25.305115+00', NULL, NULL);
+INSERT INTO amends.flows VALUES ('hotel', 'CancelRoom', '2020-06-03 08:16:25.413087+00', '-infinity', '2020-06-03 08:16:25.403803+00', NULL, NULL);
+INSERT INTO amends.history VALUES (4, '01a2cb2b-f4ce-7d30-ab73-e8f7be736aab', '2020-06-03 08:16:25.295619+00', '2020-06-03 08:16:25.366146+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '836b1c3e-111b-4c19-a835-2ef4b2faaba3', NULL, NULL, '2', '{"Name":"in-doubt","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (2, '01a2cb2b-f4b4-7047-8421-a1664e00a34e', '2020-06-03 08:16:25.271848+00', '2020-06-03 08:16:25.367092+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '55e76b07-1020-4839-9468-ccaff661069a', NULL, NULL, '1', '{"Name":"done","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (3, '01a2cb2b-f4cc-74df-8016-d6def180d1bf', '2020-06-03 08:16:25.29275+00', '2020-06-03 08:16:25.368088+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, 'b3d28cbb-85d4-4921-8ba3-be2bbfb7cc72', NULL, NULL, '4', '{"Name":"stuck","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (1, '01a2cb2b-f4b3-7538-91eb-be0cf4509b18', '2020-06-03 08:16:25.268728+00', '2020-06-03 08:16:25.368844+00', 1, 0, false, 'applied', 'hotel', 'BookRoom', NULL, '64a7f0c3-3580-4bc6-8661-30090c842f3c', NULL, NULL, '3', '{"Name":"awaiting","Room":0}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.history VALUES (5, '01a2cb2b-f539-701b-b47a-0b8d0ca77aea', '2020-06-03 08:16:25.401546+00', '2020-06-03 08:16:25.415594+00', 1, 0, false, 'applied', 'hotel', 'CancelRoom', NULL, 'b3d28cbb-85d4-4921-8ba3-be2bbfb7cc72', NULL, NULL, NULL, '{"Name":"stuck","Room":4}', NULL, NULL, NULL, NULL);
+INSERT INTO amends.identity VALUES ('764ff070-c149-447b-8a55-40b094695a80', true, NULL, 7725379082504726867, 16387, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.inbox_default VALUES ('01a2cb2b-f4b4-7047-8421-a1664e00a34e', '764ff070-c149-447b-8a55-40b094695a80', '2020-06-03 08:16:25.271848+00', '2020-06-03 08:16:25.316536+00', NULL, 'hotel', 'BookRoom', 'applied', '55e76b07-1020-4839-9468-ccaff661069a', NULL, '1', NULL, NULL, NULL, '2020-06-03 08:16:25.327129+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb2b-f4ce-7d30-ab73-e8f7be736aab', '764ff070-c149-447b-8a55-40b094695a80', '2020-06-03 08:16:25.295619+00', '2020-06-03 08:16:25.318514+00', NULL, 'hotel', 'BookRoom', 'applied', '836b1c3e-111b-4c19-a835-2ef4b2faaba3', NULL, '2', NULL, NULL, NULL, '2020-06-03 08:16:25.327779+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb2b-f4b3-7538-91eb-be0cf4509b18', '764ff070-c149-447b-8a55-40b094695a80', '2020-06-03 08:16:25.268728+00', '2020-06-03 08:16:25.316859+00', NULL, 'hotel', 'BookRoom', 'applied', '64a7f0c3-3580-4bc6-8661-30090c842f3c', NULL, '3', NULL, NULL, NULL, '2020-06-03 08:16:25.328149+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb2b-f4cc-74df-8016-d6def180d1bf', '764ff070-c149-447b-8a55-40b094695a80', '2020-06-03 08:16:25.29275+00', '2020-06-03 08:16:25.329152+00', NULL, 'hotel', 'BookRoom', 'applied', 'b3d28cbb-85d4-4921-8ba3-be2bbfb7cc72', NULL, '4', NULL, NULL, NULL, '2020-06-03 08:16:25.347065+00');
+INSERT INTO amends.inbox_default VALUES ('01a2cb2b-f539-701b-b47a-0b8d0ca77aea', '764ff070-c149-447b-8a55-40b094695a80', '2020-06-03 08:16:25.401546+00', '2020-06-03 08:16:25.40946+00', NULL, 'hotel', 'CancelRoom', 'applied', 'b3d28cbb-85d4-4921-8ba3-be2bbfb7cc72', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.jobs VALUES ('resend', '2020-06-03 08:16:25.45336+00', NULL);
+INSERT INTO amends.outbox_default VALUES (6, '01a2cb2b-f55e-77bb-adb1-7f033eddfae7', '2020-06-03 08:16:25.439738+00', '2020-06-03 08:16:25.443734+00', '2020-06-03 08:16:25.439738+00', '2020-06-03 08:16:25.443734+00', NULL, NULL, 27, 1, 0, 0, false, true, 'pending', 'hotel', 'BookRoom', NULL, '@saga', '7', 'f5888d99-a9f1-4bf2-a09b-fa8c320452d9', NULL, NULL, NULL, NULL, '{"Name":"booking","Room":0}', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:16:25.133617+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:16:25.133617+00');
+INSERT INTO amends.saga_definitions VALUES ('trip', 1, '{"name": "trip", "edges": [{"to": "room", "from": "seat"}, {"to": "compensated", "from": "seat", "label": "no effect"}, {"to": "compensated", "from": "undo seat"}, {"to": "pay", "from": "room"}, {"to": "undo seat", "from": "room", "label": "no effect"}, {"to": "undo seat", "from": "undo room"}, {"to": "undo room", "from": "room", "label": "applied too late"}, {"to": "approval", "from": "pay"}, {"to": "undo room", "from": "pay", "label": "no effect"}, {"to": "completed", "from": "approval"}, {"to": "undo room", "from": "approval", "label": "no effect"}], "nodes": [{"name": "seat", "action": "local", "status": "running"}, {"name": "undo seat", "action": "local", "status": "compensating"}, {"name": "room", "action": "BookRoom to hotel", "status": "running"}, {"name": "undo room", "action": "CancelRoom to hotel", "status": "compensating"}, {"name": "pay", "action": "call", "status": "running"}, {"name": "approval", "action": "await Approved", "status": "running"}, {"name": "completed", "status": "completed"}, {"name": "compensated", "status": "compensated"}], "version": 1}', '2020-06-03 08:16:25.226787+00', '{"steps": [{"do": {"kind": "local"}, "name": "seat", "undo": {"kind": "local"}}, {"do": {"kind": "remote", "type": "BookRoom", "consumer": "hotel"}, "name": "room", "undo": {"kind": "remote", "type": "CancelRoom", "consumer": "hotel"}}, {"do": {"kind": "call"}, "name": "pay"}, {"do": {"kind": "await", "type": "Approved"}, "name": "approval"}]}');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 1, '2020-06-03 08:16:25.275794+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 2, '2020-06-03 08:16:25.277087+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 3, '2020-06-03 08:16:25.275794+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 4, '2020-06-03 08:16:25.275794+00', '01a2cb2b-f4b4-7047-8421-a1664e00a34e', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 5, '2020-06-03 08:16:25.277087+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 6, '2020-06-03 08:16:25.277087+00', '01a2cb2b-f4b3-7538-91eb-be0cf4509b18', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 7, '2020-06-03 08:16:25.293871+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 8, '2020-06-03 08:16:25.293871+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 9, '2020-06-03 08:16:25.293871+00', '01a2cb2b-f4cc-74df-8016-d6def180d1bf', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 10, '2020-06-03 08:16:25.301382+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 11, '2020-06-03 08:16:25.301382+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 12, '2020-06-03 08:16:25.301382+00', '01a2cb2b-f4ce-7d30-ab73-e8f7be736aab', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 13, '2020-06-03 08:16:25.378887+00', '01a2cb2b-f4ce-7d30-ab73-e8f7be736aab', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 14, '2020-06-03 08:16:25.384642+00', '01a2cb2b-f4b4-7047-8421-a1664e00a34e', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 15, '2020-06-03 08:16:25.38507+00', '01a2cb2b-f4b3-7538-91eb-be0cf4509b18', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (3, 16, '2020-06-03 08:16:25.385742+00', NULL, false, 'pay', 'failed', 'the gateway''s reply was lost');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 17, '2020-06-03 08:16:25.388411+00', '01a2cb2b-f4cc-74df-8016-d6def180d1bf', false, 'room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 18, '2020-06-03 08:16:25.389403+00', NULL, false, 'pay', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 19, '2020-06-03 08:16:25.394716+00', NULL, false, 'approval', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (1, 20, '2020-06-03 08:16:25.394716+00', NULL, false, '', 'completed', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (2, 21, '2020-06-03 08:16:25.395517+00', NULL, false, 'pay', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 22, '2020-06-03 08:16:25.396244+00', NULL, false, 'pay', 'rejected', 'the card was declined');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 23, '2020-06-03 08:16:25.396244+00', NULL, false, '', 'turned round', 'pay was rejected: the card was declined');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 24, '2020-06-03 08:16:25.402607+00', '01a2cb2b-f539-701b-b47a-0b8d0ca77aea', false, 'CancelRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 25, '2020-06-03 08:16:25.402607+00', NULL, true, 'undo seat', 'rejected', 'the airline is closed');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 26, '2020-06-03 08:16:25.402607+00', NULL, true, 'undo seat', 'stuck', 'was rejected: the airline is closed');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (4, 27, '2020-06-03 08:16:25.42152+00', '01a2cb2b-f539-701b-b47a-0b8d0ca77aea', true, 'undo room', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 28, '2020-06-03 08:16:25.441266+00', NULL, false, '', 'started', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 29, '2020-06-03 08:16:25.441266+00', NULL, false, 'seat', 'done', '');
+INSERT INTO amends.saga_history OVERRIDING SYSTEM VALUE VALUES (7, 30, '2020-06-03 08:16:25.441266+00', '01a2cb2b-f55e-77bb-adb1-7f033eddfae7', false, 'BookRoom', 'sent', 'to hotel');
+INSERT INTO amends.saga_mail OVERRIDING SYSTEM VALUE VALUES (6, 2, '2020-06-03 08:16:25.296959+00', NULL, false, 'event', 'Approved', NULL, NULL, NULL, '"approved-early"');
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (6, '2020-06-03 08:16:25.296959+00', '2020-06-03 08:16:25.296959+00', 'infinity', NULL, 0, 0, 1, false, false, 'trip', 'approved-early', 'unstarted', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (3, '2020-06-03 08:16:25.263367+00', '2020-06-03 08:16:25.385742+00', '2020-06-03 08:16:25.483989+00', NULL, 1, 3, 0, false, false, 'trip', 'in-doubt', 'running', 'pay', '836b1c3e-111b-4c19-a835-2ef4b2faaba3', NULL, '{"Name":"in-doubt","Room":2}', '{"begun":true,"passed":["seat","room"],"tasks":[{"name":"pay","failures":1,"error":"the gateway''s reply was lost","retry_time":"2020-06-03T08:16:25.483989262Z","doubt":true}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (1, '2020-06-03 08:16:25.251595+00', '2020-06-03 08:16:25.394716+00', NULL, NULL, 1, 5, 0, false, false, 'trip', 'done', 'completed', 'completed', '55e76b07-1020-4839-9468-ccaff661069a', NULL, '{"Name":"done","Room":1}', '{"begun":true}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (2, '2020-06-03 08:16:25.262882+00', '2020-06-03 08:16:25.395517+00', 'infinity', NULL, 1, 3, 0, false, false, 'trip', 'awaiting', 'running', 'approval', '64a7f0c3-3580-4bc6-8661-30090c842f3c', NULL, '{"Name":"awaiting","Room":3}', '{"begun":true,"passed":["seat","room","pay"],"tasks":[{"name":"approval"}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (4, '2020-06-03 08:16:25.269869+00', '2020-06-03 08:16:25.42152+00', 'infinity', NULL, 1, 5, 0, false, false, 'trip', 'stuck', 'stuck', 'undo seat', 'b3d28cbb-85d4-4921-8ba3-be2bbfb7cc72', NULL, '{"Name":"stuck","Room":4}', '{"begun":true,"turned":true,"reason":"pay was rejected: the card was declined","tasks":[{"name":"undo seat","error":"was rejected: the airline is closed","stuck":true,"refused":true}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (7, '2020-06-03 08:16:25.432216+00', '2020-06-03 08:16:25.441266+00', 'infinity', NULL, 1, 1, 0, false, false, 'trip', 'booking', 'running', 'room', 'f5888d99-a9f1-4bf2-a09b-fa8c320452d9', NULL, '{"Name":"booking","Room":0}', '{"begun":true,"passed":["seat"],"tasks":[{"name":"room","message":"01a2cb2b-f55e-77bb-adb1-7f033eddfae7"}],"commands":[{"id":"01a2cb2b-f55e-77bb-adb1-7f033eddfae7","type":"BookRoom"}]}', NULL, NULL);
+INSERT INTO amends.sagas OVERRIDING SYSTEM VALUE VALUES (8, '2020-06-03 08:16:25.456387+00', '2020-06-03 08:16:25.456387+00', '2020-06-03 08:16:25.456387+00', NULL, 1, 0, 0, false, false, 'trip', 'just-started', 'running', NULL, 'ea918878-2216-4f0b-a1aa-9836ee07e8de', NULL, '{"Name":"just-started","Room":0}', NULL, NULL, NULL);
+INSERT INTO amends.sources VALUES ('hotel', '764ff070-c149-447b-8a55-40b094695a80', '2020-06-03 08:16:25.268728+00', NULL);
+INSERT INTO public.charges VALUES ('85437276-2ba0-5893-a7dd-20ae3118d124', 'in-doubt', 2);
+INSERT INTO public.charges VALUES ('530801f3-f1ff-59d3-9739-b9c3c7656edd', 'done', 1);
+INSERT INTO public.charges VALUES ('2ad5fb8f-e75c-5667-8ff4-94a07a023941', 'awaiting', 3);
 INSERT INTO public.rooms VALUES (1, 'done');
-INSERT INTO public.rooms VALUES (3, 'in-doubt');
-INSERT INTO public.rooms VALUES (4, 'awaiting');
+INSERT INTO public.rooms VALUES (2, 'in-doubt');
+INSERT INTO public.rooms VALUES (3, 'awaiting');
 INSERT INTO public.seats VALUES ('done');
 INSERT INTO public.seats VALUES ('awaiting');
-INSERT INTO public.seats VALUES ('in-doubt');
 INSERT INTO public.seats VALUES ('stuck');
+INSERT INTO public.seats VALUES ('in-doubt');
 INSERT INTO public.seats VALUES ('booking');
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
 SELECT pg_catalog.setval('amends.outbox_id', 6, true);
-SELECT pg_catalog.setval('amends.saga_history_id_seq', 31, true);
+SELECT pg_catalog.setval('amends.saga_history_id_seq', 30, true);
 SELECT pg_catalog.setval('amends.saga_mail_id_seq', 7, true);
 SELECT pg_catalog.setval('amends.sagas_id_seq', 8, true);
 SELECT pg_catalog.setval('public.rooms_room_seq', 4, true);

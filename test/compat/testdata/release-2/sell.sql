@@ -464,6 +464,28 @@ BEGIN
     END LOOP;
 END
 $$;
+CREATE FUNCTION amends.lock_due_saga(names text[], versions integer[], starveds boolean[], floors text[], skip bigint[]) RETURNS TABLE(id bigint, name text, version integer, key text, turn integer, mail integer, status text, state text, correlation_id text, traceparent text, headers jsonb, data json, progress json, create_time timestamp with time zone, due_time timestamp with time zone, now timestamp with time zone, starved boolean, lease_time timestamp with time zone, patched boolean)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT s.* FROM unnest(names, versions, starveds, floors) AS q (queue_name, queue_version, queue_starved, queue_floor), LATERAL (
+        SELECT id, name, version, key, turn, mail, status, state, correlation_id, traceparent, headers, data, progress, create_time,
+               greatest(least(due_time, statement_timestamp()), 'epoch'), statement_timestamp(), starved, lease_time, patch_turn IS NOT NULL
+        FROM amends.sagas
+        WHERE name = queue_name AND version = queue_version AND starved = queue_starved AND due_time <= statement_timestamp()
+          AND due_time >= coalesce(nullif(queue_floor, '')::timestamptz, '-infinity')
+          AND id <> ALL (coalesce(skip, '{}'))
+        ORDER BY due_time LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) s
+    LIMIT 1;
+END
+$$;
 CREATE FUNCTION amends.mark_sent(to_consumer text, locked tid[], moment timestamp with time zone) RETURNS SETOF amends.claimed
     LANGUAGE plpgsql
     SET enable_indexscan TO 'off'
@@ -1374,38 +1396,38 @@ INSERT INTO amends.compatibility VALUES ('engine', 14, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 15, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 17, 4);
 INSERT INTO amends.compatibility VALUES ('engine', 18, 4);
-INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:00:43.40574');
-INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:00:43.416947');
-INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:00:43.486746');
-INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:00:43.496803');
-INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:00:43.510331');
-INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:00:43.524328');
-INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:00:43.528007');
-INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:00:43.533141');
-INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:00:43.534023');
-INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:00:43.538041');
-INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:00:43.542911');
-INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:00:43.545253');
-INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:00:43.56346');
-INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:00:43.566619');
-INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:00:43.586056');
-INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:00:43.592502');
-INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:00:43.597335');
-INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:00:43.607139');
-INSERT INTO amends.identity VALUES ('02775f8b-b5af-4b6d-84f4-8e77859dc2b6', true, NULL, 7725374988645830535, 17163, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:00:43.749998+00', NULL);
-INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:00:43.614807+00');
-INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:00:43.614807+00');
-INSERT INTO amends.sell_migrations VALUES (1, 0, true, '2020-06-03 08:00:43.636211');
-INSERT INTO amends.sell_migrations VALUES (2, 1, true, '2020-06-03 08:00:43.639722');
-INSERT INTO amends.sources VALUES ('sell', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.364419+00', NULL);
+INSERT INTO amends.engine_migrations VALUES (1, 0, true, '2020-06-03 08:16:31.848117');
+INSERT INTO amends.engine_migrations VALUES (2, 1, true, '2020-06-03 08:16:31.85169');
+INSERT INTO amends.engine_migrations VALUES (3, 2, true, '2020-06-03 08:16:31.888794');
+INSERT INTO amends.engine_migrations VALUES (4, 3, true, '2020-06-03 08:16:31.895663');
+INSERT INTO amends.engine_migrations VALUES (5, 4, true, '2020-06-03 08:16:31.89911');
+INSERT INTO amends.engine_migrations VALUES (6, 5, true, '2020-06-03 08:16:31.916477');
+INSERT INTO amends.engine_migrations VALUES (7, 6, true, '2020-06-03 08:16:31.918314');
+INSERT INTO amends.engine_migrations VALUES (8, 7, true, '2020-06-03 08:16:31.921718');
+INSERT INTO amends.engine_migrations VALUES (9, 8, true, '2020-06-03 08:16:31.922158');
+INSERT INTO amends.engine_migrations VALUES (10, 9, true, '2020-06-03 08:16:31.924144');
+INSERT INTO amends.engine_migrations VALUES (11, 10, true, '2020-06-03 08:16:31.926618');
+INSERT INTO amends.engine_migrations VALUES (12, 11, true, '2020-06-03 08:16:31.927652');
+INSERT INTO amends.engine_migrations VALUES (13, 12, true, '2020-06-03 08:16:31.936708');
+INSERT INTO amends.engine_migrations VALUES (14, 13, true, '2020-06-03 08:16:31.938347');
+INSERT INTO amends.engine_migrations VALUES (15, 14, true, '2020-06-03 08:16:31.946247');
+INSERT INTO amends.engine_migrations VALUES (16, 15, true, '2020-06-03 08:16:31.949885');
+INSERT INTO amends.engine_migrations VALUES (17, 17, true, '2020-06-03 08:16:31.951711');
+INSERT INTO amends.engine_migrations VALUES (18, 18, true, '2020-06-03 08:16:31.955563');
+INSERT INTO amends.identity VALUES ('85f63e04-1baf-4b1a-bb00-826c0768c885', true, NULL, 7725379082504726867, 16407, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO amends.jobs VALUES ('purge', '2020-06-03 08:16:32.002761+00', NULL);
+INSERT INTO amends.retentions VALUES ('history', '168:00:00', '2020-06-03 08:16:31.959842+00');
+INSERT INTO amends.retentions VALUES ('inbox', '168:00:00', '2020-06-03 08:16:31.959842+00');
+INSERT INTO amends.sell_migrations VALUES (1, 0, true, '2020-06-03 08:16:31.964816');
+INSERT INTO amends.sell_migrations VALUES (2, 1, true, '2020-06-03 08:16:31.966483');
+INSERT INTO amends.sources VALUES ('sell', '4efed5f2-a489-48fd-9007-40809aec5a82', '2020-06-03 08:16:43.561237+00', NULL);
 INSERT INTO public.blocked_customer VALUES (13);
-INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c6fa-7c28-8598-b3965a65b7de', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.061845+00', '2020-06-03 08:00:56.111889+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, '2020-06-03 08:00:56.124015+00');
-INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.025001+00', '2020-06-03 08:00:56.127239+00', NULL, 'sell', 'ProductMessage', 'applied', '0b1dcd95-7ef2-43b4-904e-7c821f79712c', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c82c-7fb4-b14b-0c580727564e', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.364419+00', '2020-06-03 08:00:56.484739+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, '2020-06-03 08:00:56.488464+00');
-INSERT INTO public.product_message_apply VALUES ('01a2cb1d-c8c7-7ecc-b4d7-562180d26451', '97cacd1a-734a-4b04-9248-5457d594d48e', '2020-06-03 08:00:56.518948+00', '2020-06-03 08:00:56.609281+00', NULL, 'sell', 'ProductMessage', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO public.product_sell VALUES (1, '01a2cb1d-c6d7-7b29-86e2-ce7fc42afa9f', 'Kettle', 7, 1);
-INSERT INTO public.product_sell VALUES (3, '01a2cb1d-c8c7-7ecc-b4d7-562180d26451', 'Kettle', 7, 4);
+INSERT INTO public.product_message_apply VALUES ('01a2cb2c-3b3d-7945-8411-4598aef02d04', '4efed5f2-a489-48fd-9007-40809aec5a82', '2020-06-03 08:16:43.326017+00', '2020-06-03 08:16:43.367088+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, '2020-06-03 08:16:43.382227+00');
+INSERT INTO public.product_message_apply VALUES ('01a2cb2c-3b28-7ac6-8d97-c5753219bb7e', '4efed5f2-a489-48fd-9007-40809aec5a82', '2020-06-03 08:16:43.305787+00', '2020-06-03 08:16:43.380624+00', NULL, 'sell', 'ProductMessage', 'applied', '936fab8e-5b91-4304-8ef2-eceb7f49aaba', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_message_apply VALUES ('01a2cb2c-3c29-7984-984b-ecc6d532895a', '4efed5f2-a489-48fd-9007-40809aec5a82', '2020-06-03 08:16:43.561237+00', '2020-06-03 08:16:43.669444+00', NULL, 'sell', 'ProductMessage', 'rejected', NULL, 'customer 13 is blocked', NULL, NULL, NULL, NULL, '2020-06-03 08:16:43.673918+00');
+INSERT INTO public.product_message_apply VALUES ('01a2cb2c-3cd9-764d-bcdc-8f4cec3c9a92', '4efed5f2-a489-48fd-9007-40809aec5a82', '2020-06-03 08:16:43.738548+00', '2020-06-03 08:16:43.837196+00', NULL, 'sell', 'ProductMessage', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO public.product_sell VALUES (1, '01a2cb2c-3b28-7ac6-8d97-c5753219bb7e', 'Kettle', 7, 1);
+INSERT INTO public.product_sell VALUES (3, '01a2cb2c-3cd9-764d-bcdc-8f4cec3c9a92', 'Kettle', 7, 4);
 SELECT pg_catalog.setval('amends.actions_id_seq', 1, false);
 SELECT pg_catalog.setval('amends.engine_migrations_id_seq', 18, true);
 SELECT pg_catalog.setval('amends.outbox_id', 1, false);
