@@ -22,23 +22,24 @@ import (
 const (
 	httpCallers, httpPause   = 8, 100 * time.Millisecond
 	keyedCallers, keyedPause = 8, 600 * time.Millisecond
+	slowCallers, slowPause   = 1, time.Second
 )
 
 func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
 	var callers sync.WaitGroup
-	for i := range httpCallers + keyedCallers {
-		c := &caller{shop: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), addrIndex: i}
-		place, pause := c.orderOverHTTP, httpPause
-		if i >= httpCallers {
-			c.key = fmt.Sprintf("key %d", i-httpCallers)
-			place, pause = c.orderWithKey, keyedPause
+	start := func(n int, pause time.Duration, place func(*caller, context.Context)) {
+		for i := range n {
+			c := &caller{shop: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), addrIndex: i, key: fmt.Sprint("key ", i)}
+			callers.Go(func() {
+				for loop.Sleep(ctx, c.upTo(2*pause)) {
+					place(c, ctx)
+				}
+			})
 		}
-		callers.Go(func() {
-			for loop.Sleep(ctx, c.upTo(2*pause)) {
-				place(ctx)
-			}
-		})
 	}
+	start(httpCallers, httpPause, (*caller).orderOverHTTP)
+	start(keyedCallers, keyedPause, (*caller).orderWithKey)
+	start(slowCallers, slowPause, (*caller).orderSlowSale)
 	callers.Wait()
 }
 
@@ -47,7 +48,7 @@ type caller struct {
 	shop      *shop
 	random    *rand.Rand
 	addrIndex int    // Which reserve to call. It moves to the next whenever one fails.
-	key       string // Its own, so that the order of the key is that of its commits.
+	key       string // For orderWithKey. Its own, so that the order of the key is that of its commits.
 }
 
 func (c *caller) oneIn(n int) bool { return c.random.IntN(n) == 0 }
@@ -55,12 +56,10 @@ func (c *caller) oneIn(n int) bool { return c.random.IntN(n) == 0 }
 func (c *caller) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
 
 func (c *caller) randomOrder() order {
-	o := order{key: c.key, revocable: c.oneIn(8)}
+	o := order{revocable: c.oneIn(8)}
 	o.Product, o.Amount, o.Customer = sharedProduct, 1+c.random.Int64N(9), new(int64(goodCustomer))
 	if c.oneIn(10) {
 		*o.Customer = blockedCustomer
-	} else if o.revocable && c.oneIn(8) {
-		*o.Customer = slowCustomer
 	}
 	if !c.oneIn(5) {
 		if n := c.shop.taken.Add(1); n <= c.shop.products {
@@ -76,25 +75,43 @@ func (c *caller) remember(orders ...order) {
 	c.shop.orders = append(c.shop.orders, orders...)
 }
 
-// orderOverHTTP asks under one Idempotency-Key until the order is accepted, and
-// may then revoke it while it is on its way.
+// orderOverHTTP places an order, and may revoke it while it is on its way.
 func (c *caller) orderOverHTTP(ctx context.Context) {
-	o, key := c.randomOrder(), uuid.NewString()
+	o := c.randomOrder()
+	id, accepted := c.post(ctx, o)
+	if accepted && o.revocable && loop.Sleep(ctx, c.upTo(5*time.Millisecond)) {
+		c.revoke(ctx, id)
+	}
+}
+
+// orderSlowSale places an order, and revokes it once its handler is running. After a fixed
+// wait, the revoke would replace a message that is late, and the handler would never run.
+func (c *caller) orderSlowSale(ctx context.Context) {
+	o := c.randomOrder()
+	o.revocable = true
+	*o.Customer = slowCustomer
+	if id, accepted := c.post(ctx, o); accepted {
+		c.shop.awaitSlowSale(ctx, id)
+		c.revoke(ctx, id)
+	}
+}
+
+// post asks under one Idempotency-Key until the order is accepted, or ctx ends.
+func (c *caller) post(ctx context.Context, o order) (id uuid.UUID, accepted bool) {
+	key := uuid.NewString()
 	body := fmt.Sprintf(`{"product":%q,"amount":%d,"customer":%d}`, o.Product, o.Amount, *o.Customer)
 	for o.id == uuid.Nil {
 		o.id = c.request(ctx, http.MethodPost, "/orders", key, body)
 		if o.id == uuid.Nil && !loop.Sleep(ctx, httpPause) {
-			return
+			return uuid.Nil, false
 		}
 	}
 	c.remember(o)
-	longestWait := 5 * time.Millisecond
-	if *o.Customer == slowCustomer {
-		longestWait = 100 * time.Millisecond
-	}
-	if o.revocable && loop.Sleep(ctx, c.upTo(longestWait)) {
-		c.request(ctx, http.MethodDelete, "/orders/"+o.id.String(), "", "")
-	}
+	return o.id, true
+}
+
+func (c *caller) revoke(ctx context.Context, id uuid.UUID) {
+	c.request(ctx, http.MethodDelete, "/orders/"+id.String(), "", "")
 }
 
 // request returns the id in an answer of 202, and otherwise uuid.Nil.
@@ -139,6 +156,7 @@ func (c *caller) orderWithKey(ctx context.Context) {
 	orders := make([]order, 1+c.random.IntN(3))
 	for i := range orders {
 		o := c.randomOrder()
+		o.key = c.key
 		options := []outbox.Option{outbox.Key(o.key)}
 		if o.revocable {
 			options = append(options, outbox.Deadline(time.Now().Add(c.upTo(200*time.Millisecond))))

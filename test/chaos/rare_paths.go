@@ -8,14 +8,19 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/stack"
 	"github.com/amends/amends/test/chaos/faults"
 )
 
 // Triggers count the rare paths, so the programs run unchanged and a kill loses no count.
 
-// slowCustomer's sales take 150 ms, so that a revoke can arrive during the handler.
-const slowCustomer = 99
+// slowCustomer's sales take slowSaleTime, which is enough for a revoke to be committed,
+// found by a poll and published.
+const (
+	slowCustomer = 99
+	slowSaleTime = 300 * time.Millisecond
+)
 
 // recordUpdates notes in the table rare_path each message whose row in table is
 // updated in a way that meets the condition.
@@ -43,13 +48,27 @@ func (s *shop) watchRarePaths(ctx context.Context) error {
 		DECLARE
 			started timestamptz := clock_timestamp();
 		BEGIN
-			PERFORM pg_sleep(0.15);
+			PERFORM pg_advisory_xact_lock_shared(hashtext(NEW.message_id::text));
+			PERFORM pg_sleep(%g);
 			INSERT INTO public.slow_sale VALUES (NEW.message_id, started, clock_timestamp());
 			RETURN NULL;
 		END $$;
 		CREATE TRIGGER sell_slowly AFTER INSERT ON product_sell FOR EACH ROW WHEN (NEW.customer = %d) EXECUTE FUNCTION sell_slowly()`,
-		slowCustomer))
+		slowSaleTime.Seconds(), slowCustomer))
 	return errors.Join(err, recordUpdates(ctx, s.reserveDB, "amends.outbox", "NEW.parked_behind IS NOT NULL"))
+}
+
+// awaitSlowSale waits up to three seconds for an order's slow sale to begin. The sale's
+// lock shows that, as its rows are not yet committed.
+func (s *shop) awaitSlowSale(ctx context.Context, id uuid.UUID) {
+	end := time.Now().Add(3 * time.Second)
+	for time.Now().Before(end) && loop.Sleep(ctx, 25*time.Millisecond) {
+		var begun bool
+		err := s.sellDB.QueryRowContext(ctx, `SELECT NOT pg_try_advisory_xact_lock(hashtext($1))`, id).Scan(&begun)
+		if err == nil && begun {
+			return
+		}
+	}
 }
 
 func (s *shop) RarePaths(ctx context.Context, traffic *faults.Traffic) ([]faults.Total, error) {
