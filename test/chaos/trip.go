@@ -16,8 +16,13 @@ type tripCommand struct{}
 
 func (tripCommand) Run(ctx context.Context, cli *commandLine) error { return cli.run(ctx, new(trips)) }
 
-// tripPause makes for about ten trips a second while nothing is broken.
-const tripPause = 100 * time.Millisecond
+const (
+	// tripPause makes for about ten trips a second while nothing is broken.
+	tripPause = 100 * time.Millisecond
+	// tripTimeout outlasts a short outage and the resend after it, which takes up to
+	// three seconds. Longer outages make branches time out.
+	tripTimeout = 8 * time.Second
+)
 
 // trips is the workload of examples/trip.
 type trips struct {
@@ -36,8 +41,7 @@ func (t *trips) Open(ctx context.Context, w *faults.World, _ time.Duration) (err
 	if t.Agency, err = w.Database(ctx, "agency"); err != nil {
 		return err
 	}
-	// A short timeout, so that outages make branches time out.
-	t.agencyAddrs, err = w.Serve(ctx, "trip", "agency", t.Agency, "TRIP_PATIENCE=3s")
+	t.agencyAddrs, err = w.Serve(ctx, "trip", "agency", t.Agency, "TRIP_PATIENCE="+tripTimeout.String())
 	return err
 }
 
@@ -75,17 +79,39 @@ func (t *trips) Drive(ctx context.Context, random *rand.Rand) {
 
 func (t *trips) Check(ctx context.Context) ([]faults.Total, []stack.Violation, error) {
 	books, err := t.Audit(ctx, t.accepted)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Only a timeout is a cause to compensate a trip that has a free hotel and a good card.
+	compensated, err := list[struct {
+		Key      string
+		TimedOut bool `db:"timed_out"`
+	}](ctx, t.Agency.DB, `
+		SELECT key, EXISTS (SELECT FROM amends.saga_history WHERE saga = s.id AND what = 'timed out') AS timed_out
+		FROM amends.sagas s WHERE status = 'compensated' AND data -> 'hotel' ->> 'item' = 'hotel' AND data ->> 'card' = 'good'`)
+	timedOut := 0
+	for _, row := range compensated {
+		if row.TimedOut {
+			timedOut++
+			continue
+		}
+		books.Violations = append(books.Violations, stack.Violation{Harm: stack.Mismatched, Subject: "trip " + row.Key, Detail: "compensated for no cause"})
+	}
 	return []faults.Total{
 		{Name: "trips completed", Count: books.Completed},
 		{Name: "compensated", Count: books.Compensated},
+		{Name: "of them only for a timeout", Count: timedOut},
 		{Name: "bookings held", Count: books.Held},
 		{Name: "cancelled", Count: books.Cancelled},
 		{Name: "cents taken", Count: books.Cents},
 	}, books.Violations, err
 }
 
+// RarePaths leaves out the trips that timed out, where a branch may have revoked only its own command.
 func (t *trips) RarePaths(ctx context.Context, _ *faults.Traffic) ([]faults.Total, error) {
 	var revoked int
-	err := t.Agency.QueryRowContext(ctx, `SELECT count(*) FROM amends.saga_history WHERE what = 'revoked'`).Scan(&revoked)
+	err := t.Agency.QueryRowContext(ctx, `
+		SELECT count(*) FROM amends.saga_history h
+		WHERE what = 'revoked' AND NOT EXISTS (SELECT FROM amends.saga_history WHERE saga = h.saga AND what = 'timed out')`).Scan(&revoked)
 	return []faults.Total{{Name: "branch revoked", Count: revoked}}, err
 }
