@@ -84,7 +84,7 @@ func (b books) totals() []faults.Total {
 		keyed += count(o.key != "" && !o.inDoubt)
 	}
 	return []faults.Total{
-		{Name: "orders", Count: len(b.sent)},
+		{Name: "messages checked", Count: len(b.sent)},
 		{Name: "sold", Count: sold},
 		{Name: "restocked", Count: restocked},
 		{Name: "revoked in time", Count: revoked},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -31,7 +32,7 @@ func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
 		for i := range n {
 			c := &caller{shop: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), addrIndex: i, key: fmt.Sprint("key ", i)}
 			callers.Go(func() {
-				for loop.Sleep(ctx, c.upTo(2*pause)) {
+				for !s.reachedTarget() && loop.Sleep(ctx, c.upTo(2*pause)) {
 					place(c, ctx)
 				}
 			})
@@ -40,6 +41,9 @@ func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
 	start(httpCallers, httpPause, (*caller).orderOverHTTP)
 	start(keyedCallers, keyedPause, (*caller).orderWithKey)
 	start(slowCallers, slowPause, (*caller).orderSlowSale)
+	if s.target > 0 {
+		start(bulkCallers, bulkPause, (*caller).orderInBulk)
+	}
 	callers.Wait()
 }
 
@@ -73,6 +77,9 @@ func (c *caller) remember(orders ...order) {
 	c.shop.mu.Lock()
 	defer c.shop.mu.Unlock()
 	c.shop.orders = append(c.shop.orders, orders...)
+	for _, o := range orders {
+		c.shop.accepted.Add(int64(count(!o.inDoubt)))
+	}
 }
 
 // orderOverHTTP places an order, and may revoke it while it is on its way.
@@ -169,6 +176,11 @@ func (c *caller) orderWithKey(ctx context.Context) {
 		}
 		orders[i] = o
 	}
+	c.commit(tx, orders)
+}
+
+// commit commits the orders in tx, and remembers them.
+func (c *caller) commit(tx *sql.Tx, orders []order) {
 	if tx.Commit() != nil {
 		for i := range orders {
 			orders[i].inDoubt = true

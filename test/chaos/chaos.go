@@ -50,9 +50,31 @@ func (cli *commandLine) Validate() error {
 	return nil
 }
 
-type ordersCommand struct{}
+type ordersCommand struct {
+	Orders int64 `placeholder:"N" help:"Also order in bulk, and end once N orders are accepted. --duration is then the time limit."`
+}
 
-func (ordersCommand) Run(ctx context.Context, cli *commandLine) error { return cli.run(ctx, new(shop)) }
+// maxOrders leaves the shared product in stock. It gets one order in five, for five on average.
+const maxOrders = startingStock / 2
+
+// Validate is called by kong.
+func (c ordersCommand) Validate() error {
+	if c.Orders < 0 || c.Orders > maxOrders {
+		return fmt.Errorf("--orders must be from 0 to %d", maxOrders)
+	}
+	return nil
+}
+
+func (c ordersCommand) Run(ctx context.Context, cli *commandLine) error {
+	s := &shop{target: c.Orders}
+	if err := cli.run(ctx, s); err != nil {
+		return err
+	}
+	if accepted := s.accepted.Load(); accepted < c.Orders {
+		return fmt.Errorf("only %d of %d orders were accepted in %s; give a longer --duration", accepted, c.Orders, cli.Duration)
+	}
+	return nil
+}
 
 func (cli *commandLine) seed() uint64 {
 	if cli.Seed == nil {

@@ -45,6 +45,15 @@ func TestTheBooksAreRightAfterEveryKindOfFault(t *testing.T) {
 	}
 }
 
+func TestARunEndsOnceItsOrdersAreAccepted(t *testing.T) {
+	t.Parallel()
+	const orders = 5000
+	report := run(t, faults.Config{Mode: message.Streams, Duration: 2 * time.Minute}, &shop{target: orders})
+	if len(report.Violations) > 0 || report.Totals[0].Count < orders || report.Seconds >= 120 {
+		t.Errorf("want %d messages checked before the time limit, and no violation", orders)
+	}
+}
+
 // A forgetfulShop has an inbox that takes every copy of a message for the first.
 type forgetfulShop struct {
 	shop
@@ -81,7 +90,7 @@ func TestTheCheckerFailsWithoutDeduplication(t *testing.T) {
 
 func TestWrongUseIsRefusedBeforeAnythingStarts(t *testing.T) {
 	t.Parallel()
-	for _, args := range [][]string{{"--duration", "0s"}, {"--duration", "2"}, {"--transport", "pigeon"}, {"--seed", "x"}} {
+	for _, args := range [][]string{{"--duration", "0s"}, {"--duration", "2"}, {"--transport", "pigeon"}, {"--seed", "x"}, {"--orders=-1"}, {"trip", "--orders=1"}} {
 		if status := runCommandLine(args); status != 2 {
 			t.Errorf("%q exits with %d, want 2", args, status)
 		}

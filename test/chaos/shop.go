@@ -23,7 +23,7 @@ const (
 	// sharedProduct is the row that orders contend for. Every other product is
 	// ordered once, so that its stock tells what became of one message.
 	sharedProduct = "shared"
-	// productsPerSecond is more than the callers can order.
+	// productsPerSecond is more than the callers can order, other than in bulk.
 	productsPerSecond = 200
 	// shortWait is how long an impatient caller waits for an answer.
 	shortWait = time.Second
@@ -38,6 +38,11 @@ type shop struct {
 	longWait time.Duration
 	// out only writes rows, which the programs relay.
 	out *outbox.Outbox
+
+	// target, unless it is zero, adds the bulk callers, and ends the work once so
+	// many orders are accepted.
+	target   int64
+	accepted atomic.Int64
 
 	products int64
 	taken    atomic.Int64
@@ -83,7 +88,7 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 		s.longWait = 30 * time.Second
 	}
 
-	s.products = int64(duration.Seconds() * productsPerSecond)
+	s.products = s.target + int64(duration.Seconds()*productsPerSecond)
 	if _, err = s.reserveDB.ExecContext(ctx, `
 		INSERT INTO product_stock (product, amount)
 		SELECT 'p' || n, $1::bigint FROM generate_series(1, $2::bigint) n UNION ALL SELECT $3, $1`,
@@ -95,6 +100,8 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 	}
 	return s.watchRarePaths(ctx)
 }
+
+func (s *shop) reachedTarget() bool { return s.target > 0 && s.accepted.Load() >= s.target }
 
 func (s *shop) Backlog(ctx context.Context) (n int, err error) {
 	err = s.reserveDB.QueryRowContext(ctx, `SELECT count(*) FROM amends.outbox`).Scan(&n)

@@ -16,7 +16,9 @@ type Report struct {
 	Seed      uint64       `json:"seed"`
 	Transport message.Mode `json:"transport"`
 	Seconds   float64      `json:"seconds"`
-	// RecoverySeconds is how long the work took to finish after the last fault.
+	// Backlog is the work that was left after the last fault, and RecoverySeconds is
+	// how long it took to finish.
+	Backlog         int          `json:"backlog"`
 	RecoverySeconds float64      `json:"recovery_seconds"`
 	Faults          map[Kind]int `json:"faults"`
 	Frames          FrameCounts  `json:"frames"`
@@ -82,7 +84,7 @@ func (r Report) String() string {
 		fmt.Fprintf(&b, "and %d more, which --json lists\n", more)
 	}
 	f := r.Frames
-	fmt.Fprintf(&b, "run     seed %d, %s, %gs, then %gs to finish\n", r.Seed, r.Transport, r.Seconds, r.RecoverySeconds)
+	fmt.Fprintf(&b, "run     seed %d, %s, %gs, then %gs to finish a backlog of %d\n", r.Seed, r.Transport, r.Seconds, r.RecoverySeconds, r.Backlog)
 	fmt.Fprintf(&b, "faults  %s\n", strings.Join(faults, ", "))
 	fmt.Fprintf(&b, "frames  %d seen (%d holding notes), %d dropped, %d repeated, %d delayed, %d reordered\n",
 		f.Seen, f.Notes, f.Dropped, f.Repeated, f.Delayed, f.Reordered)

@@ -27,6 +27,7 @@ type Workload interface {
 	// Open starts the services in w, for work that will last duration.
 	Open(ctx context.Context, w *World, duration time.Duration) error
 	// Drive gives them steady work until ctx ends, whatever fails meanwhile.
+	// If it returns sooner, the faults end too.
 	Drive(ctx context.Context, random *rand.Rand)
 	// Backlog counts the work that is not finished.
 	Backlog(ctx context.Context) (int, error)
@@ -66,7 +67,7 @@ func (c Config) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(c
 func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 	w := &World{stack: &stack.Stack{Bin: c.Bin, Logs: c.Logs}, mode: c.Mode, failover: c.Failover}
 	defer func() { err = errors.Join(err, w.stack.Close()) }()
-	r = Report{Seed: c.Seed, Transport: c.Mode, Faults: map[Kind]int{}}
+	r = Report{Seed: c.Seed, Transport: c.Mode}
 
 	c.Progress.Printf("Starting the servers and programs: seed %d, %s, %s", c.Seed, c.Mode, c.Duration)
 	if err := w.startRedis(); err != nil {
@@ -77,12 +78,10 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 	}
 	var planned []plannedFault
 	planned, c.Duration = w.schedule(c)
-	r.Seconds = c.Duration.Round(100 * time.Millisecond).Seconds()
-	for _, b := range planned {
-		r.Faults[b.kind]++
-	}
 	w.frameFaults.start(c.random(framesStream))
-	err = driveWithFaults(ctx, c, work, planned)
+	began := time.Now()
+	r.Faults, err = driveWithFaults(ctx, c, work, planned)
+	r.Seconds = min(time.Since(began), c.Duration).Round(100 * time.Millisecond).Seconds()
 	r.Frames = w.frameFaults.stop()
 	if err != nil {
 		return r, err
@@ -90,10 +89,11 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 
 	c.Progress.Print("Everything is repaired. Waiting for the work to finish")
 	repaired := time.Now()
-	left, err := drain(ctx, work)
+	first, left, err := drain(ctx, work)
 	if err != nil {
 		return r, err
 	}
+	r.Backlog = first
 	r.RecoverySeconds = time.Since(repaired).Round(100 * time.Millisecond).Seconds()
 	broken := w.stopApps(ctx)
 	if left == 0 && len(broken) == 0 {
@@ -123,20 +123,31 @@ func (w *World) schedule(c Config) ([]plannedFault, time.Duration) {
 }
 
 // driveWithFaults drives the work for the run's duration, and until the last fault is
-// repaired.
-func driveWithFaults(ctx context.Context, c Config, work Workload, planned []plannedFault) error {
+// repaired. It counts the faults that began before the work ended.
+func driveWithFaults(ctx context.Context, c Config, work Workload, planned []plannedFault) (map[Kind]int, error) {
 	var driving sync.WaitGroup
 	defer driving.Wait()
-	ctx, stop := context.WithCancel(ctx)
+	working, stop := context.WithCancel(ctx)
 	defer stop()
-	driving.Go(func() { work.Drive(ctx, c.random(workStream)) })
+	driving.Go(func() {
+		defer stop()
+		work.Drive(working, c.random(workStream))
+	})
 
 	end := time.Now().Add(c.Duration)
-	if err := injectAll(ctx, planned, func(b plannedFault) { c.Progress.Print(b) }); err != nil {
-		return err
+	var mu sync.Mutex
+	begun := map[Kind]int{}
+	err := injectAll(working, planned, func(b plannedFault) {
+		c.Progress.Print(b)
+		mu.Lock()
+		defer mu.Unlock()
+		begun[b.kind]++
+	})
+	if err != nil {
+		return begun, err
 	}
-	loop.Sleep(ctx, time.Until(end))
-	return ctx.Err()
+	loop.Sleep(working, time.Until(end))
+	return begun, ctx.Err()
 }
 
 // finishLateWork runs the stopped apps once more if there is a backlog again. A request that
@@ -150,27 +161,31 @@ func finishLateWork(ctx context.Context, w *World, work Workload) ([]stack.Viola
 			return nil, err
 		}
 	}
-	if _, err := drain(ctx, work); err != nil {
+	if _, _, err := drain(ctx, work); err != nil {
 		return nil, err
 	}
 	return w.stopApps(ctx), nil
 }
 
 // drain waits until the backlog is gone, or has stopped shrinking, and returns
-// the least that it was.
-func drain(ctx context.Context, work Workload) (int, error) {
-	least, shrank := -1, time.Now()
+// what it was at first and the least that it was.
+func drain(ctx context.Context, work Workload) (first, least int, err error) {
+	least = -1
+	shrank := time.Now()
 	for {
 		// The first tries can meet connections that a crash has left dead.
 		n, err := work.Backlog(ctx)
+		if err == nil && least < 0 {
+			first = n
+		}
 		if err == nil && (least < 0 || n < least) {
 			least, shrank = n, time.Now()
 		}
 		if least == 0 || time.Since(shrank) > stuckAfter || !loop.Sleep(ctx, 100*time.Millisecond) {
 			if err != nil {
-				return least, fmt.Errorf("count the backlog: %w", err)
+				return first, least, fmt.Errorf("count the backlog: %w", err)
 			}
-			return least, ctx.Err()
+			return first, least, ctx.Err()
 		}
 	}
 }

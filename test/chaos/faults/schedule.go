@@ -88,7 +88,8 @@ func plan(random *rand.Rand, faults []fault, duration time.Duration) (planned []
 }
 
 // injectAll injects each fault at its time, and returns once all are repaired. Faults overlap,
-// except that those on one target wait for each other.
+// except that those on one target wait for each other. When ctx ends, it repairs those
+// in progress and begins no more.
 func injectAll(ctx context.Context, planned []plannedFault, announce func(plannedFault)) error {
 	byTarget := map[string][]plannedFault{}
 	for _, b := range planned {
@@ -100,7 +101,7 @@ func injectAll(ctx context.Context, planned []plannedFault, announce func(planne
 		group.Go(func() error {
 			for _, b := range planned {
 				if !loop.Sleep(ctx, time.Until(start.Add(b.at))) {
-					return ctx.Err()
+					return nil
 				}
 				announce(b)
 				if err := b.run(ctx); err != nil {
