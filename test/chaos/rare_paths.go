@@ -19,7 +19,7 @@ import (
 // found by a poll and published.
 const (
 	slowCustomer = 99
-	slowSaleTime = 300 * time.Millisecond
+	slowSaleTime = 500 * time.Millisecond
 )
 
 // recordUpdates notes in the table rare_path each message whose row in table is
@@ -58,13 +58,13 @@ func (s *shop) watchRarePaths(ctx context.Context) error {
 	return errors.Join(err, recordUpdates(ctx, s.reserveDB, "amends.outbox", "NEW.parked_behind IS NOT NULL"))
 }
 
-// awaitSlowSale waits up to three seconds for an order's slow sale to begin. The sale's
-// lock shows that, as its rows are not yet committed.
+// awaitSlowSale waits until an order's slow sale has begun, or ctx ends. A sale in
+// progress shows by its lock, and one that is over by its row.
 func (s *shop) awaitSlowSale(ctx context.Context, id uuid.UUID) {
-	end := time.Now().Add(3 * time.Second)
-	for time.Now().Before(end) && loop.Sleep(ctx, 25*time.Millisecond) {
+	for loop.Sleep(ctx, 25*time.Millisecond) {
 		var begun bool
-		err := s.sellDB.QueryRowContext(ctx, `SELECT NOT pg_try_advisory_xact_lock(hashtext($1))`, id).Scan(&begun)
+		err := s.sellDB.QueryRowContext(ctx, `
+			SELECT NOT pg_try_advisory_xact_lock(hashtext($1::uuid::text)) OR EXISTS (SELECT FROM slow_sale WHERE message_id = $1)`, id).Scan(&begun)
 		if err == nil && begun {
 			return
 		}
