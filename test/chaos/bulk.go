@@ -12,13 +12,22 @@ import (
 	"github.com/amends/amends/tables"
 )
 
-// Together the bulk callers keep about one window of messages ready to be sent.
+// Together the bulk callers keep up to two windows of messages ready to be sent.
 const (
 	bulkCallers, bulkPause = 4, 10 * time.Millisecond
-	bulkSize               = 500
+	bulkSize               = 1000
 	// bulkDeadline is the longest deadline. Some pass before the message is sent, and
 	// some while it is on its way.
 	bulkDeadline = 3 * time.Second
+)
+
+// Restocks, lost frames and slow sales each cost far more than a plain order. So they
+// keep about their usual number a second, and not their usual share.
+const (
+	bulkRarity    = 20
+	bulkFrameOdds = 1000
+	// bulkSlowPause is longer, as a slow sale makes the next batches small.
+	bulkSlowPause = 8 * time.Second
 )
 
 // orderInBulk commits many orders through the library, and waits until they are on their way.
@@ -50,7 +59,7 @@ func (c *caller) commitBulk(ctx context.Context) (last uuid.UUID, err error) {
 	messages := make([]outbox.Envelope, bulkSize)
 	amounts := map[string]int64{}
 	for i := range orders {
-		o := c.randomOrder()
+		o := c.rarerOrder(bulkRarity)
 		orders[i] = o
 		amounts[o.Product] += o.Amount
 		messages[i] = outbox.Envelope{Consumer: shopapp.Consumer, Message: shopapp.ProductMessage.New(o.Order)}

@@ -40,8 +40,10 @@ func (s *shop) Drive(ctx context.Context, random *rand.Rand) {
 	}
 	start(httpCallers, httpPause, (*caller).orderOverHTTP)
 	start(keyedCallers, keyedPause, (*caller).orderWithKey)
-	start(slowCallers, slowPause, (*caller).orderSlowSale)
-	if s.target > 0 {
+	if s.target == 0 {
+		start(slowCallers, slowPause, (*caller).orderSlowSale)
+	} else {
+		start(slowCallers, bulkSlowPause, (*caller).orderSlowSale)
 		start(bulkCallers, bulkPause, (*caller).orderInBulk)
 	}
 	callers.Wait()
@@ -59,13 +61,16 @@ func (c *caller) oneIn(n int) bool { return c.random.IntN(n) == 0 }
 
 func (c *caller) upTo(d time.Duration) time.Duration { return time.Duration(c.random.Int64N(int64(d))) }
 
-func (c *caller) randomOrder() order {
-	o := order{revocable: c.oneIn(8)}
+func (c *caller) randomOrder() order { return c.rarerOrder(1) }
+
+// rarerOrder makes revokes, blocked customers and the shared product rarer by a factor.
+func (c *caller) rarerOrder(factor int) order {
+	o := order{revocable: c.oneIn(8 * factor)}
 	o.Product, o.Amount, o.Customer = sharedProduct, 1+c.random.Int64N(9), new(int64(goodCustomer))
-	if c.oneIn(10) {
+	if c.oneIn(10 * factor) {
 		*o.Customer = blockedCustomer
 	}
-	if !c.oneIn(5) {
+	if !c.oneIn(5 * factor) {
 		if n := c.shop.taken.Add(1); n <= c.shop.products {
 			o.Product = fmt.Sprintf("p%d", n)
 		}

@@ -54,8 +54,8 @@ type ordersCommand struct {
 	Orders int64 `placeholder:"N" help:"Also order in bulk, and end once N orders are accepted. --duration is then the time limit."`
 }
 
-// maxOrders leaves the shared product in stock. It gets one order in five, for five on average.
-const maxOrders = startingStock / 2
+// maxOrders limits the checker's memory, which holds every record of every order.
+const maxOrders = 5_000_000
 
 // Validate is called by kong.
 func (c ordersCommand) Validate() error {

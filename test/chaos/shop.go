@@ -69,11 +69,16 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 	if s.sellDB, err = w.Database(ctx, "sell"); err != nil {
 		return err
 	}
+	logLevel := "AMENDS_LOG_LEVEL=info"
+	if s.target > 0 {
+		logLevel = "AMENDS_LOG_LEVEL=warn" // Not a line for each order.
+		w.SetFrameOdds(bulkFrameOdds)
+	}
 	// Sooner than the default, so that resends race the frames that are only late.
-	if s.reserveAddrs, err = w.Serve(ctx, "reserve", "serve", s.reserveDB, "AMENDS_RESEND_AFTER=1s"); err != nil {
+	if s.reserveAddrs, err = w.Serve(ctx, "reserve", "serve", s.reserveDB, "AMENDS_RESEND_AFTER=1s", logLevel); err != nil {
 		return err
 	}
-	if _, err = w.Serve(ctx, "sell", "serve", s.sellDB); err != nil {
+	if _, err = w.Serve(ctx, "sell", "serve", s.sellDB, logLevel); err != nil {
 		return err
 	}
 	if _, err = w.Serve(ctx, "worker", "run", s.reserveDB, "AMENDS_RESEND_SCHEDULE=250ms"); err != nil {
@@ -88,7 +93,8 @@ func (s *shop) Open(ctx context.Context, w *faults.World, duration time.Duration
 		s.longWait = 30 * time.Second
 	}
 
-	s.products = s.target + int64(duration.Seconds()*productsPerSecond)
+	// Bulk orders whose commit fails use up products too.
+	s.products = s.target + s.target/10 + int64(duration.Seconds()*productsPerSecond)
 	if _, err = s.reserveDB.ExecContext(ctx, `
 		INSERT INTO product_stock (product, amount)
 		SELECT 'p' || n, $1::bigint FROM generate_series(1, $2::bigint) n UNION ALL SELECT $3, $1`,

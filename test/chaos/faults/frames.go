@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// Each of the four frame faults affects one in faultOdds frames.
+	// Each of the four frame faults affects one in faultOdds frames, by default.
 	faultOdds = 50
 	// longestDelay is past the resend, so that a late frame can find its
 	// message settled.
@@ -43,6 +43,7 @@ type frameFaults struct {
 	mu     sync.Mutex
 	random *rand.Rand         // nil while it leaves frames alone
 	held   map[string]command // by channel, until the next frame has passed
+	odds   int
 	counts FrameCounts
 }
 
@@ -101,7 +102,7 @@ func (m *frameFaults) passes(c command) bool {
 		m.inject(earlier, reorderDelay)
 		return true
 	}
-	switch m.random.IntN(faultOdds) {
+	switch m.random.IntN(m.odds) {
 	case 0:
 		m.counts.Dropped++
 	case 1:

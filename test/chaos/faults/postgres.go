@@ -12,6 +12,10 @@ import (
 	"github.com/amends/amends/internal/stack"
 )
 
+// idleConns is enough for a workload's callers. With the default of two, most of
+// their transactions would start a new server process.
+const idleConns = 16
+
 // A postgresCluster is one service's servers. Its faults never overlap, as they
 // have one target.
 type postgresCluster struct {
@@ -46,6 +50,7 @@ func (w *World) Database(ctx context.Context, name string) (stack.Database, erro
 		return stack.Database{}, err
 	}
 	w.stack.OnClose(db.Close)
+	db.SetMaxIdleConns(idleConns)
 	if w.failover {
 		err = w.addStandby(ctx, target, c)
 	}

@@ -25,7 +25,7 @@ func (w *World) startRedis() (err error) {
 	if c.master, err = w.stack.StartRedis(); err != nil {
 		return err
 	}
-	w.frameFaults = new(frameFaults)
+	w.frameFaults = &frameFaults{odds: faultOdds}
 	if c.programs, c.own, err = w.startProxies(redisTarget, c.master.Addr(), w.frameFaults.forward); err != nil {
 		return err
 	}

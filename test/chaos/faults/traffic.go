@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +28,9 @@ type delivery struct {
 
 // record notes a published frame, which is the last word of its command.
 func (t *Traffic) record(published []byte) {
+	if bytes.Contains(published, []byte(`"specversion"`)) && !bytes.Contains(published, []byte(`"revoked"`)) {
+		return // A message that is no revoke is not worth the time to decode it.
+	}
 	codec, err := wire.For(message.CloudEvents, "", "")
 	if err != nil {
 		panic(err) // The format is a constant.

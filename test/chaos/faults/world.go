@@ -32,6 +32,13 @@ type World struct {
 // HasFailovers reports whether the run has standbys, which commits wait for.
 func (w *World) HasFailovers() bool { return w.failover }
 
+// SetFrameOdds makes each of the four frame faults affect one in odds frames.
+func (w *World) SetFrameOdds(odds int) {
+	w.frameFaults.mu.Lock()
+	defer w.frameFaults.mu.Unlock()
+	w.frameFaults.odds = odds
+}
+
 // startProxies starts two proxies before a server: one for the programs, which gets
 // cut, and one for the run's own connections.
 func (w *World) startProxies(target, server string, forward forwarder) (programs, own *proxy, err error) {
