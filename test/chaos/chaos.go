@@ -10,10 +10,12 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/stack"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/test/chaos/faults"
@@ -28,6 +30,7 @@ type commandLine struct {
 
 	Seed      *uint64       `placeholder:"N" help:"Fixes the schedule of faults. Drawn at random if not given."`
 	Duration  time.Duration `default:"2m" help:"How long to go on breaking things."`
+	Interval  time.Duration `default:"1.5s" help:"The mean time between faults."`
 	Transport message.Mode  `default:"pubsub" enum:"pubsub,streams" help:"How frames travel: pubsub or streams."`
 	Failover  bool          `help:"Give every server a standby, and add failovers."`
 	Logs      string        `type:"path" placeholder:"DIR" help:"Keep the programs' logs in this directory."`
@@ -46,6 +49,9 @@ func runCommandLine(args []string) int {
 func (cli *commandLine) Validate() error {
 	if cli.Duration < time.Second || cli.Duration > time.Hour {
 		return errors.New("--duration must be from 1s to 1h")
+	}
+	if cli.Interval < time.Second {
+		return errors.New("--interval must be at least 1s")
 	}
 	return nil
 }
@@ -67,6 +73,17 @@ func (c ordersCommand) Validate() error {
 
 func (c ordersCommand) Run(ctx context.Context, cli *commandLine) error {
 	s := &shop{target: c.Orders}
+	if c.Orders > 0 {
+		var reporting sync.WaitGroup
+		defer reporting.Wait()
+		running, stop := context.WithCancel(ctx)
+		defer stop()
+		reporting.Go(func() {
+			for loop.Sleep(running, 10*time.Second) {
+				fmt.Fprintf(os.Stderr, "%d of %d orders are accepted\n", s.accepted.Load(), c.Orders)
+			}
+		})
+	}
 	if err := cli.run(ctx, s); err != nil {
 		return err
 	}
@@ -85,7 +102,7 @@ func (cli *commandLine) seed() uint64 {
 
 func (cli *commandLine) run(ctx context.Context, work faults.Workload) error {
 	report, err := faults.Run(ctx, faults.Config{
-		Seed: cli.seed(), Duration: cli.Duration, Mode: cli.Transport, Failover: cli.Failover,
+		Seed: cli.seed(), Duration: cli.Duration, Interval: cli.Interval, Mode: cli.Transport, Failover: cli.Failover,
 		Logs: cli.Logs, Progress: log.New(os.Stderr, "", 0),
 	}, work)
 	switch {

@@ -90,7 +90,7 @@ func TestTheCheckerFailsWithoutDeduplication(t *testing.T) {
 
 func TestWrongUseIsRefusedBeforeAnythingStarts(t *testing.T) {
 	t.Parallel()
-	for _, args := range [][]string{{"--duration", "0s"}, {"--duration", "2"}, {"--transport", "pigeon"}, {"--seed", "x"}, {"--orders=-1"}, {"trip", "--orders=1"}} {
+	for _, args := range [][]string{{"--duration", "0s"}, {"--duration", "2"}, {"--transport", "pigeon"}, {"--seed", "x"}, {"--interval", "0s"}, {"--orders=-1"}, {"trip", "--orders=1"}} {
 		if status := runCommandLine(args); status != 2 {
 			t.Errorf("%q exits with %d, want 2", args, status)
 		}

@@ -28,7 +28,7 @@ func TestASeedFixesAScheduleWithEveryKindOfFault(t *testing.T) {
 		faults = append(faults, fault{kind: kind, target: strconv.Itoa(i)})
 	}
 	draw := func(seed uint64) string {
-		return fmt.Sprint(plan(Config{Seed: seed}.random(scheduleStream), faults, 5*time.Second))
+		return fmt.Sprint(plan(Config{Seed: seed}.random(scheduleStream), faults, faultInterval, 5*time.Second))
 	}
 	first, again, other := draw(1), draw(1), draw(2)
 	if first != again || first == other {

@@ -42,6 +42,8 @@ type Config struct {
 	// Seed fixes the schedule of faults. It cannot fix how the processes race.
 	Seed     uint64
 	Duration time.Duration
+	// Interval is the mean time between faults, or zero for the default.
+	Interval time.Duration
 	Mode     message.Mode
 	// Failover gives every server a standby, and adds failovers. The run lasts
 	// longer than Duration if one of each takes longer.
@@ -113,11 +115,12 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 
 // schedule returns the run's faults in the order of their times, and its duration.
 func (w *World) schedule(c Config) ([]plannedFault, time.Duration) {
+	interval := cmp.Or(c.Interval, faultInterval)
 	if !c.Failover {
-		return plan(c.random(scheduleStream), w.faults, c.Duration), c.Duration
+		return plan(c.random(scheduleStream), w.faults, interval, c.Duration), c.Duration
 	}
 	planned, length := planFailovers(c.random(failoverStream), w.failovers, c.Duration)
-	planned = append(planned, plan(c.random(scheduleStream), w.faults, length-failoverInterval)...)
+	planned = append(planned, plan(c.random(scheduleStream), w.faults, interval, length-failoverInterval)...)
 	slices.SortStableFunc(planned, func(a, b plannedFault) int { return cmp.Compare(a.at, b.at) })
 	return planned, length
 }

@@ -62,8 +62,8 @@ func (b plannedFault) String() string {
 }
 
 // plan draws a run's faults. They depend on nothing but its arguments.
-func plan(random *rand.Rand, faults []fault, duration time.Duration) (planned []plannedFault) {
-	gap := min(faultInterval, duration/time.Duration(len(faultMix)+1))
+func plan(random *rand.Rand, faults []fault, interval, duration time.Duration) (planned []plannedFault) {
+	gap := min(interval, duration/time.Duration(len(faultMix)+1))
 	var remaining []Kind
 	for slot := gap; slot+gap <= duration; slot += gap {
 		if len(remaining) == 0 {
