@@ -39,7 +39,7 @@ func Unavailable(err error) bool {
 // Disconnected reports a network error, which could be any connection's.
 func Disconnected(err error) bool {
 	// This is how pgx reports a connection that has closed. One that is only busy has no cause.
-	if unsent, ok := errors.AsType[unsentError](err); ok && unsent.SafeToRetry() && errors.Unwrap(unsent) != nil && !Cancelled(err) {
+	if own, ok := errors.AsType[pgxError](err); ok && errors.Unwrap(own) != nil && !Cancelled(err) {
 		return true
 	}
 	// A bare errno passes for a net.Error, though it may be a file's.
@@ -50,8 +50,8 @@ func Disconnected(err error) bool {
 	return network && !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// An unsentError is pgx's error for a statement that may never have left the process.
-type unsentError interface {
+// A pgxError is an error of pgx's connection, and not of the server.
+type pgxError interface {
 	error
 	SafeToRetry() bool
 }
