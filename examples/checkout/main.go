@@ -22,7 +22,7 @@ type settings struct {
 	Name string `arg:"" name:"service" enum:"order,stock,payment,gateway" help:"order, stock, payment or gateway (a stand-in)."`
 
 	Style        string        `env:"CHECKOUT_STYLE" default:"orchestrated" enum:"orchestrated,machine,choreographed" help:"One of ${enum}; the same for all."`
-	StockTimeout time.Duration `env:"CHECKOUT_STOCK_TIMEOUT,CHECKOUT_PATIENCE" default:"1m" help:"How long an order waits for its stock."`
+	StockTimeout time.Duration `env:"CHECKOUT_STOCK_TIMEOUT" default:"1m" help:"How long an order waits for its stock."`
 	Gateway      string        `env:"CHECKOUT_GATEWAY" default:"127.0.0.1:8093" help:"Where payment finds the gateway."`
 
 	Listen    string       `env:"AMENDS_LISTEN" required:"" help:"The host:port for HTTP."`

@@ -29,7 +29,7 @@ import (
 type settings struct {
 	Name string `arg:"" name:"service" enum:"agency,supplier" help:"agency or supplier."`
 
-	Timeout   time.Duration `env:"TRIP_TIMEOUT,TRIP_PATIENCE" default:"1m" help:"How long a trip waits for a booking, and for its approval."`
+	Timeout   time.Duration `env:"TRIP_TIMEOUT" default:"1m" help:"How long a trip waits for a booking, and for its approval."`
 	Listen    string        `env:"AMENDS_LISTEN" required:"" help:"The host:port for HTTP."`
 	Database  string        `env:"AMENDS_DATABASE_URL" required:"" help:"This service's own database."`
 	Redis     string        `env:"AMENDS_REDIS_URL" required:"" help:"The Redis that both share."`

@@ -49,7 +49,7 @@ func (c *checkouts) Open(ctx context.Context, w *faults.World, _ time.Duration) 
 			addrs, err = w.Serve(ctx, "checkout", name, db, env...)
 		}
 		return db, addrs, err
-	}, "CHECKOUT_PATIENCE=3s")
+	}, "CHECKOUT_STOCK_TIMEOUT=3s")
 	if err != nil {
 		return err
 	}

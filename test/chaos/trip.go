@@ -41,7 +41,7 @@ func (t *trips) Open(ctx context.Context, w *faults.World, _ time.Duration) (err
 	if t.Agency, err = w.Database(ctx, "agency"); err != nil {
 		return err
 	}
-	t.agencyAddrs, err = w.Serve(ctx, "trip", "agency", t.Agency, "TRIP_PATIENCE="+tripTimeout.String())
+	t.agencyAddrs, err = w.Serve(ctx, "trip", "agency", t.Agency, "TRIP_TIMEOUT="+tripTimeout.String())
 	return err
 }
 
