@@ -9,14 +9,21 @@ import (
 )
 
 // UnhandledRejections returns the types, other than handled, that have a rejection which
-// has waited five seconds for a handler. It makes one index lookup for each type.
+// has waited five seconds for a handler. It makes an index lookup only for each type that has a
+// stored verdict.
 func UnhandledRejections(ctx context.Context, tx *pg.Tx, handled []string) ([]string, error) {
 	return pg.Collect(ctx, tx, pg.Scalar[string], `
-		SELECT type FROM (SELECT DISTINCT type FROM amends.flows WHERE type <> ALL (coalesce($1::text[], '{}'))) f
-		WHERE (SELECT true FROM amends.outbox o
-		       WHERE coalesce(listener, o.type) = f.type AND state = 'rejected' AND due_time < statement_timestamp() - interval '5 seconds'
-		       ORDER BY due_time LIMIT 1)
-		ORDER BY type`, pq.StringArray(handled))
+		WITH RECURSIVE head AS (
+			(SELECT coalesce(listener, type) AS handler, state, listener, due_time FROM amends.outbox
+			 WHERE state IN ('applied', 'rejected') ORDER BY coalesce(listener, type), state, due_time LIMIT 1)
+			UNION ALL
+			SELECT next.* FROM head, LATERAL (
+				SELECT coalesce(listener, type), state, listener, due_time FROM amends.outbox
+				WHERE state IN ('applied', 'rejected') AND (coalesce(listener, type), state) > (head.handler, head.state)
+				ORDER BY coalesce(listener, type), state, due_time LIMIT 1) next)
+		SELECT handler FROM head
+		WHERE state = 'rejected' AND listener IS NULL AND due_time < statement_timestamp() - interval '5 seconds'
+		  AND handler <> ALL (coalesce($1::text[], '{}'))`, pq.StringArray(handled))
 }
 
 // NoteMissingHandlers records that a running service has no OnRejected handler for these types.
