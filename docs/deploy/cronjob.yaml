@@ -16,7 +16,7 @@ spec:
           enableServiceLinks: false
           containers:
             - name: worker
-              image: registry.example.com/amends:v1.0.0
+              image: registry.example.com/amends:v1.1.0
               command: [worker, resend, --timeout=50s]
               envFrom:
                 - secretRef: {name: amends-worker}
@@ -46,7 +46,7 @@ spec:
           enableServiceLinks: false
           containers:
             - name: worker
-              image: registry.example.com/amends:v1.0.0
+              image: registry.example.com/amends:v1.1.0
               command: [worker, purge]
               envFrom:
                 - secretRef: {name: amends-worker}

@@ -23,7 +23,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: worker
-          image: registry.example.com/amends:v1.0.0
+          image: registry.example.com/amends:v1.1.0
           command: [worker, run]
           envFrom:
             - secretRef: {name: amends-worker}
