@@ -24,6 +24,9 @@ type batch struct {
 	tx   *pg.Tx
 	// single means that the transaction has only one message to run.
 	single bool
+	// leftToCommit means that nothing has checked the handler's writes, so no statement may
+	// come before the commit.
+	leftToCommit bool
 
 	// outcomes are the handler's. The verdicts count only once tx commits.
 	outcomes map[uuid.UUID]wire.Outcome
@@ -94,10 +97,15 @@ func (l *lane) runBatch(ctx context.Context, frames []*wire.Frame) result {
 // time of their verdicts. A quicker batch saves that write.
 const slowHandling = 250 * time.Millisecond
 
+func (b *batch) slow() bool { return time.Since(b.start) >= slowHandling }
+
 // record corrects the inbox rows, which were inserted as applied with no result.
 func (b *batch) record(ctx context.Context, source inboxsql.SourceKey, fresh []*wire.Frame) error {
+	if b.leftToCommit {
+		return nil
+	}
 	var undecided []uuid.UUID
-	slow := time.Since(b.start) >= slowHandling
+	slow := b.slow()
 	changed := map[uuid.UUID]wire.Outcome{}
 	for _, f := range fresh {
 		switch o := b.outcomes[f.ID]; {

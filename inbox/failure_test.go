@@ -39,6 +39,14 @@ func TestAHandlerThatFailsAfterWritingLeavesNothingAndSparesItsNeighbours(t *tes
 			_ = exec(ctx, tx, `SELECT 1/0`)
 			return nil
 		},
+		"handler ignored a failed statement": func(ctx context.Context, tx message.Tx) error {
+			// A slow handler's row is written again, and the engine cannot see a *sql.Stmt fail.
+			stmt, err := tx.PrepareContext(ctx, `SELECT 1 / length(pg_sleep(0.3)::text)`)
+			if err == nil {
+				_, _ = stmt.ExecContext(ctx)
+			}
+			return err
+		},
 		"timed out after 4s": func(ctx context.Context, tx message.Tx) error { return exec(ctx, tx, `SELECT pg_sleep(60)`) },
 		"timed out after": func(ctx context.Context, _ message.Tx) error {
 			<-ctx.Done()

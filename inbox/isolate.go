@@ -148,7 +148,8 @@ func (b *batch) step(ctx context.Context, group []*wire.Frame) (outcomes []wire.
 		return outcomes, nil
 	}
 	// With nothing left to write, the commit checks all that keeping would.
-	if b.single && outcomes[0].Result == nil {
+	if b.single && outcomes[0].Result == nil && !b.slow() {
+		b.leftToCommit = true
 		return outcomes, nil
 	}
 	if b.single {
