@@ -155,22 +155,25 @@ func (r *recorder) gather(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// recordHoldings records the waiting notes, newest first, and each message only once. So notes
+// withoutRepeats leaves each message only in the last of the notes that name it. So notes
 // that pile up cost no more than the newest, and do not keep the replies waiting.
+func withoutRepeats(notes []wire.Holding) []wire.Holding {
+	named := map[uuid.UUID]bool{}
+	for i := range slices.Backward(notes) {
+		notes[i].IDs = slices.DeleteFunc(notes[i].IDs, func(id uuid.UUID) bool { return named[id] })
+		for _, id := range notes[i].IDs {
+			named[id] = true
+		}
+	}
+	return slices.DeleteFunc(notes, func(note wire.Holding) bool { return len(note.IDs) == 0 })
+}
+
 func (r *recorder) recordHoldings(ctx context.Context) {
 	r.mu.Lock()
 	holdings := r.holdings
 	r.holdings = nil
 	r.mu.Unlock()
-	recorded := map[uuid.UUID]bool{}
-	for _, holding := range slices.Backward(holdings) {
-		holding.IDs = slices.DeleteFunc(holding.IDs, func(id uuid.UUID) bool { return recorded[id] })
-		if len(holding.IDs) == 0 {
-			continue
-		}
-		for _, id := range holding.IDs {
-			recorded[id] = true
-		}
+	for _, holding := range withoutRepeats(holdings) {
 		messageType, err := outboxsql.NoteHolding(ctx, r.out.db, r.relay.name, holding)
 		if err != nil {
 			r.out.warn(ctx, "cannot record what a consumer holds; it will say so again", err)
