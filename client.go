@@ -61,7 +61,7 @@ func New(db *sql.DB, config Config) (*Client, error) {
 		// The outbox already logs each outage.
 		writable: logutil.NewOutage(slog.New(slog.DiscardHandler), "PostgreSQL"),
 	}
-	c.pool.Isolation = config.Isolation
+	c.pool.Isolation, c.pool.Prepare = config.Isolation, !config.Unprepared
 	c.Outbox = outbox.New(db, config.Transport, outbox.Config{
 		OnFailure: config.OnFailure, Middleware: config.Middleware,
 		Logger: config.Logger, TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,

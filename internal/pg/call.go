@@ -65,7 +65,7 @@ func CallThenSavepoint[T any](ctx context.Context, tx *Tx, fields func(*T) []any
 	// Behind a pooler, the first commands include a query, whose rows would come before the call's.
 	if tx.setUp || !tx.db.server.LibPQ() || tx.transaction.mayBePooled() {
 		all, err := CallIn(ctx, tx, fields, function, args...)
-		if len(all) == 0 {
+		if err != nil || len(all) == 0 {
 			return nil, err
 		}
 		return all, tx.Savepoint(ctx)
@@ -84,7 +84,7 @@ func CallThenSavepoint[T any](ctx context.Context, tx *Tx, fields func(*T) []any
 	}
 	var serverKind int64
 	all, err := scanAll(rows, func(row *T) []any { return append([]any{&serverKind}, fields(row)...) })
-	if len(all) == 0 {
+	if err != nil || len(all) == 0 {
 		return nil, err
 	}
 	tx.saved, tx.sawRows, tx.inStep = true, true, true

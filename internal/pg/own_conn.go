@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"encoding/json"
+
+	"github.com/lib/pq"
+	"github.com/lib/pq/pqerror"
 )
 
 // An ownConn is a connection of a pool from Open.
@@ -14,8 +17,8 @@ type ownConn struct {
 	serverKind driver.StmtExecContext
 }
 
-// ExecContext prepares serverKindQuery, which begins most of the callers' transactions.
-// Planning it takes longer than running it.
+// ExecContext prepares serverKindQuery when that comes alone, as it does from a [Pool] with
+// Prepare set. Planning it takes longer than running it.
 func (c *ownConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	if query != serverKindQuery {
 		return c.session.ExecContext(ctx, query, args)
@@ -27,7 +30,11 @@ func (c *ownConn) ExecContext(ctx context.Context, query string, args []driver.N
 		}
 		c.serverKind = stmt.(driver.StmtExecContext)
 	}
-	return c.serverKind.ExecContext(ctx, args)
+	result, err := c.serverKind.ExecContext(ctx, args)
+	if pq.As(err, pqerror.InvalidSQLStatementName) != nil {
+		c.serverKind = nil // Someone ran DISCARD ALL.
+	}
+	return result, err
 }
 
 func (c *ownConn) CheckNamedValue(v *driver.NamedValue) (err error) {

@@ -150,7 +150,7 @@ var errNotWritable = errors.New("the server is read-only: it is a standby, or de
 // round trip it finds out whether the server may be written to, and fails if not.
 func (tx *PlainTx) Setup(ctx context.Context, commands string) error {
 	query := serverKindQuery
-	if commands = tx.limitLockWaits(commands); commands != "" {
+	if commands = tx.limitLockWaits(commands); commands != "" || !tx.pool.Prepare {
 		query = commands + "; " + query
 	}
 	result, err := tx.SQL.ExecContext(ctx, query)

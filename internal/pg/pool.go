@@ -14,6 +14,8 @@ import (
 type Pool struct {
 	// Isolation is the level of its transactions. [NewPool] sets READ COMMITTED.
 	Isolation sql.IsolationLevel
+	// Prepare lets it prepare the query that begins a transaction, on a pool from [Open].
+	Prepare bool
 
 	db *sqlx.DB
 	// own is nil unless [Open] returned the *sql.DB.
