@@ -99,9 +99,9 @@ func (c *Client) Actions(ctx context.Context, q ActionQuery) (Page[Action], erro
 	return newPage(actions, limit, func(a Action) string { return strconv.FormatInt(a.id, 10) }), err
 }
 
-// actionsOn returns the latest actions on one subject, newest first.
+// actionsOn returns the actions on one subject, newest first.
 func actionsOn(ctx context.Context, tx *pg.Tx, kind, subject string) ([]Action, error) {
-	actions, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, subject, defaultPageSize)
+	actions, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, subject)
 	return orEmpty(actions), err
 }
 

@@ -112,7 +112,7 @@ func (c *Client) Sagas(ctx context.Context, f saga.Filter) (Page[saga.Summary], 
 	return newPage(found, limit, saga.Summary.Cursor), err
 }
 
-// A SagaDetail is an instance, with the latest actions on it.
+// A SagaDetail is an instance, with the actions on it.
 type SagaDetail struct {
 	saga.Instance
 	Actions []Action `json:"actions"`
@@ -127,6 +127,15 @@ const instanceHistory = 1000
 
 // HistoryCut reports whether History is at its limit, and so may lack the earliest entries.
 func (s SagaDetail) HistoryCut() bool { return len(s.History) >= instanceHistory }
+
+// MaySkip reports whether a skip of a task would be accepted. The task may be "" if just one is stuck.
+func (s SagaDetail) MaySkip(task string) bool {
+	stuck := slices.DeleteFunc(slices.Clone(s.Tasks), func(t saga.Task) bool { return !t.Stuck })
+	if task == "" && len(stuck) == 1 {
+		task = stuck[0].Name
+	}
+	return !s.RequestPending && slices.Contains(s.Skippable, task)
+}
 
 // Saga returns an instance. If there is none, its error wraps [saga.ErrNotFound].
 func (c *Client) Saga(ctx context.Context, name, key string) (SagaDetail, error) {

@@ -80,6 +80,9 @@ type Instance struct {
 	Data json.RawMessage `json:"data,omitempty"`
 	// Timers are by name. The engine's own are "timeout" and "deadline".
 	Timers map[string]time.Time `json:"timers,omitempty"`
+	// Skippable names the stuck tasks that the instance could go on without. [Engine.Skip]
+	// refuses the others.
+	Skippable []string `json:"skippable,omitempty"`
 	// Kept is the first 100 events, verdicts and requests that it has yet to act on.
 	Kept []Entry `json:"kept,omitempty"`
 	// UndoFailures is every failure and rejection of a compensation.
@@ -131,6 +134,9 @@ func lookup(ctx context.Context, tx *pg.Tx, name, key string) (Instance, error) 
 	}
 	_, progress := summarize(&rows[0])
 	instance := Instance{Summary: summaries[0], Data: documentsOf(&rows[0]).data, Timers: progress.Timers, History: []Entry{}}
+	if instance.Skippable, err = skippable(ctx, tx, &rows[0], progress); err != nil {
+		return Instance{}, err
+	}
 
 	kept, err := sagasql.KeptMail(ctx, tx, rows[0].ID, keptLimit)
 	if err != nil {
@@ -151,6 +157,23 @@ func lookup(ctx context.Context, tx *pg.Tx, name, key string) (Instance, error) 
 		}
 	}
 	return instance, err
+}
+
+func skippable(ctx context.Context, tx *pg.Tx, row *sagasql.SagaRow, progress core.Progress) ([]string, error) {
+	if Status(row.Status) != Stuck {
+		return nil, nil
+	}
+	graph, err := readGraph(ctx, tx, row.SagaVersion)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, t := range progress.AllTasks() {
+		if t.Stuck && checkSkip(graph, row.State, progress, t.Trigger) == nil {
+			names = append(names, t.Name)
+		}
+	}
+	return names, nil
 }
 
 func summarize(row *sagasql.SagaRow) (Summary, core.Progress) {
@@ -223,16 +246,21 @@ func (e *Engine) List(ctx context.Context, f Filter) ([]Summary, error) {
 }
 
 // Graph returns the stored graph of a version, or for version 0 of the newest.
-func (e *Engine) Graph(ctx context.Context, name string, version int) (graph Graph, err error) {
-	err = e.db.InTx(ctx, func(tx *pg.Tx) error {
-		stored, err := sagasql.SagaGraph(ctx, tx, sagasql.SagaVersion{Name: name, Version: version})
-		if err != nil || stored == nil {
-			return cmp.Or(err, ErrNotFound)
-		}
-		return json.Unmarshal(stored, &graph)
+func (e *Engine) Graph(ctx context.Context, name string, version int) (Graph, error) {
+	graph, err := pg.Get(ctx, e.db, func(tx *pg.Tx) (Graph, error) {
+		return readGraph(ctx, tx, sagasql.SagaVersion{Name: name, Version: version})
 	})
 	if err != nil {
 		return Graph{}, fmt.Errorf("read the graph of saga %.255q: %w", name, err)
 	}
 	return graph, nil
+}
+
+func readGraph(ctx context.Context, tx *pg.Tx, version sagasql.SagaVersion) (graph Graph, err error) {
+	stored, err := sagasql.SagaGraph(ctx, tx, version)
+	if err != nil || stored == nil {
+		return Graph{}, cmp.Or(err, ErrNotFound)
+	}
+	err = json.Unmarshal(stored, &graph)
+	return graph, err
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -84,18 +85,22 @@ func (e *Engine) retryOrSkip(ctx context.Context, tx outbox.Tx, name, key string
 		case skip && request.Name == "":
 			request.Name = stuck[0]
 		}
-		if skip {
-			return checkSkip(s, progress, request.Name)
+		if !skip {
+			return nil
 		}
-		return nil
+		var graph Graph
+		if err := wire.Unmarshal("graph", s.Graph, &graph); err != nil {
+			return err
+		}
+		tasks := progress.AllTasks()
+		i := slices.IndexFunc(tasks, func(t core.Task) bool { return t.Stuck && t.Name == request.Name })
+		return checkSkip(graph, s.State, progress, tasks[i].Trigger)
 	})
 }
 
-// checkSkip refuses to skip a stuck task if the instance could not go on afterwards.
-func checkSkip(s sagasql.RequestTarget, progress core.Progress, name string) error {
-	tasks := progress.AllTasks()
-	trigger := tasks[slices.IndexFunc(tasks, func(t core.Task) bool { return t.Stuck && t.Name == name })].Trigger
-	commands := len(progress.Commands)
+// checkSkip refuses to skip the stuck task of a trigger if the instance could not go on afterwards.
+func checkSkip(graph Graph, state string, progress core.Progress, trigger core.Trigger) error {
+	commands, timers := len(progress.Commands), maps.Clone(progress.Timers)
 	switch trigger.Kind {
 	case "":
 		return nil // A saga of steps goes on with its next step.
@@ -104,27 +109,23 @@ func checkSkip(s sagasql.RequestTarget, progress core.Progress, name string) err
 	case core.OnApplied, core.OnRejected:
 		commands--
 	case core.OnTimer:
-		delete(progress.Timers, trigger.Name)
+		delete(timers, trigger.Name)
 	case core.OnTimeout:
-		delete(progress.Timers, core.TimeoutTimer)
+		delete(timers, core.TimeoutTimer)
 	default:
 	}
-	var graph Graph
-	if err := wire.Unmarshal("graph", s.Graph, &graph); err != nil {
-		return err
-	}
-	final := slices.ContainsFunc(graph.Nodes, func(n Node) bool { return n.Name == s.State && n.Status.Finished() })
+	final := slices.ContainsFunc(graph.Nodes, func(n Node) bool { return n.Name == state && n.Status.Finished() })
 	timed := slices.ContainsFunc(graph.Edges, func(e Edge) bool {
 		timer, named := strings.CutPrefix(e.Label, string(core.OnTimer)+" ")
-		_, set := progress.Timers[timer]
+		_, set := timers[timer]
 		// Skipping the start enters the first state, which sets its timeout.
-		return e.From == s.State && (named && set || e.Label == string(core.OnTimeout) && (set || trigger.Kind == core.OnStart))
+		return e.From == state && (named && set || e.Label == string(core.OnTimeout) && (set || trigger.Kind == core.OnStart))
 	})
-	if final || timed || commands > 0 || graph.waitsForOutside(s.State) {
+	if final || timed || commands > 0 || graph.waitsForOutside(state) {
 		return nil
 	}
 	return fmt.Errorf("%w: after this skip nothing could move it from %q, where it would have no command, timer or event to wait for; "+
-		"fix the cause, and retry", errors.ErrUnsupported, s.State)
+		"fix the cause, and retry", errors.ErrUnsupported, state)
 }
 
 // request posts m to an instance if check returns nil. The instance stays locked until the

@@ -135,8 +135,13 @@ func (c *Console) confirmSaga(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ask := sagaConfirmations[change.Verb]
-	accepted := instance.Status == saga.Stuck && !instance.RequestPending
-	if change.Verb == admin.CancelSaga {
+	var accepted bool
+	switch change.Verb {
+	case admin.RetrySaga:
+		accepted = instance.Status == saga.Stuck && !instance.RequestPending
+	case admin.SkipSaga:
+		accepted = instance.MaySkip(change.Task)
+	case admin.CancelSaga:
 		accepted = instance.Cancellable
 	}
 	if !accepted {
