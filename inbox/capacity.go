@@ -8,9 +8,11 @@ import (
 
 const (
 	// Replicas that share a stream take frames freely while they hold less than
-	// readAheadTime of work. After that they pause before each read, and take few.
+	// readAheadTime of work. After that they pause before each read, and at first take few.
 	readAheadTime = 100 * time.Millisecond
 	readPause     = 10 * time.Millisecond
+	// maxRead is no more than the Redis transport reads at once, so a shorter read means an empty stream.
+	maxRead = 128
 )
 
 // capacity returns how many messages the handler gets through in d, and at least one.
@@ -46,21 +48,38 @@ func (l *lane) noteRunTime(elapsed time.Duration, messages int) {
 	l.runTime += (each - l.runTime) / 8
 }
 
+// streamReads follows a listener's reads, to tell how long its stream has had a backlog.
+type streamReads struct {
+	// wanted is the size of the latest read, and received how many frames it has brought.
+	wanted, received int
+	// taken counts the frames since a read last emptied the stream.
+	taken int
+}
+
 // framesWanted is the Room of the inbox's listener. It is based on the lane of the latest frame.
-// A busy replica still reads, as the next frame may be a revoke or of another type.
+//
+// A busy replica still reads, and takes more each time until the stream is empty. A revoke or a
+// frame of another type would otherwise wait there behind the backlog.
 func (r *receiver) framesWanted() int {
+	reads := &r.reads
+	reads.taken += reads.received
+	if reads.received < reads.wanted {
+		reads.taken = 0
+	}
+	reads.wanted, reads.received = 1, 0
+
 	l := r.latest.Load()
 	if l == nil {
-		return 1
+		return reads.wanted
 	}
 	l.mu.Lock()
-	room, waiting := l.capacity(readAheadTime)-len(l.queue.held), len(l.queue.waiting)
+	capacity, held := l.capacity(readAheadTime), len(l.queue.held)
 	l.mu.Unlock()
-	if room > 0 {
-		return room
+	if held >= capacity {
+		loop.Sleep(r.stopping, readPause)
 	}
-	loop.Sleep(r.stopping, readPause)
-	return max(waiting/8, 1)
+	reads.wanted = min(max(capacity-held, (reads.taken-capacity)/8, 1), maxRead)
+	return reads.wanted
 }
 
 // roomFor returns how many messages of a type this replica should claim, where there is

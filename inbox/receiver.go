@@ -42,6 +42,8 @@ type receiver struct {
 	// latest is the lane of the latest frame that had a handler.
 	latest  atomic.Pointer[lane]
 	replies replyBuffer
+	// reads is used only by the listener's functions, which run one at a time.
+	reads streamReads
 }
 
 func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
@@ -70,6 +72,7 @@ func (r *receiver) sourceKey(f *wire.Frame) inboxsql.SourceKey {
 
 // receive never blocks, so the subscription keeps up however slow a handler is.
 func (r *receiver) receive(frame []byte) {
+	r.reads.received++
 	f, err := r.codec.DecodeFrame(frame)
 	if err != nil {
 		r.ignored.Count(telemetry.Garbage)

@@ -58,3 +58,27 @@ func TestSeveralSendersAndSlowReplicasRepeatFewFramesAndRevokeFirst(t *testing.T
 		})
 	}
 }
+
+// The handler finishes messages about as fast as a busy replica's smallest reads bring them.
+func TestABacklogDoesNotStayInAStreamAheadOfARevoke(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{Mode: message.Streams, ResendAfter: time.Hour})
+	s.Pair()
+	in := inbox.New(s.Receiver, s.Net, inbox.Config{Consumer: harness.Consumer, Mode: message.Streams, Logger: testenv.Logger(t)})
+	harness.HandleSales(t, in, func(ctx context.Context, _ message.Tx, _ inbox.Message[harness.Order]) error {
+		loop.Sleep(ctx, 150*time.Millisecond)
+		return ctx.Err()
+	}, inbox.Concurrency(16))
+	harness.Start(t, in)
+	out := s.StartSender()
+	harness.Exec(t, s.Sender, `SELECT count(amends.send('shop', 'Sale', json_build_object('N', n))) FROM generate_series(1, 3000) n`)
+	s.Net.Await(t, 2048, harness.IsFrame)
+
+	s.Revoke(out, harness.Value[uuid.UUID](t, s.Sender, `SELECT message_id FROM amends.outbox ORDER BY id DESC LIMIT 1`))
+
+	harness.Await(t, s.Sender, 1, `SELECT count(*) FROM restocks`)
+	// Behind the first window, it would wait for about 2,030.
+	if sales := harness.Value[int](t, s.Receiver, `SELECT count(*) FROM sales`); sales > 1800 {
+		t.Errorf("the revoke waited for %d sales", sales)
+	}
+}
