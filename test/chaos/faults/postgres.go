@@ -51,10 +51,19 @@ func (w *World) Database(ctx context.Context, name string) (stack.Database, erro
 	}
 	w.stack.OnClose(db.Close)
 	db.SetMaxIdleConns(idleConns)
+	w.pools = append(w.pools, db)
 	if w.failover {
 		err = w.addStandby(ctx, target, c)
 	}
 	return stack.Database{DB: db, URL: strings.Replace(url, pg.Addr(), programs.addr(), 1)}, err
+}
+
+// closeIdleConns keeps the checks from meeting a connection that a crash has left dead.
+func (w *World) closeIdleConns() {
+	for _, db := range w.pools {
+		db.SetMaxIdleConns(0)
+		db.SetMaxIdleConns(idleConns)
+	}
 }
 
 func (w *World) addStandby(ctx context.Context, target string, c *postgresCluster) error {

@@ -91,6 +91,7 @@ func Run(ctx context.Context, c Config, work Workload) (r Report, err error) {
 
 	c.Progress.Print("Everything is repaired. Waiting for the work to finish")
 	repaired := time.Now()
+	w.closeIdleConns()
 	first, left, err := drain(ctx, work)
 	if err != nil {
 		return r, err
@@ -176,7 +177,7 @@ func drain(ctx context.Context, work Workload) (first, least int, err error) {
 	least = -1
 	shrank := time.Now()
 	for {
-		// The first tries can meet connections that a crash has left dead.
+		// The first tries can meet a server that is still recovering.
 		n, err := work.Backlog(ctx)
 		if err == nil && least < 0 {
 			first = n

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,6 +25,8 @@ type World struct {
 	frameFaults *frameFaults
 	apps        []*app
 	faults      []fault
+	// pools are the workload's own, one for each database.
+	pools []*sql.DB
 
 	failover  bool
 	failovers []fault
