@@ -53,4 +53,4 @@ UPDATE amends.sagas s SET due_time = statement_timestamp()
 WHERE due_time = 'infinity' AND status IN ('running', 'compensating')
   AND EXISTS (SELECT FROM amends.saga_history WHERE saga = s.id AND what = 'skipped');
 
-INSERT INTO amends.compatibility (tables, version, oldest) VALUES ('engine', 17, 4);
+INSERT INTO amends.compatibility (tables, version, oldest) VALUES ('engine', 16, 4);

@@ -28,4 +28,4 @@ RETURN replace(replace(replace(replace(lower(concat_ws(chr(1),
     CASE WHEN pattern ~ '^%[0-9a-f-]{8,}%$' THEN id END, type, key, correlation_id, error, reason, payload) COLLATE "C"),
     ' ', ''), chr(9), ''), chr(10), ''), chr(13), '');
 
-INSERT INTO amends.compatibility (tables, version, oldest) VALUES ('engine', 18, 4);
+INSERT INTO amends.compatibility (tables, version, oldest) VALUES ('engine', 17, 4);
