@@ -112,3 +112,18 @@ func TestARejectionThatRestsOnANeighbourWhichThenFailsIsNotKept(t *testing.T) {
 		t.Error("the greedy order never had a neighbour")
 	}
 }
+
+func TestBatchesGrowThoughEachRunHasALargeFixedCost(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	largest := s.wholesaler(func(ctx context.Context, tx message.Tx, _ orders) (outcomes, error) {
+		return nil, harness.Execute(ctx, tx, `SELECT pg_sleep(0.15)`)
+	})
+
+	s.SendMany(s.StartSender(), 60, harness.Numbered)
+
+	harness.Await(t, s.Receiver, 60, `SELECT count(*) FROM sales`)
+	if n := largest.Load(); n < 4 {
+		t.Errorf("the largest batch had %d of 60 waiting messages", n)
+	}
+}

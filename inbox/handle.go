@@ -64,6 +64,7 @@ func Concurrency(n int) Option { return func(s *settings) { s.concurrency, s.gro
 // BatchSize lets up to n messages share a transaction, which is faster. The default
 // is 1 for [Handle], and 1024, the most allowed, for [HandleBatch]. Below the limit
 // the size follows the handler's speed, so that a transaction takes about 100ms.
+// A HandleBatch handler that is slow even for one message may take up to 2s.
 //
 // Messages in one transaction commit together, and share all of its state: SET
 // LOCAL and set_config, the role, locks, temporary tables and now(). So do not use

@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	// batchTime is how long a batch should take at most.
-	batchTime = 100 * time.Millisecond
+	// batchTime is how long a batch should take at most. A batch handler that is slow even for
+	// one message is given more, up to slowBatchTime.
+	batchTime     = 100 * time.Millisecond
+	slowBatchTime = 2 * time.Second
 	// partialBatchDelay is how long a batch that is not full waits for the running one before it
 	// starts beside it. Many small transactions cost more than they save.
 	partialBatchDelay = 20 * time.Millisecond
@@ -54,6 +56,8 @@ type lane struct {
 	lastStart      time.Time
 	pauseEnd       time.Time
 	contendedUntil time.Time
+	// fixedTime estimates how long a batch handler takes however small its batch is.
+	fixedTime time.Duration
 	// runTime is the average time for one message, or zero before the first.
 	runTime time.Duration
 	// timed means that reportHolding will look at the queue again without being woken.
@@ -248,6 +252,10 @@ func (l *lane) retry(again []*delivery, r result) {
 
 // adapt sets the pace of the next batches by how this one went.
 func (l *lane) adapt(size int, r result) {
+	if !l.handler.oneAtATime && r.err == nil && r.handling > 0 && (size == 1 || r.handling < l.fixedTime) {
+		l.fixedTime = r.handling
+	}
+	target := max(batchTime, min(4*l.fixedTime, slowBatchTime, l.handler.timeout/4))
 	switch now := time.Now(); {
 	case pg.Contended(r.err):
 		l.limit, l.contendedUntil = max(size/2, 1), now.Add(contendedPeriod)
@@ -256,9 +264,9 @@ func (l *lane) adapt(size int, r result) {
 		l.pauseEnd = now.Add(loop.Pause)
 	case r.sizeLimit > 0:
 		l.limit = r.sizeLimit
-	case r.handling > batchTime:
-		l.limit = max(int(time.Duration(size)*batchTime/r.handling), 1)
-	case r.err == nil && r.handling < batchTime/2:
+	case r.handling > target:
+		l.limit = max(int(time.Duration(size)*target/r.handling), 1)
+	case r.err == nil && r.handling < target/2:
 		l.limit = max(l.limit, min(2*size, l.handler.batchSize))
 	}
 }
