@@ -11,7 +11,7 @@ const (
 	// readAheadTime of work. After that they pause before each read, and at first take few.
 	readAheadTime = 100 * time.Millisecond
 	readPause     = 10 * time.Millisecond
-	// maxRead is no more than the Redis transport reads at once, so a shorter read means an empty stream.
+	// maxRead must not exceed what redispub reads at once, or a full read would look like an empty stream.
 	maxRead = 128
 )
 
@@ -73,12 +73,13 @@ func (r *receiver) framesWanted() int {
 		return reads.wanted
 	}
 	l.mu.Lock()
-	capacity, held := l.capacity(readAheadTime), len(l.queue.held)
+	room := l.capacity(readAheadTime) - len(l.queue.held)
 	l.mu.Unlock()
-	if held >= capacity {
+	if room <= 0 {
 		loop.Sleep(r.stopping, readPause)
 	}
-	reads.wanted = min(max(capacity-held, (reads.taken-capacity)/8, 1), maxRead)
+	backlogShare := (reads.taken - l.maxConcurrency()) / 8
+	reads.wanted = min(max(room, backlogShare, 1), maxRead)
 	return reads.wanted
 }
 

@@ -3,6 +3,8 @@ package inbox
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -252,9 +254,7 @@ func (l *lane) retry(again []*delivery, r result) {
 
 // adapt sets the pace of the next batches by how this one went.
 func (l *lane) adapt(size int, r result) {
-	if !l.handler.oneAtATime && r.err == nil && r.handling > 0 && (size == 1 || r.handling < l.fixedTime) {
-		l.fixedTime = r.handling
-	}
+	l.noteFixedTime(size, r)
 	target := max(batchTime, min(4*l.fixedTime, slowBatchTime, l.handler.timeout/4))
 	switch now := time.Now(); {
 	case pg.Contended(r.err):
@@ -268,6 +268,16 @@ func (l *lane) adapt(size int, r result) {
 		l.limit = max(int(time.Duration(size)*target/r.handling), 1)
 	case r.err == nil && r.handling < target/2:
 		l.limit = max(l.limit, min(2*size, l.handler.batchSize))
+	}
+}
+
+// noteFixedTime learns only from a run that applied its messages, as any other may have ended early.
+func (l *lane) noteFixedTime(size int, r result) {
+	if l.handler.oneAtATime || r.handling == 0 || size > 1 && r.handling >= l.fixedTime {
+		return
+	}
+	if r.err == nil && allApplied(slices.Collect(maps.Values(r.outcomes))) {
+		l.fixedTime = r.handling
 	}
 }
 

@@ -73,12 +73,14 @@ func TestABacklogDoesNotStayInAStreamAheadOfARevoke(t *testing.T) {
 	out := s.StartSender()
 	harness.Exec(t, s.Sender, `SELECT count(amends.send('shop', 'Sale', json_build_object('N', n))) FROM generate_series(1, 3000) n`)
 	s.Net.Await(t, 2048, harness.IsFrame)
+	sales := func() int { return harness.Value[int](t, s.Receiver, `SELECT count(*) FROM sales`) }
+	before := sales()
 
 	s.Revoke(out, harness.Value[uuid.UUID](t, s.Sender, `SELECT message_id FROM amends.outbox ORDER BY id DESC LIMIT 1`))
 
 	harness.Await(t, s.Sender, 1, `SELECT count(*) FROM restocks`)
-	// Behind the first window, it would wait for about 2,030.
-	if sales := harness.Value[int](t, s.Receiver, `SELECT count(*) FROM sales`); sales > 1800 {
-		t.Errorf("the revoke waited for %d sales", sales)
+	// Behind the first window, it would wait for about 2,000.
+	if n := sales() - before; n > 1700 {
+		t.Errorf("the revoke waited for %d sales", n)
 	}
 }

@@ -163,7 +163,11 @@ func skippable(ctx context.Context, tx *pg.Tx, row *sagasql.SagaRow, progress co
 	if Status(row.Status) != Stuck {
 		return nil, nil
 	}
+	// The instance can be shown even if someone has deleted its definition.
 	graph, err := readGraph(ctx, tx, row.SagaVersion)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
