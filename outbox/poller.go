@@ -56,6 +56,15 @@ func newPoller(o *Outbox, startLink func(*link)) *poller {
 	return p
 }
 
+// gap returns the time until the next poll. A database that has no consumers can have no
+// messages to send, so then it is enough to look for a consumer.
+func (p *poller) gap() time.Duration {
+	if len(p.declared) == 0 && !p.refreshed.IsZero() {
+		return refreshGap
+	}
+	return pollGap
+}
+
 // poll makes one poll, and whatever else is due.
 func (p *poller) poll(ctx context.Context) error {
 	err := p.findWork(ctx)

@@ -39,7 +39,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	}
 	poller := newPoller(o, func(l *link) { l.start(ctx, work, &group) })
 	pool := logutil.Pool{Log: o.log, Stats: o.db.Stats}
-	for live := true; live; live = o.pollNow.Wait(ctx, pollGap) {
+	for live := true; live; live = o.pollNow.Wait(ctx, poller.gap()) {
 		pool.Check()
 		o.database.Check(ctx, func(ctx context.Context) error {
 			if err := poller.poll(ctx); err != nil {
