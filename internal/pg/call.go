@@ -39,11 +39,14 @@ func Call[T any](ctx context.Context, db *DB, fields func(*T) []any, function st
 	if err != nil {
 		return nil, err
 	}
-	rows, err := db.SQL.QueryContext(ctx, callSettings+`SELECT * FROM `+call)
 	var all []T
-	if err == nil {
-		all, err = scanAll(rows, fields)
-	}
+	err = db.onKeptConn(ctx, func(conn queryer) error {
+		rows, err := conn.QueryContext(ctx, callSettings+`SELECT * FROM `+call)
+		if err == nil {
+			all, err = scanAll(rows, fields)
+		}
+		return err
+	})
 	db.server.Observe(err)
 	return all, err
 }

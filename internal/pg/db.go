@@ -24,6 +24,7 @@ type DB struct {
 	SQL     *sqlx.DB
 	server  *Pool
 	prepare bool
+	kept    keptConns
 	// schemaOK is whether the schema has been found to suit this release.
 	schemaOK atomic.Bool
 	// encoding is read with that check, and is nil until then.
