@@ -76,7 +76,7 @@ func (o *Outbox) flush(ctx context.Context, source uuid.UUID, c outboxsql.Consum
 			if err != nil {
 				return err
 			}
-			s.done(request, claim)
+			s.done(request, claim, false)
 			progress = progress || len(claim.Rows)+claim.Parked > 0
 		}
 		if !progress {

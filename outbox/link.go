@@ -105,7 +105,7 @@ func (l *link) claim(ctx, work context.Context, request outboxsql.ClaimRequest) 
 	}
 	claim, err := l.relay.send(work, request)
 	if err == nil {
-		l.schedule.done(request, claim)
+		l.schedule.done(request, claim, l.out.db.Busy())
 		return
 	}
 	if ctx.Err() == nil && !pg.Transient(err) && l.listening.Err() == nil {

@@ -37,6 +37,10 @@ const (
 	busyPeriod = 250 * time.Millisecond
 	busyGap    = 10 * time.Millisecond
 	largeClaim = 256
+	// While the pool is busy, claims take time from the senders. So a flow that has sent
+	// loadedFrames in busyPeriod then waits loadedGap.
+	loadedFrames = 20
+	loadedGap    = 30 * time.Millisecond
 	// A flow that still has half a window in flight after a small claim waits refillGap.
 	refillGap = 50 * time.Millisecond
 )
@@ -74,10 +78,9 @@ type flow struct {
 	nextCheck time.Time
 	checkGap  time.Duration
 
-	// sent counts the frames since periodStart.
-	sent        int
-	periodStart time.Time
-	busy        bool
+	// sent counts the frames since periodStart, and sentBefore those of the period before.
+	sent, sentBefore int
+	periodStart      time.Time
 }
 
 func newSchedule() *schedule { return &schedule{changed: loop.NewSignal(), flows: map[string]*flow{}} }
@@ -261,7 +264,7 @@ func (f *flow) checkIfDue(now time.Time) {
 }
 
 // done notes the result of a claim that take returned.
-func (s *schedule) done(r outboxsql.ClaimRequest, c outboxsql.Claim) {
+func (s *schedule) done(r outboxsql.ClaimRequest, c outboxsql.Claim, poolBusy bool) {
 	if c.State == outboxsql.Paused {
 		s.postpone(r)
 		return
@@ -276,6 +279,9 @@ func (s *schedule) done(r outboxsql.ClaimRequest, c outboxsql.Claim) {
 		f.claimed, f.hasRows = now, c.Due != nil || c.Resends || c.Revokes
 		f.blocked = c.Due != nil && c.State != outboxsql.Open
 		f.noteSent(c, now)
+		if gap := f.gapAfter(c, poolBusy); gap > 0 {
+			f.notBefore = now.Add(gap)
+		}
 
 		switch progress := len(c.Rows)+c.Parked > 0; {
 		case !f.hasRows:
@@ -301,17 +307,26 @@ func (f *flow) noteSent(c outboxsql.Claim, now time.Time) {
 	}
 
 	if elapsed := now.Sub(f.periodStart); elapsed >= busyPeriod {
-		f.busy = f.sent >= busyFrames && elapsed < 2*busyPeriod
-		f.sent, f.periodStart = 0, now
+		f.sentBefore, f.sent, f.periodStart = f.sent, 0, now
+		if elapsed >= 2*busyPeriod {
+			f.sentBefore = 0
+		}
 	}
 	f.sent += len(c.Rows)
+}
+
+// gapAfter returns how long the flow should let rows gather after a claim.
+func (f *flow) gapAfter(c outboxsql.Claim, poolBusy bool) time.Duration {
 	switch claimed := len(c.Rows) + c.Parked; {
 	case claimed >= largeClaim:
 	case claimed > 0 && c.Frames >= windowFrames/2 && c.Due != nil:
-		f.notBefore = now.Add(refillGap)
-	case f.busy:
-		f.notBefore = now.Add(busyGap)
+		return refillGap
+	case poolBusy && max(f.sent, f.sentBefore) >= loadedFrames:
+		return loadedGap
+	case f.sentBefore >= busyFrames:
+		return busyGap
 	}
+	return 0
 }
 
 // postpone puts back a claim that could not be made, or whose rows were released.
