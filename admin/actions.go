@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -101,7 +102,8 @@ func (c *Client) Actions(ctx context.Context, q ActionQuery) (Page[Action], erro
 
 // actionsOn returns the actions on one subject, newest first.
 func actionsOn(ctx context.Context, tx *pg.Tx, kind, subject string) ([]Action, error) {
-	actions, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, subject)
+	actions, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, pq.StringArray{subject})
+	slices.Reverse(actions)
 	return orEmpty(actions), err
 }
 

@@ -167,7 +167,7 @@ func (s *service) addSent(m Message, now time.Time) {
 // readActions adds what operators did to some subjects. Each comes with an event about it.
 func (s *service) readActions(ctx context.Context, tx *pg.Tx, kind string, subjects map[string]Event) error {
 	names := pq.StringArray(slices.Collect(maps.Keys(subjects)))
-	records, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOnEach, kind, names)
+	records, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, names)
 	for _, r := range records {
 		text := r.Operator + " asked to " + r.Verb + " the " + r.Kind
 		if r.Detail != "" {

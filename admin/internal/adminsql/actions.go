@@ -27,15 +27,8 @@ const ListBatch = `
 	  AND strpos(lower(concat_ws(chr(1), operator, subject, consumer, detail, reason) COLLATE "C"), lower($3 COLLATE "C")) > 0
 	ORDER BY id DESC LIMIT $5`
 
-// ListActionsOn returns the actions on one subject, newest first. BETWEEN keeps the
-// planner from walking the primary key instead of the subject's index.
+// ListActionsOn returns all the actions of the kind $1 on the subjects in $2.
 const ListActionsOn = `
-	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
-	FROM amends.actions WHERE kind = $1 AND subject BETWEEN $2 AND $2
-	ORDER BY subject DESC, id DESC`
-
-// ListActionsOnEach returns all the actions of the kind $1 on the subjects in $2.
-const ListActionsOnEach = `
 	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
 	FROM amends.actions WHERE kind = $1 AND subject = ANY ($2)
 	ORDER BY subject, id`
