@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/internal/loop"
+	"github.com/amends/amends/internal/wire"
 )
 
 const (
@@ -11,8 +12,6 @@ const (
 	// readAheadTime of work. After that they pause before each read, and at first take few.
 	readAheadTime = 100 * time.Millisecond
 	readPause     = 10 * time.Millisecond
-	// maxRead must not exceed what redispub reads at once, or a full read would look like an empty stream.
-	maxRead = 128
 )
 
 // capacity returns how many messages the handler gets through in d, and at least one.
@@ -79,7 +78,7 @@ func (r *receiver) framesWanted() int {
 		loop.Sleep(r.stopping, readPause)
 	}
 	backlogShare := (reads.taken - l.maxConcurrency()) / 8
-	reads.wanted = min(max(room, backlogShare, 1), maxRead)
+	reads.wanted = min(max(room, backlogShare, 1), wire.ReadFrames)
 	return reads.wanted
 }
 

@@ -6,6 +6,3 @@ import "time"
 func StreamLimits(entries, bytes int, lifetime time.Duration) Option {
 	return func(t *Transport) { t.limits = streamLimits{entries, bytes, lifetime} }
 }
-
-// ReadFrames is the most that a listener takes at once.
-const ReadFrames = readFrames

@@ -3,6 +3,7 @@ package redispub
 import (
 	"sync"
 
+	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 )
 
@@ -37,14 +38,14 @@ func (g *gate) frame(frame []byte) bool {
 	return true
 }
 
-// wanted returns how many frames the listener wants, up to limit.
-func (g *gate) wanted(limit int) int {
+// wanted returns how many frames the listener should take in one read.
+func (g *gate) wanted() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.listener.Room == nil {
-		return limit
+		return wire.ReadFrames
 	}
-	return min(max(g.listener.Room(), 1), limit)
+	return min(max(g.listener.Room(), 1), wire.ReadFrames)
 }
 
 // close waits for a call in progress, and blocks later calls from reaching the listener.

@@ -15,8 +15,6 @@ const (
 	// member is the name under which every listener reads. Nothing is
 	// acknowledged, since the sender resends, so Redis need not tell them apart.
 	member = "amends"
-	// readFrames is the most that a listener takes before the others get a turn.
-	readFrames = 128
 	// longestWait bounds a read of an empty stream.
 	longestWait = time.Second
 )
@@ -67,7 +65,7 @@ func (s stream) listen(ctx context.Context, g *gate) error {
 	g.ready()
 	wait := max(min(s.timeout/pingsPerTimeout, longestWait), time.Millisecond)
 	for joined := time.Now(); ctx.Err() == nil; {
-		frames, err := s.read(ctx, g.wanted(readFrames), wait)
+		frames, err := s.read(ctx, g.wanted(), wait)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/amends/amends/internal/testenv"
+	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/redispub"
 )
@@ -32,11 +33,11 @@ func TestAGroupSharesFramesAndABusyListenerKeepsOneRead(t *testing.T) {
 
 	idle := r.listen(transport, r.channel)
 	var got [][]byte
-	for range len(frames) - redispub.ReadFrames {
+	for range len(frames) - wire.ReadFrames {
 		got = append(got, next(idle, idle.frames))
 	}
 	taken := slices.IndexFunc(frames, func(f []byte) bool { return string(f) == string(got[0]) })
-	if taken > redispub.ReadFrames {
+	if taken > wire.ReadFrames {
 		t.Fatalf("the busy listener took %d frames", taken)
 	}
 	idle.expect(frames[taken+len(got):]...)

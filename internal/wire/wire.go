@@ -19,6 +19,9 @@ import (
 // FrameOverhead is what the attributes of a frame are assumed to add to its payload.
 const FrameOverhead = 512
 
+// ReadFrames is the most that a listener takes from a stream before the others get a turn.
+const ReadFrames = 128
+
 // maxFrameBytes leaves room for every attribute beside the largest payload.
 const maxFrameBytes = message.MaxPayloadBytes + 64<<10
 
