@@ -3,8 +3,6 @@ package inbox
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,10 +17,6 @@ import (
 )
 
 const (
-	// batchTime is how long a batch should take at most. A batch handler that is slow even for
-	// one message is given more, up to slowBatchTime.
-	batchTime     = 100 * time.Millisecond
-	slowBatchTime = 2 * time.Second
 	// partialBatchDelay is how long a batch that is not full waits for the running one before it
 	// starts beside it. Many small transactions cost more than they save.
 	partialBatchDelay = 20 * time.Millisecond
@@ -255,29 +249,14 @@ func (l *lane) retry(again []*delivery, r result) {
 // adapt sets the pace of the next batches by how this one went.
 func (l *lane) adapt(size int, r result) {
 	l.noteFixedTime(size, r)
-	target := max(batchTime, min(4*l.fixedTime, slowBatchTime, l.handler.timeout/4))
 	switch now := time.Now(); {
 	case pg.Contended(r.err):
 		l.limit, l.contendedUntil = max(size/2, 1), now.Add(contendedPeriod)
 	case errors.Is(r.err, pg.ErrUnreachable) || pg.Transient(r.err) && !errors.Is(r.err, attempt.ErrInterrupted):
 		// The engine's own statement failed, as the next message's would.
 		l.pauseEnd = now.Add(loop.Pause)
-	case r.sizeLimit > 0:
-		l.limit = r.sizeLimit
-	case r.handling > target:
-		l.limit = max(int(time.Duration(size)*target/r.handling), 1)
-	case r.err == nil && r.handling < target/2:
-		l.limit = max(l.limit, min(2*size, l.handler.batchSize))
-	}
-}
-
-// noteFixedTime learns only from a run that applied its messages, as any other may have ended early.
-func (l *lane) noteFixedTime(size int, r result) {
-	if l.handler.oneAtATime || r.handling == 0 || size > 1 && r.handling >= l.fixedTime {
-		return
-	}
-	if r.err == nil && allApplied(slices.Collect(maps.Values(r.outcomes))) {
-		l.fixedTime = r.handling
+	default:
+		l.resize(size, r)
 	}
 }
 
