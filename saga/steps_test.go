@@ -150,6 +150,17 @@ func TestACompensationThatFailsForGoodLeavesTheSagaStuckUntilRetriedOrSkipped(t 
 	mentions(t, s.ask((*saga.Engine).Cancel, "nobody", ""), "not found")
 }
 
+func TestAStuckSagaCanBeLookedUpThoughItsDefinitionIsGone(t *testing.T) {
+	s := newSite(t)
+	broken := step{Name: "a", Do: deed("a"), Undo: deed("una", func(context.Context, message.Tx, *order) error { return errors.New("jammed") })}
+	s.start(s.serve(steps(broken, step{Name: "b", Do: deed("b", refuse)})), "orphan")
+	expect(t, "skippable tasks", len(s.reaches("orphan", saga.Stuck).Skippable), 1)
+
+	harness.Exec(t, s.db, `DELETE FROM amends.saga_definitions`)
+
+	expect(t, "skippable tasks", len(s.reaches("orphan", saga.Stuck).Skippable), 0)
+}
+
 func TestAFinishedSagaHasNoDeadlineLeftToPass(t *testing.T) {
 	s := newSite(t)
 	definition := steps(undoable("a"), step{Name: "wait", Do: saga.Await[order](paid, nil)})
