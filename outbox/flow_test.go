@@ -118,6 +118,21 @@ func TestDrainFailsIfTheConsumerStaysSilent(t *testing.T) {
 	harness.Expect(t, s.Sender, "pending", `SELECT state FROM amends.outbox`)
 }
 
+func TestAnOutboxThatStartedWithNoConsumerServesOneThatAnotherProcessDeclares(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, outbox.Consumer{})
+	harness.Exec(t, s.Sender, `DELETE FROM amends.consumers`)
+	s.StartSeller(nil)
+	s.StartSender()
+
+	other := s.Outbox()
+	harness.Must(t, other.Declare(t.Context(), outbox.Consumer{Name: harness.Consumer}))
+	s.Send(other, harness.Numbered(1))
+
+	s.Drained()
+	s.CheckBooks(1, 0)
+}
+
 func TestDeclaringChangesOnlyWhatItNames(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, outbox.Consumer{MaxFailures: 3, SendChannel: "orders"})
