@@ -28,8 +28,9 @@ type admission struct {
 	begun map[uuid.UUID]bool
 }
 
-// admit inserts the frames' inbox rows, before any handler runs. The unique
-// index then lets only one transaction at a time have each message.
+// admit deduplicates. It inserts the frames' inbox rows before any handler runs, with
+// ON CONFLICT DO NOTHING in the SQL function amends.admit. The unique index lets only one
+// transaction at a time have each message, and a duplicate gets the verdict that is stored.
 func admit(ctx context.Context, tx *pg.Tx, source inboxsql.SourceKey, frames []*wire.Frame, presumed message.Verdict) (admission, error) {
 	a := admission{outcomes: make(map[uuid.UUID]wire.Outcome, len(frames)), begun: map[uuid.UUID]bool{}}
 	exceptions, err := inboxsql.Admit(ctx, tx, source, frames, presumed)
