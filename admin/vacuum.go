@@ -21,6 +21,14 @@ func (d *diagnosis) vacuumHold(h adminsql.VacuumHold) {
 	if h.Database != "" {
 		what += " of database " + h.Database
 	}
-	d.find("vacuum", true, `psql "$AMENDS_DATABASE_URL" -c `+shellWord(statement),
-		"%s has held vacuum back for at least %s, so dead rows pile up. %s", what, humanize.Span(h.Age), advice)
+	command := `psql "$AMENDS_DATABASE_URL"`
+	if h.Elsewhere {
+		command += " -c " + shellWord(`\connect `+pq.QuoteIdentifier(h.Database))
+	}
+	effect := "dead rows pile up"
+	if h.CatalogsOnly {
+		effect = "the system catalogs and the WAL grow"
+	}
+	d.find("vacuum", true, command+" -c "+shellWord(statement),
+		"%s has held vacuum back for at least %s, so %s. %s", what, humanize.Span(h.Age), effect, advice)
 }
