@@ -133,9 +133,9 @@ func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
 }
 
 // silence returns the types that a consumer has stopped answering, and the longest wait.
-func (d *diagnosis) silence(consumer string) (types []string, longest time.Duration) {
-	for _, p := range d.flows {
-		wait := d.now.Sub(p.SilentSince)
+func (f *facts) silence(consumer string) (types []string, longest time.Duration) {
+	for _, p := range f.flows {
+		wait := f.now.Sub(p.SilentSince)
 		if p.Consumer == consumer && !p.SilentSince.IsZero() && wait > stallAfter {
 			types = append(types, p.Type)
 			longest = max(longest, wait)

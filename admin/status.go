@@ -214,12 +214,13 @@ func (f *facts) consumer(b adminsql.Backlog) ConsumerStatus {
 	}
 	rate := func(n int) float64 { return math.Round(float64(n)/f.window.Seconds()*100) / 100 }
 	c.DrainRate, c.ArrivalRate = rate(drain.Settled), rate(drain.Arrived+b.Arrived)
-	// Parked messages follow only while nothing fails that they may wait behind.
 	moving := b.Ready
-	if moving > 0 && b.Dead+b.Failing == 0 {
-		moving = c.Pending
+	if moving > 0 && b.Blockers == 0 {
+		moving += b.Parked
 	}
-	if gain := drain.Settled - drain.Arrived - b.Arrived; gain > 0 && moving > 0 && !c.Paused {
+	silentTypes, _ := f.silence(c.Name)
+	stopped := c.Paused || c.Subscribed != nil && !*c.Subscribed || len(silentTypes) > 0
+	if gain := drain.Settled - drain.Arrived - b.Arrived; gain > 0 && moving > 0 && !stopped {
 		c.EmptySeconds = new(int(math.Ceil(float64(moving) / float64(gain) * f.window.Seconds())))
 	}
 	return c

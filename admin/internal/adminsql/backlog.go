@@ -23,6 +23,10 @@ type Backlog struct {
 	Delayed int `db:"delayed"`
 	// Ready counts the pending rows that are in flight, or due and not parked.
 	Ready int `db:"ready"`
+	// Parked counts the rows that wait behind another of their key. Blockers counts the
+	// rows with a key that are dead or not due, which others may be parked behind.
+	Parked   int `db:"parked"`
+	Blockers int `db:"blockers"`
 	// Oldest is the age of the oldest row, in any state. A row that was delayed ages from the end of its delay.
 	Oldest time.Duration `db:"oldest"`
 	// OldestTime is when the first row was written, delayed or not.
@@ -61,6 +65,8 @@ func Backlogs(ctx context.Context, tx *pg.Tx, since time.Time) ([]Backlog, error
 			       min(start_time) FILTER (WHERE isfinite(start_time)) AS started,
 			       min(message_id::text) FILTER (WHERE state = 'dead' AND error_code = $2) AS below_horizon,
 			       count(*) FILTER (WHERE send_time IS NOT NULL OR parked_behind IS NULL AND due_time <= statement_timestamp()) AS ready,
+			       count(parked_behind) AS parked,
+			       count(key) FILTER (WHERE state = 'dead' OR state = 'pending' AND due_time > statement_timestamp()) AS blockers,
 			       min(due_time) FILTER (WHERE send_time IS NULL AND parked_behind IS NULL) AS due
 			FROM amends.outbox, LATERAL (
 				SELECT CASE WHEN not_before IS NULL THEN create_time ELSE least(not_before, due_time) END) s (start_time)
@@ -69,6 +75,7 @@ func Backlogs(ctx context.Context, tx *pg.Tx, since time.Time) ([]Backlog, error
 		       coalesce(sum(n) FILTER (WHERE state = 'pending'), 0) AS pending,
 		       coalesce(sum(n) FILTER (WHERE state = 'delayed'), 0) AS delayed,
 		       coalesce(sum(ready) FILTER (WHERE state = 'pending'), 0) AS ready,
+		       coalesce(sum(parked), 0) AS parked, coalesce(sum(blockers), 0) AS blockers,
 		       coalesce(sum(n) FILTER (WHERE state = 'dead'), 0) AS dead,
 		       coalesce(sum(n) FILTER (WHERE state IN ('applied', 'rejected')), 0) AS unsettled,
 		       coalesce(sum(failing) FILTER (WHERE state = 'pending'), 0) AS failing,

@@ -45,15 +45,18 @@ type FlowHealth struct {
 
 // ListFlowHealth returns the health of each flow that has been sent anything.
 func ListFlowHealth(ctx context.Context, tx *pg.Tx) ([]FlowHealth, error) {
-	// A probe renews a row's send_time, so only its due_time tells how long it has waited.
+	// A probe renews a row's send_time, so its due_time tells how long it has waited. A retry or
+	// a revoke renews that too. So a resent row that was never answered counts from its start.
 	return pg.Collect(ctx, tx, func(p *FlowHealth) []any {
 		return append(p.Fields(), pg.Finite(&p.LastReply), pg.Finite(&p.SilentSince))
 	}, `
 		SELECT consumer, type, reply_time, (
-			SELECT min(greatest(due_time, f.reply_time)) FROM (
-				SELECT due_time, send_time, attempt, failed_attempt FROM amends.outbox
+			SELECT min(greatest(CASE WHEN ignored THEN least(due_time, start_time) ELSE due_time END, f.reply_time)) FROM (
+				SELECT due_time, send_time, attempt, failed_attempt, coalesce(not_before, create_time) AS start_time,
+				       attempt > 1 AND error IS NULL AND reason IS NULL AS ignored
+				FROM amends.outbox
 				WHERE state = 'pending' AND send_time IS NOT NULL AND consumer = f.consumer AND type = f.type ORDER BY send_time LIMIT 100) few
-			WHERE send_time <= statement_timestamp() - interval '5 seconds' OR attempt - 1 > failed_attempt)
+			WHERE send_time <= statement_timestamp() - interval '5 seconds' OR attempt - 1 > failed_attempt OR ignored)
 		FROM amends.flows f ORDER BY consumer, type`)
 }
 
