@@ -153,9 +153,13 @@ func (s *service) addSent(m Message, now time.Time) {
 	}
 	if m.Error != "" {
 		// A retry forgets the count, and not the error.
+		failures := m.Failures
+		if m.consumerError == "" {
+			failures += m.consumerFailures
+		}
 		failed := about
 		failed.beforeVerdict = m.Waiting == "" && m.State == string(message.Applied) && m.consumerError == ""
-		s.add(failed, EventFailed, m.updated, failedText, m.Type, humanize.Plural(max(m.Failures, 1), "time"), m.Error)
+		s.add(failed, EventFailed, m.updated, failedText, m.Type, humanize.Plural(max(failures, 1), "time"), m.Error)
 	}
 	if m.Waiting == "" {
 		s.add(about, EventSettled, m.Settled, "Settled %s after %s, as %s%s.", m.Type, humanize.Plural(m.Attempt, "attempt"), m.State, reason)

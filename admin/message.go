@@ -29,15 +29,16 @@ type Wait string
 
 // The reasons, in the order in which they are looked for.
 const (
-	WaitOperator Wait = "operator" // it is dead
-	WaitHandler  Wait = "handler"  // its verdict's handler has not succeeded
-	WaitPause    Wait = "pause"    // its consumer is paused
-	WaitBackoff  Wait = "backoff"  // it has failed, and is not due again yet
-	WaitDelay    Wait = "delay"    // its sender asked for a later time
-	WaitKey      Wait = "key"      // an earlier message of its key has no verdict
-	WaitSilence  Wait = "silence"  // its consumer does not answer
-	WaitReply    Wait = "reply"    // it was sent a moment ago
-	WaitRelay    Wait = "relay"    // it is due
+	WaitOperator  Wait = "operator"  // it is dead
+	WaitHandler   Wait = "handler"   // its verdict's handler has not succeeded
+	WaitPause     Wait = "pause"     // its consumer is paused
+	WaitPostponed Wait = "postponed" // its consumer asked for a later attempt
+	WaitBackoff   Wait = "backoff"   // it has failed, and is not due again yet
+	WaitDelay     Wait = "delay"     // its sender asked for a later time
+	WaitKey       Wait = "key"       // an earlier message of its key has no verdict
+	WaitSilence   Wait = "silence"   // its consumer does not answer
+	WaitReply     Wait = "reply"     // it was sent a moment ago
+	WaitRelay     Wait = "relay"     // it is due
 )
 
 // A Message is a row of the outbox or the history, as an operator sees it.
@@ -69,9 +70,11 @@ type Message struct {
 	updated time.Time
 	sent    bool
 	format  message.Format
-	// These are the consumer's failures, once a verdict is stored.
+	// These are the consumer's failures from before a revoke, or before a verdict was stored.
 	consumerFailures int
 	consumerError    string
+	// handlerMissing means that the running service has no handler for the verdict.
+	handlerMissing bool
 }
 
 // Ref returns the message's id and consumer.
@@ -83,7 +86,7 @@ func (m *Message) fields() []any {
 		pg.OrZero(&m.Reason), pg.OrZero(&m.CorrelationID), pg.HeaderMap(&m.Headers), pg.Finite(&m.Created),
 		&m.State, pg.Finite(&m.updated), pg.Finite(&m.Due), pg.Finite(&m.Sent), pg.Finite(&m.Deadline), pg.Finite(&m.Settled),
 		pg.OrZero(&m.Behind), pg.OrZero(&m.Waiting),
-		&m.sent, pg.OrZero(&m.format), pg.OrZero(&m.consumerFailures), pg.OrZero(&m.consumerError),
+		&m.sent, pg.OrZero(&m.format), pg.OrZero(&m.consumerFailures), pg.OrZero(&m.consumerError), pg.OrZero(&m.handlerMissing),
 	}
 }
 
@@ -127,6 +130,7 @@ func (c *Client) Message(ctx context.Context, h Handle, consumer string) ([]Deta
 				return nil, err
 			}
 			detail.Message = m
+			detail.Failures, detail.Error = m.Failures+m.consumerFailures, cmp.Or(m.Error, m.consumerError)
 			detail.Why = whyWaiting(m)
 			detail.Actions = slices.DeleteFunc(slices.Clone(records), func(a Action) bool { return a.Consumer != m.Consumer })
 			all[i] = detail
@@ -159,9 +163,14 @@ func whyWaiting(m Message) string {
 		if m.Failures > 0 {
 			return fmt.Sprintf("Its verdict's handler has failed, and is in backoff until %s.", humanize.Stamp(m.Due))
 		}
+		if m.handlerMissing {
+			return fmt.Sprintf("The running service has no OnRejected handler for %s. Deploy one. Only if nothing needs to be undone, dismiss the message.", m.Type)
+		}
 		return "Its verdict waits for a process that has the handler. Start one, or dismiss it."
 	case WaitPause:
 		return "Its consumer is paused, until `worker consumers resume`."
+	case WaitPostponed:
+		return fmt.Sprintf("Its consumer has asked to get it again at %s. That is no failure.", humanize.Stamp(m.Due))
 	case WaitBackoff:
 		return fmt.Sprintf("It has failed, and is in backoff until %s.", humanize.Stamp(m.Due))
 	case WaitDelay:

@@ -4,11 +4,15 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/amends/amends/inbox"
 	"github.com/amends/amends/internal/servers"
@@ -70,6 +74,114 @@ func TestMessagesThatCannotBeSentHaveNoTimeToEmpty(t *testing.T) {
 	}
 }
 
+func TestMessagesParkedBehindADelayedOneAddNothingToTheTimeToEmpty(t *testing.T) {
+	t.Parallel()
+	db, _ := harness.Database(t)
+	harness.Exec(t, db, settleOne+`;
+		INSERT INTO amends.outbox (consumer, type, payload, create_time) VALUES ('shop', 'Sale', '0', now() - interval '1 hour');
+		INSERT INTO amends.outbox (consumer, type, payload, key, create_time, parked_behind)
+		SELECT 'shop', 'Sale', '0', 'k', now() - interval '1 hour', gen_random_uuid() FROM generate_series(1, 9)`)
+	seconds := func() int { return *status(t, New(db, Config{})).Consumers[0].EmptySeconds }
+	all := seconds()
+
+	harness.Exec(t, db, `INSERT INTO amends.outbox (consumer, type, payload, key, due_time) VALUES ('shop', 'Sale', '0', 'k', '2999-01-01')`)
+
+	if ready := seconds(); all != 300 || ready != 30 {
+		t.Errorf("at one message in 30 s, ten take %d s and one takes %d s", all, ready)
+	}
+}
+
+func TestASilentConsumerStaysAProblemAfterARetryOrARevokeAndHasNoTimeToEmpty(t *testing.T) {
+	t.Parallel()
+	for _, verb := range []Verb{Retry, Revoke} {
+		r := harness.New(t, outbox.Consumer{})
+		out := r.Outbox()
+		r.Send(out, sale.New(1))
+		harness.Must(t, out.Flush(t.Context()))
+		harness.Exec(t, r.Sender, `UPDATE amends.outbox SET (create_time, due_time, send_time) = (SELECT t, t, t FROM (SELECT now() - interval '1 minute') AS ago (t))`)
+		harness.Exec(t, r.Sender, settleOne)
+		client := New(r.Sender, Config{})
+
+		plan, err := client.Plan(t.Context(), Change{Verb: verb}, Filter{State: "pending"})
+		harness.Must(t, err)
+		_, err = plan.Apply(t.Context())
+		harness.Must(t, err)
+		harness.Must(t, out.Flush(t.Context()))
+
+		harness.Expect(t, r.Sender, 2, `SELECT attempt FROM amends.outbox`)
+		if got := findings(t, client, "silent"); !strings.Contains(got, "has answered no "+sale.Name()) {
+			t.Errorf("after a %s, got %q", verb, got)
+		}
+		if seconds := status(t, client).Consumers[0].EmptySeconds; seconds != nil {
+			t.Errorf("after a %s, it is to be empty in %d s", verb, *seconds)
+		}
+	}
+}
+
+func detail(t *testing.T, client *Client, id uuid.UUID) Detail {
+	t.Helper()
+	found, err := client.Message(t.Context(), Handle{ID: id}, "")
+	harness.Must(t, err)
+	return found[0]
+}
+
+func TestAConsumersWaitIsNotShownAsAFailureOrAsTheSendersDelay(t *testing.T) {
+	t.Parallel()
+	r := harness.New(t, outbox.Consumer{})
+	in, out := r.Inbox(), r.Outbox()
+	var ready atomic.Bool
+	harness.Must(t, inbox.Handle(in, sale, func(context.Context, message.Tx, inbox.Message[int]) (message.None, error) {
+		if ready.Load() {
+			return nil, nil
+		}
+		return nil, inbox.RetryAfter(time.Hour)
+	}))
+	harness.Start(t, in)
+	harness.Start(t, out)
+	r.Resend()
+	id := r.Send(out, sale.New(1))
+	harness.Await(t, r.Sender, true, `SELECT due_time > now() + interval '30 minutes' FROM amends.outbox`)
+	client := New(r.Sender, Config{})
+
+	if m := detail(t, client, id); m.Waiting != WaitPostponed || m.Error != "" || m.Reason == "" {
+		t.Errorf("got %+v", m)
+	}
+	if c := status(t, client).Consumers[0]; len(c.Errors) > 0 {
+		t.Errorf("the status has the errors %+v", c.Errors)
+	}
+
+	ready.Store(true)
+	harness.Exec(t, r.Sender, `UPDATE amends.outbox SET due_time = now()`)
+	r.Drained()
+	trace, err := client.Trace(t.Context(), TraceQuery{ID: id.String()})
+	harness.Must(t, err)
+	if slices.ContainsFunc(trace.Events, func(e Event) bool { return e.Kind == EventFailed }) || detail(t, client, id).Reason != "" {
+		t.Errorf("got %+v and %+v", trace.Events, detail(t, client, id))
+	}
+}
+
+func TestARevokedMessageStillShowsItsFailures(t *testing.T) {
+	t.Parallel()
+	r := harness.New(t, outbox.Consumer{MaxFailures: 2, RetryAfter: time.Millisecond})
+	in, out := r.Inbox(), r.Outbox()
+	harness.Must(t, inbox.Handle(in, sale, func(context.Context, message.Tx, inbox.Message[int]) (message.None, error) {
+		return nil, errors.New("the till is jammed")
+	}))
+	harness.Must(t, outbox.OnRejected(out, sale, func(context.Context, message.Tx, outbox.Rejected[int]) error { return nil }))
+	harness.Start(t, in)
+	harness.Start(t, out)
+	r.Resend()
+	id := r.Send(out, sale.New(1))
+	harness.Await(t, r.Sender, "dead", `SELECT state FROM amends.outbox`)
+
+	harness.InTx(t, r.Sender, func(tx *sql.Tx) error { return out.Revoke(t.Context(), tx, id) })
+
+	r.Drained()
+	if m := detail(t, New(r.Sender, Config{}), id); m.State != "rejected" || m.Failures != 2 || m.Error != "the till is jammed" {
+		t.Errorf("got %+v", m)
+	}
+}
+
 func TestASlotOrAPreparedTransactionThatHoldsVacuumBackIsNamed(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
@@ -95,9 +207,33 @@ func TestASlotOrAPreparedTransactionThatHoldsVacuumBackIsNamed(t *testing.T) {
 	if got := findings(t, client, "vacuum"); !strings.Contains(got, `slot "warehouse"`) || !strings.Contains(got, `prepared transaction "xa-7"`) {
 		t.Errorf("got %s", got)
 	}
+	if got := findings(t, client, "vacuum"); !strings.Contains(got, "so the system catalogs and the WAL grow") {
+		t.Errorf("the logical slot is said to hold more than the catalogs: %s", got)
+	}
 	if got := findings(t, New(db, Config{}), "vacuum"); got != "" {
 		t.Errorf("young ones are found: %s", got)
 	}
+
+	// The commands work from another database of the server too.
+	otherURL, err := server.CreateDatabase(t.Context(), "other")
+	harness.Must(t, err)
+	other, err := sql.Open("postgres", otherURL)
+	harness.Must(t, err)
+	defer other.Close()
+	harness.Must(t, schema.Migrate(t.Context(), other))
+	harness.Exec(t, other, settleOne)
+	elsewhere := New(other, Config{})
+	elsewhere.longTransaction = 0
+	psql, err := server.Program("psql")
+	harness.Must(t, err)
+	for _, f := range status(t, elsewhere).Findings {
+		if strings.Contains(f.Text, "of database shop") {
+			command := exec.CommandContext(t.Context(), "sh", "-c", strings.Replace(f.Command, "psql", psql, 1))
+			command.Env = append(os.Environ(), "AMENDS_DATABASE_URL="+otherURL)
+			harness.Must(t, command.Run())
+		}
+	}
+	harness.Expect(t, db, 0, `SELECT (SELECT count(*) FROM pg_prepared_xacts) + (SELECT count(*) FROM pg_replication_slots)`)
 }
 
 func TestARunningServiceThatLacksOnRejectedIsNamed(t *testing.T) {
@@ -111,7 +247,7 @@ func TestARunningServiceThatLacksOnRejectedIsNamed(t *testing.T) {
 	harness.Start(t, in)
 	harness.Start(t, out)
 	r.Resend()
-	r.Send(out, sale.New(1))
+	id := r.Send(out, sale.New(1))
 	harness.Await(t, r.Sender, "rejected", `SELECT state FROM amends.outbox`)
 	harness.Exec(t, r.Sender, `UPDATE amends.outbox SET due_time = now() - interval '1 minute'`)
 	client := New(r.Sender, Config{})
@@ -119,6 +255,9 @@ func TestARunningServiceThatLacksOnRejectedIsNamed(t *testing.T) {
 		got := findings(t, client, "unsettled")
 		return strings.Contains(got, "The running service has no OnRejected handler for "+sale.Name()) && !strings.Contains(got, "Start")
 	})
+	if why := detail(t, client, id).Why; !strings.Contains(why, "The running service has no OnRejected handler") {
+		t.Errorf("the message says: %s", why)
+	}
 }
 
 func TestATraceHasACallsFailuresAndTheTimeOfItsVerdict(t *testing.T) {

@@ -33,7 +33,8 @@ func Lookup(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID) (m
 		return []any{&r.id, &r.Type, pg.OrZero(&r.Verdict), pg.RawJSON(&r.Result), pg.OrZero(&r.Reason), pg.OrZero(&r.Error), &r.Settled, &r.Dead, &r.Revoked}
 	}, `
 		SELECT wanted.id, found.* FROM unnest($2::uuid[]) wanted (id), LATERAL (
-			SELECT type, CASE WHEN state IN ('applied', 'rejected') THEN state END, result, reason, error, false, state = 'dead', revoked
+			SELECT type, CASE WHEN state IN ('applied', 'rejected') THEN state END, result,
+			       CASE WHEN state IN ('applied', 'rejected') THEN reason END, error, false, state = 'dead', revoked
 			FROM amends.outbox WHERE consumer = $1 AND message_id = wanted.id
 			UNION ALL
 			SELECT type, verdict, result, reason, error, true, false, revoked

@@ -96,7 +96,7 @@ func StoreVerdicts(ctx context.Context, tx *pg.Tx, consumer string, verdicts map
 		SET (state, result, reason) = (
 		        SELECT verdict, result::json, reason
 		        FROM jsonb_to_record($3::jsonb -> message_id::text) AS v (verdict text, result text, reason text)),
-		    consumer_failures = nullif(failures, 0), consumer_error = error,
+		    consumer_failures = nullif(coalesce(consumer_failures, 0) + failures, 0), consumer_error = error,
 		    send_time = NULL, parked_behind = NULL, failures = 0, error = NULL, error_code = NULL,
 		    revoked = (revoked OR deadline <= statement_timestamp()) IS TRUE,
 		    due_time = statement_timestamp(), update_time = statement_timestamp()
@@ -115,7 +115,8 @@ func Settle(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UUID, re
 		INSERT INTO amends.history (id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
 		                            correlation_id, headers, publish_time, error, reason, payload, consumer_failures, consumer_error, verdict, result)
 		SELECT id, message_id, create_time, attempt, failures, revoked, consumer, type, key,
-		       correlation_id, headers, publish_time, error, reason, payload, consumer_failures, consumer_error,
+		       correlation_id, headers, publish_time, error, CASE WHEN state IN ('applied', 'rejected') THEN reason END,
+		       payload, consumer_failures, consumer_error,
 		       CASE state WHEN 'rejected' THEN 'rejected' ELSE 'applied' END,
 		       coalesce(result, ($3::jsonb ->> message_id::text)::json)
 		FROM gone`, consumer, pg.IDArray(ids), pg.PerRow[string](results))
@@ -158,6 +159,7 @@ func Fail(ctx context.Context, tx *pg.Tx, consumer string, failures map[uuid.UUI
 		               clock_timestamp() + make_interval(secs => f.wait / 1e9)
 		        FROM jsonb_to_record($3::jsonb -> o.message_id::text)
 		             AS f (attempt integer, error text, code text, wait float8, dead boolean)),
+		    reason = CASE WHEN state IN ('applied', 'rejected') THEN reason END,
 		    failures = failures + 1, send_time = NULL, parked_behind = NULL, update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, rows.IDs(), rows)
 	return err

@@ -22,12 +22,13 @@ var (
 
 // Revoke turns a message into a revoke for each consumer that has not decided
 // it, in the caller's transaction. It is not prepared, as the caller's planner
-// settings could fix a plan that suits only an empty table. The row's failures are
-// forgotten, and those of attempts that are still in flight will not count either.
+// settings could fix a plan that suits only an empty table. The row's failures no longer
+// count towards its limit, and nor will those of attempts that are still in flight.
 func Revoke(ctx context.Context, tx pg.CallerTx, id uuid.UUID) error {
 	n, err := pg.Affected(tx.ExecContext(ctx, `
 		UPDATE amends.outbox o
 		SET revoked = true, state = 'pending', send_time = NULL, parked_behind = NULL, failures = 0,
+		    consumer_failures = nullif(coalesce(consumer_failures, 0) + failures, 0),
 		    failed_attempt = attempt, due_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE message_id = $1 AND state NOT IN ('applied', 'rejected')
 		  AND NOT EXISTS (SELECT FROM amends.consumers WHERE name = o.consumer AND format = 'bare')`, id))
@@ -82,6 +83,7 @@ func RevokeLocked(ctx context.Context, tx *pg.Tx, consumer string, ids []uuid.UU
 	_, err := tx.Exec(ctx, `
 		UPDATE amends.outbox
 		SET revoked = true, state = 'pending', send_time = NULL, parked_behind = NULL, failures = 0,
+		    consumer_failures = nullif(coalesce(consumer_failures, 0) + failures, 0),
 		    failed_attempt = attempt, due_time = statement_timestamp(), update_time = statement_timestamp()
 		WHERE consumer = $1 AND message_id = ANY ($2)`, consumer, pg.IDArray(ids))
 	return err

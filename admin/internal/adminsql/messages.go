@@ -8,7 +8,8 @@ const ReadMessages = `
 		WHEN state = 'dead' THEN 'operator'
 		WHEN state <> 'pending' THEN 'handler'
 		WHEN c.paused THEN 'pause'
-		WHEN send_time IS NULL AND due_time > statement_timestamp() THEN CASE WHEN failures > 0 THEN 'backoff' ELSE 'delay' END
+		WHEN send_time IS NULL AND due_time > statement_timestamp() THEN
+			CASE WHEN reason IS NOT NULL THEN 'postponed' WHEN failures > 0 THEN 'backoff' ELSE 'delay' END
 		WHEN send_time IS NULL AND (parked_behind IS NOT NULL OR head.behind IS NOT NULL) THEN 'key'
 		WHEN send_time <= c.overdue OR send_time IS NOT NULL AND attempt - 1 > failed_attempt THEN 'silence'
 		WHEN send_time IS NOT NULL THEN 'reply'
@@ -17,7 +18,9 @@ const ReadMessages = `
 		        AND send_time > (SELECT reply_time FROM amends.flows WHERE consumer = o.consumer AND type = o.type)
 		        AND send_time <= c.overdue ORDER BY send_time LIMIT 1) THEN 'silence'
 		ELSE 'relay' END AS waiting,
-	       attempt > 0 AND parked_behind IS NULL, c.format, consumer_failures, consumer_error
+	       attempt > 0 AND parked_behind IS NULL, c.format, consumer_failures, consumer_error,
+	       state = 'rejected' AND (SELECT true FROM amends.missing_handlers m
+	                               WHERE m.type = coalesce(o.listener, o.type) AND seen_time > statement_timestamp() - interval '20 seconds')
 	FROM amends.outbox o
 	LEFT JOIN (SELECT name, paused, format, statement_timestamp() - least(resend_after, '5 seconds') AS overdue
 	           FROM amends.consumers) c ON c.name = o.consumer
@@ -30,7 +33,7 @@ const ReadMessages = `
 	UNION ALL
 	SELECT message_id, consumer, id, type, key, revoked, attempt, failures, error, reason, correlation_id, headers, create_time,
 	       verdict, settle_time, NULL, NULL, NULL, settle_time, NULL, NULL,
-	       false, NULL, consumer_failures, consumer_error
+	       false, NULL, consumer_failures, consumer_error, false
 	FROM amends.history WHERE message_id = ANY ($1)`
 
 // FindRow returns the message id of row $1. It reads both tables whole, because an

@@ -187,7 +187,7 @@ func parsePick(text string) (p admin.Pick, err error) {
 func waitingText(wait admin.Wait) string {
 	return map[admin.Wait]string{
 		admin.WaitOperator: "needs you", admin.WaitHandler: "awaits handler", admin.WaitPause: "consumer paused",
-		admin.WaitBackoff: "in backoff", admin.WaitDelay: "delayed", admin.WaitKey: "behind its key",
+		admin.WaitPostponed: "postponed", admin.WaitBackoff: "in backoff", admin.WaitDelay: "delayed", admin.WaitKey: "behind its key",
 		admin.WaitSilence: "consumer silent", admin.WaitReply: "awaits reply", admin.WaitRelay: "due",
 	}[wait]
 }
