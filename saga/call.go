@@ -44,8 +44,25 @@ func (d *dispatcher) newCall(m *move, job *core.Job, l *lease) *call {
 // or has none.
 func (d *dispatcher) startCalls(ctx context.Context, m *move) {
 	if m != nil && len(m.calls) > 0 {
-		l := &lease{}
-		l.follow(m)
+		d.startCallsUnder(ctx, m, d.beginLease(ctx, m))
+	}
+}
+
+// beginLease returns the lease that a committed move has taken.
+func (d *dispatcher) beginLease(ctx context.Context, m *move) *lease {
+	l := &lease{changed: loop.NewSignal()}
+	l.follow(m)
+	if m.definition.FansOut() {
+		d.group.Go(func() { d.advanceOtherBranches(ctx, l) })
+	}
+	return l
+}
+
+// continueLease takes in the move of a round under l, and makes the calls that it has
+// leased. m is nil if the instance had moved on. The caller holds l.mu.
+func (d *dispatcher) continueLease(ctx context.Context, l *lease, m *move) {
+	l.follow(m)
+	if m != nil {
 		d.startCallsUnder(ctx, m, l)
 	}
 }
@@ -60,8 +77,7 @@ func (d *dispatcher) startCallsUnder(ctx context.Context, m *move, l *lease) {
 // callGuarded makes a move's call inside an [attempt.Guard]. It returns when the function has
 // returned or has been abandoned.
 func (d *dispatcher) callGuarded(ctx context.Context, m *move) {
-	c := d.newCall(m, m.calls[0], &lease{})
-	c.lease.follow(m)
+	c := d.newCall(m, m.calls[0], d.beginLease(ctx, m))
 	err := c.run(ctx, func(context.Context) (func(), error) { return func() {}, nil })
 	d.group.Go(func() { c.finish(ctx, err) })
 }
@@ -195,10 +211,9 @@ func (c *call) storeOnce(ctx context.Context, result *core.Result) (*move, error
 	}
 	// The round runs no job, so that no user's code puts the result at risk.
 	r := &round{dispatcher: c.dispatcher, returned: result}
-	if err := r.executeAt(limited, &c.lease.row); err != nil || r.move == nil {
+	if err := r.executeAt(limited, &c.lease.row); err != nil {
 		return nil, err
 	}
-	c.lease.follow(r.move)
-	c.startCallsUnder(ctx, r.move, c.lease)
+	c.continueLease(ctx, c.lease, r.move)
 	return r.move, nil
 }

@@ -29,6 +29,8 @@ type move struct {
 	instance core.Instance
 	// damaged means that its progress does not decode, and must be left as it is.
 	damaged bool
+	// leased means that this process is making the calls that were in progress.
+	leased bool
 	// keepsPlace means that the instance stays due, and does not go to the back of the queue.
 	keepsPlace bool
 
@@ -103,7 +105,7 @@ func (m *move) next(now time.Time, done *core.Result, mayCall bool) *core.Job {
 	}
 	hasSlot := mayCall && m.definition.takeSlot()
 	m.now = now
-	m.instance, m.effects = m.decide(core.Input{Now: now, Done: done, NoCalls: !hasSlot, Leased: len(m.calls) > 0})
+	m.instance, m.effects = m.decide(core.Input{Now: now, Done: done, NoCalls: !hasSlot, Leased: m.leased || len(m.calls) > 0})
 	m.history = append(m.history, m.effects.History...)
 	m.read = append(m.read, m.effects.Read...)
 	m.revokes = append(m.revokes, m.effects.Revokes...)

@@ -41,6 +41,8 @@ type round struct {
 	// guarded means that it runs one job or leases one call, and never both, so
 	// that a crash is blamed on the right one.
 	guarded bool
+	// leased means that this process is making the instance's calls in progress.
+	leased bool
 	// returned is the result of a call, which the round stores.
 	returned *core.Result
 	// known is a failure that the round records in place of running the job.
@@ -83,6 +85,7 @@ func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, e
 		if err != nil {
 			return err
 		}
+		r.move.leased = r.leased
 		if err := r.advance(ctx); err != nil {
 			return err
 		}

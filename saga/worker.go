@@ -93,12 +93,12 @@ func (w *worker) moveNext(ctx context.Context) bool {
 
 // recordFailure handles a round that ended with err. If a job's failure rolled back the
 // transaction, it records that failure in a new round, and returns the new round.
-func (w *worker) recordFailure(ctx context.Context, r *round, err error) (*round, error) {
+func (d *dispatcher) recordFailure(ctx context.Context, r *round, err error) (*round, error) {
 	known, lost := errors.AsType[*failure](err)
 	if !lost {
 		return r, err
 	}
-	again := &round{dispatcher: w.dispatcher, jobsLeft: r.jobsLeft, guarded: r.guarded, known: known}
+	again := &round{dispatcher: d, jobsLeft: r.jobsLeft, guarded: r.guarded, leased: r.leased, known: known}
 	return again, again.executeAt(ctx, r.move.row)
 }
 

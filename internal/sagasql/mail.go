@@ -74,6 +74,12 @@ func Post(ctx context.Context, tx pg.CallerTx, m SagaMail) error {
 	return err
 }
 
+// HasMoreMail reports whether an instance has more than count pieces of mail.
+func HasMoreMail(ctx context.Context, tx *pg.Tx, saga int64, count int) (bool, error) {
+	found, err := pg.Collect(ctx, tx, pg.Scalar[bool], `SELECT true FROM amends.sagas WHERE id = $1 AND mail > $2`, saga, count)
+	return len(found) > 0, err
+}
+
 // MailHeads returns, for a locked instance, the earliest mail of each kind and
 // name. It costs one index lookup for each, however much is kept behind them.
 func MailHeads(ctx context.Context, tx *pg.Tx, saga int64) ([]SagaMail, error) {

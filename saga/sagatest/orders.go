@@ -52,15 +52,15 @@ func (r *run) sortInFlight() {
 	})
 }
 
-// finishCall ends the first of the calls in progress, unless a message comes before it.
+// finishCall ends the first of the calls in progress, unless a message comes before it. Then
+// it delivers that message instead.
 func (r *run) finishCall(ctx context.Context) *core.Result {
 	slices.SortStableFunc(r.calls, func(a, b *core.Job) int { return r.rank(a.Task.Name) - r.rank(b.Task.Name) })
 	job := r.calls[0]
-	for r.sortInFlight(); len(r.inFlight) > 0; r.sortInFlight() {
-		if f := r.inFlight[0]; f.at.After(r.now) || r.rank(f.task) >= r.rank(job.Task.Name) {
-			break
-		}
+	r.sortInFlight()
+	if len(r.inFlight) > 0 && !r.inFlight[0].at.After(r.now) && r.rank(r.inFlight[0].task) < r.rank(job.Task.Name) {
 		r.wait(ctx, r.now)
+		return nil
 	}
 	r.calls = r.calls[1:]
 	result := r.call(ctx, job)

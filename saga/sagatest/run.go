@@ -92,8 +92,8 @@ func (r *run) toEnd(ctx context.Context) {
 			r.endLoop(fmt.Errorf("it has not finished after %d moves", maxMoves))
 		case len(r.instance.Tasks) > 0 && r.instance.Tasks[0].Runaway:
 			r.endLoop(errors.New(r.instance.Tasks[0].Error))
-		case effects.Job != nil && len(r.calls) == 0 && r.mayBeOutOfOrder(effects.Job):
-		case effects.Job != nil && (len(r.calls) == 0 || effects.Job.Kind == core.Call):
+		case effects.Job != nil && r.mayBeOutOfOrder(effects.Job):
+		case effects.Job != nil:
 			done = r.perform(ctx, effects.Job)
 		case len(r.calls) > 0:
 			done = r.finishCall(ctx)

@@ -32,7 +32,7 @@ type Effects struct {
 	Due time.Time
 	// Starved means that it is due only for a call that had no room.
 	Starved bool
-	// KeepLease means that calls in progress still have the instance to themselves.
+	// KeepLease means that calls are in progress, so only their process may move the instance.
 	KeepLease bool
 }
 

@@ -217,6 +217,9 @@ func (s steps) countOverdue(t *Task, cause string) {
 	}
 	s.KeepLease = true
 	s.updateStatus("")
+	if len(s.Tasks) > 1 {
+		s.wake(s.in.Now) // This move has not looked at the other branches.
+	}
 }
 
 func (s steps) finish(t *Task, r *Result) {

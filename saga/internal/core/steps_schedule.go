@@ -55,7 +55,7 @@ func (s steps) dropEvents() {
 
 // schedule asks for the next job, and updates the state and status.
 func (s steps) schedule() {
-	// Calls keep the instance to themselves, so the other branches are set going first.
+	// A call ends the round, so the other branches are set going first.
 	isLast := func(t *Task) bool { return t.Branch != "" && s.action(t).Kind == Call }
 	for _, last := range []bool{false, true} {
 		for i := range s.Tasks {

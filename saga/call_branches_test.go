@@ -1,0 +1,86 @@
+package saga_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/amends/amends/inbox"
+	"github.com/amends/amends/message"
+	"github.com/amends/amends/outbox"
+	"github.com/amends/amends/saga"
+	"github.com/amends/amends/test/harness"
+)
+
+// besideACall starts an instance whose branches run beside a call that waits at the gate.
+// It returns the count of the call's runs.
+func (p pair) besideACall(gate harness.Gate, branches ...step) *atomic.Int32 {
+	var runs atomic.Int32
+	slow := step{Name: "slow", Timeout: time.Hour, Do: saga.Call(func(_ context.Context, _ saga.Attempt, o *order) error {
+		runs.Add(1)
+		gate.Pass()
+		o.Note = "called"
+		return nil
+	})}
+	p.start(p.serve(steps(step{Name: "all", Parallel: append(branches, slow)})), "A1")
+	gate.Await(p.t, 1)
+	return &runs
+}
+
+func TestABranchTimesOutAndIsRevokedWhileACallRuns(t *testing.T) {
+	p, gate := newPair(t, outbox.Consumer{}), harness.NewGate(t)
+	unanswered := reserveStep()
+	unanswered.Timeout = 300 * time.Millisecond
+	runs := p.besideACall(gate, unanswered)
+
+	harness.Await(t, p.db, true, `SELECT revoked FROM amends.outbox`)
+
+	p.stock(nil)
+	p.notes("A1", "reserve rejected")
+	gate.Open()
+	expect(t, "reason", p.reaches("A1", saga.Compensated).Reason, "reserve timed out")
+	expect(t, "calls", runs.Load(), 1)
+	p.stockDid("A1", "")
+}
+
+func TestARejectionStartsCompensationWhileACallRuns(t *testing.T) {
+	p, gate := newPair(t, outbox.Consumer{}), harness.NewGate(t)
+	p.besideACall(gate, reserveStep())
+
+	p.stock(func(string, inbox.Message[order]) error { return inbox.Reject("sold out") })
+
+	p.reaches("A1", saga.Compensating)
+	gate.Open()
+	p.reaches("A1", saga.Compensated)
+}
+
+func TestVerdictsAndRetriesAreHandledWhileACallRunsAndNoChangeIsLost(t *testing.T) {
+	p, gate := newPair(t, outbox.Consumer{}), harness.NewGate(t)
+	var tries atomic.Int32
+	flaky := step{Name: "flaky", Retry: saga.Retry{Attempts: 3, After: 200 * time.Millisecond}}
+	flaky.Do = deed("flaky", func(ctx context.Context, tx message.Tx, _ *order) error {
+		switch tries.Add(1) {
+		case 1:
+			return errors.New("not yet")
+		case 2:
+			// This loses the transaction, so the failure is recorded in another.
+			short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+			defer cancel()
+			return harness.Execute(short, tx, `SELECT pg_sleep(60)`)
+		}
+		return nil
+	})
+	runs := p.besideACall(gate, reserveStep(), flaky)
+
+	p.stock(nil)
+
+	p.notes("A1", "reserve done")
+	p.notes("A1", "flaky done")
+	gate.Open()
+	p.reaches("A1", saga.Completed)
+	harness.Expect(t, p.db, `{"ID": "A1", "Hold": 7, "Note": "called"}`, `SELECT data::jsonb::text FROM amends.sagas`)
+	expect(t, "calls", runs.Load(), 1)
+	p.did("A1", "flaky")
+}
