@@ -3,6 +3,7 @@ package saga_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,4 +84,40 @@ func TestVerdictsAndRetriesAreHandledWhileACallRunsAndNoChangeIsLost(t *testing.
 	harness.Expect(t, p.db, `{"ID": "A1", "Hold": 7, "Note": "called"}`, `SELECT data::jsonb::text FROM amends.sagas`)
 	expect(t, "calls", runs.Load(), 1)
 	p.did("A1", "flaky")
+}
+
+func TestCallsThatAddToOneTotalAreEachRepeatedOnceAtMost(t *testing.T) {
+	const elements = 12
+	s, gate := newSite(t), harness.NewGate(t)
+	var runs atomic.Int32
+	registered := s.startBasket(basketOf(elements), saga.ForEach(lines, saga.Step[line]{
+		Name: "line",
+		Do: saga.Call(func(_ context.Context, _ saga.Attempt, l *line) error {
+			if runs.Add(1) <= elements {
+				gate.Pass()
+			}
+			l.Data.Total++
+			return nil
+		}),
+	}))
+	gate.Await(t, elements)
+
+	gate.Open()
+
+	s.reaches("A1", saga.Completed)
+	_, b, err := registered.Lookup(t.Context(), "A1")
+	harness.Must(t, err)
+	expect(t, "total and calls", [2]int{b.Total, int(runs.Load())}, [2]int{elements, 2*elements - 1})
+}
+
+func TestAListThatIsACopyMakesTheSagaStuckBeforeAnyElementRuns(t *testing.T) {
+	s := newSite(t)
+	filtered := func(b *basket) []order { return slices.Clone(b.Lines[1:]) }
+	record := saga.Local(func(ctx context.Context, tx message.Tx, _ *line) error { return do(ctx, tx, "A1", "line") })
+
+	s.startBasket(basketOf(3), saga.ForEach(filtered, saga.Step[line]{Name: "line", Do: record}))
+
+	s.reaches("A1", saga.Stuck)
+	s.notes("A1", `step "line": its list function returns a copy`)
+	s.did("A1", "")
 }

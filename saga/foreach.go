@@ -19,15 +19,24 @@ type Element[D, E any] struct {
 // can be a branch of a group, and its elements fail and are compensated as branches are. Each has
 // its own retries, timeout and idempotency key, and is named by its index, as in "seat[2]".
 //
-// list must return a slice that is part of the data. Elements are known by their index, so from
-// this step on the saga may append to the list, but must not remove or reorder its elements.
-// step can have no If and no Parallel: filter the list, or set If on the step that is returned.
+// list must return a slice that is part of the data, and a copy makes the saga stuck. Elements
+// are known by their index, so from this step on the saga may append to the list, but must not
+// remove or reorder its elements.
+//
+// step can have no If and no Parallel. Set If on the step that is returned, or have an earlier
+// step store the chosen elements in a list of their own.
 func ForEach[D, E any](list func(data *D) []E, step Step[Element[D, E]]) Step[D] {
 	each := Step[D]{
 		Name: step.Name, Do: forElement(list, step.Do), Undo: forElement(list, step.Undo),
 		Timeout: step.Timeout, UndoTimeout: step.UndoTimeout, Retry: step.Retry, UndoRetry: step.UndoRetry,
 		Pivot: step.Pivot, Limit: step.Limit,
-		count: func(data *D) int { return len(list(data)) },
+		count: func(data *D) (int, error) {
+			elements := list(data)
+			if len(elements) > 0 && &elements[0] != &list(data)[0] {
+				return 0, fmt.Errorf("step %q: %w", step.Name, core.ErrListCopied)
+			}
+			return len(elements), nil
+		},
 	}
 	switch {
 	case list == nil:
@@ -56,24 +65,24 @@ func forElement[D, E any](list func(*D) []E, a Action[Element[D, E]]) Action[D] 
 
 // plan counts the elements of each of the step's branches.
 func (s Step[D]) plan(_ context.Context, _ core.Env, data *D, output *core.Output) error {
-	count := s.elements(data)
+	count, err := s.elements(data)
 	if len(s.Parallel) == 0 {
 		output.Counts = []int{count}
-		return nil
+		return err
 	}
 	output.Counts = make([]int, len(s.Parallel))
-	for i := 0; i < len(s.Parallel) && count > 0; i++ {
-		output.Counts[i] = s.Parallel[i].elements(data)
+	for i := 0; i < len(s.Parallel) && count > 0 && err == nil; i++ {
+		output.Counts[i], err = s.Parallel[i].elements(data)
 	}
-	return nil
+	return err
 }
 
-func (s Step[D]) elements(data *D) int {
+func (s Step[D]) elements(data *D) (int, error) {
 	switch {
 	case s.If != nil && !s.If(*data):
-		return 0
+		return 0, nil
 	case s.count != nil:
 		return s.count(data)
 	}
-	return 1
+	return 1, nil
 }

@@ -66,7 +66,7 @@ type Step[D any] struct {
 	Limit int
 
 	// count is the length of a ForEach's list, and mistake what was wrong with its arguments.
-	count   func(*D) int
+	count   func(*D) (int, error)
 	mistake string
 }
 

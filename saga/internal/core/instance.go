@@ -98,6 +98,8 @@ type Task struct {
 	// effect.
 	Calling bool `json:"calling,omitempty"`
 	InDoubt bool `json:"doubt,omitempty"`
+	// Conflicted means that the call is to run again, as another branch changed the same data.
+	Conflicted bool `json:"conflicted,omitempty"`
 }
 
 const undoPrefix = "undo "

@@ -19,6 +19,9 @@ import (
 // compensation could work on it, so the instance is stuck at once.
 var ErrUnreadable = errors.New("the saga's data does not decode")
 
+// ErrListCopied reports a mistake in the code of a step that has a list. It too makes the saga stuck.
+var ErrListCopied = errors.New("its list function returns a copy, so changes to the elements would be lost: return a slice of the data")
+
 // A Func is a user's code, with its types erased.
 type Func func(context.Context, Env) (Output, error)
 
@@ -126,7 +129,7 @@ func (j *Job) Result(output Output, err error) *Result {
 		return &Result{Job: j, Outcome: Done, Output: output}
 	case errors.Is(err, attempt.ErrInterrupted):
 		r.Outcome = Interrupted
-	case errors.Is(err, ErrUnreadable):
+	case errors.Is(err, ErrUnreadable), errors.Is(err, ErrListCopied):
 		r.Outcome = Unreadable
 	case errors.Is(err, attempt.ErrKillsProcess):
 		r.Outcome = Crashed

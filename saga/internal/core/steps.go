@@ -69,25 +69,24 @@ func (s steps) finishCalls(done *Result) (overdue bool) {
 			s.countOverdue(s.task(name), done.Error)
 			return true
 		default:
-			s.finish(s.task(name), s.merged(done))
+			s.finishCall(s.task(name), *done)
 		}
 	}
 	return false
 }
 
-// merged returns a call's result with the changes that other branches made while it ran. If they
-// conflict, the call runs again on the new data, with the same idempotency key.
-func (s steps) merged(r *Result) *Result {
-	if r.Outcome != Done {
-		return r
+// finishCall merges a call's result with the changes that other branches made while it ran. If
+// they conflict, the call runs again on the new data, with the same idempotency key.
+func (s steps) finishCall(t *Task, r Result) {
+	t.Conflicted = false
+	if r.Outcome == Done {
+		data, merged := merge(r.Job.Data, s.Data, r.Data)
+		r.Data, t.Conflicted = data, !merged
 	}
-	data, ok := merge(r.Job.Data, s.Data, r.Data)
-	if !ok {
-		return &Result{Job: r.Job, Outcome: Interrupted, Error: "another branch changed the same data while it ran"}
+	if t.Conflicted {
+		r = Result{Job: r.Job, Outcome: Interrupted, Error: "another branch changed the same data while it ran"}
 	}
-	merged := *r
-	merged.Data = data
-	return &merged
+	s.finish(t, &r)
 }
 
 // names returns the names of some tasks, which stay valid as other tasks end.
