@@ -15,8 +15,9 @@ const (
 	busyConns = 8
 	// maxKept is how many connections may wait outside the pool for the next call.
 	maxKept = 2
-	// keepIdle is how long one waits. It is less than the time between two polls, so
-	// polls alone never keep a connection from the application.
+	// minFree is how many connections the pool must have left for one to be kept.
+	minFree = 2
+	// keepIdle is how long one waits. It bounds the delay of a caller that finds the pool full.
 	keepIdle = 60 * time.Millisecond
 	// keepTotal is how long one may stay out of the pool. Only there is a connection
 	// closed for its age, or after a failover.
@@ -26,11 +27,16 @@ const (
 // Busy reports whether many of the pool's connections are in use.
 func (db *DB) Busy() bool { return db.Stats().InUse >= busyConns }
 
+func (db *DB) hasRoomToKeep() bool {
+	stats := db.Stats()
+	return stats.MaxOpenConnections == 0 || stats.InUse+minFree <= stats.MaxOpenConnections
+}
+
 // keptConns lets calls that follow each other closely use the same sessions.
 //
 // A session compiles and plans each function at its first call, which takes many times
 // as long as the call. A quiet pool hands out the same few connections anyway. A busy one
-// hands out any, and makes the call wait behind the application's transactions.
+// hands out any.
 type keptConns struct {
 	mu   sync.Mutex
 	idle []*keptConn
@@ -97,7 +103,7 @@ func (db *DB) onKeptConn(ctx context.Context, call func(queryer) error) error {
 		c = &keptConn{Conn: conn, taken: time.Now()}
 	}
 	err := call(c)
-	if err == nil {
+	if err == nil && db.hasRoomToKeep() {
 		db.kept.keep(c)
 		return nil
 	}

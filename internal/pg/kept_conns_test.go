@@ -43,6 +43,18 @@ func TestCallsOnABusyPoolKeepTheirSessionFromTheApplication(t *testing.T) {
 	testenv.Eventually(t, "the session is back in the pool", func() bool { return db.Stats().InUse == busyConns })
 }
 
+func TestACallNeverKeepsThePoolsLastConnection(t *testing.T) {
+	t.Parallel()
+	db, _ := busyDB(t)
+	db.SQL.SetMaxOpenConns(busyConns + 1)
+
+	callSession(t, db)
+
+	if inUse := db.Stats().InUse; inUse != busyConns {
+		t.Errorf("%d connections are in use, want only the application's %d", inUse, busyConns)
+	}
+}
+
 func TestAConnectionThatWasKeptForLongReturnsToThePoolAtOnce(t *testing.T) {
 	t.Parallel()
 	db, _ := busyDB(t)
