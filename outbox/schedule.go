@@ -38,7 +38,8 @@ const (
 	busyGap    = 10 * time.Millisecond
 	largeClaim = 256
 	// While the pool is busy, claims take time from the senders. So a flow that has sent
-	// loadedFrames in busyPeriod then waits loadedGap.
+	// loadedFrames in busyPeriod then waits loadedGap, unless its last claim found only one
+	// row, whose sender may be waiting for it.
 	loadedFrames = 20
 	loadedGap    = 30 * time.Millisecond
 	// A flow that still has half a window in flight after a small claim waits refillGap.
@@ -321,7 +322,7 @@ func (f *flow) gapAfter(c outboxsql.Claim, poolBusy bool) time.Duration {
 	case claimed >= largeClaim:
 	case claimed > 0 && c.Frames >= windowFrames/2 && c.Due != nil:
 		return refillGap
-	case poolBusy && max(f.sent, f.sentBefore) >= loadedFrames:
+	case poolBusy && claimed > 1 && max(f.sent, f.sentBefore) >= loadedFrames:
 		return loadedGap
 	case f.sentBefore >= busyFrames:
 		return busyGap

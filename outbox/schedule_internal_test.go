@@ -16,12 +16,13 @@ func TestRowsGatherBetweenClaimsOnlyWhileAFlowIsBusy(t *testing.T) {
 		poolBusy bool
 		want     time.Duration
 	}{
-		"a trickle":                       {frames: 50, pause: busyPeriod, rows: 1},
-		"a few frames beside a busy pool": {frames: 5, pause: busyPeriod, rows: 1, poolBusy: true},
-		"a trickle beside a busy pool":    {frames: 50, pause: busyPeriod, rows: 1, poolBusy: true, want: loadedGap},
-		"many frames":                     {frames: 200, pause: busyPeriod, rows: 1, want: busyGap},
-		"many frames, long ago":           {frames: 200, pause: time.Second, rows: 1, poolBusy: true},
-		"a backlog":                       {frames: 200, pause: busyPeriod, rows: claimRows, poolBusy: true},
+		"a trickle":                        {frames: 50, pause: busyPeriod, rows: 1},
+		"a few frames beside a busy pool":  {frames: 5, pause: busyPeriod, rows: 2, poolBusy: true},
+		"a trickle beside a busy pool":     {frames: 50, pause: busyPeriod, rows: 2, poolBusy: true, want: loadedGap},
+		"a lone caller beside a busy pool": {frames: 50, pause: busyPeriod, rows: 1, poolBusy: true},
+		"many frames":                      {frames: 200, pause: busyPeriod, rows: 1, want: busyGap},
+		"many frames, long ago":            {frames: 200, pause: time.Second, rows: 2, poolBusy: true},
+		"a backlog":                        {frames: 200, pause: busyPeriod, rows: claimRows, poolBusy: true},
 	} {
 		var f flow
 		start := time.Now()
