@@ -22,7 +22,7 @@ import (
 // OpenDB returns a *sql.DB that borrows each connection from pool, and keeps none.
 // It needs no tuning: the pool's size and query mode apply. Closing it leaves pool open.
 func OpenDB(pool *pgxpool.Pool) *sql.DB {
-	return sql.OpenDB(connector{stdlib.GetPoolConnector(pool)})
+	return sql.OpenDB(connector{stdlib.GetPoolConnector(pool), pool})
 }
 
 // Wrap returns tx in the form that Send, Publish, Revoke and a saga's Start take.

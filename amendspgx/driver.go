@@ -10,11 +10,30 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
 // connector is pgx's own for a pool, with connections that can lend their transaction.
-type connector struct{ driver.Connector }
+type connector struct {
+	driver.Connector
+	pool *pgxpool.Pool
+}
+
+func (c connector) Driver() driver.Driver { return borrowingDriver{c.Connector.Driver(), c.pool} }
+
+// borrowingDriver tells the engine how large and how full the pgx pool is. SetMaxOpenConns
+// would do that too, but database/sql would then pass connections from one of its callers to
+// the next, and starve the pool's other users.
+type borrowingDriver struct {
+	driver.Driver
+	pool *pgxpool.Pool
+}
+
+func (d borrowingDriver) PoolStats() sql.DBStats {
+	stat := d.pool.Stat()
+	return sql.DBStats{MaxOpenConnections: int(stat.MaxConns()), InUse: int(stat.AcquiredConns())}
+}
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	borrowed, err := c.Connector.Connect(ctx)

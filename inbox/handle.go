@@ -57,8 +57,9 @@ func Timeout(d time.Duration) Option { return func(s *settings) { s.timeout = d 
 // in this process. Each type has its own, so a slow type holds up no other while
 // the pool has connections.
 //
-// The default is 4. A handler with a transaction for each message gets more while
-// the inbox runs fewer than 16 transactions in all, and uses under half of its pool.
+// The default is 4. For a handler that has a transaction, it is half of the pool if that
+// is less. A handler with a transaction for each message gets more while the inbox runs
+// fewer than 16 transactions in all, and uses under half of its pool.
 func Concurrency(n int) Option { return func(s *settings) { s.concurrency, s.grows = n, false } }
 
 // BatchSize lets up to n messages share a transaction, which is faster. The default
@@ -175,6 +176,10 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 
 func (in *Inbox) register(name string, given bool, h *handler, batchSize int, options []Option) error {
 	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, grows: h.oneAtATime, batchSize: batchSize}
+	if h.call == nil {
+		// A slow handler must leave connections for revokes and for other types.
+		h.concurrency = min(baseConcurrency, attempt.DefaultConcurrency(in.db.Stats()))
+	}
 	for _, option := range options {
 		option(&h.settings)
 	}

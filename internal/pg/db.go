@@ -68,8 +68,18 @@ func (db *DB) ProbeWrites(ctx context.Context) error {
 	return db.server.ProbeDisk(ctx)
 }
 
-// Stats returns those of the connection pool.
-func (db *DB) Stats() sql.DBStats { return db.SQL.Stats() }
+// A borrowingDriver takes each connection from another pool, as that of package amendspgx does.
+type borrowingDriver interface {
+	PoolStats() sql.DBStats
+}
+
+// Stats returns those of the pool that limits the connections.
+func (db *DB) Stats() sql.DBStats {
+	if d, ok := db.SQL.Driver().(borrowingDriver); ok {
+		return d.PoolStats()
+	}
+	return db.SQL.Stats()
+}
 
 // InTx runs work in a READ COMMITTED transaction, and commits it unless work fails.
 // Once it returns nil, the synchronous standbys have every row that work wrote or
