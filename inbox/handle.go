@@ -41,7 +41,9 @@ type Option func(*settings)
 type settings struct {
 	timeout     time.Duration
 	concurrency int
-	// grows means that the concurrency is the default, which may be exceeded while the pool has spare connections.
+	// concurrencySet means that the concurrency is not the default.
+	concurrencySet bool
+	// grows means that the default may be exceeded while the pool has spare connections.
 	grows     bool
 	batchSize int
 	retry     wire.RetryPolicy
@@ -60,7 +62,9 @@ func Timeout(d time.Duration) Option { return func(s *settings) { s.timeout = d 
 // The default is 4. For a handler that has a transaction, it is half of the pool if that
 // is less. A handler with a transaction for each message gets more while the inbox runs
 // fewer than 16 transactions in all, and uses under half of its pool.
-func Concurrency(n int) Option { return func(s *settings) { s.concurrency, s.grows = n, false } }
+func Concurrency(n int) Option {
+	return func(s *settings) { s.concurrency, s.concurrencySet = n, true }
+}
 
 // BatchSize lets up to n messages share a transaction, which is faster. The default
 // is 1 for [Handle], and 1024, the most allowed, for [HandleBatch]. Below the limit
@@ -175,11 +179,7 @@ func HandleCall[P, R any](in *Inbox, t message.Type[P, R], handle func(context.C
 }
 
 func (in *Inbox) register(name string, given bool, h *handler, batchSize int, options []Option) error {
-	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, grows: h.oneAtATime, batchSize: batchSize}
-	if h.call == nil {
-		// A slow handler must leave connections for revokes and for other types.
-		h.concurrency = min(baseConcurrency, attempt.DefaultConcurrency(in.db.Stats()))
-	}
+	h.settings = settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, batchSize: batchSize}
 	for _, option := range options {
 		option(&h.settings)
 	}
@@ -187,7 +187,7 @@ func (in *Inbox) register(name string, given bool, h *handler, batchSize int, op
 	if h.call != nil || h.rate != nil {
 		h.batchSize = min(h.batchSize, 1)
 	}
-	h.grows = h.grows && h.batchSize == 1 && h.rate == nil
+	h.grows = h.oneAtATime && !h.concurrencySet && h.batchSize == 1 && h.rate == nil
 
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -55,6 +55,10 @@ func newReceiver(ctx context.Context, in *Inbox, codec wire.Codec) *receiver {
 		message.Channel{Name: in.config.SendChannel, Mode: in.config.Mode, Group: in.config.Consumer},
 		message.Channel{Name: in.config.ReplyChannel, Mode: in.config.Mode})
 	for name, h := range in.handlers {
+		if !h.concurrencySet && h.call == nil {
+			// A slow handler must leave a small pool's connections for revokes and other types.
+			h.concurrency = min(baseConcurrency, r.maxTransactions)
+		}
 		r.lanes[name] = newLane(r, name, h)
 	}
 	revokes := settings{timeout: attempt.DefaultTimeout, concurrency: baseConcurrency, batchSize: maxBatchSize}
