@@ -30,11 +30,27 @@ func Parse(text string) (Schedule, error) {
 	if len(fields) < 2 && !strings.HasPrefix(text, "@") {
 		return Schedule{}, fmt.Errorf("%q is neither a duration such as 1s nor a cron expression", text)
 	}
-	if err := gocron.NewDefaultCron(true).IsValid(text, time.UTC, time.Now()); err != nil {
+	expression := sundayAsZero(text)
+	if err := gocron.NewDefaultCron(true).IsValid(expression, time.UTC, time.Now()); err != nil {
 		return Schedule{}, fmt.Errorf("%q is neither a duration such as 1s nor a cron expression: %s",
 			text, strings.ReplaceAll(err.Error(), "\n", ": "))
 	}
-	return Schedule{cron: text}, nil
+	return Schedule{cron: expression}, nil
+}
+
+// sundayAsZero rewrites 7 in an expression's last field. It means Sunday in a crontab,
+// but the parser knows only 0.
+func sundayAsZero(expression string) string {
+	space := strings.LastIndexByte(expression, ' ')
+	days := strings.Split(expression[space+1:], ",")
+	for i, day := range days {
+		if first, isRange := strings.CutSuffix(day, "-7"); day == "7" || first == "7" {
+			days[i] = "0"
+		} else if isRange {
+			days[i] = first + "-6,0"
+		}
+	}
+	return expression[:space+1] + strings.Join(days, ",")
 }
 
 // Definition returns the schedule as gocron takes it.

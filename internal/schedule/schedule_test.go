@@ -9,7 +9,7 @@ import (
 )
 
 func TestASchedulesFormIsChecked(t *testing.T) {
-	for _, text := range []string{"1s", " 10m ", "*/5 * * * *", "*/2  * * * * *", "@hourly", "@every 2s", "TZ=Europe/Berlin 30 2 * * *"} {
+	for _, text := range []string{"1s", " 10m ", "*/5 * * * *", "*/2  * * * * *", "0 3 * * 7", "@hourly", "@every 2s", "TZ=Europe/Berlin 30 2 * * *"} {
 		if _, err := Parse(text); err != nil {
 			t.Errorf("%q: %v", text, err)
 		}

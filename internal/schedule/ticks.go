@@ -34,6 +34,9 @@ func ParseTicks(text string) (Ticks, error) {
 		if every < time.Millisecond {
 			return Ticks{}, errors.New("an interval must be at least 1ms")
 		}
+		if zone != time.UTC {
+			return Ticks{}, errors.New("an interval takes no zone: for a time of day, write a cron expression such as TZ=Europe/Paris 0 0 * * *")
+		}
 		// PostgreSQL stores microseconds.
 		return Ticks{every: every.Truncate(time.Microsecond)}, nil
 	}
@@ -41,7 +44,7 @@ func ParseTicks(text string) (Ticks, error) {
 	if strings.Contains(rest, "=") {
 		return Ticks{}, errors.New("a zone must come first and only once, as in TZ=Europe/Paris 0 3 * * *")
 	}
-	parsed, err := parser.Parse(rest)
+	parsed, err := parser.Parse(sundayAsZero(rest))
 	if err != nil {
 		return Ticks{}, fmt.Errorf("it is neither a duration such as 1h nor a cron expression: %w", err)
 	}

@@ -40,6 +40,8 @@ func TestTicksAcrossAChangeOfTheClocks(t *testing.T) {
 		{"hourly when the clocks go forward", "TZ=America/New_York 30 * * * *", "2026-03-08T06:00 2026-03-08T06:30 2026-03-08T07:30 2026-03-08T08:30"},
 		{"a skipped midnight", "CRON_TZ=America/Santiago @daily", "2026-09-05T00:00 2026-09-05T04:00 2026-09-06T04:00 2026-09-07T03:00"},
 		{"a repeated midnight", "TZ=America/Havana 0 0 * * *", "2026-10-31T12:00 2026-11-01T04:00 2026-11-02T05:00"},
+		{"7 is Sunday", "0 3 * * 7", "2026-03-02T00:00 2026-03-08T03:00 2026-03-15T03:00"},
+		{"a range up to 7", "0 3 * * 3,6-7", "2026-03-02T00:00 2026-03-04T03:00 2026-03-07T03:00 2026-03-08T03:00 2026-03-11T03:00"},
 		{"an interval", "15m", "2026-03-08T06:07 2026-03-08T06:15 2026-03-08T06:30"},
 		{"an interval as a word", "@every 1h", "2026-03-08T06:07 2026-03-08T07:00"},
 		{"a leap day", "TZ=Europe/Paris 0 0 12 29 2 *", "2040-03-01T00:00 2044-02-29T11:00"},
@@ -50,6 +52,12 @@ func TestTicksAcrossAChangeOfTheClocks(t *testing.T) {
 				t.Errorf("%s: after %s got %s, want %s", c.name, times[i], got, want)
 			}
 		}
+	}
+}
+
+func TestAnIntervalWithAZoneIsRefused(t *testing.T) {
+	if _, err := schedule.ParseTicks("TZ=Europe/Paris 24h"); err == nil || !strings.Contains(err.Error(), "an interval takes no zone") {
+		t.Errorf("got %v", err)
 	}
 }
 
