@@ -13,6 +13,7 @@ import (
 	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/jobsql"
 	"github.com/amends/amends/internal/outboxsql"
+	"github.com/amends/amends/message"
 )
 
 // How long each thing may last before it is a finding. docs/operations.md has them too.
@@ -127,7 +128,13 @@ func (d *diagnosis) delivery(c ConsumerStatus, b adminsql.Backlog) {
 		d.find("behind", c.EmptySeconds == nil, "worker status --watch",
 			"%s is %s behind: %g messages settle a second, and %g arrive. Give it more replicas or faster handlers, then watch the status.", c.Name, humanize.Span(b.Unsent), c.DrainRate, c.ArrivalRate)
 	}
-	if unsent && d.redisErr == nil {
+	isLocal := func(known outboxsql.Consumer) bool { return known.Name == c.Name && known.Mode == message.Local }
+	switch {
+	case unsent && slices.ContainsFunc(d.declared, isLocal):
+		d.find("relay", true, list,
+			"A message for %s has been due for %s. It goes without Redis, so only that service can take it. Check that the service runs and has a handler "+
+				"for the type. If the service now uses Redis, restart it.", c.Name, humanize.Span(b.Unsent))
+	case unsent && d.redisErr == nil:
 		d.find("relay", true, "worker run", "A message for %s has been due for %s, and no relay is sending. Start one.", c.Name, humanize.Span(b.Unsent))
 	}
 }

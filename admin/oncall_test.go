@@ -118,6 +118,18 @@ func TestASilentConsumerStaysAProblemAfterARetryOrARevokeAndHasNoTimeToEmpty(t *
 	}
 }
 
+func TestAMessageThatGoesWithoutRedisIsNotSaidToNeedAWorker(t *testing.T) {
+	t.Parallel()
+	db, _ := harness.Database(t)
+	harness.Exec(t, db, `
+		INSERT INTO amends.consumers (name, send_channel, reply_channel, transport) VALUES ('shop', 'send', 'reply', 'local');
+		INSERT INTO amends.outbox (consumer, type, payload, due_time) VALUES ('shop', 'Sale', '0', now() - interval '1 minute')`)
+
+	if got := findings(t, New(db, Config{}), "relay"); !strings.Contains(got, "has a handler for the type") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func detail(t *testing.T, client *Client, id uuid.UUID) Detail {
 	t.Helper()
 	found, err := client.Message(t.Context(), Handle{ID: id}, "")
