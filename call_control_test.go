@@ -158,6 +158,21 @@ func TestARevokeWaitsForAPostponedCallThatMayHaveHadAnEffect(t *testing.T) {
 	}
 }
 
+func TestARevokedCallThatMayHaveHadAnEffectGoesDeadIfItOnlyAsksToWait(t *testing.T) {
+	f := startFleet(t, "call", func(run int) error {
+		if run == 1 {
+			return errors.New("no answer")
+		}
+		return inbox.RetryAfter(time.Millisecond)
+	}, inbox.Retry(inbox.RetryPolicy{Attempts: 3, After: time.Millisecond}))
+	id := send(t, f.client)
+	harness.Await(t, f.db, true, `SELECT reason IS NOT NULL FROM amends.outbox`)
+
+	f.revoke(t, id)
+
+	harness.Await(t, f.db, 1, `SELECT count(*) FROM amends.outbox WHERE state = 'dead' AND error LIKE '%the handler gives no verdict%'`)
+}
+
 func TestDeadNowAndATypesOwnPolicy(t *testing.T) {
 	for failures, cause := range map[int]error{1: inbox.Dead(errors.New("bad address")), 3: errors.New("bad address")} {
 		forEachForm(t, func(t *testing.T, form string) {

@@ -58,6 +58,10 @@ func (l *lane) runCall(ctx context.Context, f *wire.Frame) result {
 	if !stored || interrupted {
 		return result{err: err}
 	}
+	if f.Revoked && o.RetryAfter > 0 && !call.NoEarlierEffect {
+		// Nothing can reject the message, so only a count of failures ends its waiting.
+		o = wire.Outcome{Error: "the message is revoked and an earlier run may have had an effect, but the handler gives no verdict: " + o.Error}
+	}
 	return result{outcomes: map[uuid.UUID]wire.Outcome{f.ID: o}}
 }
 

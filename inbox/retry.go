@@ -12,7 +12,8 @@ import (
 // A verdict handler may return it too. The wait is at least 10ms and at most a year.
 //
 // From a [HandleCall] handler it promises that this run had no effect. So a revoke
-// rejects the message meanwhile, unless an earlier run failed or was interrupted.
+// rejects the message meanwhile, unless an earlier run failed or was interrupted. In that
+// case each further wait of a revoked message counts as a failure.
 func RetryAfter(d time.Duration) error { return attempt.RetryAfter(d) }
 
 // Dead returns the error with which a handler makes its message dead at once. The
