@@ -24,6 +24,7 @@ const (
 
 // Backfill is [Client.Route], and also sends the retained events that were published within
 // the last period. It returns how many it wrote, even after an error, and is safe to repeat.
+// It is always recorded, even if the route exists.
 //
 // An event keeps its id and headers, and gets a new time. It is left out if the consumer has
 // had it, or if it was revoked. Events of one key are in order among the backfilled ones, but

@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/amends/amends/admin/internal/adminsql"
 	"github.com/amends/amends/internal/humanize"
 	"github.com/amends/amends/internal/outboxsql"
 	"github.com/amends/amends/internal/pg"
+	"github.com/amends/amends/internal/wire"
 	"github.com/amends/amends/message"
 	"github.com/amends/amends/outbox"
 )
@@ -32,7 +35,7 @@ type Consumer struct {
 	MaxFailures  int            `json:"max_failures"`
 	// PairedWith is the identity of its database. It is zero before the first reply.
 	PairedWith uuid.UUID `json:"paired_with,omitzero"`
-	// Unchanged is set by a Pause, Resume or Unroute that found nothing to do, and so was not recorded.
+	// Unchanged is set by a change that found nothing to do, and so was not recorded.
 	Unchanged bool `json:"unchanged,omitempty"`
 }
 
@@ -68,7 +71,7 @@ func (c *Client) Declare(ctx context.Context, d outbox.Consumer, by Signature) (
 	detail := flagText("send-channel", d.SendChannel) + flagText("reply-channel", d.ReplyChannel) +
 		flagText("transport", d.Mode) + flagText("format", d.Format) + flagText("bare-type", d.BareType) +
 		flagText("resend-after", d.ResendAfter) + flagText("retry-after", d.RetryAfter) + flagText("max-failures", d.MaxFailures)
-	return c.changeConsumer(ctx, d.Name, "add", detail, by, func(tx *pg.Tx) error {
+	return c.changeSettings(ctx, d.Name, "add", detail, by, func(tx *pg.Tx) error {
 		err := outboxsql.Declare(ctx, tx, outboxsql.Consumer{
 			Name:        d.Name,
 			Path:        outboxsql.Path{SendChannel: d.SendChannel, ReplyChannel: d.ReplyChannel, Mode: d.Mode, Format: d.Format, BareType: d.BareType},
@@ -83,7 +86,7 @@ func (c *Client) Declare(ctx context.Context, d outbox.Consumer, by Signature) (
 
 // Route sends events of these types to a consumer from now on.
 func (c *Client) Route(ctx context.Context, consumer string, types []string, by Signature) (Consumer, error) {
-	return c.changeConsumer(ctx, consumer, "route", quoteAll(types), by, func(tx *pg.Tx) error {
+	return c.changeSettings(ctx, consumer, "route", quoteAll(types), by, func(tx *pg.Tx) error {
 		return changeRoutes(ctx, tx, consumer, types, outboxsql.Route)
 	})
 }
@@ -91,7 +94,7 @@ func (c *Client) Route(ctx context.Context, consumer string, types []string, by 
 // Unroute stops sending new events of these types to a consumer. A service that
 // declares the route does not bring it back.
 func (c *Client) Unroute(ctx context.Context, consumer string, types []string, by Signature) (Consumer, error) {
-	return c.changeConsumer(ctx, consumer, "unroute", quoteAll(types), by, func(tx *pg.Tx) error {
+	return c.changeSettings(ctx, consumer, "unroute", quoteAll(types), by, func(tx *pg.Tx) error {
 		return changeRoutes(ctx, tx, consumer, types, outboxsql.Unroute)
 	})
 }
@@ -107,17 +110,18 @@ func changeRoutes(ctx context.Context, tx *pg.Tx, consumer string, types []strin
 
 // Pause holds a consumer's messages in the outbox until Resume.
 func (c *Client) Pause(ctx context.Context, consumer string, by Signature) (Consumer, error) {
-	return c.changeConsumer(ctx, consumer, "pause", "", by, func(tx *pg.Tx) error { return outboxsql.SetPaused(ctx, tx, consumer, true) })
+	return c.changeSettings(ctx, consumer, "pause", "", by, func(tx *pg.Tx) error { return outboxsql.SetPaused(ctx, tx, consumer, true) })
 }
 
 // Resume ends a pause.
 func (c *Client) Resume(ctx context.Context, consumer string, by Signature) (Consumer, error) {
-	return c.changeConsumer(ctx, consumer, "resume", "", by, func(tx *pg.Tx) error { return outboxsql.SetPaused(ctx, tx, consumer, false) })
+	return c.changeSettings(ctx, consumer, "resume", "", by, func(tx *pg.Tx) error { return outboxsql.SetPaused(ctx, tx, consumer, false) })
 }
 
 // Pair pairs a consumer with the database that has an identity or, for uuid.Nil, with
 // the next one that answers. While sent messages have no verdict it needs force,
-// because both databases could apply them.
+// because both databases could apply them. It is always recorded, because it also
+// makes unanswered messages due.
 func (c *Client) Pair(ctx context.Context, consumer string, identity uuid.UUID, force bool, by Signature) (Consumer, error) {
 	return c.changeConsumer(ctx, consumer, "pair", flagText("with", identity)+flagText("force", force), by, func(tx *pg.Tx) error {
 		if _, err := outboxsql.LockPairing(ctx, tx, consumer); err != nil {
@@ -138,13 +142,42 @@ func (c *Client) Pair(ctx context.Context, consumer string, identity uuid.UUID, 
 	})
 }
 
-func (c *Client) changeConsumer(ctx context.Context, name, verb, detail string, by Signature, change func(*pg.Tx) error) (Consumer, error) {
-	changed, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (Consumer, error) {
+// errUnchanged is how a change tells changeConsumer that it found nothing to do.
+var errUnchanged = errors.New("nothing was changed")
+
+// changeSettings is changeConsumer for a change whose whole effect shows in a [Consumer].
+// It records nothing if the consumer stays as it was.
+func (c *Client) changeSettings(ctx context.Context, name, verb, detail string, by Signature, change func(*pg.Tx) error) (Consumer, error) {
+	return c.changeConsumer(ctx, name, verb, detail, by, func(tx *pg.Tx) error {
+		if err := wire.CheckName("consumer", name); err != nil {
+			return err
+		}
+		// Without the lock, another operator's change between the two reads could hide this one, or pass for it.
+		if _, err := tx.Exec(ctx, adminsql.LockConsumer, name); err != nil {
+			return err
+		}
 		before, err := readConsumers(ctx, tx)
 		if err != nil {
-			return Consumer{}, err
+			return err
 		}
 		if err := change(tx); err != nil {
+			return err
+		}
+		after, err := readConsumers(ctx, tx)
+		isOther := func(c Consumer) bool { return c.Name != name }
+		if err == nil && reflect.DeepEqual(slices.DeleteFunc(before, isOther), slices.DeleteFunc(after, isOther)) {
+			return errUnchanged
+		}
+		return err
+	})
+}
+
+// changeConsumer makes a change and records it, unless the change returns errUnchanged.
+func (c *Client) changeConsumer(ctx context.Context, name, verb, detail string, by Signature, change func(*pg.Tx) error) (Consumer, error) {
+	changed, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (Consumer, error) {
+		err := change(tx)
+		unchanged := errors.Is(err, errUnchanged)
+		if err != nil && !unchanged {
 			return Consumer{}, err
 		}
 		all, err := readConsumers(ctx, tx)
@@ -155,10 +188,7 @@ func (c *Client) changeConsumer(ctx context.Context, name, verb, detail string, 
 		if i < 0 {
 			return Consumer{}, unknownName("consumer", name, distinct(all, func(c Consumer) string { return c.Name }))
 		}
-		same := func(c Consumer) bool {
-			return c.Name == name && c.Paused == all[i].Paused && slices.Equal(c.Events, all[i].Events)
-		}
-		if (verb == "pause" || verb == "resume" || verb == "unroute") && slices.ContainsFunc(before, same) {
+		if unchanged {
 			all[i].Unchanged = true
 			return all[i], nil
 		}

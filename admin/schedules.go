@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -36,6 +37,8 @@ type Schedule struct {
 	NextRun time.Time `json:"next_run,omitzero"`
 	// Error says why the tick at NextRun could not be sent.
 	Error string `json:"error,omitempty"`
+	// Unchanged is set by a change that found nothing to do, and so was not recorded.
+	Unchanged bool `json:"unchanged,omitempty"`
 }
 
 func newSchedule(row outboxsql.Schedule) Schedule {
@@ -68,26 +71,12 @@ func readSchedules(ctx context.Context, tx *pg.Tx) ([]Schedule, error) {
 // If ctx has no headers, an existing schedule keeps its own, and so its tenant.
 func (c *Client) AddSchedule(ctx context.Context, s amends.Schedule, by Signature) (Schedule, error) {
 	detail := flagText("cron", shellWord(s.Cron)) + flagText("consumer", s.Consumer) + flagText("type", s.Message.Type) + flagText("catch-up", s.CatchUp)
-	added, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (outboxsql.Schedule, error) {
-		if err := declareKeepingHeaders(ctx, tx, s); err != nil {
-			return outboxsql.Schedule{}, err
-		}
-		if err := by.record(ctx, tx, Action{Verb: "add", Kind: kindSchedule, Detail: strings.TrimSpace(detail)}, s.Name); err != nil {
-			return outboxsql.Schedule{}, err
-		}
-		return outboxsql.LockSchedule(ctx, tx, s.Name)
+	return c.changeSchedule(ctx, s.Name, "add", detail, by, func(tx *pg.Tx, existing outboxsql.Schedule) error {
+		return declareKeepingHeaders(ctx, tx, s, existing)
 	})
-	return newSchedule(added), scheduleError("add", err)
 }
 
-func declareKeepingHeaders(ctx context.Context, tx *pg.Tx, s amends.Schedule) error {
-	if err := wire.CheckName("name", s.Name); err != nil {
-		return err
-	}
-	existing, err := outboxsql.LockSchedule(ctx, tx, s.Name)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return err
-	}
+func declareKeepingHeaders(ctx context.Context, tx *pg.Tx, s amends.Schedule, existing outboxsql.Schedule) error {
 	if len(message.Headers(ctx)) == 0 {
 		ctx = existing.Headers.Context(ctx)
 	}
@@ -96,18 +85,18 @@ func declareKeepingHeaders(ctx context.Context, tx *pg.Tx, s amends.Schedule) er
 
 // PauseSchedule keeps a schedule from sending until ResumeSchedule.
 func (c *Client) PauseSchedule(ctx context.Context, name string, by Signature) (Schedule, error) {
-	return c.changeSchedule(ctx, name, "pause", by, func(tx *pg.Tx, _ outboxsql.Schedule) error { return outboxsql.PauseSchedule(ctx, tx, name) })
+	return c.changeSchedule(ctx, name, "pause", "", by, func(tx *pg.Tx, _ outboxsql.Schedule) error { return outboxsql.PauseSchedule(ctx, tx, name) })
 }
 
 // ResumeSchedule ends a pause. The ticks that fell in the pause are not sent.
 func (c *Client) ResumeSchedule(ctx context.Context, name string, by Signature) (Schedule, error) {
-	return c.changeSchedule(ctx, name, "resume", by, func(tx *pg.Tx, s outboxsql.Schedule) error { return recurring.Resume(ctx, tx, s) })
+	return c.changeSchedule(ctx, name, "resume", "", by, func(tx *pg.Tx, s outboxsql.Schedule) error { return recurring.Resume(ctx, tx, s) })
 }
 
 // RunSchedule sends a schedule's message now, even if it is paused, and returns the
 // message's id. The message's tick is the present time. The next run stays as it is.
 func (c *Client) RunSchedule(ctx context.Context, name string, by Signature) (id uuid.UUID, err error) {
-	_, err = c.changeSchedule(ctx, name, "run", by, func(tx *pg.Tx, s outboxsql.Schedule) error {
+	_, err = c.changeSchedule(ctx, name, "run", "", by, func(tx *pg.Tx, s outboxsql.Schedule) error {
 		now, err := tx.Now(ctx)
 		if err == nil {
 			id, err = recurring.SendExtra(ctx, c.db, tx, s, now)
@@ -122,42 +111,47 @@ func (c *Client) RunSchedule(ctx context.Context, name string, by Signature) (id
 
 // RemoveSchedule deletes a schedule. A service that still declares it adds it again when it starts.
 func (c *Client) RemoveSchedule(ctx context.Context, name string, by Signature) error {
-	_, err := c.changeSchedule(ctx, name, "remove", by, func(tx *pg.Tx, _ outboxsql.Schedule) error { return outboxsql.DeleteSchedule(ctx, tx, name) })
+	_, err := c.changeSchedule(ctx, name, "remove", "", by, func(tx *pg.Tx, _ outboxsql.Schedule) error { return outboxsql.DeleteSchedule(ctx, tx, name) })
 	return err
 }
 
-// changeSchedule locks a schedule, changes it and records that. It returns what is left of the schedule.
-func (c *Client) changeSchedule(ctx context.Context, name, verb string, by Signature, change func(*pg.Tx, outboxsql.Schedule) error) (Schedule, error) {
+// changeSchedule locks a schedule, changes it and records that, unless its row stays as it
+// was. A run changes the row too: it sets the last time. It returns what is left of the schedule.
+func (c *Client) changeSchedule(ctx context.Context, name, verb, detail string, by Signature, change func(*pg.Tx, outboxsql.Schedule) error) (Schedule, error) {
 	if err := wire.CheckName("name", name); err != nil {
 		return Schedule{}, scheduleError(verb, err)
 	}
-	changed, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (outboxsql.Schedule, error) {
-		s, err := outboxsql.LockSchedule(ctx, tx, name)
-		if errors.Is(err, sql.ErrNoRows) {
-			return s, usageError("schedule", fmt.Sprintf(`"%s" is unknown to this database`, name))
+	changed, err := pg.Get(ctx, c.db, func(tx *pg.Tx) (Schedule, error) {
+		before, err := outboxsql.LockSchedule(ctx, tx, name)
+		missing := errors.Is(err, sql.ErrNoRows)
+		if missing && verb != "add" {
+			return Schedule{}, usageError("schedule", fmt.Sprintf(`"%s" is unknown to this database`, name))
 		}
-		if err != nil {
-			return s, err
+		if err != nil && !missing {
+			return Schedule{}, err
 		}
-		if err := change(tx, s); err != nil {
-			return s, err
+		if err := change(tx, before); err != nil {
+			return Schedule{}, err
 		}
-		if s, err = outboxsql.LockSchedule(ctx, tx, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
-			return s, err
+		after, err := outboxsql.LockSchedule(ctx, tx, name)
+		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return Schedule{}, err
 		}
-		return s, by.record(ctx, tx, Action{Verb: verb, Kind: kindSchedule}, name)
+		s := newSchedule(after)
+		if reflect.DeepEqual(before, after) {
+			s.Unchanged = true
+			return s, nil
+		}
+		return s, by.record(ctx, tx, Action{Verb: verb, Kind: kindSchedule, Detail: strings.TrimSpace(detail)}, name)
 	})
 	if err != nil {
 		return Schedule{}, scheduleError(verb, err)
 	}
-	return newSchedule(changed), nil
+	return changed, nil
 }
 
 func scheduleError(verb string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, message.ErrInvalid), errors.Is(err, outboxsql.ErrUndeclared):
+	if errors.Is(err, message.ErrInvalid) || errors.Is(err, outboxsql.ErrUndeclared) {
 		return &UsageError{What: verb, Err: err}
 	}
 	return fmt.Errorf("%s: %w", verb, err)

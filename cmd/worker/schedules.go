@@ -45,6 +45,9 @@ func describeSchedules(p *page, all []admin.Schedule) {
 	}
 	table(p, all, func(s admin.Schedule) {
 		p.row(s.Name, s.Cron, s.Consumer, s.Type, yesNo(s.CatchUp), stampOr(s.LastRun, "never"), stampOr(s.NextRun, "paused"), headerText(s.Headers), s.Error)
+		if s.Unchanged {
+			p.row(nothingChanged)
+		}
 	}, "SCHEDULE", "CRON", "CONSUMER", "TYPE", "CATCH UP", "LAST RUN", "NEXT RUN", "HEADERS", "ERROR")
 }
 

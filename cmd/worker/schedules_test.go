@@ -25,7 +25,7 @@ func TestAnOperatorManagesASchedule(t *testing.T) {
 
 	d.prints("schedules remove report", "Removed")
 	d.prints("schedules list", "no schedules")
-	harness.Expect(t, d.db, "add pause add run resume remove", `SELECT string_agg(verb, ' ' ORDER BY id) FROM amends.actions WHERE kind = 'schedule'`)
+	harness.Expect(t, d.db, "add pause run resume remove", `SELECT string_agg(verb, ' ' ORDER BY id) FROM amends.actions WHERE kind = 'schedule'`)
 }
 
 func TestAnOverdueScheduleIsAFinding(t *testing.T) {

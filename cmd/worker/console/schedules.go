@@ -14,15 +14,16 @@ func (c *Console) changeSchedule(w http.ResponseWriter, r *http.Request) error {
 		return f.err
 	}
 	by := admin.Signature{Operator: visitorOf(r).operator(), Reason: r.Form.Get("reason")}
-	var done string
+	var done, already string
+	var schedule admin.Schedule
 	var err error
 	switch verb {
 	case "pause":
-		done = "Paused"
-		_, err = c.client.PauseSchedule(r.Context(), name, by)
+		done, already = "Paused", "is paused already"
+		schedule, err = c.client.PauseSchedule(r.Context(), name, by)
 	case "resume":
-		done = "Resumed"
-		_, err = c.client.ResumeSchedule(r.Context(), name, by)
+		done, already = "Resumed", "is not paused"
+		schedule, err = c.client.ResumeSchedule(r.Context(), name, by)
 	case "run":
 		done = "Sent the message of"
 		_, err = c.client.RunSchedule(r.Context(), name, by)
@@ -30,7 +31,11 @@ func (c *Console) changeSchedule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	conclude(w, r, notice{"good", fmt.Sprintf("%s the schedule %s.", done, name)}, "/jobs")
+	n := notice{"good", fmt.Sprintf("%s the schedule %s.", done, name)}
+	if schedule.Unchanged {
+		n = notice{"warn", fmt.Sprintf("Nothing was changed: the schedule %s %s.", name, already)}
+	}
+	conclude(w, r, n, "/jobs")
 	return nil
 }
 

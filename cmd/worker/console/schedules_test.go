@@ -18,8 +18,10 @@ func TestAScheduleIsShownPausedResumedAndRun(t *testing.T) {
 
 	s.send(http.MethodPost, path+"&verb=pause", nil, "Authorization", "Bearer "+readToken).is(http.StatusForbidden)
 	s.post(path, url.Values{"verb": {"pause"}}).is(http.StatusOK, "Paused")
+	s.post(path, url.Values{"verb": {"pause"}}).is(http.StatusOK, "Nothing was changed", "paused already")
 	s.get("/jobs").is(http.StatusOK, `value="resume"`)
 	s.post(path, url.Values{"verb": {"resume"}}).is(http.StatusOK, "Resumed")
+	s.post(path, url.Values{"verb": {"resume"}}).is(http.StatusOK, "Nothing was changed", "not paused")
 	s.get(path).is(http.StatusOK, "Run this schedule now?")
 	harness.Expect(t, s.db, 0, `SELECT count(*) FROM amends.outbox`)
 	s.post(path, url.Values{"verb": {"run"}}).is(http.StatusOK, "Sent")
