@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"database/sql"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -68,6 +69,7 @@ func TestBehindATLSProxyTheConsoleDoesNotMislead(t *testing.T) {
 		{"the verdict updates under a selection and the focus", verdictUpdates},
 		{"a change touches only what was counted", onlyTheCountedChange},
 		{"rows stay under the pointer", rowsStay},
+		{"rows stay under the pointer while the verdict changes", rowsStayBelowTheVerdict},
 		{"a consumer is paused and resumed", pauseAndResume},
 		{"a frozen worker is out of date", frozenWorker},
 		{"the page of an absent database reloads", absentDatabase},
@@ -121,6 +123,39 @@ func rowsStay(s site, b *browser, _ *proxy) {
 	b.counts("[data-held]", 0)
 	b.click(".long summary")
 	b.finds(`(e => e.scrollHeight <= e.clientHeight)(document.querySelector(".long[open] span"))`)
+}
+
+func rowsStayBelowTheVerdict(s site, b *browser, _ *proxy) {
+	const pause = ".pause[href*=shop]"
+	const top = `document.querySelector("` + pause + `").getBoundingClientRect().top`
+	die := func() {
+		s.dead(1, "shop", "Sale")
+		b.sees("#standing", "shop has 1 dead message")
+	}
+	settle := func() {
+		harness.Exec(s.t, s.db, `DELETE FROM amends.outbox`)
+		b.sees("#standing", "Nothing needs a person")
+	}
+	staysThrough := func(changes ...func()) {
+		b.open("/")
+		b.sees("#charts", "in the outbox")
+		b.pointAt(pause)
+		before, err := evaluate[float64](b, top)
+		harness.Must(s.t, err)
+		for _, change := range changes {
+			change()
+			b.finds(fmt.Sprintf(`Math.abs(%s - %f) <= 1`, top, before))
+			b.counts(pause+":hover", 1)
+			b.finds(`document.querySelector("#standing > :last-child").getBoundingClientRect().top >= 0`)
+		}
+	}
+	// The page fits in this window, so there is no room to scroll either way.
+	b.resize(1280, 1200)
+	defer b.emulate("clearDeviceMetricsOverride", object{})
+	staysThrough(die, settle, die)
+	staysThrough(settle, die, settle)
+	b.leave()
+	b.finds(`document.querySelector("main").getBoundingClientRect().top === 0`)
 }
 
 func pauseAndResume(s site, b *browser, _ *proxy) {

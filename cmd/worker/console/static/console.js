@@ -15,6 +15,11 @@ function switchTheme() {
 // The times, in milliseconds, of a refresh. A page is out of date once an answer is late.
 const minRest = 2000, maxRest = 6000, lateAfter = 4000, giveUpAfter = 30000;
 
+// pointedRows returns the table or list in a region that the pointer is on, if any.
+function pointedRows(region) {
+  return matchMedia("not (any-pointer: coarse)").matches ? region.querySelector(":is(tbody, .list):hover") : null;
+}
+
 // holdOf says why updating a region would disturb the reader, or returns "".
 // A region marked data-always is never held.
 function holdOf(region) {
@@ -25,7 +30,7 @@ function holdOf(region) {
   if (region.querySelector("details[open]")) return "a text is open";
   if (!selection.isCollapsed && region.contains(selection.anchorNode)) return "text is selected";
   if (region.querySelector(":focus-visible, :active")) return "it has the focus";
-  if (matchMedia("not (any-pointer: coarse)").matches && region.querySelector("tbody:hover")) return "the pointer is on it";
+  if (pointedRows(region)) return "the pointer is on it";
   return "";
 }
 
@@ -70,9 +75,14 @@ async function refresh(regions, source) {
   });
   if (response.status === 401) return location.reload();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  keepPointedRowsStill(() => updateRegions(regions, page, response.status));
+  countPicked();
+}
+
+function updateRegions(regions, page, status) {
   for (const region of regions) {
     const fresh = page.getElementById(region.id);
-    if (!fresh) throw new Error(page.querySelector("main p")?.textContent ?? `The answer had the status ${response.status}.`);
+    if (!fresh) throw new Error(page.querySelector("main p")?.textContent ?? `The answer had the status ${status}.`);
     const hold = holdOf(region);
     if (hold) {
       region.dataset.held = `Held, not updating, while ${hold}`;
@@ -81,7 +91,26 @@ async function refresh(regions, source) {
       updateChildren(region, fresh);
     }
   }
-  countPicked();
+}
+
+// keepPointedRowsStill runs an update, and scrolls by as much as that moved the held rows
+// under the pointer. Where the page is too short to scroll so far, it adds space above or
+// below. The space goes with the first update after the pointer has left.
+function keepPointedRowsStill(update) {
+  const { style } = document.getElementById("main");
+  const rows = [...document.querySelectorAll("[data-live]:not([data-always])")].map(pointedRows).find(Boolean);
+  if (!rows) {
+    style.marginTop = style.minHeight = "";
+    return update();
+  }
+  const top = rows.getBoundingClientRect().top;
+  update();
+  if (rows.getBoundingClientRect().top === top) return;
+  style.marginTop = "";
+  const scroll = rows.getBoundingClientRect().top - top + scrollY;
+  style.marginTop = `${Math.max(-scroll, 0)}px`;
+  style.minHeight = `${scroll + innerHeight}px`;
+  scrollTo(scrollX, scroll);
 }
 
 // updateChildren changes only the nodes that differ, which keeps the focus, a selection
