@@ -120,7 +120,7 @@ func mendStuckSagas(s *shop, b *browser) {
 	b.open("/sagas?status=stuck")
 	b.click("tbody .lead a")
 	b.sees(".task", "the payment gateway answered 503")
-	b.click(".task button")
+	b.click(".task .primary")
 	b.sees("#status", "compensated")
 	b.sees(".box.done", "undo charge")
 	b.sees(".box.end", "compensated")

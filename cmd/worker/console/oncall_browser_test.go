@@ -70,6 +70,7 @@ func TestBehindATLSProxyTheConsoleDoesNotMislead(t *testing.T) {
 		{"a change touches only what was counted", onlyTheCountedChange},
 		{"rows stay under the pointer", rowsStay},
 		{"rows stay under the pointer while the verdict changes", rowsStayBelowTheVerdict},
+		{"Enter in a reason chooses no action", enterChoosesNothing},
 		{"a consumer is paused and resumed", pauseAndResume},
 		{"a frozen worker is out of date", frozenWorker},
 		{"the page of an absent database reloads", absentDatabase},
@@ -156,6 +157,25 @@ func rowsStayBelowTheVerdict(s site, b *browser, _ *proxy) {
 	staysThrough(settle, die, settle)
 	b.leave()
 	b.finds(`document.querySelector("main").getBoundingClientRect().top === 0`)
+}
+
+func enterChoosesNothing(s site, b *browser, _ *proxy) {
+	id := s.dead(1, "shop", "Sale")
+	defer b.emulate("setScriptExecutionDisabled", object{"value": false})
+	for _, withoutScript := range []bool{false, true} {
+		b.emulate("setScriptExecutionDisabled", object{"value": withoutScript})
+		for _, path := range []string{"/messages", "/messages/" + id} {
+			b.open(path)
+			if path == "/messages" {
+				b.write("[name=message]", " "+enterKey)
+			}
+			b.write("[name=reason]", "discontinued"+enterKey)
+			b.click("[value=revoke]")
+			b.sees("h1", "Revoke 1 message?")
+			b.counts("[name=reason][value=discontinued]", 1)
+			harness.Expect(s.t, s.db, "dead", `SELECT state FROM amends.outbox`)
+		}
+	}
 }
 
 func pauseAndResume(s site, b *browser, _ *proxy) {
