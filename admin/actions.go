@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/admin/internal/adminsql"
+	"github.com/amends/amends/internal/identitysql"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/wire"
 )
@@ -22,6 +24,15 @@ const (
 	kindConsumer = "consumer"
 	kindSaga     = "saga"
 	kindHandler  = "handler"
+)
+
+// These are all the kinds and verbs that are recorded. A query refuses any other.
+var (
+	actionKinds = []string{kindMessage, kindSaga, kindConsumer, kindSchedule, kindHandler, identitysql.KindDatabase}
+	actionVerbs = []string{
+		"add", "cancel", "dismiss", "new", "pair", "pause", "recheck", "remove",
+		"repair", "resolve", "resume", "retry", "revoke", "route", "run", "skip", "unroute",
+	}
 )
 
 // A Signature says who makes a change, and why. It is stored with the change.
@@ -42,7 +53,7 @@ type Action struct {
 	Time     time.Time `json:"time"`
 	Operator string    `json:"operator"`
 	Verb     string    `json:"verb"`
-	// Kind is what Subject names: a message, consumer, saga, handler or database.
+	// Kind is what Subject names: a message, consumer, saga, schedule, handler or database.
 	Kind string `json:"kind"`
 	// Consumer tells apart the rows of one event.
 	Consumer string `json:"consumer,omitempty"`
@@ -69,8 +80,9 @@ func (a *Action) fields() []any {
 
 // An ActionQuery selects actions. An empty field matches all.
 type ActionQuery struct {
+	// A Verb or Kind that no action can have is a [UsageError].
 	Verb, Kind string
-	// Text is looked for in the operator, subject, consumer, detail and reason.
+	// Text is looked for in the operator, verb, kind, subject, consumer, detail and reason.
 	Text string
 	// Batch lists each message of one change to many.
 	Batch uuid.UUID
@@ -82,7 +94,8 @@ type ActionQuery struct {
 
 // Actions lists what operators have done, newest first. A change to many messages is one entry.
 func (c *Client) Actions(ctx context.Context, q ActionQuery) (Page[Action], error) {
-	if err := cmp.Or(checkSearch(q.Text), checkSearch(q.Verb), checkSearch(q.Kind)); err != nil {
+	q.Verb, q.Kind = strings.ToLower(q.Verb), strings.ToLower(q.Kind)
+	if err := cmp.Or(checkSearch(q.Text), checkChoice("verb", q.Verb, actionVerbs), checkChoice("kind", q.Kind, actionKinds)); err != nil {
 		return Page[Action]{}, err
 	}
 	before, err := strconv.ParseInt(cmp.Or(q.After, strconv.FormatInt(math.MaxInt64, 10)), 10, 64)
@@ -100,6 +113,14 @@ func (c *Client) Actions(ctx context.Context, q ActionQuery) (Page[Action], erro
 	return newPage(actions, limit, func(a Action) string { return strconv.FormatInt(a.id, 10) }), err
 }
 
+// checkChoice refuses a word that is neither empty nor one of the choices.
+func checkChoice(what, word string, choices []string) error {
+	if word == "" || slices.Contains(choices, word) {
+		return nil
+	}
+	return usageError(what, fmt.Sprintf(`want one of %s, not "%.40s"`, strings.Join(choices, ", "), word))
+}
+
 // actionsOn returns the actions on one subject, newest first.
 func actionsOn(ctx context.Context, tx *pg.Tx, kind, subject string) ([]Action, error) {
 	actions, err := pg.Collect(ctx, tx, (*Action).fields, adminsql.ListActionsOn, kind, pq.StringArray{subject})
@@ -108,7 +129,7 @@ func actionsOn(ctx context.Context, tx *pg.Tx, kind, subject string) ([]Action, 
 }
 
 // record stores an action once for each subject. Call it in the transaction that
-// makes the change, so that both commit or neither does.
+// makes the change, so that both commit or neither does. Its verb must be in actionVerbs.
 func (s Signature) record(ctx context.Context, tx *pg.Tx, a Action, subjects ...string) error {
 	text := func(text string) any { return pg.FreeText(wire.Clean(text)) }
 	_, err := tx.Exec(ctx, adminsql.InsertActions,

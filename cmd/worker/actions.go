@@ -39,7 +39,7 @@ func (s signature) operator() string {
 type actionsCommand struct {
 	Verb   name      `help:"Only actions with this verb, such as revoke."`
 	Kind   name      `help:"Only those on this kind of thing, such as message, saga or consumer."`
-	Search string    `placeholder:"TEXT" help:"Only those with this text in their operator, subject, consumer, detail or reason."`
+	Search string    `placeholder:"TEXT" help:"Only those with this text in their operator, verb, kind, subject, consumer, detail or reason."`
 	Batch  uuid.UUID `help:"List each message of one change to many."`
 	paging
 	output
@@ -62,16 +62,20 @@ func (c actionsCommand) Run(ctx context.Context, env *cli.Env) error {
 		return err
 	}
 	l := actionListing{found.Items, continuation{found.More, found.Next}}
-	return c.print(env, l, l.describe)
+	filtered := c.Verb != "" || c.Kind != "" || c.Search != "" || c.Batch != uuid.Nil || c.After != ""
+	return c.print(env, l, func(p *page) { l.describe(p, filtered) })
 }
 
-func (l actionListing) describe(p *page) {
-	if len(l.Actions) == 0 {
+func (l actionListing) describe(p *page, filtered bool) {
+	switch {
+	case len(l.Actions) > 0:
+		describeActions(p, l.Actions)
+		p.more(l.continuation)
+	case filtered:
+		p.row("No action matches.")
+	default:
 		p.row("No action is on record.")
-		return
 	}
-	describeActions(p, l.Actions)
-	p.more(l.continuation)
 }
 
 func describeActions(p *page, records []admin.Action) {

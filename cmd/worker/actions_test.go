@@ -2,6 +2,7 @@ package main
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/amends/amends/test/harness"
@@ -34,4 +35,23 @@ func TestOnlyAChangeThatDoesSomethingIsRecorded(t *testing.T) {
 		check(line, true)
 		check(line, true)
 	}
+}
+
+func TestActionsAreFoundByWhatTheListShows(t *testing.T) {
+	t.Parallel()
+	d := newOperator(t)
+	d.trips(new(atomic.Bool), "a")
+	d.prints("sagas cancel trip a", "trip")
+	d.prints("messages retry "+d.put(`state = 'dead'`)+" "+d.put(`state = 'dead'`), "Retried 2")
+	for _, filter := range []string{"--search cancel", "--search SAGA", "--verb Cancel", "--kind saga"} {
+		d.prints("actions "+filter, "cancel saga trip a")
+	}
+	d.prints("actions --search messages", "retry 2 messages")
+	d.fails("actions --kind sagas", `want one of message, saga, consumer, schedule, handler, database, not "sagas"`)
+	d.fails("actions --verb cancelled", "want one of add, cancel,")
+	for _, filter := range []string{"--search nothing", "--verb skip", "--kind handler"} {
+		d.prints("actions "+filter, "No action matches.")
+	}
+	harness.Exec(t, d.db, `DELETE FROM amends.actions`)
+	d.prints("actions", "No action is on record.")
 }

@@ -8,14 +8,15 @@ const InsertActions = `
 	FROM unnest($7::text[]) WITH ORDINALITY AS s (subject, n)`
 
 // ListActions returns up to $5 entries before the id $4. It takes a verb ($1), a kind ($2)
-// and a text ($3), each of which matches all if empty. A batch is one entry. Only a text
-// that is in the subject of a later row of a batch lists that row by itself.
+// and a text ($3), each of which matches all if empty. A batch is one entry, shown with its kind
+// in the plural. Only a text that is in the subject of a later row of a batch lists that row by itself.
 const ListActions = `
 	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch,
 	       CASE WHEN follows OR batch IS NULL THEN 1 ELSE (SELECT count(*) FROM amends.actions WHERE batch = a.batch) END
 	FROM amends.actions a
 	WHERE id < $4 AND $1 IN ('', verb) AND $2 IN ('', kind)
-	  AND (NOT follows AND strpos(lower(concat_ws(chr(1), operator, subject, consumer, detail, reason) COLLATE "C"), lower($3 COLLATE "C")) > 0
+	  AND (NOT follows AND strpos(lower(concat_ws(chr(1), operator, verb || ' ' || kind || ' ' || subject, consumer, detail, reason,
+	                                              CASE WHEN batch IS NOT NULL THEN kind || 's' END) COLLATE "C"), lower($3 COLLATE "C")) > 0
 	       OR length($3) >= 8 AND strpos(subject, lower($3 COLLATE "C")) > 0)
 	ORDER BY id DESC LIMIT $5`
 
@@ -24,7 +25,7 @@ const ListBatch = `
 	SELECT id, create_time, operator, role, verb, kind, subject, consumer, detail, reason, batch, 1
 	FROM amends.actions
 	WHERE batch = $6 AND id < $4 AND $1 IN ('', verb) AND $2 IN ('', kind)
-	  AND strpos(lower(concat_ws(chr(1), operator, subject, consumer, detail, reason) COLLATE "C"), lower($3 COLLATE "C")) > 0
+	  AND strpos(lower(concat_ws(chr(1), operator, verb || ' ' || kind || ' ' || subject, consumer, detail, reason) COLLATE "C"), lower($3 COLLATE "C")) > 0
 	ORDER BY id DESC LIMIT $5`
 
 // ListActionsOn returns all the actions of the kind $1 on the subjects in $2.

@@ -100,6 +100,7 @@ func TestABulkChangeIsOneActionThatOpens(t *testing.T) {
 			t.Errorf("%s lists %d actions, want %d", path, got, want)
 		}
 	}
+	s.get("/actions?verb=retried").is(http.StatusBadRequest, "want one of")
 }
 
 func TestASelectionThatIsTooLongForAnAddressStillLimitsAChange(t *testing.T) {
