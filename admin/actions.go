@@ -103,7 +103,7 @@ func (c *Client) Actions(ctx context.Context, q ActionQuery) (Page[Action], erro
 		return Page[Action]{}, errPlace
 	}
 	limit := pageSize(q.Limit)
-	statement, args := adminsql.ListActions, []any{q.Verb, q.Kind, strings.Trim(q.Text, "… "), before, limit + 1}
+	statement, args := adminsql.ListActions, []any{q.Verb, q.Kind, pg.FreeTexts(storedForms(strings.Trim(q.Text, "… "))), before, limit + 1}
 	if q.Batch != uuid.Nil {
 		statement, args = adminsql.ListBatch, append(args, q.Batch)
 	}

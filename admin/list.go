@@ -74,7 +74,8 @@ type MessageQuery struct {
 	// Settled lists the history, last settled first, instead of the outbox, oldest first.
 	Settled bool
 	// Text is looked for in the id, type, key, correlation id, error, reason and payload.
-	// White space, JSON's escapes and the case of ASCII letters do not matter.
+	// White space, JSON's escapes and the case of ASCII letters do not matter. A control
+	// character may be written as the console shows it, such as \a.
 	Text string
 	// After is the Next of the previous page, if any.
 	After string
@@ -122,8 +123,12 @@ func (q MessageQuery) start() (place, error) {
 }
 
 func (q MessageQuery) search(ctx context.Context, tx *pg.Tx, after place) (Page[place], error) {
+	patterns, err := searchPatterns(ctx, tx, q.Text)
+	if err != nil {
+		return Page[place]{}, err
+	}
 	search, scan := adminsql.SearchOutbox, adminsql.ScanOutbox
-	args := q.Filter.args(searchPatterns(q.Text), after.ID, after.Consumer, q.Limit+1)
+	args := q.Filter.args(patterns, after.ID, after.Consumer, q.Limit+1)
 	if q.Settled {
 		search, scan = adminsql.SearchHistory, adminsql.ScanHistory
 		args = append(args, after.Settled)

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -14,6 +16,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/admin/internal/adminsql"
+	"github.com/amends/amends/internal/escape"
 	"github.com/amends/amends/internal/pg"
 )
 
@@ -36,18 +39,51 @@ var (
 	htmlUnescaper = strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 )
 
-// searchPatterns returns LIKE patterns for amends.search_text: the text as it is, and
-// as a JSON string would hold it. An ellipsis at either end is from a shortened cell.
-func searchPatterns(text string) pq.StringArray {
+// searchPatterns returns LIKE patterns for amends.search_text: each stored form of the text as it
+// is, and as a JSON string would hold it. An ellipsis at either end is from a shortened cell.
+func searchPatterns(ctx context.Context, tx *pg.Tx, text string) (pq.StringArray, error) {
 	text = strings.Trim(strings.TrimPrefix(strings.TrimSpace(text), "..."), "…")
 	if text == "" {
-		return pq.StringArray{}
+		return pq.StringArray{}, nil
 	}
-	quoted, _ := json.Marshal(text) // A string always has an encoding.
-	escaped := string(quoted[1 : len(quoted)-1])
-	return distinct([]string{text, escaped, htmlUnescaper.Replace(escaped)}, func(form string) string {
+	var forms pg.FreeTexts
+	for _, stored := range storedForms(text) {
+		quoted, _ := json.Marshal(stored) // A string always has an encoding.
+		escaped := string(quoted[1 : len(quoted)-1])
+		forms = append(forms, stored, escaped, htmlUnescaper.Replace(escaped))
+	}
+	// A character that the database's encoding lacks would fail the search. It comes back as it is stored.
+	forms, err := pg.Collect(ctx, tx, pg.Scalar[string], adminsql.EchoTexts, forms)
+	return distinct(forms, func(form string) string {
 		return "%" + strings.Map(lowerASCII, likeEscaper.Replace(form)) + "%"
-	})
+	}), err
+}
+
+// shownEscape matches the escapes that the pages and the command line write.
+var shownEscape = regexp.MustCompile(`\\(?:[abfnrtv]|x[0-9a-f]{2}|u[0-9a-f]{4})`)
+
+// maxStoredForms bounds the work of one search.
+const maxStoredForms = 16
+
+// storedForms returns the text itself, and then the other texts that would be shown as it.
+// An escape such as \a stands for a control character, or for itself as in C:\app, so each
+// different escape doubles the forms. Past maxStoredForms, it is read as the character.
+func storedForms(text string) []string {
+	forms := []string{text}
+	for _, shown := range distinct(shownEscape.FindAllString(text, -1), func(s string) string { return s }) {
+		char, err := strconv.Unquote(`"` + shown + `"`)
+		if err != nil || char == "\x00" || escape.Line(char) != shown {
+			continue
+		}
+		if len(forms) < maxStoredForms {
+			forms = slices.Repeat(forms, 2)
+		}
+		for i := len(forms) / 2; i < len(forms); i++ {
+			forms[i] = strings.ReplaceAll(forms[i], shown, char)
+		}
+	}
+	// A form that is only white space would match everything.
+	return append(forms[:1], slices.DeleteFunc(forms[1:], func(form string) bool { return likeEscaper.Replace(form) == "" })...)
 }
 
 func lowerASCII(r rune) rune {

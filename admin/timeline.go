@@ -28,9 +28,10 @@ type Trace struct {
 }
 
 func (t *Trace) keepMatching(text string) {
-	text = strings.ToLower(strings.TrimSpace(text))
+	forms := storedForms(strings.ToLower(strings.TrimSpace(text)))
 	t.Events = slices.DeleteFunc(t.Events, func(e Event) bool {
-		return !strings.Contains(strings.ToLower(e.Service+" "+e.Text), text)
+		line := strings.ToLower(e.Service + " " + e.Text)
+		return !slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(line, form) })
 	})
 }
 

@@ -54,6 +54,9 @@ const ReadContents = `
 	      UNION ALL SELECT payload, result FROM amends.history WHERE message_id = $1 AND consumer = $2) m
 	LIMIT 1`
 
+// EchoTexts returns the texts in $1, in order.
+const EchoTexts = `SELECT unnest($1::text[])`
+
 // The statements below take a filter as $1 to $4: consumer, type, key and state. An
 // empty value matches all. IS TRUE hides a condition from the planner, so that no
 // index is chosen for it on stale statistics.
