@@ -59,7 +59,7 @@ func (c dismissCommand) Run(ctx context.Context, env *cli.Env, t terminal) error
 
 // A selection is the messages that a command is to change.
 type selection struct {
-	IDs []admin.Handle `arg:"" optional:"" name:"id" help:"Messages' ids, or their rows' integer ids."`
+	IDs []admin.Handle `arg:"" optional:"" name:"id" help:"Messages' whole or shortened ids, or their rows' integer ids."`
 	filter
 	DryRun bool `help:"Say what would change, and change nothing."`
 	Yes    bool `short:"y" help:"Do not ask before a change by filter."`

@@ -66,7 +66,7 @@ func (l listing) describe(p *page, settled bool) {
 }
 
 type showCommand struct {
-	ID       admin.Handle `arg:"" help:"The message's id, or its row's integer id."`
+	ID       admin.Handle `arg:"" help:"The message's whole or shortened id, or its row's integer id."`
 	Consumer name         `help:"Only this consumer's row of an event."`
 	output
 }
