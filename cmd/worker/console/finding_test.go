@@ -142,3 +142,12 @@ func TestAChangeThatWouldDoNothingIsNeitherOfferedNorRecorded(t *testing.T) {
 	harness.Expect(t, s.db, 2, `SELECT count(*) FROM amends.actions`)
 	s.get("/actions").is(http.StatusOK, `href="/saga?key=order-0&amp;name=check&#43;out"`)
 }
+
+func TestThePendingTileAccountsForAllThatItOpens(t *testing.T) {
+	s := newSite(t)
+	harness.Exec(t, s.db, `SELECT amends.send('shop', 'Sale', '{}') FROM generate_series(1, 2)`)
+	s.get("/").is(http.StatusOK, "<b>2</b>awaiting a verdict</a>")
+	harness.Exec(t, s.db, `SELECT amends.send(name, 'Later', '{}', not_before => '2999-01-01') FROM amends.consumers`)
+	s.get("/").is(http.StatusOK, "<b>2</b>awaiting a verdict, plus 2 delayed</a>")
+	s.get("/messages?state=pending").is(http.StatusOK, "4 messages")
+}

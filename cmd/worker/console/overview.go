@@ -8,9 +8,9 @@ import (
 
 type overview struct {
 	admin.Status
-	Pending, Dead, Unsettled, Unfinished, Stuck int
-	Span                                        string
-	Spans                                       []string
+	Pending, Delayed, Dead, Unsettled, Unfinished, Stuck int
+	Span                                                 string
+	Spans                                                []string
 }
 
 // Subject returns the address of what a finding is about, or "".
@@ -52,6 +52,7 @@ func (c *Console) overview(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	for _, consumer := range o.Consumers {
 		o.Pending += consumer.Pending
+		o.Delayed += consumer.Delayed
 		o.Dead += consumer.Dead
 		o.Unsettled += consumer.Unsettled
 	}
