@@ -53,7 +53,7 @@ func (d *dispatcher) beginLease(ctx context.Context, m *move) *lease {
 	l := &lease{changed: loop.NewSignal()}
 	l.follow(m)
 	if m.definition.FansOut() {
-		d.group.Go(func() { d.advanceOtherBranches(ctx, l) })
+		d.group.Go(func() { d.advanceOtherBranches(ctx, l, m.row.Name) })
 	}
 	return l
 }

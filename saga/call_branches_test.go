@@ -86,6 +86,49 @@ func TestVerdictsAndRetriesAreHandledWhileACallRunsAndNoChangeIsLost(t *testing.
 	p.did("A1", "flaky")
 }
 
+// lateLocal returns a local branch that puts off work until begin is called.
+func lateLocal(work func(*order)) (branch step, begin func()) {
+	var begun atomic.Bool
+	branch = step{Name: "late", Timeout: time.Hour, Do: saga.Local(func(_ context.Context, _ message.Tx, o *order) error {
+		if !begun.Load() {
+			return saga.RetryAfter(200 * time.Millisecond)
+		}
+		work(o)
+		return nil
+	})}
+	return branch, func() { begun.Store(true) }
+}
+
+func TestTheLeaseOutlastsALocalStepThatRunsBesideACall(t *testing.T) {
+	p, callGate, localGate := newPair(t, outbox.Consumer{}), harness.NewGate(t), harness.NewGate(t)
+	late, begin := lateLocal(func(*order) { localGate.Pass() })
+	p.besideACall(callGate, late)
+
+	begin()
+	localGate.Await(t, 1)
+
+	harness.Expect(t, p.db, true, `SELECT lease_time > now() + interval '50 minutes' FROM amends.sagas`)
+	localGate.Open()
+	harness.Await(t, p.db, true, `SELECT lease_time < now() + interval '1 minute' FROM amends.sagas`)
+	callGate.Open()
+	p.reaches("A1", saga.Completed)
+}
+
+func TestAnUndoGetsTheResultOfACallThatMetAConflict(t *testing.T) {
+	p, gate := newPair(t, outbox.Consumer{}), harness.NewGate(t)
+	late, begin := lateLocal(func(o *order) { o.Note = "local" })
+	p.besideACall(gate, reserveStep(), late)
+	begin()
+	p.notes("A1", "late done")
+	p.stock(func(string, inbox.Message[order]) error { return inbox.Reject("sold out") })
+	p.reaches("A1", saga.Compensating)
+
+	gate.Open()
+
+	p.reaches("A1", saga.Compensated)
+	harness.Expect(t, p.db, "called", `SELECT data ->> 'Note' FROM amends.sagas`)
+}
+
 func TestCallsThatAddToOneTotalAreEachRepeatedOnceAtMost(t *testing.T) {
 	const elements = 12
 	s, gate := newSite(t), harness.NewGate(t)

@@ -76,13 +76,26 @@ func (c *claimer) claim(ctx context.Context, tx *pg.Tx) (*claim, error) {
 	if _, set := c.floors[row.SagaVersion]; !set && !row.Starved {
 		c.floors[row.SagaVersion] = slices.MinFunc([]time.Time{row.DueTime, row.Now.Add(-floorLag)}, time.Time.Compare)
 	}
-	c.workers[row.Name]++
-	leave := sync.OnceFunc(func() {
+	return &claim{row: row, leave: c.enterLocked(row.Name), release: c.holdLocked(row.ID)}, nil
+}
+
+// enter counts one more worker for a saga name until leave is called, unless the name has its limit.
+func (c *claimer) enter(name string) (leave func(), entered bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.workers[name] >= c.maxPerName {
+		return nil, false
+	}
+	return c.enterLocked(name), true
+}
+
+func (c *claimer) enterLocked(name string) (leave func()) {
+	c.workers[name]++
+	return sync.OnceFunc(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.workers[row.Name]--
+		c.workers[name]--
 	})
-	return &claim{row: row, leave: leave, release: c.holdLocked(row.ID)}, nil
 }
 
 // next returns the queues to claim from, in order, and the instances to skip.

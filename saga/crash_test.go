@@ -32,6 +32,9 @@ func crashing(form string, crash func()) saga.Definition[order] {
 	if form == "transition" {
 		return localForms(local, 0)[form]
 	}
+	if form == "beside a call" {
+		return crashingBesideACall(crash)
+	}
 	definition := steps(undoable("a"), step{Name: "fatal", Do: map[string]saga.Action[order]{
 		"local": saga.Local(local),
 		"call":  saga.Call(func(_ context.Context, _ saga.Attempt, o *order) error { return work(o) }),
@@ -40,6 +43,23 @@ func crashing(form string, crash func()) saga.Definition[order] {
 	if form == "await" {
 		definition.Events = []saga.Event{saga.Correlate(paid, orderID)}
 	}
+	return definition
+}
+
+// crashingBesideACall returns a saga that calls crash for an event. Its call lasts
+// as long as its process.
+func crashingBesideACall(crash func()) saga.Definition[order] {
+	definition := steps(step{Name: "all", Parallel: []step{
+		{Name: "fatal", Do: saga.Await(paid, func(*order, order) error {
+			crash()
+			return nil
+		})},
+		{Name: "innocent", Timeout: time.Hour, Do: saga.Call(func(ctx context.Context, _ saga.Attempt, _ *order) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})},
+	}})
+	definition.Events = []saga.Event{saga.Correlate(paid, orderID)}
 	return definition
 }
 
@@ -84,6 +104,27 @@ func TestWorkThatKillsItsProcessMakesOnlyItsSagaStuck(t *testing.T) {
 			harness.Start(t, s.engine)
 			s.reaches("poison", saga.Completed)
 		})
+	}
+}
+
+func TestACrashBesideACallIsNotBlamedOnTheCall(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	const form = "beside a call"
+	db, url := harness.Database(t)
+	s := site{t: t, db: db}.replica(saga.Config{})
+	s.start(s.register(crashing(form, func() {})), "poison")
+	first := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestCrashingProcess$")
+	first.Env = append(os.Environ(), crashURL+"="+url, crashForm+"="+form)
+	harness.Must(t, first.Start())
+	harness.Await(t, db, true, `SELECT lease_time IS NOT NULL FROM amends.sagas`)
+
+	s.deliver(paid.New(order{ID: "poison"}))
+
+	mentions(t, first.Wait(), "exit status 42")
+	superviseCrashes(t, url, form)
+	for _, task := range s.reaches("poison", saga.Stuck).Tasks {
+		expect(t, task.Name+" is stuck", task.Stuck, task.Name == "fatal")
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"github.com/amends/amends/internal/sagasql"
 )
 
-// starvedInterval is how often a leased instance looks for a free call slot, besides
-// when one of its own calls ends.
-const starvedInterval = time.Second
+// longestCheckInterval is how often, at the least, a leased instance looks for its mail, and for
+// room to make a call or to run a local step.
+const longestCheckInterval = time.Second
 
 // A lease is one process's hold on an instance while it makes calls. The calls of parallel
 // branches share it, and store their results one at a time.
@@ -25,6 +25,7 @@ type lease struct {
 	// calling holds the names of the tasks whose results the instance still waits for.
 	calling map[string]bool
 	others  otherBranches
+	moved   time.Time
 }
 
 // otherBranches is what the branches that are not in a call wait for.
@@ -38,7 +39,7 @@ type otherBranches struct {
 // over. The caller holds l.mu, or has not shared l yet.
 func (l *lease) follow(m *move) {
 	defer l.changed.Wake()
-	l.calling, l.others = map[string]bool{}, otherBranches{}
+	l.calling, l.others, l.moved = map[string]bool{}, otherBranches{}, time.Now()
 	if m == nil || !m.keepsLease() {
 		return
 	}
@@ -58,8 +59,8 @@ func otherBranchesOf(m *move) otherBranches {
 	switch now := time.Now(); {
 	case m.mayHaveMoreMail():
 		return otherBranches{due: now}
-	case m.effects.Starved:
-		return otherBranches{due: now.Add(starvedInterval), awaitMail: len(m.instance.Commands) > 0}
+	case m.effects.Starved || m.localLeft:
+		return otherBranches{due: now.Add(longestCheckInterval), awaitMail: len(m.instance.Commands) > 0}
 	case m.effects.Due.IsZero():
 		return otherBranches{awaitMail: true}
 	default:

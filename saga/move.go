@@ -31,6 +31,8 @@ type move struct {
 	damaged bool
 	// leased means that this process is making the calls that were in progress.
 	leased bool
+	// localLeft means that the next job is a local step, which the round was not to run.
+	localLeft bool
 	// keepsPlace means that the instance stays due, and does not go to the back of the queue.
 	keepsPlace bool
 

@@ -12,20 +12,36 @@ import (
 
 // advanceOtherBranches moves an instance for as long as its calls hold the lease. No worker
 // can claim it meanwhile, so its other branches would miss their verdicts, timeouts and retries.
-func (d *dispatcher) advanceOtherBranches(ctx context.Context, l *lease) {
-	for held := true; held && l.changed.Wait(d.accepting, maxPollInterval); held = l.holdsAny() {
+func (d *dispatcher) advanceOtherBranches(ctx context.Context, l *lease, sagaName string) {
+	for l.holdsAny() && l.changed.Wait(d.accepting, l.untilNextCheck()) {
 		due, err := l.othersDue(ctx, d.engine)
+		r := &round{dispatcher: d, jobsLeft: maxJobs, leased: true, leavesLocal: true}
 		if due {
-			err = d.moveLeased(ctx, l)
+			err = d.moveLeased(ctx, l, r)
+		}
+		if err == nil && r.move != nil && r.move.localLeft {
+			err = d.runLocalStep(ctx, l, sagaName)
 		}
 		if err == nil || d.stopping() {
 			continue
 		}
 		if !pg.Transient(err) {
-			d.engine.repeats.Warn("cannot advance a saga beside its calls; retrying", "error", err)
+			d.engine.repeats.Warn("cannot advance a saga beside its calls; retrying", "saga", sagaName, "error", err)
 		}
 		loop.Sleep(d.accepting, loop.Pause)
 	}
+}
+
+// untilNextCheck returns how long to wait before othersDue. The longer an instance has
+// not moved, the less often its mail is looked for.
+func (l *lease) untilNextCheck() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wait := min(max(time.Since(l.moved)/4, maxPollInterval), longestCheckInterval)
+	if !l.others.due.IsZero() {
+		wait = min(wait, time.Until(l.others.due))
+	}
+	return wait
 }
 
 // othersDue reports whether a branch that is not in a call has something to act on.
@@ -45,26 +61,49 @@ func (l *lease) othersDue(ctx context.Context, e *Engine) (bool, error) {
 	})
 }
 
-// moveLeased runs one round under the lease, within the engine's limit on workers.
-func (d *dispatcher) moveLeased(ctx context.Context, l *lease) error {
+// runLocalStep runs a round that may have a local step, and so counts as a worker. If there
+// is no room for one soon, it leaves the step to the next check.
+func (d *dispatcher) runLocalStep(ctx context.Context, l *lease, sagaName string) error {
 	select {
 	case d.workers <- struct{}{}:
 		defer func() { <-d.workers }()
+	case <-time.After(longestCheckInterval):
+		return nil
 	case <-d.accepting.Done():
-		return d.accepting.Err()
+		return nil
 	}
+	leave, entered := d.claimer.enter(sagaName)
+	if !entered {
+		return nil
+	}
+	defer leave()
+	return d.moveLeased(ctx, l, &round{dispatcher: d, jobsLeft: maxJobs, leased: true})
+}
+
+// moveLeased runs a round under the lease.
+func (d *dispatcher) moveLeased(ctx context.Context, l *lease, r *round) error {
 	leave, err := attempt.Share(d.accepting)
 	if err != nil {
 		return err
 	}
 	defer leave()
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.calling) == 0 {
 		return nil
 	}
-	r := &round{dispatcher: d, jobsLeft: maxJobs, leased: true}
+
+	// The calls cannot renew the lease during the round, and the row's lock goes if a step loses
+	// its connection. So the lease must outlast the step, or an undo could overtake a call.
+	if !r.leavesLocal {
+		err := d.engine.db.InTx(ctx, func(tx *pg.Tx) error {
+			_, err := sagasql.RenewLease(ctx, tx, l.row.ID, l.row.Turn, maxRoundTime+d.longestJob+d.engine.config.Lease)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
 	r, err = d.recordFailure(ctx, r, r.executeAt(ctx, &l.row))
 	if err == nil {
 		d.continueLease(ctx, l, r.move)

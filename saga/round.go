@@ -43,6 +43,10 @@ type round struct {
 	guarded bool
 	// leased means that this process is making the instance's calls in progress.
 	leased bool
+	// leavesLocal means that it ends before a local step.
+	leavesLocal bool
+	// crash is the error of an instance that keeps killing its process, which the round records.
+	crash error
 	// returned is the result of a call, which the round stores.
 	returned *core.Result
 	// known is a failure that the round records in place of running the job.
@@ -106,6 +110,9 @@ func (r *round) execute(ctx context.Context, lock func(*pg.Tx) (*sagasql.Saga, e
 }
 
 func (r *round) advance(ctx context.Context) error {
+	if r.crash != nil {
+		r.blame()
+	}
 	m, done := r.move, r.returned
 	for first := true; ; first = false {
 		job := m.next(m.row.Now.Add(time.Since(r.start)), done, !r.stopping() && (first || !r.guarded))
@@ -119,6 +126,10 @@ func (r *round) advance(ctx context.Context) error {
 		if r.jobsLeft == 0 || r.stopping() {
 			return nil
 		}
+		if r.leavesLocal && job.Kind == core.Local {
+			m.localLeft = true
+			return nil
+		}
 		if r.needsOwnTransaction(job) {
 			// Otherwise a whole backlog would be split at this step before anyone had timed it.
 			m.keepsPlace = len(m.definition.Steps) > 0 && !r.record(m.definition, job.Task.Name).hasRun.Load()
@@ -130,6 +141,18 @@ func (r *round) advance(ctx context.Context) error {
 		}
 		r.jobsLeft--
 	}
+}
+
+// blame puts the crash on what the guarded rounds ran: the job that comes next or, if that
+// is a call, the call that was leased.
+func (r *round) blame() {
+	m := r.move
+	_, effects := m.decide(core.Input{Now: m.row.Now})
+	if effects.Job != nil && effects.Job.Kind != core.Call || m.row.LeaseTime.IsZero() {
+		r.known = &failure{cause: r.crash}
+		return
+	}
+	r.returned = (&core.Job{Kind: core.Call}).Result(core.Output{}, r.crash)
 }
 
 // needsOwnTransaction reports whether a job must wait for the next round. A slow step

@@ -11,7 +11,6 @@ import (
 	"github.com/amends/amends/internal/loop"
 	"github.com/amends/amends/internal/pg"
 	"github.com/amends/amends/internal/sagasql"
-	"github.com/amends/amends/saga/internal/core"
 )
 
 // A worker moves due instances, one at a time.
@@ -98,7 +97,7 @@ func (d *dispatcher) recordFailure(ctx context.Context, r *round, err error) (*r
 	if !lost {
 		return r, err
 	}
-	again := &round{dispatcher: d, jobsLeft: r.jobsLeft, guarded: r.guarded, leased: r.leased, known: known}
+	again := &round{dispatcher: d, jobsLeft: r.jobsLeft, guarded: r.guarded, leased: r.leased, leavesLocal: r.leavesLocal, known: known}
 	return again, again.executeAt(ctx, r.move.row)
 }
 
@@ -153,12 +152,7 @@ func (w *worker) moveGuarded(ctx context.Context, c *claim) error {
 		return err
 	}
 
-	r := &round{dispatcher: w.dispatcher}
-	if c.row.LeaseTime.IsZero() {
-		r.known = &failure{cause: err}
-	} else {
-		r.returned = (&core.Job{Kind: core.Call}).Result(core.Output{}, err)
-	}
+	r := &round{dispatcher: w.dispatcher, crash: err}
 	if err = execute(r); err == nil {
 		w.startCalls(ctx, r.move)
 	}

@@ -170,6 +170,7 @@ func (s steps) compensate(reason string) {
 func (s steps) stop(t *Task) {
 	switch {
 	case t.Calling:
+	case t.Conflicted: // It took effect, and runs again so that its undo has the result.
 	case t.Message != uuid.Nil:
 		if s.awaited(t) == nil {
 			s.revoke(s.command(t.Message), t.branchName())

@@ -57,12 +57,11 @@ func (s steps) dropEvents() {
 func (s steps) schedule() {
 	// A call ends the round, so the other branches are set going first.
 	isLast := func(t *Task) bool { return t.Branch != "" && s.action(t).Kind == Call }
-	// After a conflict, calls take turns. Otherwise all but one would conflict again, each time.
-	callsWait := slices.ContainsFunc(s.Tasks, func(t Task) bool { return t.Conflicted }) &&
-		slices.ContainsFunc(s.Tasks, func(t Task) bool { return t.Calling })
+	// Calls that have met a conflict take turns. Otherwise all but one would meet another, each time.
+	rerunning := slices.ContainsFunc(s.Tasks, func(t Task) bool { return t.Conflicted && t.Calling })
 	for _, last := range []bool{false, true} {
 		for i := range s.Tasks {
-			if t := &s.Tasks[i]; !t.Calling && isLast(t) == last && (!last || !callsWait) {
+			if t := &s.Tasks[i]; !t.Calling && isLast(t) == last && (!t.Conflicted || !rerunning) {
 				s.scheduleTask(t)
 			}
 		}
