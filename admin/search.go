@@ -16,7 +16,6 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/amends/amends/admin/internal/adminsql"
-	"github.com/amends/amends/internal/escape"
 	"github.com/amends/amends/internal/pg"
 )
 
@@ -72,7 +71,7 @@ func storedForms(text string) []string {
 	forms := []string{text}
 	for _, shown := range distinct(shownEscape.FindAllString(text, -1), func(s string) string { return s }) {
 		char, err := strconv.Unquote(`"` + shown + `"`)
-		if err != nil || char == "\x00" || escape.Line(char) != shown {
+		if err != nil || char == "\x00" || strings.ContainsFunc(char, strconv.IsPrint) {
 			continue
 		}
 		if len(forms) < maxStoredForms {
