@@ -145,7 +145,14 @@ func TestReadyNeedsOnlyAWritableDatabase(t *testing.T) {
 
 	harness.Start(t, client)
 	testenv.Eventually(t, "ready without Redis", func() bool { return client.Ready() == nil })
-	wantError(t, client.Delivering(), "Redis")
+	// The client is ready before its inbox has tried Redis.
+	testenv.Eventually(t, "Redis is named as the cause", func() bool {
+		err := client.Delivering()
+		if err == nil {
+			t.Fatal("it is delivering without Redis")
+		}
+		return strings.Contains(err.Error(), "Redis")
+	})
 	send(t, client)
 
 	harness.Must(t, redis.Start())

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"bytes"
 	"context"
 	"sync/atomic"
 	"testing"
@@ -13,7 +14,8 @@ import (
 )
 
 // A counter counts the frames that a transport's listeners are given from streams.
-// Greetings go over pub/sub, and reach every process.
+// Greetings go over pub/sub, and reach every process. Holding notes, which a slow
+// machine causes, answer no frame and are not counted.
 type counter struct {
 	message.Transport
 	frames atomic.Int64
@@ -22,7 +24,9 @@ type counter struct {
 func (c *counter) Subscribe(ctx context.Context, ch message.Channel, l message.Listener) error {
 	if receive := l.Frame; ch.Mode == message.Streams {
 		l.Frame = func(frame []byte) {
-			c.frames.Add(1)
+			if !bytes.Contains(frame, []byte(`"holding":`)) {
+				c.frames.Add(1)
+			}
 			receive(frame)
 		}
 	}
